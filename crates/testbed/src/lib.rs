@@ -1,0 +1,37 @@
+//! What tests need around rillwork: a throwaway [`Server`], a [`Proxy`] that injects faults, a
+//! child [`Process`] to signal, and [`eventually`] in place of sleeps.
+//!
+//! Everything but [`eventually`] is synchronous and runs on its own threads, so it keeps working
+//! while a test blocks its runtime.
+//!
+//! ```
+//! use testbed::{Fault, Proxy, Server, redis};
+//!
+//! let server = Server::start();
+//! let proxy = Proxy::start(server.port());
+//! let fault = proxy.fail_on(Fault::DropReply, |command| command.is("INCR"));
+//!
+//! let mut connection = redis::Client::open(proxy.url())?.get_connection()?;
+//! assert!(redis::cmd("INCR").arg("n").exec(&mut connection).is_err());
+//! assert!(fault.fired());
+//! assert_eq!(server.query::<u32>(&["GET", "n"]), 1);
+//! # Ok::<(), redis::RedisError>(())
+//! ```
+
+#![expect(clippy::missing_panics_doc, reason = "a broken fixture fails its test by panicking")]
+
+mod binary;
+mod install;
+mod poll;
+mod port;
+mod process;
+mod proxy;
+mod server;
+mod watchdog;
+
+pub use binary::{SERVER_VAR, ServerBinary};
+pub use poll::{DEADLINE, eventually, eventually_within, wait_until, wait_until_within};
+pub use process::{Process, Signal};
+pub use proxy::{Fault, FaultHandle, Proxy, Request};
+pub use redis;
+pub use server::{Server, ServerBuilder};

@@ -1,0 +1,42 @@
+//! Clean-up that still happens when this process is killed and no destructor runs.
+
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+/// A shell that waits on a pipe from this process and acts when the pipe closes. Dropping it
+/// disarms it.
+#[derive(Debug)]
+pub(crate) struct Watchdog(Child);
+
+impl Watchdog {
+    pub(crate) fn killing_group(leader: u32) -> Self {
+        Self::spawn(r#"kill -s KILL -- "-$1""#, leader.to_string().as_ref())
+    }
+
+    pub(crate) fn removing(dir: &Path) -> Self {
+        // The pause lets another watchdog kill whatever still writes there.
+        Self::spawn(r#"sleep 1; rm -rf -- "$1""#, dir.as_os_str())
+    }
+
+    fn spawn(action: &str, target: &OsStr) -> Self {
+        let shell = Command::new("/bin/sh")
+            .args(["-c", &format!("read -r line; {action}"), "testbed-watchdog"])
+            .arg(target)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Out of reach of the Ctrl-C that ends the tests.
+            .process_group(0)
+            .spawn();
+        Self(shell.expect("cannot start /bin/sh"))
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
