@@ -1,0 +1,51 @@
+//! The project's tasks, written in Rust so that they need nothing else installed.
+
+mod demo;
+mod layering;
+mod lint;
+mod lua;
+mod test;
+mod workspace;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "\
+Usage: cargo xtask <task>
+
+Tasks:
+  demo                              Run the quick start against a throwaway server
+  test [--server PATH] [-- ARGS]    Run every test; ARGS go to the test harness
+  lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
+  ci                                Run lint, demo and test";
+
+fn main() -> ExitCode {
+    let args: Vec<String> = env::args().skip(1).collect();
+    match run(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: &[&str]) -> Result<()> {
+    match args {
+        ["demo"] => demo::run(),
+        ["test", options @ ..] => test::run(options),
+        ["lint"] => lint::run(),
+        ["ci"] => {
+            lint::run()?;
+            demo::run()?;
+            test::run(&[])
+        }
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown task `{}`\n\n{USAGE}", args.join(" ")),
+    }
+}
