@@ -1,5 +1,6 @@
-//! What tests need around rillwork: a throwaway [`Server`], a [`Proxy`] that injects faults, a
-//! child [`Process`] to signal, and [`eventually`] in place of sleeps.
+//! What tests need around rillwork: a throwaway [`Server`], [`Sentinel`] or [`Cluster`], each with
+//! or without [`Tls`]; a [`Proxy`] that injects faults; a child [`Process`] to signal; and
+//! [`eventually`] in place of sleeps.
 //!
 //! Everything but [`eventually`] is synchronous and runs on its own threads, so it keeps working
 //! while a test blocks its runtime.
@@ -21,17 +22,24 @@
 #![expect(clippy::missing_panics_doc, reason = "a broken fixture fails its test by panicking")]
 
 mod binary;
+mod cluster;
 mod install;
 mod poll;
 mod port;
 mod process;
 mod proxy;
+mod sentinel;
 mod server;
+mod tls;
+mod url;
 mod watchdog;
 
 pub use binary::{SERVER_VAR, ServerBinary};
+pub use cluster::{Cluster, ClusterBuilder, Migration};
 pub use poll::{DEADLINE, eventually, eventually_within, wait_until, wait_until_within};
 pub use process::{Process, Signal};
 pub use proxy::{Fault, FaultHandle, Proxy, Request};
 pub use redis;
+pub use sentinel::{Sentinel, SentinelBuilder};
 pub use server::{Server, ServerBuilder};
+pub use tls::{Pem, Tls};

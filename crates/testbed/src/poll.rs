@@ -41,6 +41,21 @@ pub fn wait_until_within(what: &str, limit: Duration, mut condition: impl FnMut(
     assert!(outcome.is_some(), "timed out after {limit:?} waiting for: {what}");
 }
 
+/// [`wait_until`] for a condition that yields a value.
+#[track_caller]
+pub(crate) fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    let Some(found) = poll(DEADLINE, probe) else {
+        panic!("timed out after {DEADLINE:?} waiting for: {what}");
+    };
+    found
+}
+
+/// The answer, if there is at least one and all are the same.
+pub(crate) fn unanimous<T: PartialEq>(mut answers: impl Iterator<Item = Option<T>>) -> Option<T> {
+    let first = answers.next()??;
+    answers.all(|answer| answer.as_ref() == Some(&first)).then_some(first)
+}
+
 pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {

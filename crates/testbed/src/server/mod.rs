@@ -1,18 +1,23 @@
 //! A private throwaway server, and the ways to stop and start it.
 
+mod address;
 mod builder;
 mod query;
+mod replication;
 
 use std::fmt;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tempfile::TempDir;
 
+use self::address::Ports;
+pub(crate) use self::builder::Mode;
 pub use self::builder::ServerBuilder;
+pub(crate) use self::query::field;
 use crate::poll::{DEADLINE, poll, wait_until};
-use crate::port::{Port, loopback};
 use crate::watchdog::Watchdog;
 use crate::{Process, ServerBinary, Signal};
 
@@ -22,9 +27,10 @@ pub struct Server {
     process: Mutex<Process>,
     /// Reused, so that assertions add no connections or set-up commands to the server's figures.
     control: Mutex<Option<redis::Connection>>,
+    frozen: AtomicBool,
     binary: ServerBinary,
     config: ServerBuilder,
-    port: Port,
+    ports: Ports,
     dir: TempDir,
     _dir_watchdog: Watchdog,
 }
@@ -38,24 +44,6 @@ impl Server {
     /// Configures a server before starting it.
     pub fn builder() -> ServerBuilder {
         ServerBuilder::default()
-    }
-
-    /// The URL, with the password if there is one.
-    pub fn url(&self) -> String {
-        self.url_via(self.port())
-    }
-
-    /// [`url`](Self::url) with another port, for reaching a server with a password by a proxy.
-    pub fn url_via(&self, port: u16) -> String {
-        let password = self.config.password.as_deref();
-        let login =
-            password.map(|text| format!(":{}@", utf8_percent_encode(text, NON_ALPHANUMERIC)));
-        format!("redis://{}{}", login.unwrap_or_default(), loopback(port))
-    }
-
-    /// The port, which stays the same across restarts.
-    pub fn port(&self) -> u16 {
-        self.port.number
     }
 
     /// The process id of the latest start.
@@ -97,8 +85,9 @@ impl Server {
         {
             let mut process = self.process.lock();
             assert!(process.exit_status().is_some(), "the server is still running");
-            *process = self.config.spawn(&self.binary, self.port(), self.dir());
+            *process = self.config.spawn(&self.binary, &self.ports, self.dir());
         }
+        self.frozen.store(false, SeqCst);
         *self.control.lock() = None;
         assert!(self.comes_up(), "the server did not start again:\n{}", self.log());
     }
@@ -111,17 +100,26 @@ impl Server {
 
     /// Waits until the server no longer answers `LOADING`.
     pub fn wait_until_loaded(&self) {
-        wait_until("the server to load its data", || self.info::<u8>("loading") == 0);
+        if self.config.mode != Mode::Sentinel {
+            wait_until("the server to load its data", || self.info::<u8>("loading") == 0);
+        }
     }
 
     /// Sends SIGSTOP: connections stay open and new ones are queued, but nothing is answered.
     pub fn freeze(&self) {
+        self.frozen.store(true, SeqCst);
         self.process.lock().signal(Signal::Stop);
     }
 
     /// Undoes [`freeze`](Self::freeze).
     pub fn thaw(&self) {
         self.process.lock().signal(Signal::Cont);
+        self.frozen.store(false, SeqCst);
+    }
+
+    /// Whether the server is running and not frozen.
+    pub fn is_up(&self) -> bool {
+        !self.frozen.load(SeqCst) && self.process.lock().exit_status().is_none()
     }
 
     /// Whether our own process, and not another that won the port, comes to answer.
@@ -131,11 +129,20 @@ impl Server {
                 return Some(false);
             }
             let info: String = self.try_query(&["INFO", "server"]).ok()?;
-            (query::field(&info, "process_id")? == self.pid().to_string()).then_some(true)
+            (field(&info, "process_id")? == self.pid().to_string()).then_some(true)
         });
         verdict.unwrap_or(false)
     }
 }
+
+/// A server equals only itself.
+impl PartialEq for Server {
+    fn eq(&self, other: &Self) -> bool {
+        self.port() == other.port()
+    }
+}
+
+impl Eq for Server {}
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

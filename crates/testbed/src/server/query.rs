@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::time::Duration;
 
 use redis::{Connection, FromRedisValue, IntoConnectionInfo, RedisResult};
 
 use super::Server;
 use crate::DEADLINE;
 
+/// Short, so that a server frozen in mid-query does not use up a whole wait.
+const PROBE_LIMIT: Duration = Duration::from_secs(2);
+
 impl Server {
-    /// Opens a new connection, whose commands time out after [`DEADLINE`].
+    /// Opens a new plaintext connection, whose commands time out after [`DEADLINE`].
     pub fn connection(&self) -> Connection {
-        self.connect().unwrap_or_else(|error| panic!("cannot connect to {self:?}: {error}"))
+        self.connect(DEADLINE).unwrap_or_else(|error| panic!("cannot connect to {self:?}: {error}"))
     }
 
     /// Runs a command given as strings or as bytes, and panics if it fails.
@@ -34,11 +38,30 @@ impl Server {
 
     /// [`query`](Self::query) for a command that may fail.
     pub fn try_query<T: FromRedisValue>(&self, args: &[impl AsRef<[u8]>]) -> RedisResult<T> {
+        self.query_within(DEADLINE, args)
+    }
+
+    /// A query to poll with: `None` if it fails, and at once if the server is dead or frozen.
+    pub(crate) fn probe<T: FromRedisValue>(&self, args: &[&str]) -> Option<T> {
+        self.is_up().then(|| self.query_within(PROBE_LIMIT, args).ok())?
+    }
+
+    /// A field of `INFO`, by [`probe`](Self::probe).
+    pub(crate) fn probe_info<T: FromStr>(&self, name: &str) -> Option<T> {
+        field(&self.probe::<String>(&["INFO"])?, name)?.parse().ok()
+    }
+
+    fn query_within<T: FromRedisValue>(
+        &self,
+        limit: Duration,
+        args: &[impl AsRef<[u8]>],
+    ) -> RedisResult<T> {
         let mut command = redis::Cmd::new();
         for arg in args {
             command.arg(arg.as_ref());
         }
         let send = |mut connection: Connection| {
+            connection.set_read_timeout(Some(limit))?;
             let reply = command.query(&mut connection);
             if !reply.as_ref().is_err_and(redis::RedisError::is_io_error) {
                 *self.control.lock() = Some(connection);
@@ -48,9 +71,9 @@ impl Server {
         let idle = self.control.lock().take();
         match idle.map(send) {
             // Tests kill connections, and this one with the rest.
-            Some(Err(error)) if error.is_connection_dropped() => send(self.connect()?),
+            Some(Err(error)) if error.is_connection_dropped() => send(self.connect(limit)?),
             Some(reply) => reply,
-            None => send(self.connect()?),
+            None => send(self.connect(limit)?),
         }
     }
 
@@ -102,17 +125,17 @@ impl Server {
         keys
     }
 
-    fn connect(&self) -> RedisResult<Connection> {
-        let info = self.url().into_connection_info()?;
+    fn connect(&self, limit: Duration) -> RedisResult<Connection> {
+        let info = self.plain_url().into_connection_info()?;
         let settings = info.redis_settings().clone().set_skip_set_lib_name();
         let client = redis::Client::open(info.set_redis_settings(settings))?;
-        let connection = client.get_connection_with_timeout(DEADLINE)?;
-        connection.set_read_timeout(Some(DEADLINE))?;
+        let connection = client.get_connection_with_timeout(limit)?;
+        connection.set_read_timeout(Some(limit))?;
         connection.set_write_timeout(Some(DEADLINE))?;
         Ok(connection)
     }
 }
 
-pub(super) fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+pub(crate) fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }

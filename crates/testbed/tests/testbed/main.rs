@@ -2,9 +2,12 @@
 
 #![cfg(test)]
 
+mod cluster;
 mod process;
 mod proxy;
+mod sentinel;
 mod server;
+mod tls;
 
 use std::time::Duration;
 

@@ -63,3 +63,28 @@ fn measuring_does_not_disturb_the_figures() {
 fn a_failed_start_shows_the_log() {
     Server::builder().arg("--no-such-option", "1").start();
 }
+
+#[test]
+fn a_unix_socket_survives_a_kill() {
+    let server = Server::builder().unix_socket().start();
+    server.kill();
+    server.start_again();
+    let mut client = redis::Client::open(server.socket_url()).unwrap();
+    redis::cmd("SET").arg("key").arg(1).exec(&mut client).unwrap();
+    assert_eq!(server.keys(), ["key"]);
+}
+
+#[test]
+fn a_replica_follows_its_primary_across_a_restart() {
+    let primary = Server::builder().password("secret").start();
+    primary.run(&["SET", "early", "1"]);
+    let replica = Server::builder().replica_of(&primary).start();
+    assert_eq!(replica.keys(), ["early"]);
+    assert!(primary.is_primary() && !replica.is_primary());
+
+    replica.kill();
+    primary.run(&["SET", "late", "1"]);
+    replica.start_again();
+    replica.wait_until_synced_with(&primary);
+    assert_eq!(replica.keys(), ["early", "late"]);
+}

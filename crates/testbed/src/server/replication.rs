@@ -1,0 +1,34 @@
+//! A server's part in replication.
+
+use super::{Server, field};
+use crate::poll::{wait_for, wait_until};
+
+impl Server {
+    /// Whether the server is up and calls itself a primary.
+    pub fn is_primary(&self) -> bool {
+        self.probe_info::<String>("role").is_some_and(|role| role == "master")
+    }
+
+    /// Waits until this server replicates `primary` and has all that was written there so far.
+    #[track_caller]
+    pub fn wait_until_synced_with(&self, primary: &Server) {
+        wait_until("the replica's link", || self.follows(primary));
+        // A fixed mark, since a replica under load may never draw level.
+        let mark: u64 =
+            wait_for("the primary's offset", || primary.probe_info("master_repl_offset"));
+        wait_until("the replica to catch up", || {
+            self.probe_info("slave_repl_offset").is_some_and(|offset: u64| offset >= mark)
+        });
+    }
+
+    /// Whether both ends count the link as working. `WAIT` goes by the primary's end.
+    pub(crate) fn follows(&self, primary: &Server) -> bool {
+        let online = format!("port={},state=online", self.port());
+        let info = primary.probe::<String>(&["INFO", "replication"]).unwrap_or_default();
+        field(&info, "role") == Some("master") && info.contains(&online) && self.link_is_up()
+    }
+
+    pub(super) fn link_is_up(&self) -> bool {
+        self.probe_info::<String>("master_link_status").is_some_and(|status| status == "up")
+    }
+}
