@@ -55,7 +55,7 @@ impl SentinelBuilder {
     }
 
     /// Leaves the sentinels' internal timers as they are in production. The old primary then takes
-    /// writes for about 10 s after a manual failover instead of about 3 s, and every wait is longer.
+    /// writes for about 10 s after a manual failover instead of 2 s, and every wait is longer.
     pub fn stock_timers(self) -> Self {
         Self { stock_timers: true, ..self }
     }
