@@ -1,0 +1,103 @@
+//! The queues under test, behind one interface.
+
+#[cfg(feature = "peers")]
+pub(crate) mod apalis;
+#[cfg(feature = "peers")]
+pub(crate) mod bullmq;
+#[cfg(feature = "peers")]
+pub(crate) mod chasquimq;
+pub(crate) mod floor;
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result};
+use redis::AsyncConnectionConfig;
+use redis::aio::MultiplexedConnection;
+use serde::{Deserialize, Serialize};
+
+use crate::payload::Payload;
+use crate::tally::Tally;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Contender {
+    Rillwork,
+    Chasquimq,
+    Apalis,
+    Bullmq,
+    Floor,
+}
+
+impl Contender {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Rillwork, Self::Chasquimq, Self::Apalis, Self::Bullmq, Self::Floor];
+
+    pub(crate) const fn name(self) -> &'static str {
+        match self {
+            Self::Rillwork => "rillwork",
+            Self::Chasquimq => "chasquimq",
+            Self::Apalis => "apalis-redis",
+            Self::Bullmq => "bullmq-official",
+            Self::Floor => "floor",
+        }
+    }
+
+    pub(crate) fn is_built(self) -> bool {
+        cfg!(feature = "peers") || matches!(self, Self::Rillwork | Self::Floor)
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Contender {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        let is_called = |name: &str| name == word || name.split('-').next() == Some(word);
+        let found = Self::ALL.into_iter().find(|contender| is_called(contender.name()));
+        found.with_context(|| format!("no contender is called `{word}`; --help lists them"))
+    }
+}
+
+/// A contender's producer. Clones share its connections, as they would in an application.
+pub trait Queue: Clone + Send + 'static {
+    /// Whether finished entries are freed some time after their acknowledgement.
+    const TRIMS_LATER: bool = false;
+
+    /// `retries` says that jobs will fail, for a contender that stores its retry policy in each.
+    fn connect(url: &str, retries: bool) -> impl Future<Output = Result<Self>> + Send;
+
+    /// Returns once the server has the job.
+    fn enqueue(&mut self, job: Payload) -> impl Future<Output = Result<()>> + Send;
+
+    /// Enqueues a job that is due after `delay`.
+    fn enqueue_in(
+        &mut self,
+        job: Payload,
+        delay: Duration,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Enqueues through the contender's bulk call.
+    fn enqueue_all(&mut self, jobs: Vec<Payload>) -> impl Future<Output = Result<()>> + Send;
+
+    /// The jobs that the server shows as waiting, running or delayed, in one atomic reading.
+    fn unfinished(&mut self) -> impl Future<Output = Result<usize>> + Send;
+
+    /// Runs a worker on connections of its own, until it fails or the process ends.
+    fn work(
+        url: String,
+        concurrency: usize,
+        tally: &'static Tally,
+    ) -> impl Future<Output = Result<()>> + Send + 'static;
+}
+
+/// A connection for bare commands. It has no timeout, since some of them block.
+pub(crate) async fn bare_connection(url: &str) -> Result<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new().set_response_timeout(None);
+    Ok(redis::Client::open(url)?.get_multiplexed_async_connection_with_config(&config).await?)
+}

@@ -1,0 +1,51 @@
+//! The quantities that trials measure.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// What one trial measured.
+pub(crate) type Sample = BTreeMap<Metric, f64>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Metric {
+    Rate,
+    ShareOfIdeal,
+    ServerCpu,
+    ClientCpu,
+    ServerBytes,
+    WorkerMemory,
+    MostHeld,
+    Earliest,
+    P50,
+    P99,
+    SlowestScript,
+    IdleRoundTrips,
+    IdleCommands,
+}
+
+impl Metric {
+    /// The name, with the unit.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Rate => "jobs/s",
+            Self::ShareOfIdeal => "% of the ideal rate",
+            Self::ServerCpu => "Redis CPU, µs/job",
+            Self::ClientCpu => "client CPU, µs/job",
+            Self::ServerBytes => "Redis bytes/job",
+            Self::WorkerMemory => "peak worker memory, MB",
+            Self::MostHeld => "most jobs held at once",
+            Self::Earliest => "earliest, ms",
+            Self::P50 => "p50, ms",
+            Self::P99 => "p99, ms",
+            Self::SlowestScript => "slowest script, ms",
+            Self::IdleRoundTrips => "idle round trips/s",
+            Self::IdleCommands => "idle commands/s, with scripts' own",
+        }
+    }
+
+    pub(crate) fn higher_is_better(self) -> bool {
+        matches!(self, Self::Rate | Self::ShareOfIdeal)
+    }
+}

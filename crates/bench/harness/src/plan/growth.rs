@@ -1,0 +1,148 @@
+//! rillwork against itself: cost must grow no faster than the work.
+
+use std::time::Duration;
+
+use super::Bound::{AtLeast, AtMost, Under};
+use super::{Bound, Case, Family, Scenario, Target, grouped, scaled};
+use crate::contender::Contender;
+use crate::metric::Metric::{
+    ClientCpu, IdleCommands, IdleRoundTrips, MostHeld, P50, P99, Rate, ShareOfIdeal, SlowestScript,
+    WorkerMemory,
+};
+use crate::tally::Behaviour;
+use crate::trial::{Drain, Latency, Workload};
+
+// "The same" leaves room for the noise between runs.
+const SAME_RATE: Bound = AtLeast(0.9);
+const SAME_MEMORY: Bound = AtMost(1.2);
+const MEMORY_MB: Bound = Under(40.0);
+
+pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
+    let jobs = |count| scaled(count, scale);
+    let plain = Drain { jobs: jobs(200_000), concurrency: 100, ..Drain::default() };
+    vec![
+        backlog(plain),
+        delayed(plain, jobs(1_000_000)),
+        sleepers(jobs(400_000)),
+        kinds(jobs(1_000)),
+        payloads(plain, jobs(4_000)),
+        round_trip(plain),
+    ]
+}
+
+fn backlog(plain: Drain) -> Scenario {
+    let (short, long) = ("short backlog", "long backlog");
+    let tenfold = Drain { jobs: 10 * plain.jobs, ..plain };
+    Scenario {
+        name: "backlog",
+        title: format!("A backlog of {} against {}", grouped(tenfold.jobs), grouped(plain.jobs)),
+        family: Family::Growth,
+        cases: vec![drain(short, plain), drain(long, tenfold)],
+        metrics: &[Rate, WorkerMemory],
+        targets: vec![
+            Target::on(Rate, long).over(short).must(SAME_RATE),
+            Target::on(WorkerMemory, long).over(short).must(SAME_MEMORY),
+            Target::on(WorkerMemory, long).must(MEMORY_MB),
+        ],
+    }
+}
+
+fn delayed(plain: Drain, delayed: usize) -> Scenario {
+    let (none, many) = ("none delayed", "many delayed");
+    Scenario {
+        name: "delayed",
+        title: format!("A drain while {} delayed jobs wait", grouped(delayed)),
+        family: Family::Growth,
+        cases: vec![drain(none, plain), drain(many, Drain { delayed, ..plain })],
+        metrics: &[Rate, SlowestScript],
+        targets: vec![
+            Target::on(Rate, many).over(none).must(SAME_RATE),
+            Target::on(SlowestScript, many).must(AtMost(10.0)),
+        ],
+    }
+}
+
+fn sleepers(jobs: usize) -> Scenario {
+    let label = "10,000 at once";
+    let workload =
+        Drain { jobs, concurrency: 10_000, behaviour: Behaviour::Sleep, ..Drain::default() };
+    Scenario {
+        name: "sleepers",
+        title: format!("{} handlers that each sleep 100 ms", grouped(jobs)),
+        family: Family::Growth,
+        cases: vec![drain(label, workload)],
+        metrics: &[ShareOfIdeal, ClientCpu, WorkerMemory],
+        targets: vec![Target::on(ShareOfIdeal, label).must(AtLeast(90.0))],
+    }
+}
+
+fn kinds(jobs: usize) -> Scenario {
+    let (one, hundred) = ("one kind", "100 kinds");
+    let with = |label, hundred_kinds| {
+        case(
+            label,
+            Workload::Latency(Latency { jobs, delayed: false, hundred_kinds, then_idle: true }),
+        )
+    };
+    Scenario {
+        name: "kinds",
+        title: "Latency and idle traffic with 100 kinds against one".to_owned(),
+        family: Family::Growth,
+        cases: vec![with(one, false), with(hundred, true)],
+        metrics: &[P50, P99, IdleRoundTrips, IdleCommands],
+        targets: vec![
+            Target::on(P50, hundred).over(one).must(AtMost(2.0)),
+            Target::on(P99, hundred).over(one).must(AtMost(2.0)),
+            Target::on(IdleRoundTrips, hundred).must(Under(10.0)),
+            Target::on(IdleRoundTrips, one).must(Under(5.0)),
+        ],
+    }
+}
+
+/// A worker that counted only jobs would hold as many large ones as small, far past the limit.
+fn payloads(plain: Drain, large: usize) -> Scenario {
+    let (small, big, mixed) = ("small", "64 KiB", "small, then 64 KiB");
+    let watched = Drain { jobs: plain.jobs / 4 + 1, watch_held: true, ..plain };
+    Scenario {
+        name: "payloads",
+        title: format!("Read-ahead with {} payloads of 64 KiB", grouped(large)),
+        family: Family::Growth,
+        cases: vec![
+            drain(small, watched),
+            drain(big, Drain { jobs: large, large, ..watched }),
+            // No reader can know sizes before it reads, so this shows the cost of one surprise.
+            drain(mixed, Drain { jobs: watched.jobs + large, large, ..watched }),
+        ],
+        metrics: &[WorkerMemory, MostHeld],
+        targets: vec![
+            Target::on(WorkerMemory, big).must(MEMORY_MB),
+            Target::on(WorkerMemory, mixed).aim(MEMORY_MB),
+        ],
+    }
+}
+
+fn round_trip(plain: Drain) -> Scenario {
+    let (direct, proxied, slowed) = ("direct", "proxy alone", "proxy and 1 ms");
+    let adding = |delay| Drain { added_round_trip: Some(delay), ..plain };
+    Scenario {
+        name: "round-trip",
+        title: "A drain with 1 ms added to each round trip".to_owned(),
+        family: Family::Growth,
+        cases: vec![
+            drain(direct, plain),
+            // The proxy needs CPU too, and this tells that cost from the delay's.
+            drain(proxied, adding(Duration::ZERO)),
+            drain(slowed, adding(Duration::from_millis(1))),
+        ],
+        metrics: &[Rate],
+        targets: vec![Target::on(Rate, slowed).over(direct).must(AtLeast(0.5))],
+    }
+}
+
+fn drain(label: &'static str, drain: Drain) -> Case {
+    case(label, Workload::Drain(drain))
+}
+
+fn case(label: &'static str, workload: Workload) -> Case {
+    Case { label, contender: Contender::Rillwork, workload, caveat: None }
+}

@@ -1,0 +1,109 @@
+//! What to measure, and what it must reach.
+
+mod comparison;
+mod growth;
+mod target;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::target::{Bound, Target};
+use crate::contender::Contender;
+use crate::metric::Metric;
+use crate::trial::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Family {
+    /// rillwork against the other contenders.
+    Comparison,
+    /// rillwork against itself: cost must grow no faster than the work.
+    Growth,
+}
+
+#[derive(Debug)]
+pub(crate) struct Scenario {
+    pub(crate) name: &'static str,
+    pub(crate) title: String,
+    pub(crate) family: Family,
+    pub(crate) cases: Vec<Case>,
+    /// Those worth showing, the main one first.
+    pub(crate) metrics: &'static [Metric],
+    pub(crate) targets: Vec<Target>,
+}
+
+/// One side of a scenario.
+#[derive(Debug)]
+pub(crate) struct Case {
+    pub(crate) label: &'static str,
+    pub(crate) contender: Contender,
+    pub(crate) workload: Workload,
+    /// How this case is unlike the others, where that bears on its figures.
+    pub(crate) caveat: Option<String>,
+}
+
+impl Scenario {
+    fn answers_to(&self, name: &str) -> bool {
+        let family = match self.family {
+            Family::Comparison => "comparison",
+            Family::Growth => "growth",
+        };
+        name == self.name || name == family
+    }
+}
+
+pub(crate) fn all(scale: f64) -> Vec<Scenario> {
+    comparison::scenarios(scale).into_iter().chain(growth::scenarios(scale)).collect()
+}
+
+/// The named scenarios, or all for no names, cut down to these contenders.
+pub(crate) fn select(
+    names: &[String],
+    contenders: &[Contender],
+    scale: f64,
+) -> Result<Vec<Scenario>> {
+    let mut scenarios = all(scale);
+    for name in names {
+        let known = scenarios.iter().any(|scenario| scenario.answers_to(name));
+        ensure!(known, "no scenario is called `{name}`; --help lists them");
+    }
+    scenarios.retain_mut(|scenario| {
+        scenario.cases.retain(|case| contenders.contains(&case.contender));
+        let wanted = names.is_empty() || names.iter().any(|name| scenario.answers_to(name));
+        wanted && !scenario.cases.is_empty()
+    });
+    ensure!(!scenarios.is_empty(), "none of those contenders takes part in those scenarios");
+    Ok(scenarios)
+}
+
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "the scale is positive and small"
+)]
+fn scaled(jobs: usize, scale: f64) -> usize {
+    ((jobs as f64 * scale).round() as usize).max(1)
+}
+
+/// With a comma between thousands.
+fn grouped(count: usize) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_target_refers_to_cases_and_metrics_of_its_scenario() {
+        for scenario in super::all(1.0) {
+            for target in &scenario.targets {
+                assert!(scenario.metrics.contains(&target.metric), "{target:?}");
+                for label in [target.subject].into_iter().chain(target.baseline) {
+                    assert!(scenario.cases.iter().any(|case| case.label == label), "{target:?}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! A target, set against what was measured.
+
+use serde::{Deserialize, Serialize};
+
+use super::CaseReport;
+use crate::metric::Metric;
+use crate::plan::{Bound, Target};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Verdict {
+    pub(super) metric: Metric,
+    pub(super) subject: String,
+    pub(super) baseline: Option<String>,
+    /// The subject's median, over the baseline's if there is one.
+    pub(super) measured: Option<f64>,
+    pub(super) must: Option<Bound>,
+    pub(super) aim: Option<Bound>,
+    pub(super) outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Outcome {
+    NotMeasured,
+    Missed,
+    Met,
+    /// For a target that has only an aim.
+    ShortOfAim,
+    AimMet,
+}
+
+impl Verdict {
+    pub(super) fn new(target: &Target, cases: &[CaseReport]) -> Self {
+        // The rounds that survived would flatter a case that failed in others.
+        let median = |label: &str| {
+            let case = cases.iter().find(|case| case.label == label && case.failures.is_empty())?;
+            Some(case.figures.get(&target.metric)?.median)
+        };
+        // A ratio to nothing, or to less, means nothing.
+        let divisor = target.baseline.map_or(Some(1.0), median).filter(|&divisor| divisor > 0.0);
+        let measured = median(target.subject).zip(divisor).map(|(value, divisor)| value / divisor);
+        Self {
+            metric: target.metric,
+            subject: target.subject.to_owned(),
+            baseline: target.baseline.map(str::to_owned),
+            measured,
+            must: target.must,
+            aim: target.aim,
+            outcome: judge(measured, target.must, target.aim),
+        }
+    }
+}
+
+fn judge(measured: Option<f64>, must: Option<Bound>, aim: Option<Bound>) -> Outcome {
+    let Some(value) = measured else { return Outcome::NotMeasured };
+    match [must, aim].map(|bound| bound.map(|bound| bound.admits(value))) {
+        [Some(false), _] => Outcome::Missed,
+        [_, Some(true)] => Outcome::AimMet,
+        [Some(true), _] => Outcome::Met,
+        [None, _] => Outcome::ShortOfAim,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Bound, Outcome, judge};
+
+    #[test]
+    fn a_value_is_judged_by_both_bounds() {
+        let rate = |value| judge(value, Some(Bound::AtLeast(1.8)), Some(Bound::AtLeast(2.5)));
+        assert_eq!(rate(None), Outcome::NotMeasured);
+        assert_eq!(rate(Some(1.79)), Outcome::Missed);
+        assert_eq!(rate(Some(1.8)), Outcome::Met);
+        assert_eq!(rate(Some(2.5)), Outcome::AimMet);
+        assert_eq!(judge(Some(5.0), Some(Bound::Under(5.0)), None), Outcome::Missed);
+        assert_eq!(judge(Some(4.0), None, Some(Bound::AtMost(3.0))), Outcome::ShortOfAim);
+    }
+}

@@ -1,0 +1,137 @@
+//! Runs the trials in turn, each on a fresh server and in a process of its own.
+
+use std::env;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use testbed::{Process, Proxy, Server, ServerBinary};
+
+use crate::contender::Contender;
+use crate::metric::{Metric, Sample};
+use crate::options::Options;
+use crate::plan::{self, Case};
+use crate::report::{Conditions, Report, Runs};
+use crate::trial::{self, Order, Stage, Workload};
+
+pub(crate) fn run(options: &Options) -> Result<Report> {
+    let binary = options.server.as_ref().map_or_else(ServerBinary::find, ServerBinary::at)?;
+    let server = Server::builder().binary(binary.clone()).start();
+    let mut conditions = Conditions::new(&server, options);
+    let contenders = contenders(&server, options, &mut conditions)?;
+    drop(server);
+
+    let scenarios = plan::select(&options.scenarios, &contenders, options.scale)?;
+    let mut runs: Vec<_> =
+        scenarios.iter().map(|scenario| vec![Runs::default(); scenario.cases.len()]).collect();
+    for round in 0..options.rounds {
+        for (scenario, runs) in scenarios.iter().zip(&mut runs) {
+            let mut turns: Vec<_> = scenario.cases.iter().zip(runs).collect();
+            // So that nobody always runs first, or always after the same neighbour.
+            let first = round % turns.len();
+            turns.rotate_left(first);
+            for (case, runs) in turns {
+                eprint!("[{}/{}] {}, {}: ", round + 1, options.rounds, scenario.name, case.label);
+                let outcome = run_case(&binary, case, &options.wrap);
+                eprintln!("{}", runs.record(outcome, scenario.metrics[0]));
+            }
+        }
+    }
+    Ok(Report::new(conditions, &scenarios, &runs))
+}
+
+/// Those asked for, or else all that this build and this server can run.
+fn contenders(
+    server: &Server,
+    options: &Options,
+    conditions: &mut Conditions,
+) -> Result<Vec<Contender>> {
+    // Valkey gives 7.2 here whatever its own version, which is right for this purpose.
+    let version: String = server.info("redis_version");
+    let version: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    let asked = !options.contenders.is_empty();
+    let mut able = Vec::new();
+    for contender in Contender::ALL {
+        if asked && !options.contenders.contains(&contender) {
+            continue;
+        }
+        let obstacle = if !contender.is_built() {
+            format!("{contender} is not in this build, which lacks the `peers` feature")
+        } else if contender == Contender::Chasquimq && version < vec![8, 6] {
+            let found = &conditions.server;
+            format!("chasquimq needs Redis 8.6 or later, not {found}; name one with --server PATH")
+        } else {
+            able.push(contender);
+            continue;
+        };
+        ensure!(!asked, obstacle);
+        eprintln!("Left out: {obstacle}");
+        conditions.left_out.push(obstacle);
+    }
+    Ok(able)
+}
+
+fn run_case(binary: &ServerBinary, case: &Case, wrap: &[String]) -> Result<Sample> {
+    let server = Server::builder().binary(binary.clone()).start();
+    let empty: f64 = server.info("used_memory");
+    let mut order = Order {
+        contender: case.contender,
+        workload: case.workload,
+        stage: Stage::Fill,
+        url: server.url(),
+        direct_url: server.url(),
+    };
+    match case.workload {
+        Workload::Drain(drain) => {
+            // The log keeps only the latest entries, so the threshold is high enough to leave few.
+            server.run(&["CONFIG", "SET", "slowlog-log-slower-than", "1000"]);
+            server.run(&["CONFIG", "SET", "slowlog-max-len", "10000"]);
+            // Another process, or the producer's memory would pass for the worker's.
+            run_child(&order, &[])?;
+            let proxy = drain.added_round_trip.map(|round_trip| {
+                let proxy = Proxy::start(server.port());
+                proxy.set_delay(round_trip / 2);
+                proxy
+            });
+            order.url = proxy.as_ref().map_or_else(|| server.url(), Proxy::url);
+            let mut sample = run_child(&Order { stage: Stage::Measure, ..order }, wrap)?;
+            sample.insert(Metric::SlowestScript, slowest_script(&server)?);
+            Ok(sample)
+        }
+        Workload::Enqueue(enqueue) => {
+            let mut sample = run_child(&Order { stage: Stage::Measure, ..order }, wrap)?;
+            // Connection buffers count as used memory until the server notices the hang-up.
+            testbed::wait_until("the producer's hang-up", || server.connected_clients() == 0);
+            let used = server.info::<f64>("used_memory") - empty;
+            sample.insert(Metric::ServerBytes, used / enqueue.jobs as f64);
+            Ok(sample)
+        }
+        Workload::Latency(_) => run_child(&Order { stage: Stage::Measure, ..order }, wrap),
+    }
+}
+
+fn run_child(order: &Order, wrap: &[String]) -> Result<Sample> {
+    let mut words = wrap.iter().map(Into::into).chain([env::current_exe()?.into_os_string()]);
+    let mut command = Command::new(words.next().context("no program")?);
+    command.args(words).arg(trial::SUBCOMMAND).arg(serde_json::to_string(order)?);
+    let child = Process::spawn(&mut command);
+    let status = child.wait_within(trial::LIMIT + Duration::from_secs(60));
+    ensure!(status.success(), "{} ({status})", child.stderr().trim());
+    eprint!("{}", child.stderr());
+    // A wrapper may print lines of its own.
+    let sample = child.stdout().lines().find_map(|line| serde_json::from_str(line).ok());
+    sample.context("the trial printed no sample")
+}
+
+/// In milliseconds, or zero if no script reached the log's threshold.
+fn slowest_script(server: &Server) -> Result<f64> {
+    let mut slowest = 0;
+    for entry in server.query::<Vec<Vec<redis::Value>>>(&["SLOWLOG", "GET", "-1"]) {
+        let [_, _, micros, words, ..] = entry.as_slice() else { continue };
+        let words: Vec<Vec<u8>> = redis::from_redis_value_ref(words)?;
+        if words.first().is_some_and(|name| name.to_ascii_uppercase().starts_with(b"EVAL")) {
+            slowest = slowest.max(redis::from_redis_value_ref::<u64>(micros)?);
+        }
+    }
+    Ok(slowest as f64 / 1e3)
+}

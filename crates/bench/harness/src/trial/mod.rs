@@ -1,0 +1,141 @@
+//! One contender doing one workload once. All of this runs in the harness's child process.
+
+mod drain;
+mod enqueue;
+mod latency;
+mod probe;
+mod usage;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Runtime;
+use tokio::time;
+
+pub(crate) use self::drain::Drain;
+pub(crate) use self::enqueue::{Calls, Enqueue};
+pub(crate) use self::latency::Latency;
+use crate::contender::{self, Contender, Queue};
+use crate::metric::Sample;
+use crate::tally::Tally;
+
+/// The first argument of a child process. The second is its [`Order`].
+pub(crate) const SUBCOMMAND: &str = "trial";
+
+/// How long a trial may take, with room for a slow profiler.
+pub(crate) const LIMIT: Duration = Duration::from_secs(180);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Workload {
+    Drain(Drain),
+    Enqueue(Enqueue),
+    Latency(Latency),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Stage {
+    /// Builds the backlog for a drain.
+    Fill,
+    Measure,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) contender: Contender,
+    pub(crate) workload: Workload,
+    pub(crate) stage: Stage,
+    /// What is measured connects here, which may be a proxy.
+    pub(crate) url: String,
+    pub(crate) direct_url: String,
+}
+
+type Performer = fn(Order) -> BoxFuture<'static, Result<Sample>>;
+
+/// rillwork's trials, as pointers so that nothing else here is generic in its types.
+#[derive(Clone, Copy)]
+pub(crate) struct Rillwork {
+    one_kind: Performer,
+    hundred_kinds: Performer,
+}
+
+impl Rillwork {
+    pub(crate) fn of<One: Queue, Hundred: Queue>() -> Self {
+        Self { one_kind: perform::<One>, hundred_kinds: perform::<Hundred> }
+    }
+}
+
+pub(crate) fn run(order: Order, rillwork: Rillwork) -> Result<Sample> {
+    let performer: Performer = match order.contender {
+        Contender::Rillwork => match order.workload {
+            Workload::Latency(Latency { hundred_kinds: true, .. }) => rillwork.hundred_kinds,
+            _ => rillwork.one_kind,
+        },
+        Contender::Floor => perform::<contender::floor::Floor>,
+        #[cfg(feature = "peers")]
+        Contender::Chasquimq => perform::<contender::chasquimq::Chasquimq>,
+        #[cfg(feature = "peers")]
+        Contender::Apalis => perform::<contender::apalis::Apalis>,
+        #[cfg(feature = "peers")]
+        Contender::Bullmq => perform::<contender::bullmq::Bullmq>,
+        #[cfg(not(feature = "peers"))]
+        Contender::Chasquimq | Contender::Apalis | Contender::Bullmq => {
+            bail!("{} is not in this build", order.contender);
+        }
+    };
+    // What `#[tokio::main]` builds.
+    let runtime = Runtime::new()?;
+    // Spawned, since the thread in `block_on` pays for wake-ups that an application's tasks do not.
+    let trial = runtime.spawn(performer(order));
+    let outcome = runtime.block_on(async { time::timeout(LIMIT, trial).await });
+    runtime.shutdown_background();
+    outcome.with_context(|| format!("not finished after {LIMIT:?}"))??
+}
+
+fn perform<Q: Queue>(order: Order) -> BoxFuture<'static, Result<Sample>> {
+    Box::pin(async move {
+        match (order.workload, order.stage) {
+            (Workload::Drain(drain), Stage::Fill) => drain.fill::<Q>(&order).await,
+            (Workload::Drain(drain), Stage::Measure) => drain.measure::<Q>(&order).await,
+            (Workload::Enqueue(enqueue), _) => enqueue.measure::<Q>(&order).await,
+            (Workload::Latency(latency), _) => latency.measure::<Q>(&order).await,
+        }
+    })
+}
+
+/// Measures while a worker runs, and fails if that stops or gets stuck.
+async fn beside_worker(
+    worker: impl Future<Output = Result<()>> + Send + 'static,
+    tally: &Tally,
+    measure: impl Future<Output = Result<Sample>>,
+) -> Result<Sample> {
+    tokio::select! {
+        sample = measure => sample,
+        ended = tokio::spawn(worker) => {
+            ended?.context("the worker failed")?;
+            bail!("the worker stopped by itself");
+        }
+        () = stalled(tally) => bail!("no progress after {} jobs", tally.succeeded()),
+    }
+}
+
+async fn stalled(tally: &Tally) {
+    loop {
+        let before = tally.succeeded();
+        time::sleep(Duration::from_secs(15)).await;
+        if tally.succeeded() == before {
+            return;
+        }
+    }
+}
+
+/// Waits until every handler has succeeded and the server shows only `others` unfinished.
+async fn acknowledged(queue: &mut impl Queue, tally: &Tally, others: usize) -> Result<()> {
+    // Asking any sooner would add to the load that is being measured.
+    tally.all_succeeded().await;
+    while queue.unfinished().await? != others {
+        time::sleep(Duration::from_millis(1)).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! Readings from the server that do not depend on a contender's keys.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use redis::aio::MultiplexedConnection;
+use redis::{InfoDict, Value, cmd};
+
+use crate::contender::bare_connection;
+
+pub(super) struct Probe(MultiplexedConnection);
+
+impl Probe {
+    pub(super) async fn connect(url: &str) -> Result<Self> {
+        Ok(Self(bare_connection(url).await?))
+    }
+
+    pub(super) async fn info<const N: usize>(
+        &mut self,
+        section: &str,
+        fields: [&str; N],
+    ) -> Result<[f64; N]> {
+        let info: InfoDict = cmd("INFO").arg(section).query_async(&mut self.0).await?;
+        let mut values = [0.0; N];
+        for (value, field) in values.iter_mut().zip(fields) {
+            *value = info.get(field).with_context(|| format!("INFO has no `{field}`"))?;
+        }
+        Ok(values)
+    }
+
+    /// Seconds, in the kernel and out of it.
+    pub(super) async fn cpu(&mut self) -> Result<f64> {
+        Ok(self.info("cpu", ["used_cpu_sys", "used_cpu_user"]).await?.iter().sum())
+    }
+
+    /// The keys of all streams, on a server with few keys.
+    pub(super) async fn streams(&mut self) -> Result<Vec<String>> {
+        let scan = ["0", "COUNT", "1000", "TYPE", "stream"];
+        let ((), keys) = cmd("SCAN").arg(&scan).query_async(&mut self.0).await?;
+        Ok(keys)
+    }
+
+    pub(super) async fn entries(&mut self, streams: &[String]) -> Result<usize> {
+        let mut total = 0;
+        for stream in streams {
+            total += cmd("XLEN").arg(stream).query_async::<usize>(&mut self.0).await?;
+        }
+        Ok(total)
+    }
+
+    /// The entries that were delivered and are not yet acknowledged.
+    pub(super) async fn pending(&mut self, streams: &[String]) -> Result<usize> {
+        let mut total = 0;
+        for stream in streams {
+            let groups: Vec<HashMap<String, Value>> =
+                cmd("XINFO").arg("GROUPS").arg(stream).query_async(&mut self.0).await?;
+            for count in groups.iter().filter_map(|group| group.get("pending")) {
+                total += redis::from_redis_value_ref::<usize>(count)?;
+            }
+        }
+        Ok(total)
+    }
+}
