@@ -1,5 +1,6 @@
 //! The project's tasks, written in Rust so that they need nothing else installed.
 
+mod bench;
 mod demo;
 mod layering;
 mod lint;
@@ -19,6 +20,7 @@ Tasks:
   demo                              Run the quick start against a throwaway server
   test [--server PATH] [-- ARGS]    Run every test; ARGS go to the test harness
   lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
+  bench [OPTIONS]                   Measure rillwork and its peers; `bench --help` lists OPTIONS
   ci                                Run lint, demo and test";
 
 fn main() -> ExitCode {
@@ -37,6 +39,7 @@ fn run(args: &[&str]) -> Result<()> {
         ["demo"] => demo::run(),
         ["test", options @ ..] => test::run(options),
         ["lint"] => lint::run(),
+        ["bench", options @ ..] => bench::run(options),
         ["ci"] => {
             lint::run()?;
             demo::run()?;
