@@ -1,0 +1,84 @@
+//! Derive macros for `rillwork`. Use them through that crate, which re-exports both.
+
+mod attr;
+mod handler;
+mod job;
+mod name;
+mod value;
+
+use proc_macro::TokenStream;
+use syn::{DeriveInput, Error, parse_macro_input};
+
+/// Implements `Job` for a struct or an enum.
+///
+/// ```
+/// use rillwork::Job;
+/// use serde::{Deserialize, Serialize};
+///
+/// #[derive(Serialize, Deserialize, Job)]
+/// #[job(kind = "welcome", max_retries = 5, backoff = "1s", timeout = "30s")]
+/// struct Welcome {
+///     to: String,
+/// }
+///
+/// assert_eq!(Welcome::KIND, "welcome");
+/// ```
+///
+/// Every key is optional, and keys may be spread over several `#[job(...)]` attributes.
+///
+/// | Key | Meaning |
+/// |---|---|
+/// | `kind = "welcome"` | The name stored with each job. By default, the type's bare name. |
+/// | `aliases = ["old"]` | Former kinds, so that jobs stored before a rename still run. |
+/// | `queue = "mail"` | A queue to share with other kinds. By default, named after the kind. |
+/// | `groups = ["a", "b"]` | Groups to register ahead of their first worker. |
+/// | `shards = 8` | Spread the queue over at least this many cluster slots. |
+/// | `max_retries = 5` | Retries after the first attempt. |
+/// | `backoff = "1s"` | The base of an exponential backoff; `"0s"` retries at once. |
+/// | `backoff = EXPR` | Any constant `Backoff`. |
+/// | `timeout = "30s"` | How long one attempt may take. Not zero. |
+/// | `output = Type` | What the handler returns. By default, `()`. |
+///
+/// Durations are written like `"250ms"`, `"30s"` or `"1h 30m"`. A name is 1 to 128 bytes of
+/// letters, digits and `_ - . : /`, except that a group may not contain `:`.
+///
+/// Generic types are refused, because all their instances would share one kind. Implement `Job`
+/// by hand for each instance instead.
+#[proc_macro_derive(Job, attributes(job))]
+pub fn derive_job(input: TokenStream) -> TokenStream {
+    job::expand(&parse_macro_input!(input as DeriveInput))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
+}
+
+/// Implements `Handler<J>` by forwarding to an ordinary async method.
+///
+/// ```
+/// use rillwork::{Context, Handler, Job, JobResult};
+/// use serde::{Deserialize, Serialize};
+///
+/// #[derive(Serialize, Deserialize, Job)]
+/// struct Welcome {
+///     to: String,
+/// }
+///
+/// #[derive(Handler)]
+/// #[handler(job = Welcome, method = send)]
+/// struct Mailer;
+///
+/// impl Mailer {
+///     async fn send(&self, job: Welcome, ctx: Context) -> JobResult {
+///         println!("hello {}, attempt {}", job.to, ctx.attempt());
+///         Ok(())
+///     }
+/// }
+/// ```
+///
+/// Repeat the attribute for each job that the type handles. On a generic type, put the bounds that
+/// the method needs on the type's own definition, where the derive can see them.
+#[proc_macro_derive(Handler, attributes(handler))]
+pub fn derive_handler(input: TokenStream) -> TokenStream {
+    handler::expand(&parse_macro_input!(input as DeriveInput))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
+}

@@ -1,0 +1,125 @@
+//! The right-hand side of `key = value`.
+
+use std::time::Duration;
+
+use proc_macro2::Span;
+use quote::ToTokens;
+use syn::parse::{Parse, ParseStream};
+use syn::{Error, Expr, ExprLit, ExprUnary, Ident, Lit, LitStr, Result, Type, UnOp};
+
+/// A value yet to be parsed. It knows its key, so that each error can show the right form.
+pub(crate) struct Value<'a> {
+    input: ParseStream<'a>,
+    key: &'static str,
+    example: &'static str,
+}
+
+impl<'a> Value<'a> {
+    pub(crate) fn new(input: ParseStream<'a>, key: &'static str, example: &'static str) -> Self {
+        Self { input, key, example }
+    }
+
+    pub(crate) fn string(&self) -> Result<LitStr> {
+        self.string_from(self.expr()?, "a string")
+    }
+
+    pub(crate) fn strings(&self) -> Result<Vec<LitStr>> {
+        const WHAT: &str = "a list of strings";
+        match self.expr()? {
+            Expr::Array(list) => {
+                list.elems.into_iter().map(|item| self.string_from(item, WHAT)).collect()
+            }
+            other => Err(self.expected(WHAT, other)),
+        }
+    }
+
+    pub(crate) fn count(&self) -> Result<u32> {
+        let expr = self.expr()?;
+        if is_negative(&expr) {
+            return Err(self.expected("zero or more, not a negative number", expr));
+        }
+        let Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) = &expr else {
+            return Err(self.expected("a whole number", expr));
+        };
+        // Rust reads the `k` of `5k` as a suffix, which must not be dropped silently.
+        if !matches!(number.suffix(), "" | "u32") {
+            return Err(self.expected("a whole number with no suffix", number));
+        }
+        number
+            .base10_parse()
+            .map_err(|_| self.expected(&format!("a number up to {}", u32::MAX), number))
+    }
+
+    pub(crate) fn duration(&self) -> Result<(Duration, Span)> {
+        self.duration_from(self.expr()?)
+    }
+
+    pub(crate) fn duration_from(&self, expr: Expr) -> Result<(Duration, Span)> {
+        let text = self.string_from(expr, "a duration in quotes")?;
+        let duration = humantime::parse_duration(&text.value()).map_err(|_| {
+            let message = format!(
+                "{:?} is not a duration; write a number and a unit (ms, s, m, h or d), as in \"30s\" or \"1h 30m\"",
+                text.value()
+            );
+            Error::new(text.span(), message)
+        })?;
+        Ok((duration, text.span()))
+    }
+
+    pub(crate) fn ty(&self) -> Result<Type> {
+        self.unquoted("a type")
+    }
+
+    pub(crate) fn ident(&self) -> Result<Ident> {
+        let path: syn::Path = self.unquoted("a bare name")?;
+        path.get_ident().cloned().ok_or_else(|| self.expected("a bare name", &path))
+    }
+
+    pub(crate) fn expr(&self) -> Result<Expr> {
+        self.input
+            .parse()
+            .map(ungroup)
+            .map_err(|error| Error::new(error.span(), self.usage("a valid value")))
+    }
+
+    fn unquoted<T: Parse>(&self, what: &str) -> Result<T> {
+        if self.input.peek(LitStr) {
+            return Err(
+                self.expected(&format!("{what} without quotes"), self.input.parse::<LitStr>()?)
+            );
+        }
+        self.input.parse().map_err(|error| Error::new(error.span(), self.usage(what)))
+    }
+
+    fn string_from(&self, expr: Expr, what: &str) -> Result<LitStr> {
+        match ungroup(expr) {
+            Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) if text.suffix().is_empty() => Ok(text),
+            other => Err(self.expected(what, other)),
+        }
+    }
+
+    fn expected(&self, what: &str, found: impl ToTokens) -> Error {
+        Error::new_spanned(found, self.usage(what))
+    }
+
+    fn usage(&self, what: &str) -> String {
+        let Self { key, example, .. } = self;
+        format!("`{key}` takes {what}, as in `{key} = {example}`")
+    }
+}
+
+pub(crate) fn is_negative(expr: &Expr) -> bool {
+    match expr {
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), .. }) => true,
+        Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_digits().starts_with('-'),
+        _ => false,
+    }
+}
+
+/// Removes the invisible brackets that `macro_rules!` puts around its arguments.
+fn ungroup(mut expr: Expr) -> Expr {
+    while let Expr::Group(group) = expr {
+        expr = *group.expr;
+    }
+    expr
+}

@@ -1,0 +1,71 @@
+use std::time::Duration;
+
+use rillwork::{Backoff, Job, JobOptions};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize, Job)]
+struct Plain;
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "mail:welcome/v2", aliases = ["welcome", "grüße"], queue = "mail")]
+#[job(groups = ["mailers", "audit"], max_retries = 5, backoff = "1s 500ms", timeout = "1h 30m")]
+#[job(output = Result<Vec<u8>, String>,)]
+struct Everything {
+    to: String,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(max_retries = 0, backoff = "0s")]
+enum AtOnce {
+    This,
+    That(u8),
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(backoff = Backoff::fixed(Duration::from_secs(2)))]
+struct Fixed(u8);
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(backoff = Backoff::custom(|n| Duration::from_secs(n.into())).cap(Duration::from_secs(9)), queue = "mail")]
+struct Custom;
+
+#[derive(Serialize, Deserialize, Job)]
+struct r#Raw;
+
+macro_rules! job {
+    ($name:ident, $kind:expr, $alias:literal, $retries:expr, $backoff:expr, $output:ty) => {
+        #[derive(Serialize, Deserialize, Job)]
+        #[job(kind = $kind, aliases = [$alias], max_retries = $retries, backoff = $backoff, output = $output)]
+        struct $name;
+    };
+}
+job!(FromMacro, "made", "old", 3, "2s", u8);
+
+#[track_caller]
+fn assert_job<J: Job<Output = O>, O>(kind: &str, aliases: &[&str], options: JobOptions) {
+    assert_eq!(J::KIND, kind);
+    assert_eq!(J::ALIASES, aliases);
+    assert_eq!(format!("{:?}", J::OPTIONS), format!("{options:?}"));
+}
+
+pub(crate) fn check() {
+    let new = JobOptions::new;
+    let exponential = |millis| Backoff::exponential(Duration::from_millis(millis));
+
+    assert_job::<Plain, ()>("Plain", &[], new());
+    assert_job::<Raw, ()>("Raw", &[], new());
+    assert_job::<Everything, Result<Vec<u8>, String>>(
+        "mail:welcome/v2",
+        &["welcome", "grüße"],
+        new()
+            .queue("mail")
+            .groups(&["mailers", "audit"])
+            .max_retries(5)
+            .backoff(exponential(1500))
+            .timeout(Duration::from_secs(5400)),
+    );
+    assert_job::<AtOnce, ()>("AtOnce", &[], new().max_retries(0).backoff(exponential(0)));
+    assert_job::<Fixed, ()>("Fixed", &[], new().backoff(Backoff::fixed(Duration::from_secs(2))));
+    assert_job::<FromMacro, u8>("made", &["old"], new().max_retries(3).backoff(exponential(2000)));
+    assert_eq!(Custom::KIND, "Custom");
+}

@@ -1,0 +1,11 @@
+//! Programs that the derives must accept.
+
+#![deny(warnings)]
+
+mod handlers;
+mod jobs;
+
+fn main() {
+    jobs::check();
+    handlers::check();
+}
