@@ -1,0 +1,152 @@
+use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
+
+use super::{Client, Inner, Outlets, URL_VAR, url_from_env};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::name,
+    store::{Confirm, CredentialSource, Credentials, Endpoint, Store, Tls},
+};
+
+const DEFAULT_PREFIX: &str = "rill";
+const LARGEST_PAYLOAD: usize = 64 << 20;
+const TIMEOUTS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(10)..=Duration::from_secs(3600);
+
+/// The settings of a [`Client`].
+#[derive(Clone)]
+#[must_use = "call `connect`"]
+pub struct ClientBuilder {
+    url: Option<String>,
+    prefix: Option<String>,
+    max_payload: usize,
+    timeout: Duration,
+    confirm: Confirm,
+    tls: Option<Tls>,
+    credentials: Option<CredentialSource>,
+}
+
+impl ClientBuilder {
+    pub(super) fn new() -> Self {
+        Self {
+            url: None,
+            prefix: None,
+            max_payload: 1 << 20,
+            timeout: Duration::from_secs(10),
+            confirm: Confirm::none(),
+            tls: None,
+            credentials: None,
+        }
+    }
+
+    /// Where Redis is. By default it is `REDIS_URL`, or else the local server.
+    ///
+    /// | Server | URL |
+    /// |---|---|
+    /// | Standalone | `redis://user:password@host:6379/0` |
+    /// | Unix socket | `unix:///run/redis.sock?db=0` |
+    /// | Sentinel | `redis+sentinel://:password@host1:26379,host2:26379/service/0` |
+    /// | Cluster | `redis+cluster://:password@host1:6379,host2:6379` |
+    ///
+    /// Write `rediss` for `redis` to use TLS. A part that would be ignored is an error.
+    pub fn url(self, url: impl Into<String>) -> Self {
+        Self { url: Some(url.into()), ..self }
+    }
+
+    /// What every key starts with: `rill`, unless the URL has `?prefix=`.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: Some(prefix.into()), ..self }
+    }
+
+    /// The largest payload that may be enqueued, in bytes: 1 MiB by default, 64 MiB at most.
+    pub fn max_payload(self, max_payload: usize) -> Self {
+        Self { max_payload, ..self }
+    }
+
+    /// For how long a request is retried while Redis cannot serve it: 10 seconds by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// What every enqueue waits for, unless the call says otherwise.
+    pub fn confirm(self, confirm: Confirm) -> Self {
+        Self { confirm, ..self }
+    }
+
+    /// A private CA or a client certificate, for a TLS URL.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Asks `source` for the credentials of each new connection, in place of the URL's. It has
+    /// three seconds to answer, and a worker also calls it from a thread of its own.
+    pub fn credentials<F, Fut, E>(self, source: F) -> Self
+    where
+        F: Fn() -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Credentials, E>> + Send + 'static,
+        E: Into<Box<dyn StdError + Send + Sync>>,
+    {
+        let source: CredentialSource = Arc::new(move || {
+            let credentials = source();
+            Box::pin(async move {
+                credentials.await.map_err(|error| {
+                    let message = format!("the credentials callback failed: {}", error.into());
+                    Error::new(ErrorKind::Auth, message)
+                })
+            })
+        });
+        Self { credentials: Some(source), ..self }
+    }
+
+    /// Connects, and checks the credentials and the server's version.
+    pub async fn connect(self) -> Result<Client> {
+        let Self { url, prefix, max_payload, timeout, confirm, tls, credentials } = self;
+        if !(1..=LARGEST_PAYLOAD).contains(&max_payload) {
+            return Err(Error::invalid(format!(
+                "`max_payload` must be 1 to {LARGEST_PAYLOAD} bytes"
+            )));
+        }
+        if !TIMEOUTS.contains(&timeout) {
+            return Err(Error::invalid("the client's timeout must be from 10 ms to an hour"));
+        }
+        let endpoint = match url {
+            Some(url) => Endpoint::new(&url, tls, credentials)?,
+            None => {
+                Endpoint::new(&url_from_env()?, tls, credentials).map_err(|e| e.context(URL_VAR))?
+            }
+        };
+        let prefix = match (prefix, endpoint.prefix.clone()) {
+            (Some(own), Some(in_url)) if own != in_url => {
+                return Err(Error::invalid(format!(
+                    "the prefix is {own:?}, but {in_url:?} in the URL"
+                )));
+            }
+            (own, in_url) => own.or(in_url).unwrap_or_else(|| DEFAULT_PREFIX.to_owned()),
+        };
+        name::check_prefix(&prefix)?;
+
+        let store = Arc::new(Store::new(endpoint, &prefix, timeout));
+        store.probe().await?;
+        if let Some(policy) = store.unsafe_eviction_policy().await {
+            tracing::warn!(
+                policy,
+                "when Redis is full, its eviction policy can drop keys that jobs depend on; set \
+                 `maxmemory-policy noeviction`"
+            );
+        }
+        let (confirming, outlets) = (store.patient_sibling(), Outlets::default());
+        Ok(Client(Arc::new(Inner { store, confirming, confirm, max_payload, timeout, outlets })))
+    }
+}
+
+// The URL is left out for its password.
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder")
+            .field("prefix", &self.prefix)
+            .field("max_payload", &self.max_payload)
+            .field("timeout", &self.timeout)
+            .field("confirm", &self.confirm)
+            .field("tls", &self.tls)
+            .finish_non_exhaustive()
+    }
+}

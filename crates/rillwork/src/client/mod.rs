@@ -1,0 +1,115 @@
+//! Enqueueing, inspecting and administering.
+
+mod builder;
+mod bulk;
+mod dead;
+mod delayed;
+mod enqueue;
+mod handle;
+mod new_job;
+mod outbox;
+mod outlet;
+mod page;
+mod pending;
+mod queues;
+mod stats;
+mod stored_job;
+
+use std::{env, fmt, pin::Pin, sync::Arc, time::Duration};
+
+use self::outlet::Outlets;
+pub use self::{
+    builder::ClientBuilder,
+    bulk::{BulkError, EnqueueAll},
+    dead::{DeadLetter, DeadLetterSweep, DeadLetters},
+    delayed::{DelayedJob, DelayedJobs},
+    enqueue::Enqueue,
+    handle::JobHandle,
+    new_job::{IntoNewJob, NewJob},
+    page::{Cursor, List, Page},
+    pending::{Pending, PendingEntries, PendingEntry, PendingSummary},
+    stats::Stats,
+    stored_job::StoredJob,
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    store::{Confirm, Store},
+};
+
+type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+const URL_VAR: &str = "REDIS_URL";
+const LOCAL_URL: &str = "redis://127.0.0.1:6379";
+
+/// Enqueues and inspects jobs. Clones share one connection to each server, and reconnect by
+/// themselves.
+///
+/// ```no_run
+/// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)]
+/// # struct CloseOrder { id: u64 }
+/// # async fn example() -> rillwork::Result<()> {
+/// use std::time::Duration;
+///
+/// let client = rillwork::Client::connect("redis://127.0.0.1:6379").await?;
+/// client.enqueue(CloseOrder { id: 7 }).delay(Duration::from_secs(1800)).await?;
+/// println!("{} delayed", client.stats("CloseOrder", "shop").await?.delayed());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    store: Arc<Store>,
+    /// A wait for replicas or the disk holds up its whole connection, so it gets another.
+    confirming: Store,
+    confirm: Confirm,
+    max_payload: usize,
+    timeout: Duration,
+    outlets: Outlets,
+}
+
+impl Client {
+    /// Connects with the default settings. [`ClientBuilder::url`] lists the forms of URL.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
+        Self::builder().url(url.as_ref()).connect().await
+    }
+
+    /// Connects to `REDIS_URL`, or to `redis://127.0.0.1:6379` where that is not set.
+    pub async fn from_env() -> Result<Self> {
+        Self::builder().connect().await
+    }
+
+    /// Starts a client with other settings than the defaults.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::new()
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    fn shared_store(&self) -> Arc<Store> {
+        Arc::clone(&self.0.store)
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.0.timeout
+    }
+}
+
+fn url_from_env() -> Result<String> {
+    match env::var(URL_VAR) {
+        Ok(url) => Ok(url),
+        Err(env::VarError::NotPresent) => Ok(LOCAL_URL.to_owned()),
+        Err(_) => Err(Error::new(ErrorKind::InvalidUrl, "it is not UTF-8").context(URL_VAR)),
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("server", &format_args!("{}", self.store().endpoint()))
+            .field("prefix", &self.store().prefix())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+use std::{fmt, sync::Arc, time::SystemTime};
+
+use super::{Attempt, Interrupt};
+use crate::{
+    client::Client,
+    job::{JobId, Tag},
+};
+
+/// What a handler can know about its attempt. It is cheap to clone.
+#[derive(Clone)]
+pub struct Context(pub(super) Arc<Attempt>);
+
+impl Context {
+    /// The job's id. It is the same in every attempt, which makes it a good idempotency key.
+    pub fn id(&self) -> JobId {
+        self.0.job.id
+    }
+
+    /// The number of this attempt, from 1. Snoozes, shutdowns and crashes do not raise it.
+    pub fn attempt(&self) -> u32 {
+        self.0.number()
+    }
+
+    /// When the job was first enqueued.
+    pub fn enqueued_at(&self) -> SystemTime {
+        self.id().enqueued_at()
+    }
+
+    /// The kind that the job was stored under, which may be an alias.
+    pub fn kind(&self) -> &str {
+        self.0.kind().unwrap_or_default()
+    }
+
+    /// The key that the job was enqueued with.
+    pub fn key(&self) -> Option<&str> {
+        self.0.job.extensions.text(Tag::KEY)
+    }
+
+    /// The job's queue.
+    pub fn queue(&self) -> &str {
+        &self.0.site.queue
+    }
+
+    /// The worker's group.
+    pub fn group(&self) -> &str {
+        &self.0.site.group
+    }
+
+    /// The worker's client, for enqueueing more jobs.
+    pub fn client(&self) -> &Client {
+        &self.0.site.client
+    }
+
+    /// Whether the attempt should end: the worker is shutting down, has lost the job's lease, or has
+    /// timed the attempt out.
+    ///
+    /// An error that the handler returns during a shutdown costs no attempt.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.has_reached(Interrupt::Shutdown)
+    }
+
+    /// Waits until [`is_cancelled`](Self::is_cancelled).
+    pub async fn cancelled(&self) {
+        self.0.reached(Interrupt::Shutdown).await;
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("id", &self.id())
+            .field("kind", &self.kind())
+            .field("attempt", &self.attempt())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,81 @@
+//! Running one attempt of one job. Nothing here talks to Redis.
+
+mod attempt;
+mod context;
+mod executor;
+mod job_error;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub(crate) use self::{
+    attempt::{Attempt, Interrupt, Site},
+    executor::{Executor, Outcome, Retry, Started, panic_message},
+};
+pub use self::{
+    context::Context,
+    job_error::{JobError, JobResult},
+};
+use crate::job::Job;
+
+/// The code that runs jobs of type `J`.
+///
+/// Implement it for a struct whose fields are the job's dependencies, or
+/// [derive](macro@crate::Handler) it. An `Arc` of a handler is a handler, and so is an async function
+/// or closure that takes the job and a [`Context`].
+///
+/// ```
+/// use rillwork::{Context, Handler, Job, JobResult, async_trait};
+///
+/// #[derive(serde::Serialize, serde::Deserialize, Job)]
+/// struct Archive {
+///     name: String,
+/// }
+///
+/// struct Archiver {
+///     folder: std::path::PathBuf,
+/// }
+///
+/// #[async_trait]
+/// impl Handler<Archive> for Archiver {
+///     async fn handle(&self, job: Archive, _: Context) -> JobResult {
+///         std::fs::create_dir_all(self.folder.join(job.name))?;
+///         Ok(())
+///     }
+/// }
+/// ```
+#[async_trait]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a handler of a job",
+    label = "not a handler",
+    note = "a function or closure must look like `async fn(job: MyJob, ctx: Context) -> JobResult`",
+    note = "a type needs `#[async_trait] impl Handler<MyJob> for MyType`, or `#[derive(Handler)]`"
+)]
+pub trait Handler<J: Job>: Send + Sync + 'static {
+    /// Makes one attempt. An error, a panic or a timeout is a failed attempt.
+    ///
+    /// A job can run more than once, so make this idempotent.
+    async fn handle(&self, job: J, ctx: Context) -> JobResult<J::Output>;
+}
+
+#[async_trait]
+#[diagnostic::do_not_recommend]
+impl<J: Job, H: Handler<J> + ?Sized> Handler<J> for Arc<H> {
+    async fn handle(&self, job: J, ctx: Context) -> JobResult<J::Output> {
+        H::handle(self, job, ctx).await
+    }
+}
+
+#[async_trait]
+#[diagnostic::do_not_recommend]
+impl<J, F, Fut> Handler<J> for F
+where
+    J: Job,
+    F: Fn(J, Context) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = JobResult<J::Output>> + Send,
+{
+    async fn handle(&self, job: J, ctx: Context) -> JobResult<J::Output> {
+        self(job, ctx).await
+    }
+}

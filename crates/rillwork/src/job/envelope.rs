@@ -1,0 +1,233 @@
+//! A job as it is stored: a fixed prefix, extensions, and the payload. See `docs/redis-layout.md`.
+
+use bytes::{Buf, BufMut, Bytes};
+use serde_bytes::ByteBuf;
+
+use super::{Extensions, JobId, Tag, payload};
+
+/// The name of a job entry's only field.
+const ENTRY_FIELD: &[u8] = b"job";
+
+/// Starts neither MessagePack nor UTF-8, so that stray data is not taken for a newer format.
+const MAGIC: u8 = 0xc1;
+const VERSION: u8 = 1;
+const PREFIX_BYTES: usize = 28;
+const FORMAT_BITS: u16 = 0b11;
+/// Leaves a rewrite room to grow within the three-byte length.
+const MAX_EXTENSION_BYTES: usize = 1 << 20;
+
+/// What the payload's bytes are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    MessagePack = 0,
+    /// The fields of an entry that could not be read, as a MessagePack list of byte strings.
+    Wrapped = 1,
+}
+
+/// Why an entry could not be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unreadable {
+    /// A later release wrote it. Its id is where every version keeps it.
+    Newer(JobId),
+    Malformed(&'static str),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Envelope {
+    pub(crate) id: JobId,
+    pub(crate) format: Format,
+    /// Attempts that have failed.
+    pub(crate) failures: u32,
+    /// Leases that expired before this entry was written.
+    pub(crate) crashes: u8,
+    pub(crate) extensions: Extensions,
+    pub(crate) payload: Bytes,
+}
+
+impl Envelope {
+    pub(crate) fn new(id: JobId, format: Format, payload: Bytes) -> Self {
+        Self { id, format, failures: 0, crashes: 0, extensions: Extensions::default(), payload }
+    }
+
+    /// Reads a stream entry. One that cannot be read is wrapped whole, so that it can be moved like
+    /// any job and loses no byte.
+    pub(crate) fn from_fields(fields: &[Bytes], place_id: impl FnOnce() -> JobId) -> Self {
+        match Self::parse_fields(fields) {
+            Ok(envelope) => envelope,
+            Err(why) => {
+                let id = if let Unreadable::Newer(id) = why { id } else { place_id() };
+                let fields: Vec<_> = fields.iter().map(|f| serde_bytes::Bytes::new(f)).collect();
+                // Byte strings always serialize.
+                Self::new(
+                    id,
+                    Format::Wrapped,
+                    rmp_serde::to_vec(&fields).unwrap_or_default().into(),
+                )
+            }
+        }
+    }
+
+    /// The same for the value of an entry's one field.
+    pub(crate) fn from_value(value: Bytes, place_id: impl FnOnce() -> JobId) -> Self {
+        Self::from_fields(&[Bytes::from_static(ENTRY_FIELD), value], place_id)
+    }
+
+    /// The fields of the entry inside a [`Format::Wrapped`] envelope.
+    pub(crate) fn wrapped_fields(&self) -> Vec<Bytes> {
+        let fields = payload::decode::<Vec<ByteBuf>>(&self.payload).unwrap_or_default();
+        fields.into_iter().map(|field| field.into_vec().into()).collect()
+    }
+
+    /// Tries the wrapped entry again, since an older worker may have wrapped it.
+    pub(crate) fn unwrapped(&self) -> Result<Self, Unreadable> {
+        Self::parse_fields(&self.wrapped_fields())
+    }
+
+    fn parse_fields(fields: &[Bytes]) -> Result<Self, Unreadable> {
+        match fields {
+            [name, value] if name == ENTRY_FIELD => Self::parse(value.clone()),
+            _ => Err(Unreadable::Malformed("the entry does not have exactly one field, `job`")),
+        }
+    }
+
+    pub(crate) fn parse(mut bytes: Bytes) -> Result<Self, Unreadable> {
+        if bytes.len() < PREFIX_BYTES || bytes.get_u8() != MAGIC {
+            return Err(Unreadable::Malformed("the `job` field does not start with a job header"));
+        }
+        let (version, flags) = (bytes.get_u8(), bytes.get_u16());
+        let id = JobId::from_bytes(bytes.get_u128().to_be_bytes());
+        // A flag changes how the job must be run, so an unknown one is a newer format.
+        let format = match (version, flags & !FORMAT_BITS, flags & FORMAT_BITS) {
+            (0, ..) => return Err(Unreadable::Malformed("the job header has version 0")),
+            (VERSION, 0, 0) => Format::MessagePack,
+            (VERSION, 0, 1) => Format::Wrapped,
+            _ => return Err(Unreadable::Newer(id)),
+        };
+        let (failures, crashes) = (bytes.get_u32(), bytes.get_u8());
+        let extensions = usize::try_from(bytes.get_uint(3))
+            .ok()
+            .filter(|&length| length <= bytes.len().min(MAX_EXTENSION_BYTES))
+            .and_then(|length| Extensions::parse(bytes.split_to(length)))
+            .ok_or(Unreadable::Malformed("the job header's extensions have a wrong length"))?;
+        Ok(Self { id, format, failures, crashes, extensions, payload: bytes })
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        PREFIX_BYTES + self.extensions.as_bytes().len() + self.payload.len()
+    }
+
+    pub(crate) fn to_bytes(&self) -> Bytes {
+        let mut out = Vec::with_capacity(self.size());
+        self.write_header(&mut out);
+        out.put_slice(&self.payload);
+        out.into()
+    }
+
+    /// Writes everything that comes before the payload.
+    pub(crate) fn write_header(&self, out: &mut Vec<u8>) {
+        let extensions = self.extensions.as_bytes();
+        out.put_slice(&[MAGIC, VERSION]);
+        out.put_u16(self.format as u16);
+        out.put_slice(self.id.as_bytes());
+        out.put_u32(self.failures);
+        out.put_u8(self.crashes);
+        out.put_uint(extensions.len() as u64, 3);
+        out.put_slice(extensions);
+    }
+
+    /// The job's kind, unless the entry could not be read.
+    pub(crate) fn kind<'a>(&'a self, queue: &'a str) -> Option<&'a str> {
+        (self.format != Format::Wrapped).then(|| self.extensions.text(Tag::KIND).unwrap_or(queue))
+    }
+
+    /// The job as if it had never been tried.
+    pub(crate) fn renewed(mut self) -> Self {
+        self.extensions.retain(|tag| tag != Tag::FAILURE && tag != Tag::UNHANDLED_SINCE);
+        Self { failures: 0, crashes: 0, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::BytesMut;
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+    use crate::seeded;
+
+    const PLACE: [u8; 16] = [7; 16];
+
+    fn bytes_of(envelope: &Envelope) -> BytesMut {
+        envelope.to_bytes().into()
+    }
+
+    fn read(fields: &[Bytes]) -> Envelope {
+        Envelope::from_fields(fields, || JobId::from_bytes(PLACE))
+    }
+
+    prop_compose! {
+        fn envelopes()(
+            id: [u8; 16], failures: u32, crashes: u8, payload: Vec<u8>,
+            records in vec((any::<u8>(), vec(any::<u8>(), 0..400)), 0..6),
+        ) -> Envelope {
+            let mut job = Envelope::new(JobId::from_bytes(id), Format::MessagePack, payload.into());
+            records.iter().for_each(|(tag, value)| job.extensions.push(Tag(*tag), value));
+            Envelope { failures, crashes, ..job }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn an_envelope_round_trips(job in envelopes()) {
+            let bytes = bytes_of(&job);
+            prop_assert_eq!(bytes.len(), job.size());
+            prop_assert_eq!(Envelope::parse(bytes.freeze()), Ok(job));
+        }
+
+        #[test]
+        fn a_rewrite_keeps_unknown_extensions(job in envelopes(), tag in 100..=255u8) {
+            let mut job = job;
+            job.extensions.push(Tag(tag), b"later");
+            let mut rewritten = job.clone().renewed();
+            rewritten.extensions.set_number(Tag::UNHANDLED_SINCE, 5);
+            prop_assert!(rewritten.extensions.all(Tag(tag)).eq(job.extensions.all(Tag(tag))));
+            prop_assert_eq!(rewritten.payload, job.payload);
+        }
+
+        #[test]
+        fn a_damaged_entry_loses_no_byte(job in envelopes(), at in 0..60usize, byte: u8, keep in 0..200usize) {
+            let mut bytes = bytes_of(&job);
+            if let Some(damaged) = bytes.get_mut(at) {
+                *damaged = byte;
+            }
+            bytes.truncate(keep);
+            let fields = [Bytes::from_static(ENTRY_FIELD), bytes.freeze()];
+            match Envelope::parse(fields[1].clone()) {
+                Ok(parsed) => prop_assert_eq!(&bytes_of(&parsed), &fields[1]),
+                Err(why) => {
+                    prop_assert_eq!(read(&fields).wrapped_fields(), &fields);
+                    prop_assert_eq!(read(&fields).unwrapped(), Err(why));
+                }
+            }
+        }
+
+        #[test]
+        fn a_later_version_or_flag_is_newer_and_keeps_its_id(job in envelopes(), at in 1..4usize) {
+            let mut bytes = bytes_of(&job);
+            bytes[at] |= 0x80;
+            let wrapper = read(&[Bytes::from_static(ENTRY_FIELD), bytes.freeze()]);
+            prop_assert_eq!((wrapper.id, wrapper.unwrapped()), (job.id, Err(Unreadable::Newer(job.id))));
+        }
+    }
+
+    #[test]
+    fn the_layout_is_the_documented_one() {
+        let mut job = Envelope::new(JobId::from_bytes(PLACE), Format::MessagePack, "\x05".into());
+        (job.failures, job.crashes) = (2, 3);
+        job.extensions.push(Tag::KIND, b"k");
+        let rest = [0, 0, 0, 2, 3, 0, 0, 4, 1, 0, 1, b'k', 5];
+        assert_eq!(bytes_of(&job), [&[0xc1, 1, 0, 0], &PLACE[..], &rest].concat());
+    }
+}

@@ -1,0 +1,103 @@
+//! The variable part of a job's header: records of a tag byte, a two-byte length and a value.
+
+use bytes::Bytes;
+
+/// What an extension record holds. Records with other tags are carried along untouched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Tag(pub(super) u8);
+
+impl Tag {
+    /// Left out when the kind is the queue's name.
+    pub(crate) const KIND: Self = Self(1);
+    pub(crate) const MAX_RETRIES: Self = Self(2);
+    pub(crate) const TIMEOUT: Self = Self(3);
+    pub(crate) const BACKOFF: Self = Self(4);
+    /// One record for each failed attempt.
+    pub(crate) const FAILURE: Self = Self(5);
+    /// When a worker first put the job back because it could not handle it.
+    pub(crate) const UNHANDLED_SINCE: Self = Self(6);
+    pub(crate) const KEY: Self = Self(7);
+}
+
+/// A well-formed run of extension records.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Extensions(Bytes);
+
+impl Extensions {
+    pub(super) fn parse(bytes: Bytes) -> Option<Self> {
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            rest = split_record(rest)?.2;
+        }
+        Some(Self(bytes))
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn records(&self) -> impl Iterator<Item = (Tag, &[u8])> {
+        let mut rest = self.as_bytes();
+        std::iter::from_fn(move || {
+            let (tag, value, after) = split_record(rest)?;
+            rest = after;
+            Some((tag, value))
+        })
+    }
+
+    pub(crate) fn all(&self, wanted: Tag) -> impl Iterator<Item = &[u8]> {
+        self.records().filter(move |&(tag, _)| tag == wanted).map(|(_, value)| value)
+    }
+
+    pub(crate) fn get(&self, tag: Tag) -> Option<&[u8]> {
+        self.all(tag).next()
+    }
+
+    pub(crate) fn text(&self, tag: Tag) -> Option<&str> {
+        std::str::from_utf8(self.get(tag)?).ok()
+    }
+
+    pub(crate) fn number(&self, tag: Tag) -> Option<u64> {
+        Some(u64::from_be_bytes(self.get(tag)?.try_into().ok()?))
+    }
+
+    /// Every caller bounds its values well below the 64 KiB that a record can hold.
+    pub(crate) fn push(&mut self, tag: Tag, value: &[u8]) {
+        let mut bytes = Vec::with_capacity(self.0.len() + 3 + value.len());
+        bytes.extend_from_slice(&self.0);
+        write_record(&mut bytes, tag, value);
+        self.0 = bytes.into();
+    }
+
+    pub(crate) fn set_number(&mut self, tag: Tag, number: u64) {
+        self.remove(tag);
+        self.push(tag, &number.to_be_bytes());
+    }
+
+    pub(crate) fn remove(&mut self, unwanted: Tag) {
+        if self.get(unwanted).is_some() {
+            self.retain(|tag| tag != unwanted);
+        }
+    }
+
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(Tag) -> bool) {
+        let mut bytes = Vec::with_capacity(self.0.len());
+        for (tag, value) in self.records().filter(|&(tag, _)| keep(tag)) {
+            write_record(&mut bytes, tag, value);
+        }
+        self.0 = bytes.into();
+    }
+}
+
+fn split_record(bytes: &[u8]) -> Option<(Tag, &[u8], &[u8])> {
+    let (&[tag, high, low], rest) = bytes.split_first_chunk()?;
+    let (value, rest) = rest.split_at_checked(u16::from_be_bytes([high, low]).into())?;
+    Some((Tag(tag), value, rest))
+}
+
+fn write_record(bytes: &mut Vec<u8>, tag: Tag, value: &[u8]) {
+    let length = u16::try_from(value.len()).unwrap_or(u16::MAX);
+    bytes.push(tag.0);
+    bytes.extend_from_slice(&length.to_be_bytes());
+    bytes.extend(value.iter().take(length.into()));
+}

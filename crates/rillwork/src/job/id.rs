@@ -1,0 +1,81 @@
+use std::{fmt, str::FromStr, time::SystemTime};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use uuid::{Builder, ContextV7, Timestamp, Uuid, fmt::Hyphenated};
+
+use super::{EntryId, time};
+use crate::error::Error;
+
+/// A job's identity, a UUIDv7. It stays the same through retries and replays.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(Uuid);
+
+impl JobId {
+    /// Ids made on one thread ascend, which keeps jobs that fall due together in order.
+    pub(crate) fn generate(unix_millis: u64) -> Self {
+        thread_local!(static COUNTER: ContextV7 = const { ContextV7::new() });
+        let nanos = u32::try_from(unix_millis % 1000 * 1_000_000).unwrap_or(0);
+        let stamp =
+            COUNTER.with(|counter| Timestamp::from_unix(counter, unix_millis / 1000, nanos));
+        Self(Uuid::new_v7(stamp))
+    }
+
+    /// The id of an entry that brought none, the same at every delivery.
+    pub(crate) fn of_place(stream_key: &[u8], entry: EntryId) -> Self {
+        let [a, b, c, d, e, f, ..] = Uuid::new_v5(&Uuid::NAMESPACE_OID, stream_key).into_bytes();
+        let [.., w, x, y, z] = entry.sequence.to_be_bytes();
+        let rest = [a, b, c, d, e, f, w, x, y, z];
+        Self(Builder::from_unix_timestamp_millis(entry.millis, &rest).into_uuid())
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8; 16] {
+        self.0.as_bytes()
+    }
+
+    pub(crate) fn to_ascii(self) -> [u8; Hyphenated::LENGTH] {
+        let mut text = [0; Hyphenated::LENGTH];
+        self.0.hyphenated().encode_lower(&mut text);
+        text
+    }
+
+    pub(crate) fn enqueued_at(self) -> SystemTime {
+        time::from_unix_millis(self.0.as_u64_pair().0 >> 16)
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "JobId({self})")
+    }
+}
+
+impl FromStr for JobId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parsed = Uuid::try_parse(text.trim());
+        parsed.map(Self).map_err(|_| Error::invalid("a job id is a UUID, and this text is not one"))
+    }
+}
+
+impl Serialize for JobId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for JobId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,64 @@
+//! What a job is, and how it is stored. Nothing here does I/O.
+
+mod backoff;
+mod dead_reason;
+mod entry_id;
+mod envelope;
+mod extensions;
+mod history;
+mod id;
+mod job_type;
+pub(crate) mod name;
+mod options;
+pub(crate) mod payload;
+pub(crate) mod time;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::{
+    backoff::Backoff, dead_reason::DeadReason, history::FailedAttempt, id::JobId,
+    options::JobOptions,
+};
+pub(crate) use self::{
+    entry_id::EntryId,
+    envelope::{Envelope, Format, Unreadable},
+    extensions::{Extensions, Tag},
+    history::shorten_error,
+    job_type::{JobType, MAX_SHARDS, check_shards},
+    options::Overrides,
+};
+
+/// A piece of work that can be stored in a queue. Usually derived.
+///
+/// ```
+/// use rillwork::Job;
+/// use serde::{Deserialize, Serialize};
+///
+/// #[derive(Serialize, Deserialize, Job)]
+/// #[job(kind = "welcome", max_retries = 5, backoff = "1s", timeout = "30s")]
+/// struct Welcome {
+///     to: String,
+/// }
+///
+/// assert_eq!(Welcome::KIND, "welcome");
+/// ```
+///
+/// The payload is stored with its field names, so between deploys a struct may gain optional
+/// fields, lose fields or reorder them.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a job",
+    note = "add `#[derive(Serialize, Deserialize, Job)]` to `{Self}`"
+)]
+pub trait Job: Serialize + DeserializeOwned + Send + 'static {
+    /// The name under which jobs of this type are stored, and by default the name of their queue.
+    const KIND: &'static str;
+
+    /// Earlier kinds of this type, so that a rename strands no stored job.
+    const ALIASES: &'static [&'static str] = &[];
+
+    /// The queue, and how attempts are timed and retried.
+    const OPTIONS: JobOptions = JobOptions::new();
+
+    /// What the handler returns.
+    type Output: Serialize + DeserializeOwned + Send + 'static;
+}

@@ -1,0 +1,55 @@
+//! The rule for names, which keeps them plain text inside keys and hash tags.
+
+use crate::error::{Error, Result};
+
+const MAX_BYTES: usize = 128;
+const MAX_KEY_BYTES: usize = 512;
+
+pub(crate) fn check_kind(name: &str) -> Result<()> {
+    check("kind", name, "_-.:/")
+}
+
+pub(crate) fn check_queue(name: &str) -> Result<()> {
+    check("queue name", name, "_-.:/")
+}
+
+pub(crate) fn check_prefix(name: &str) -> Result<()> {
+    check("key prefix", name, "_-.:/")
+}
+
+pub(crate) fn check_worker(name: &str) -> Result<()> {
+    check("worker name", name, "_-.:/")
+}
+
+/// A colon would let one group's name spell another group's key.
+pub(crate) fn check_group(name: &str) -> Result<()> {
+    check("group name", name, "_-./")
+}
+
+/// A job's key is data, so any text of a bounded length will do.
+pub(crate) fn check_key(key: &str) -> Result<()> {
+    match key.len() {
+        1..=MAX_KEY_BYTES => Ok(()),
+        length => Err(Error::invalid(format!(
+            "the job's key is {length} bytes long, and must have 1 to {MAX_KEY_BYTES}"
+        ))),
+    }
+}
+
+fn check(what: &str, name: &str, punctuation: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err(Error::invalid(format!("the {what} is empty")));
+    }
+    if name.len() > MAX_BYTES {
+        let length = name.len();
+        return Err(Error::invalid(format!(
+            "the {what} is {length} bytes long, and the limit is {MAX_BYTES}"
+        )));
+    }
+    match name.chars().find(|&c| !c.is_alphanumeric() && !punctuation.contains(c)) {
+        Some(bad) => Err(Error::invalid(format!(
+            "the {what} {name:?} contains {bad:?}; use letters, digits and any of `{punctuation}`"
+        ))),
+        None => Ok(()),
+    }
+}

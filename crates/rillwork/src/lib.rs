@@ -1,0 +1,64 @@
+//! Background jobs on Redis Streams consumer groups.
+//!
+//! Derive [`Job`] for a type, implement [`Handler`] for it, enqueue jobs with a [`Client`], and run
+//! them with a [`Worker`].
+//!
+//! ```no_run
+//! use rillwork::{Client, Context, Handler, Job, JobResult, Worker, async_trait};
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Serialize, Deserialize, Job)]
+//! #[job(kind = "welcome", max_retries = 5, backoff = "1s", timeout = "30s")]
+//! struct Welcome {
+//!     to: String,
+//! }
+//!
+//! struct Mailer;
+//!
+//! #[async_trait]
+//! impl Handler<Welcome> for Mailer {
+//!     async fn handle(&self, job: Welcome, ctx: Context) -> JobResult {
+//!         println!("hello {}, attempt {}", job.to, ctx.attempt());
+//!         Ok(())
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> rillwork::Result<()> {
+//!     let client = Client::from_env().await?;
+//!     client.enqueue(Welcome { to: "ada".into() }).await?;
+//!     Worker::new("mailers").register(Mailer).run().await
+//! }
+//! ```
+//!
+//! A job whose enqueue returned `Ok` ends done or as a dead letter, as long as Redis keeps its
+//! data. It can run more than once if its worker dies, so handlers must be idempotent.
+
+mod client;
+mod error;
+mod handler;
+mod job;
+mod store;
+mod worker;
+
+pub use async_trait::async_trait;
+pub use rillwork_macros::{Handler, Job};
+
+pub use crate::{
+    client::{
+        BulkError, Client, ClientBuilder, Cursor, DeadLetter, DeadLetterSweep, DeadLetters,
+        DelayedJob, DelayedJobs, Enqueue, EnqueueAll, IntoNewJob, JobHandle, List, NewJob, Page,
+        Pending, PendingEntries, PendingEntry, PendingSummary, Stats, StoredJob,
+    },
+    error::{Error, ErrorKind, Result},
+    handler::{Context, Handler, JobError, JobResult},
+    job::{Backoff, DeadReason, FailedAttempt, Job, JobId, JobOptions},
+    store::{Confirm, Credentials, Tls},
+    worker::{Health, Worker},
+};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,216 @@
+//! Storing a batch of new jobs exactly once, and waiting for it to be safe.
+
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use tokio::time::Instant;
+
+use super::{
+    Command, Partition, RECORD_MARGIN, Reply, Retry, Store, net::unexpected, script::script, token,
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::{EntryId, JobId},
+};
+
+/// One wait is short, so that a failover is noticed and the batch is sent to the new primary.
+const CONFIRM_STEP: Duration = Duration::from_secs(1);
+
+/// What must have a job before its enqueue returns.
+///
+/// ```
+/// use rillwork::Confirm;
+///
+/// let survives_a_failover = Confirm::replicas(1);
+/// let survives_a_power_cut = Confirm::fsync();
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Confirm {
+    replicas: u16,
+    fsync: bool,
+}
+
+impl Confirm {
+    /// Only the primary's memory. This is the default.
+    pub const fn none() -> Self {
+        Self { replicas: 0, fsync: false }
+    }
+
+    /// The memory of this many replicas too (WAIT).
+    pub const fn replicas(replicas: u16) -> Self {
+        Self { replicas, fsync: false }
+    }
+
+    /// The primary's append-only file (WAITAOF, from Redis 7.2).
+    pub const fn fsync() -> Self {
+        Self { replicas: 0, fsync: true }
+    }
+
+    /// The append-only files of the primary and of this many replicas.
+    pub const fn fsync_with_replicas(replicas: u16) -> Self {
+        Self { replicas, fsync: true }
+    }
+
+    fn command(self, slot: u16, wait: Duration) -> Command {
+        let command = if self.fsync {
+            Command::new("WAITAOF", slot).arg(1u8)
+        } else {
+            Command::new("WAIT", slot)
+        };
+        command.arg(u32::from(self.replicas)).arg(wait).blocking(wait)
+    }
+
+    fn check(self, reply: Result<Reply>) -> Result<()> {
+        let reply = reply.map_err(|error| match error.kind() {
+            ErrorKind::Server => {
+                let need = "confirming by fsync needs Redis 7.2 or later with `appendonly yes`";
+                let message =
+                    if self.fsync { format!("{need}: {error}") } else { error.to_string() };
+                Error::new(ErrorKind::Unsupported, message)
+            }
+            _ => error,
+        })?;
+        let (synced, replicas) = if self.fsync {
+            let mut counts = reply.list()?;
+            (counts.flag()?, counts.number::<u64>()?)
+        } else {
+            (true, reply.number()?)
+        };
+        let wanted = self.replicas;
+        let why = if !synced {
+            "the primary has not synced its append-only file".to_owned()
+        } else if replicas < wanted.into() {
+            format!("{replicas} of {wanted} replicas have it")
+        } else {
+            return Ok(());
+        };
+        let message = format!("the primary has the job, but it is not confirmed: {why}");
+        Err(Error::new(ErrorKind::Unconfirmed, message))
+    }
+}
+
+/// When a new job becomes ready.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Due {
+    #[default]
+    Now,
+    AfterMillis(u64),
+    AtUnixMillis(u64),
+}
+
+/// A new job in its stored form.
+#[derive(Debug, Clone)]
+pub(crate) struct Staged {
+    pub(crate) id: JobId,
+    pub(crate) due: Due,
+    pub(crate) bytes: Bytes,
+}
+
+/// A sender of batches to one partition, one at a time.
+pub(crate) struct Producer {
+    pub(crate) partition: Partition,
+    pub(crate) confirm: Confirm,
+    record: Bytes,
+}
+
+impl Producer {
+    pub(crate) fn new(partition: Partition, confirm: Confirm) -> Self {
+        Self { record: partition.key(&format!("sent:{}", token())), partition, confirm }
+    }
+}
+
+impl Store {
+    /// Gives each job's entry id, which a delayed job lacks, or nothing if the queue is not
+    /// declared. `sequence` must rise with each new batch.
+    pub(crate) async fn enqueue(
+        &self,
+        producer: &Producer,
+        sequence: u64,
+        jobs: &[Staged],
+        deadline: Instant,
+    ) -> Result<Option<Vec<Option<EntryId>>>> {
+        let mut retry = Retry::until(deadline);
+        let keep_for = deadline.saturating_duration_since(Instant::now()) + RECORD_MARGIN;
+        let plan = plan(jobs);
+        let partition = &producer.partition;
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let command = Command::script(script!("enqueue"), partition.slot, 2)
+                .args([&partition.base, &producer.record])
+                .arg(sequence)
+                .arg(self.clock.unix_millis() + crate::job::time::millis(left))
+                .arg(keep_for)
+                .arg(&plan)
+                .args(jobs.iter().map(|job| &job.bytes));
+            match self.try_enqueue(&command, producer, deadline).await {
+                Ok(Some(ids)) if ids.len() != jobs.len() => {
+                    return Err(unexpected("an id for each job").with_unknown_outcome(true));
+                }
+                Ok(ids) => return Ok(ids),
+                Err(error) => retry.after(error).await?,
+            }
+        }
+    }
+
+    async fn try_enqueue(
+        &self,
+        command: &Command,
+        producer: &Producer,
+        deadline: Instant,
+    ) -> Result<Option<Vec<Option<EntryId>>>> {
+        let confirm = producer.confirm;
+        let (reply, confirmed) = if confirm == Confirm::none() {
+            (self.link.send(command, Some(deadline)).await?, Ok(()))
+        } else {
+            let half_left = deadline.saturating_duration_since(Instant::now()) / 2;
+            let wait = half_left.clamp(Duration::from_millis(1), CONFIRM_STEP);
+            let wait = confirm.command(producer.partition.slot, wait);
+            let (reply, waited) = self.link.send_pair(command, &wait, Some(deadline)).await?;
+            (reply, confirm.check(waited))
+        };
+        let mut reply = reply.list()?;
+        match reply.number::<u8>()? {
+            0 => {
+                confirmed.map_err(|error| error.with_unknown_outcome(true))?;
+                Ok(Some(reply.bytes()?.split(|&byte| byte == b' ').map(EntryId::parse).collect()))
+            }
+            1 => Ok(None),
+            2 => {
+                self.clock.set(reply.number()?);
+                Err(Error::new(
+                    ErrorKind::Unavailable,
+                    "the request reached Redis after its deadline",
+                ))
+            }
+            _ => Err(unexpected("the reply to the latest batch")),
+        }
+    }
+
+    /// Fails if the server cannot confirm in this way at all, so that nothing is stored in vain.
+    pub(crate) async fn check_confirm(&self, producer: &Producer, deadline: Instant) -> Result<()> {
+        let command = producer.confirm.command(producer.partition.slot, Duration::from_millis(1));
+        match producer.confirm.check(self.call_until(&command, deadline).await) {
+            Err(error) if error.kind() != ErrorKind::Unconfirmed => {
+                Err(error.with_unknown_outcome(false))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn plan(jobs: &[Staged]) -> Bytes {
+    let mut plan = BytesMut::new();
+    if jobs.iter().any(|job| job.due != Due::Now) {
+        for job in jobs {
+            let (mode, time) = match job.due {
+                Due::Now => (0, 0),
+                Due::AfterMillis(delay) => (1, delay),
+                Due::AtUnixMillis(time) => (2, time),
+            };
+            plan.put_u8(mode);
+            plan.put_u64(time);
+            plan.put_slice(&job.id.to_ascii());
+        }
+    }
+    plan.freeze()
+}

@@ -1,0 +1,46 @@
+//! Pub/sub messages that save workers a wait. Each is backed by a poll.
+
+use std::time::Duration;
+
+use super::{Partition, Store, net::Subscriber};
+use crate::error::Result;
+
+pub(crate) enum Hint<'a> {
+    /// One of the partition's streams has gained an entry.
+    Ready,
+    /// A job falls due sooner than any other: a retry of this group, or else a delayed job.
+    Due { after: Duration, group: Option<&'a str> },
+}
+
+impl<'a> Hint<'a> {
+    fn parse(text: &'a [u8]) -> Option<Self> {
+        let mut words = std::str::from_utf8(text).ok()?.split(' ');
+        match words.next()? {
+            "ready" => Some(Self::Ready),
+            "due" => Some(Self::Due {
+                after: Duration::from_micros(words.next()?.parse().ok()?),
+                group: words.next().filter(|group| !group.is_empty()),
+            }),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct HintListener(Subscriber);
+
+impl HintListener {
+    /// `listener` gets each hint with its [`Partition::hint_channel`].
+    pub(crate) fn new(listener: impl Fn(&[u8], Hint<'_>) + Send + Sync + 'static) -> Self {
+        Self(Subscriber::new(move |channel, text| {
+            if let Some(hint) = Hint::parse(text) {
+                listener(channel, hint);
+            }
+        }))
+    }
+
+    /// Subscribes to these partitions, and again after a connection or a server has changed.
+    pub(crate) async fn follow(&mut self, store: &Store, partitions: &[&Partition]) -> Result<()> {
+        let channels = partitions.iter().map(|partition| partition.hint_channel()).collect();
+        self.0.follow(&store.link, channels).await
+    }
+}

@@ -1,0 +1,79 @@
+//! Showing that a worker is alive, and leaving.
+
+use std::time::Duration;
+
+use super::{Delivery, Lane, Reply, Seat, Start, Store, script::script, upkeep::wait_from};
+use crate::error::Result;
+
+/// What a heartbeat learns about a partition on which the group is registered.
+pub(crate) struct Report {
+    /// When the group was registered. It changes when the server loses its data.
+    pub(crate) epoch: u64,
+    pub(crate) has_abandoned_jobs: bool,
+    pub(crate) next_due: Option<Duration>,
+    pub(crate) to_trim: Vec<Lane>,
+    pub(crate) layout_version: usize,
+    pub(crate) has_peers: bool,
+}
+
+/// What Redis has as pending for one seat.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    pub(crate) epoch: u64,
+    pub(crate) deliveries: Vec<Delivery>,
+}
+
+impl Store {
+    /// Gives a report for each seat, or none where the group must be registered again.
+    pub(crate) async fn heartbeat(
+        &self,
+        seats: &[&Seat],
+        lease: Duration,
+    ) -> Result<Vec<Option<Report>>> {
+        let mut reply = self.eval(Seat::call_all(script!("heartbeat"), seats).arg(lease)).await?;
+        self.clock.set(reply.number()?);
+        reply.rows(|mut row| {
+            let epoch = row.number()?;
+            if epoch == 0 {
+                return Ok(None);
+            }
+            Ok(Some(Report {
+                epoch,
+                has_abandoned_jobs: row.flag()?,
+                next_due: wait_from(row.number()?),
+                to_trim: row.list()?.map(Reply::number).collect::<Result<_>>()?,
+                layout_version: row.number()?,
+                has_peers: row.flag()?,
+            }))
+        })
+    }
+
+    /// Renews each seat's deliveries that have been idle for `min_idle`, and lists them all.
+    pub(crate) async fn renew(&self, seats: &[&Seat], min_idle: Duration) -> Result<Vec<Holdings>> {
+        let mut all: Vec<Holdings> = seats.iter().map(|_| Holdings::default()).collect();
+        let (mut first, mut lane, mut start) = (0, Lane::Redo, Start::Oldest);
+        while let (Some(seats), Some(rest)) = (seats.get(first..), all.get_mut(first..)) {
+            let command = Seat::call_all(script!("renew"), seats).arg(min_idle);
+            let mut reply = self.eval(command.arg(lane.number()).arg(start.text())).await?;
+            let more = reply.flag()?;
+            let rows = reply.rows(|mut row| {
+                let (index, lane) = (row.number::<usize>()?, row.number()?);
+                Ok((index, Delivery { lane, entry: row.entry_id()?, count: row.number()? }))
+            })?;
+            for (holdings, epoch) in rest.iter_mut().zip(reply.list()?) {
+                holdings.epoch = epoch.number()?;
+            }
+            for &(index, delivery) in &rows {
+                rest.get_mut(index).into_iter().for_each(|own| own.deliveries.push(delivery));
+            }
+            let Some((index, last)) = rows.last().filter(|_| more) else { break };
+            (first, lane, start) = (first + index, last.lane, Start::After(last.entry));
+        }
+        Ok(all)
+    }
+
+    /// Removes the worker wherever it holds nothing, and says whether that was everywhere.
+    pub(crate) async fn leave(&self, seats: &[&Seat]) -> Result<bool> {
+        Ok(!self.eval(Seat::call_all(script!("leave"), seats)).await?.flag()?)
+    }
+}

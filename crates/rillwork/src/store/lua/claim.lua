@@ -1,0 +1,63 @@
+-- Includes: prelude, shared.
+-- Takes over jobs from workers that have been silent for their whole lease.
+-- Keys: the partition. Arguments: group; consumer; most jobs; 1 if a suspect is welcome; the number of crashes that
+--   makes a suspect; lane; range start.
+-- Reply: {the range start at which to go on, as a list that is empty at the lane's end; how many entries had been
+--   deleted; whether suspects were seen; {{deliveries, whether it killed a worker that it had to itself, entry}...}},
+--   after a leading 0.
+local group, consumer, most = group_of(KEYS[1], ARGV[1]), ARGV[2], tonumber(ARGV[3])
+local suspect_welcome, suspect_crashes = ARGV[4] == '1', tonumber(ARGV[5])
+local stream = group.lanes[tonumber(ARGV[6])]
+local PAGE = 300
+
+-- Idle time runs on through an outage. So claim only after being in contact for long enough that a healthy peer would
+-- be back too, and never on a silence so short that this worker could have missed it.
+local me = parse_worker(redis.call('HGET', group.workers, consumer))
+local gap = me and longest_gap(me.lease)
+if not me or now() - me.seen > gap or now() - me.since < math.max(2 * gap, 2000) then
+  return { 0, {}, 0, 0, {} }
+end
+
+local peers = {}
+-- The idle time after which a peer's jobs may be taken, or nil while it is alive.
+local function expiry_for(peer)
+  if peers[peer] == nil then
+    local worker = parse_worker(redis.call('HGET', group.workers, peer))
+    local lease = math.floor(math.max((worker or me).lease, 2 * gap))
+    peers[peer] = (not worker or now() - worker.seen >= lease) and lease
+  end
+  return peers[peer]
+end
+
+local function crashes_in(fields)
+  local job = fields[2]
+  return #fields == 2 and #job >= 28 and job:byte(1) == 0xc1 and job:byte(25) or 0
+end
+
+local claimed, bytes, deleted, suspects = {}, 0, 0, 0
+local rows = redis.call('XPENDING', stream, group.name, 'IDLE', math.floor(2 * gap), ARGV[7], '+', PAGE)
+for number, row in ipairs(rows) do
+  local id, peer, idle, deliveries = unpack(row)
+  local expiry, took_suspect = expiry_for(peer), false
+  if expiry and idle >= expiry then
+    if deliveries >= suspect_crashes and not suspect_welcome then
+      suspects = 1
+    else
+      local fields = fields_at(stream, id)
+      local suspect = fields and crashes_in(fields) + deliveries >= suspect_crashes
+      bytes, suspects = bytes + size_of(fields or {}), suspect and 1 or suspects
+      if not fields then
+        deleted = deleted + redis.call('XACK', stream, group.name, id)
+      elseif suspect_welcome or not suspect then
+        -- Starting at an entry known to have expired, a count of one takes exactly that entry.
+        local entry = redis.call('XAUTOCLAIM', stream, group.name, consumer, expiry, id, 'COUNT', 1)[2][1]
+        local alone = suspect and redis.call('HGET', group.state, 'alone:' .. peer) == ARGV[6] .. ' ' .. id
+        claimed[#claimed + 1], took_suspect = { deliveries + 1, alone and 1 or 0, entry }, suspect
+      end
+    end
+  end
+  if took_suspect or #claimed == most or bytes >= MAX_BYTES or number == PAGE then
+    return { 0, { '(' .. id }, deleted, suspects, claimed }
+  end
+end
+return { 0, {}, deleted, suspects, claimed }

@@ -1,0 +1,12 @@
+-- Includes: prelude, shared.
+-- Sets or clears a group's cap on dead letters, and drops a batch of those above it.
+-- Keys: the partition. Arguments: group; the cap, or nothing.
+-- Reply: {how many were dropped}.
+local group = group_of(KEYS[1], ARGV[1])
+allow_when_full()
+if ARGV[2] then
+  redis.call('HSET', group.state, 'dead_cap', ARGV[2])
+else
+  redis.call('HDEL', group.state, 'dead_cap')
+end
+return { enforce_dead_cap(group, 500) }

@@ -1,0 +1,6 @@
+-- Includes: prelude, shared.
+-- Keys: the partition. Arguments: group; job id.
+-- Reply: {0, a list of the one entry or of none}.
+local group = group_of(KEYS[1], ARGV[1])
+local entry_id = redis.call('HGET', group.dead_ids, ARGV[2])
+return { 0, entry_id and redis.call('XRANGE', group.dead, entry_id, entry_id) or {} }

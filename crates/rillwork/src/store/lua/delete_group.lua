@@ -1,0 +1,24 @@
+-- Includes: prelude, shared.
+-- Deletes a group with everything that it has not finished, unless it has workers.
+-- Keys: the partition. Arguments: the group.
+-- Reply: {the number of live workers, which is 0 if the group is gone}.
+local base, name = KEYS[1], ARGV[1]
+local group, meta = group_of(base, name), base .. 'meta'
+local workers = live_workers(group)
+if workers > 0 then
+  return { workers }
+end
+
+redis.call('HDEL', meta, 'group:' .. name)
+if_present('XGROUP', 'DESTROY', group.lanes[FIRST], name)
+redis.call('UNLINK', group.lanes[REDO], group.retry.ids, group.retry.jobs, group.dead, group.dead_ids)
+redis.call('UNLINK', group.workers, group.state)
+if redis.call('HGET', meta, 'primary') == name then
+  local heir = registered(base)[1]
+  if heir then
+    redis.call('HSET', meta, 'primary', heir)
+  else
+    redis.call('HDEL', meta, 'primary')
+  end
+end
+return { 0 }

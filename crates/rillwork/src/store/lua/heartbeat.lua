@@ -1,0 +1,75 @@
+-- Includes: prelude, shared.
+-- Publishes a worker's lease on each of its partitions, and says what needs doing there. About once a second one worker
+-- of a group also gets the turn to tidy up, so that the cost does not grow with the square of the fleet.
+-- Keys: the partitions. Arguments: group; consumer; lease.
+-- Reply: {now, a report for each partition}. A report is {0} where the group must be registered again, or
+--   {when the group was registered, whether silent workers hold jobs, microseconds until the next due time or -1,
+--   the lanes to trim, the length of the list of shards, whether the group has other workers}.
+local name, consumer, lease = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local TURN = 900
+
+-- Removes silent workers that hold nothing, and says whether any still hold something.
+local function tidy(group)
+  local workers, holding = as_map(redis.call('HGETALL', group.workers)), {}
+  for _, stream in ipairs(group.lanes) do
+    for _, info in ipairs(redis.call('XINFO', 'CONSUMERS', stream, name)) do
+      local peer = as_map(info)
+      if not is_alive(parse_worker(workers[peer.name])) then
+        if peer.pending > 0 then
+          holding[peer.name] = true
+        else
+          redis.call('XGROUP', 'DELCONSUMER', stream, name, peer.name)
+        end
+      end
+    end
+  end
+  for peer, record in pairs(workers) do
+    if not holding[peer] and not is_alive(parse_worker(record)) then
+      redis.call('HDEL', group.workers, peer)
+      redis.call('HDEL', group.state, 'alone:' .. peer)
+    end
+  end
+  return next(holding) and 1 or 0
+end
+
+local function beat(base)
+  local epoch = registered_at(base, name)
+  if epoch == 0 then
+    return { 0 }
+  end
+  local group = group_of(base, name)
+  local before = parse_worker(redis.call('HGET', group.workers, consumer))
+  local since = before and now() - before.seen <= longest_gap(lease) and before.since or now()
+  redis.call('HSET', group.workers, consumer, string.format('%d %d %d', lease, now(), since))
+
+  local state = redis.call('HMGET', group.state, 'tidied', 'abandoned')
+  local abandoned, to_trim = tonumber(state[2]) or 0, {}
+  if math.abs(now() - (tonumber(state[1]) or 0)) >= TURN then
+    abandoned = tidy(group)
+    redis.call('HSET', group.state, 'tidied', now(), 'abandoned', abandoned)
+    for lane, stream in ipairs(group.lanes) do
+      if redis.call('XLEN', stream) > 0 then
+        to_trim[#to_trim + 1] = lane
+      end
+    end
+  end
+  local next_due = math.min(first_due(delayed_of(base)) or math.huge, first_due(group.retry) or math.huge)
+  local has_peers = redis.call('HLEN', group.workers) > 1 and 1 or 0
+  return { epoch, abandoned, wait_for(next_due), to_trim, #shard_list(base), has_peers }
+end
+
+allow_when_full()
+local reports = {}
+for i, base in ipairs(KEYS) do
+  -- One damaged queue must not silence the worker on the others. Registering again names the damage.
+  local ok, report = pcall(beat, base)
+  if not ok then
+    local message = type(report) == 'table' and report.err or tostring(report)
+    if not (message:find('WRONGTYPE') or message:find('NOGROUP') or message:find('no such key')) then
+      fail(message)
+    end
+    report = { 0 }
+  end
+  reports[i] = report
+end
+return { now(), reports }

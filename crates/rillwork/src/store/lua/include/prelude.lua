@@ -1,0 +1,88 @@
+-- In front of every script. A script's first line names the files that go in front of it.
+--
+-- A script declares one key for each partition: the partition's base, `PREFIX:{QUEUE}:`, which never exists. It routes
+-- the call, and while a cluster moves the slot it makes the server refuse the whole script rather than fail halfway.
+--
+-- Every reply is an array that starts with a number, since fred mistakes some others for pub/sub messages.
+
+-- What one call may take into Lua, besides the entry that passes the mark.
+local MAX_BYTES = 2 * 1024 * 1024
+
+local clock
+local function now_exact()
+  if not clock then
+    local time = redis.call('TIME')
+    clock = time[1] * 1000 + time[2] / 1000
+  end
+  return clock
+end
+
+local function now()
+  return math.floor(now_exact())
+end
+
+local function fail(message)
+  error({ err = message })
+end
+
+-- Scripts do not roll back, so they check types before their first write.
+local function expect_type(key, wanted)
+  local found = redis.call('TYPE', key).ok
+  if found ~= wanted and found ~= 'none' then
+    fail('WRONGTYPE the key ' .. key .. ' holds a ' .. found .. ' where rillwork keeps a ' .. wanted)
+  end
+end
+
+-- A full server refuses only a script's first write, and this one frees nothing and adds nothing.
+local function allow_when_full()
+  redis.call('DEL', KEYS[1])
+end
+
+-- Jobs that wait for a time: ids by due time, their bodies, and the stream that they go to.
+local function delayed_of(base)
+  return { ids = base .. 'delayed', jobs = base .. 'delayed:jobs', stream = base .. 'stream', base = base, group = '' }
+end
+
+local function group_of(base, name)
+  local own = base .. 'group:' .. name .. ':'
+  return {
+    name = name,
+    -- Indexed by lane number.
+    lanes = { own .. 'redo', base .. 'stream' },
+    retry = { ids = own .. 'retry', jobs = own .. 'retry:jobs', stream = own .. 'redo', base = base, group = name },
+    dead = own .. 'dead',
+    dead_ids = own .. 'dead:ids',
+    workers = own .. 'workers',
+    state = own .. 'state',
+  }
+end
+
+local function expect_schedule(schedule)
+  expect_type(schedule.ids, 'zset')
+  expect_type(schedule.jobs, 'hash')
+  expect_type(schedule.stream, 'stream')
+end
+
+local function first_due(schedule)
+  return tonumber(redis.call('ZRANGE', schedule.ids, 0, 0, 'WITHSCORES')[2])
+end
+
+-- Rounds up, so that no job is early.
+local function due_after(delay)
+  return math.ceil(now_exact()) + delay
+end
+
+-- Tells workers about a due time that has become the first. A lost hint only costs time, so it may fail.
+local function announce(schedule, due)
+  if first_due(schedule) == due then
+    local wait = math.max(0, math.ceil((due - now_exact()) * 1000))
+    redis.pcall('SPUBLISH', schedule.base .. 'hints', string.format('due %.0f %s', wait, schedule.group))
+  end
+end
+
+-- Tells workers that wait without a blocking read that there is something to read. They ask for it with `asleep`.
+local function wake(base)
+  if redis.call('DEL', base .. 'asleep') == 1 then
+    redis.pcall('SPUBLISH', base .. 'hints', 'ready')
+  end
+end

@@ -1,0 +1,173 @@
+-- Helpers that the producer's script leaves out, since each definition costs time on every call.
+
+local REDO, FIRST = 1, 2
+
+local function as_map(list)
+  local map = {}
+  for i = 1, #list, 2 do
+    map[list[i]] = list[i + 1]
+  end
+  return map
+end
+
+-- Runs a stream command, and gives nil where the stream or the group is gone.
+local function if_present(...)
+  local reply = redis.pcall(...)
+  if type(reply) ~= 'table' or not reply.err then
+    return reply
+  end
+  if not (reply.err:find('NOGROUP') or reply.err:find('no such key') or reply.err:find('requires the key')) then
+    fail(reply.err)
+  end
+end
+
+local function split_id(id)
+  local millis, sequence = id:match('^(%d+)-(%d+)$')
+  return tonumber(millis), tonumber(sequence)
+end
+
+local function id_below(a, b)
+  local a_millis, a_sequence = split_id(a)
+  local b_millis, b_sequence = split_id(b)
+  return a_millis < b_millis or (a_millis == b_millis and a_sequence < b_sequence)
+end
+
+local function size_of(fields)
+  local size = 0
+  for _, field in ipairs(fields) do
+    size = size + #field
+  end
+  return size
+end
+
+local function fields_at(stream, id)
+  local entry = redis.call('XRANGE', stream, id, id)[1]
+  return entry and entry[2]
+end
+
+-- XRANGE in growing steps, since sizes are unknown until read. Gives the entries, their size, and whether it saw all.
+local function read_range(stream, from, to, count, max_bytes)
+  local entries, bytes, step = {}, 0, 4
+  while #entries < count and bytes < max_bytes do
+    step = math.min(step, count - #entries)
+    local found = redis.call('XRANGE', stream, from, to, 'COUNT', step)
+    for _, entry in ipairs(found) do
+      entries[#entries + 1] = entry
+      bytes = bytes + size_of(entry[2])
+    end
+    if #found < step then
+      return entries, bytes, true
+    end
+    from = '(' .. found[step][1]
+    step = math.max(1, math.min(step * 4, math.floor((max_bytes - bytes) * #entries / bytes)))
+  end
+  return entries, bytes, false
+end
+
+-- The fence: whether this very delivery is still the consumer's.
+local function owns(stream, group, consumer, id, deliveries)
+  local row = (if_present('XPENDING', stream, group, id, id, 1) or {})[1]
+  return row ~= nil and row[2] == consumer and row[4] == tonumber(deliveries)
+end
+
+-- The consumer groups on a stream, by name.
+local function groups_on(stream)
+  local groups = {}
+  for _, info in ipairs(if_present('XINFO', 'GROUPS', stream) or {}) do
+    local group = as_map(info)
+    groups[group.name] = group
+  end
+  return groups
+end
+
+-- The names of the registered groups, oldest first.
+local function registered(base)
+  local names, since = {}, {}
+  for field, value in pairs(as_map(redis.call('HGETALL', base .. 'meta'))) do
+    local name = field:match('^group:(.+)$')
+    if name then
+      names[#names + 1], since[name] = name, tonumber(value)
+    end
+  end
+  table.sort(names, function(a, b)
+    return since[a] < since[b] or (since[a] == since[b] and a < b)
+  end)
+  return names
+end
+
+-- The numbers in the hash tags of the shards after the first, joined by spaces.
+local function shard_list(base)
+  return redis.call('HGET', base .. 'meta', 'shards') or ''
+end
+
+-- When a group was registered, or 0. A change means that the server has lost its data.
+local function registered_at(base, name)
+  return tonumber(redis.pcall('HGET', base .. 'meta', 'group:' .. name)) or 0
+end
+
+-- A worker's record: its lease, its last heartbeat, and since when its heartbeats have had no gap.
+local function parse_worker(record)
+  local lease, seen, since = (record or ''):match('^(%d+) (%d+) (%d+)')
+  return lease and { lease = tonumber(lease), seen = tonumber(seen), since = tonumber(since) }
+end
+
+local function is_alive(worker)
+  return worker ~= nil and now() - worker.seen < worker.lease
+end
+
+-- A longer silence between a worker's heartbeats may have been an outage that its peers suffered too.
+local function longest_gap(lease)
+  return math.min(lease / 2, 2500)
+end
+
+local function live_workers(group)
+  local count = 0
+  for _, record in ipairs(redis.call('HVALS', group.workers)) do
+    count = count + (is_alive(parse_worker(record)) and 1 or 0)
+  end
+  return count
+end
+
+-- A group's retries, or with no group the queue's delayed jobs.
+local function schedule_of(base, group)
+  return group == '' and delayed_of(base) or group_of(base, group).retry
+end
+
+local function remove_dead(group, entry_id, job_id)
+  if redis.call('HGET', group.dead_ids, job_id) == entry_id then
+    redis.call('HDEL', group.dead_ids, job_id)
+  end
+  return redis.call('XDEL', group.dead, entry_id)
+end
+
+-- Drops some of the oldest dead letters above the group's cap, counts them, and says how many they were.
+local function enforce_dead_cap(group, most)
+  local cap = tonumber(redis.call('HGET', group.state, 'dead_cap'))
+  local surplus = cap and math.min(redis.call('XLEN', group.dead) - cap, most) or 0
+  if surplus <= 0 then
+    return 0
+  end
+  local oldest = read_range(group.dead, '-', '+', surplus, MAX_BYTES)
+  for _, entry in ipairs(oldest) do
+    remove_dead(group, entry[1], as_map(entry[2]).id or '')
+  end
+  redis.call('HINCRBY', group.state, 'dead_dropped', #oldest)
+  return #oldest
+end
+
+-- Makes a change whose reply is a number, and gives a resend of the same call the same number.
+local function once(token, keep_for, change)
+  local key = KEYS[1] .. 'sent:' .. token
+  local answer = tonumber(redis.call('GET', key))
+  if not answer then
+    allow_when_full()
+    answer = change()
+    redis.call('SET', key, answer, 'PX', keep_for)
+  end
+  return { answer }
+end
+
+-- Microseconds until a due time, or -1 for none.
+local function wait_for(due)
+  return due == math.huge and -1 or math.max(0, math.ceil((due - now_exact()) * 1000))
+end

@@ -1,0 +1,36 @@
+-- Includes: prelude, shared.
+-- Renews the lease on everything pending for a consumer, a bounded page at a time, and lists it.
+-- Keys: the partitions. Arguments: group; consumer; the idle time from which to renew; the lane and the range start at
+--   which to resume in the first partition.
+-- Reply: {whether more follows the last row, {{partition number from 0, lane, entry id, deliveries}...}, when the group
+--   was registered on each partition that was reached}.
+local name, consumer, min_idle = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local first_lane, from = tonumber(ARGV[4]), ARGV[5]
+local PAGE = 500
+
+local held, epochs = {}, {}
+for number, base in ipairs(KEYS) do
+  local lanes = group_of(base, name).lanes
+  epochs[number] = registered_at(base, name)
+  for lane = first_lane, #lanes do
+    local stream, stale = lanes[lane], {}
+    local usable = redis.call('TYPE', stream).ok == 'stream'
+    for _, row in ipairs(usable and if_present('XPENDING', stream, name, from, '+', PAGE - #held, consumer) or {}) do
+      held[#held + 1] = { number - 1, lane, row[1], row[4] }
+      if row[3] >= min_idle then
+        stale[#stale + 1] = row[1]
+      end
+    end
+    if #stale > 0 then
+      -- JUSTID leaves the delivery count, which is the fence, as it is.
+      stale[#stale + 1] = 'JUSTID'
+      redis.call('XCLAIM', stream, name, consumer, 0, unpack(stale))
+    end
+    if #held == PAGE then
+      return { 1, held, epochs }
+    end
+    from = '-'
+  end
+  first_lane = 1
+end
+return { 0, held, epochs }

@@ -1,0 +1,178 @@
+//! Everything that names fred, a key or a Redis command. There is a file for each kind of operation.
+
+mod clock;
+mod dead;
+mod delayed;
+mod enqueue;
+mod entry;
+mod hints;
+mod inspect;
+mod keys;
+mod lease;
+mod net;
+mod probe;
+mod queues;
+mod read;
+mod rescue;
+mod script;
+mod seat;
+mod settle;
+mod shards;
+mod upkeep;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{self, Instant};
+
+use self::{
+    clock::Clock,
+    net::{Command, Items, Link, Reply},
+    script::Script,
+};
+pub(crate) use self::{
+    dead::StoredLetter,
+    delayed::Change,
+    enqueue::{Due, Producer, Staged},
+    entry::{Delivery, Entry, Rows, Start},
+    hints::{Hint, HintListener},
+    inspect::Counts,
+    keys::{Lane, Partition},
+    lease::{Holdings, Report},
+    net::{CredentialSource, Endpoint},
+    queues::{Layout, Plan},
+    read::Stream,
+    rescue::{Claim, Claimed},
+    seat::Seat,
+    settle::{Destination, Move},
+};
+pub use self::{
+    enqueue::Confirm,
+    net::{Credentials, Tls},
+};
+use crate::error::{Error, Result};
+
+/// A handle on the data under one key prefix, with connections of its own.
+pub(crate) struct Store {
+    link: Link,
+    prefix: Arc<str>,
+    clock: Arc<Clock>,
+    /// For how long a failed call is tried again. With none, it is tried once.
+    timeout: Option<Duration>,
+}
+
+impl Store {
+    pub(crate) fn new(endpoint: Endpoint, prefix: &str, timeout: Duration) -> Self {
+        let (link, clock) = (Link::new(Arc::new(endpoint)), Arc::new(Clock::new()));
+        Self { link, prefix: prefix.into(), clock, timeout: Some(timeout) }
+    }
+
+    /// The same data over other connections, for callers that do their own retrying.
+    pub(crate) fn sibling(&self) -> Self {
+        let (prefix, clock) = (Arc::clone(&self.prefix), Arc::clone(&self.clock));
+        Self { link: self.link.sibling(), prefix, clock, timeout: None }
+    }
+
+    /// Like [`Self::sibling`], but it retries as this store does.
+    pub(crate) fn patient_sibling(&self) -> Self {
+        Self { timeout: self.timeout, ..self.sibling() }
+    }
+
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        self.link.endpoint()
+    }
+
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// The server's time, as well as it is known.
+    pub(crate) fn unix_millis(&self) -> u64 {
+        self.clock.unix_millis()
+    }
+
+    /// Closes the connections, which ends a blocked read.
+    pub(crate) fn disconnect(&self) {
+        self.link.close();
+    }
+
+    /// Sends a command that is safe to repeat.
+    async fn call(&self, command: &Command) -> Result<Reply> {
+        match self.timeout {
+            Some(timeout) => self.call_until(command, Instant::now() + timeout).await,
+            None => self.link.send(command, None).await,
+        }
+    }
+
+    async fn call_until(&self, command: &Command, deadline: Instant) -> Result<Reply> {
+        let mut retry = Retry::until(deadline);
+        loop {
+            match self.link.send(command, Some(retry.deadline)).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => retry.after(error).await?,
+            }
+        }
+    }
+
+    /// Calls a script, whose reply is always a list.
+    async fn eval(&self, command: Command) -> Result<Items> {
+        self.call(&command).await?.list()
+    }
+
+    /// Starts a call of a script that gives a resend the first reply: see `once` in the scripts.
+    fn once(&self, script: &'static Script, partition: &Partition) -> Command {
+        let remembered_for = self.timeout.unwrap_or_default() + RECORD_MARGIN;
+        on(script, partition).arg(token()).arg(remembered_for)
+    }
+}
+
+/// How much longer than its caller's deadline the server remembers a call.
+const RECORD_MARGIN: Duration = Duration::from_secs(20);
+
+fn token() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// Starts a call of a script on one partition.
+fn on(script: &'static Script, partition: &Partition) -> Command {
+    Command::script(script, partition.slot, 1).arg(&partition.base)
+}
+
+/// Starts a call of a script on partitions that one command can reach.
+fn on_all<'a>(
+    script: &'static Script,
+    partitions: impl ExactSizeIterator<Item = &'a Partition>,
+) -> Command {
+    let mut partitions = partitions.peekable();
+    let slot = partitions.peek().map_or(0, |first| first.slot);
+    Command::script(script, slot, partitions.len()).args(partitions.map(|each| &each.base))
+}
+
+/// The pauses between the attempts of one call.
+struct Retry {
+    deadline: Instant,
+    pause: Duration,
+    outcome_unknown: bool,
+}
+
+impl Retry {
+    const FIRST_PAUSE: Duration = Duration::from_millis(10);
+    const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+    fn until(deadline: Instant) -> Self {
+        Self { deadline, pause: Self::FIRST_PAUSE, outcome_unknown: false }
+    }
+
+    /// Waits for the next attempt, or gives the error back if there is to be none.
+    async fn after(&mut self, error: Error) -> Result<()> {
+        self.outcome_unknown |= error.maybe_stored();
+        let pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+        self.pause = (self.pause * 2).min(Self::LONGEST_PAUSE);
+        // An attempt with no time left would turn a clear failure into an unknown outcome.
+        if !error.is_transient() || Instant::now() + pause + Self::FIRST_PAUSE * 5 >= self.deadline
+        {
+            return Err(error.with_unknown_outcome(self.outcome_unknown));
+        }
+        time::sleep(pause).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+use std::{borrow::Cow, time::Duration};
+
+use bytes::Bytes;
+use fred::types::Value;
+
+use crate::store::script::Script;
+
+/// How long a healthy server may take over a small command.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// A request, kept whole so that it can be sent again.
+#[derive(Clone)]
+pub(crate) struct Command {
+    pub(super) name: &'static str,
+    pub(super) args: Vec<Value>,
+    pub(super) slot: u16,
+    script: Option<&'static Script>,
+    bytes: usize,
+    blocks_for: Duration,
+}
+
+impl Command {
+    pub(crate) fn new(name: &'static str, slot: u16) -> Self {
+        let args = Vec::with_capacity(12);
+        Self { name, args, slot, script: None, bytes: 0, blocks_for: Duration::ZERO }
+    }
+
+    /// A call of a script. The first `keys` arguments added are its keys.
+    pub(crate) fn script(script: &'static Script, slot: u16, keys: usize) -> Self {
+        Self { script: Some(script), ..Self::new("EVALSHA", slot) }.arg(script.sha()).arg(keys)
+    }
+
+    /// The same call with the script's text, for a server that does not have it.
+    pub(super) fn with_source(&self) -> Cow<'_, Self> {
+        let Some(script) = self.script else { return Cow::Borrowed(self) };
+        let mut command = Self { name: "EVAL", ..self.clone() };
+        if let Some(sha) = command.args.first_mut() {
+            *sha = Value::Bytes(script.source().into_bytes());
+        }
+        Cow::Owned(command)
+    }
+
+    pub(crate) fn arg(mut self, arg: impl Arg) -> Self {
+        self.push(arg);
+        self
+    }
+
+    pub(crate) fn args<A: Arg>(mut self, args: impl IntoIterator<Item = A>) -> Self {
+        let args = args.into_iter();
+        self.args.reserve(args.size_hint().0);
+        args.for_each(|arg| self.push(arg));
+        self
+    }
+
+    pub(crate) fn push(&mut self, arg: impl Arg) {
+        let bytes = arg.into_bytes();
+        self.bytes += bytes.len();
+        self.args.push(Value::Bytes(bytes));
+    }
+
+    pub(crate) fn blocking(self, blocks_for: Duration) -> Self {
+        Self { blocks_for, ..self }
+    }
+
+    /// The silence after which the connection is given up. A large request gets a second a megabyte.
+    pub(super) fn patience(&self) -> Duration {
+        PATIENCE + self.blocks_for + Duration::from_micros(self.bytes as u64)
+    }
+}
+
+/// Everything is sent as bytes, since fred sends some other values in forms that Redis refuses.
+pub(crate) trait Arg {
+    fn into_bytes(self) -> Bytes;
+}
+
+impl Arg for Bytes {
+    fn into_bytes(self) -> Bytes {
+        self
+    }
+}
+
+impl Arg for &Bytes {
+    fn into_bytes(self) -> Bytes {
+        self.clone()
+    }
+}
+
+impl Arg for &'static str {
+    fn into_bytes(self) -> Bytes {
+        Bytes::from_static(self.as_bytes())
+    }
+}
+
+impl Arg for String {
+    fn into_bytes(self) -> Bytes {
+        self.into()
+    }
+}
+
+impl Arg for bool {
+    fn into_bytes(self) -> Bytes {
+        if self { "1" } else { "0" }.into_bytes()
+    }
+}
+
+macro_rules! integer_args {
+    ($($integer:ty),*) => {$(
+        impl Arg for $integer {
+            fn into_bytes(self) -> Bytes {
+                Bytes::copy_from_slice(itoa::Buffer::new().format(self).as_bytes())
+            }
+        }
+    )*};
+}
+
+integer_args!(u8, u32, u64, usize);
+
+impl Arg for Duration {
+    fn into_bytes(self) -> Bytes {
+        crate::job::time::millis(self).into_bytes()
+    }
+}

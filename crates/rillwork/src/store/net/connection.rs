@@ -1,0 +1,165 @@
+//! One socket. It is never reconnected: after any doubt it is closed, and another is opened.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use fred::{
+    clients::Client,
+    interfaces::{ClientLike, EventInterface},
+    types::{
+        ClusterHash, CustomCommand, Message, Resp3Frame as Frame,
+        config::{
+            Config, ConnectionConfig, PerformanceConfig, Server, ServerConfig, TcpConfig,
+            TlsConnector,
+        },
+    },
+};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use tokio::{
+    sync::broadcast,
+    task::AbortHandle,
+    time::{self, Instant},
+};
+
+use super::{Command, Credentials, Reply, endpoint::Address, failure};
+use crate::error::{Result, Signal};
+
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What a connection needs besides the address.
+#[derive(Default)]
+pub(super) struct Login {
+    pub(super) credentials: Option<Credentials>,
+    pub(super) database: u8,
+    pub(super) tls: Option<TlsConnector>,
+    /// The name that the certificate must have, where it is not the address's host.
+    pub(super) tls_name: Option<String>,
+    pub(super) subscribes: bool,
+}
+
+pub(super) struct Connection {
+    pub(super) address: Address,
+    client: Client,
+    task: AbortHandle,
+    /// fred leaves later commands waiting for ever once its task has ended, so calls watch for that.
+    ended: Shared<BoxFuture<'static, Option<fred::error::Error>>>,
+    closed: AtomicBool,
+}
+
+impl Connection {
+    pub(super) async fn open(address: &Address, login: Login) -> Result<Self> {
+        let password = login.credentials.as_ref().map(|given| given.password.clone());
+        let client = fred_client(address, login)?;
+        let task = client.connect();
+        let connection = Self {
+            address: address.clone(),
+            client,
+            task: task.abort_handle(),
+            ended: task.map(|outcome| outcome.ok()?.err()).boxed().shared(),
+            closed: AtomicBool::new(false),
+        };
+        let handshake = async {
+            tokio::select! {
+                biased;
+                ended = connection.ended.clone() => Err(ended),
+                ready = connection.client.wait_for_connect() => ready.map_err(Some),
+            }
+        };
+        match time::timeout(CONNECT_TIMEOUT, handshake).await {
+            Ok(Ok(())) => Ok(connection),
+            Ok(Err(Some(error))) => failure::from_handshake(address, &error, password.as_deref()),
+            Ok(Err(None)) => Err(failure::unreachable(address, "it closed the connection")),
+            Err(_) => Err(failure::unreachable(address, "it does not answer")),
+        }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.closed.load(Ordering::Relaxed) && !self.task.is_finished()
+    }
+
+    /// Fails every request in flight.
+    pub(super) fn close(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+        self.task.abort();
+    }
+
+    pub(super) fn messages(&self) -> broadcast::Receiver<Message> {
+        self.client.message_rx()
+    }
+
+    /// Sends a command, and a script's text if the server lacks it.
+    pub(super) async fn call(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
+        match self.exchange(command, limit).await {
+            Err(error) if error.signal() == Some(Signal::NoScript) => {
+                self.exchange(&command.with_source(), limit).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn exchange(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
+        let given_up_at = Instant::now() + command.patience();
+        let deadline = limit.map_or(given_up_at, |limit| limit.min(given_up_at));
+        let name = CustomCommand::new_static(command.name, ClusterHash::Custom(0), false);
+        let mut request = std::pin::pin!(self.client.custom_raw(name, command.args.clone()));
+        let error = tokio::select! {
+            biased;
+            reply = &mut request => match reply {
+                Ok(Frame::SimpleError { data, .. }) => failure::from_server(&data),
+                Ok(frame) => return Ok(Reply(frame)),
+                Err(error) => failure::from_fred(&self.address, &error),
+            },
+            _ = self.ended.clone() => failure::lost(&self.address, "it was closed"),
+            () = time::sleep_until(deadline) => {
+                failure::lost(&self.address, "it did not answer in time")
+            }
+        };
+        if error.signal() == Some(Signal::Reconnect) {
+            self.close();
+        }
+        Err(error)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn fred_client(address: &Address, login: Login) -> Result<Client> {
+    let server = match address {
+        Address::Tcp { host, port } => ServerConfig::Centralized {
+            server: Server::new_with_tls(&**host, *port, login.tls_name),
+        },
+        Address::Unix(path) if cfg!(unix) => ServerConfig::Unix { path: path.to_path_buf() },
+        Address::Unix(_) => return Err(failure::unreachable(address, "no Unix sockets here")),
+    };
+    let (username, password) =
+        login.credentials.map_or((None, None), |given| (given.user, Some(given.password)));
+    let config = Config {
+        server,
+        username,
+        password,
+        database: Some(login.database).filter(|&database| database != 0),
+        tls: login.tls.map(Into::into),
+        ..Config::default()
+    };
+    let connection = ConnectionConfig {
+        // fred would otherwise send a request again after losing its reply.
+        max_command_attempts: 1,
+        max_redirections: 0,
+        tcp: TcpConfig { nodelay: Some(true), ..TcpConfig::default() },
+        ..ConnectionConfig::default()
+    };
+    let performance = PerformanceConfig {
+        broadcast_channel_capacity: if login.subscribes { 512 } else { 2 },
+        ..PerformanceConfig::default()
+    };
+    Ok(Client::new(config, Some(performance), Some(connection), None))
+}

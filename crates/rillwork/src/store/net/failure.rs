@@ -1,0 +1,85 @@
+//! Sorts what Redis and fred report. Redis errors are told apart by their text alone.
+
+use fred::error::{Error as FredError, ErrorKind as FredKind};
+
+use super::endpoint::Address;
+use crate::error::{Error, ErrorKind, Result, Signal};
+
+pub(super) fn from_server(text: &str) -> Error {
+    let (code, detail) = text.split_once(' ').unwrap_or((text, ""));
+    let (kind, signal) = match code {
+        "NOSCRIPT" => (ErrorKind::Unavailable, Some(Signal::NoScript)),
+        "NOGROUP" | "UNBLOCKED" => (ErrorKind::Unavailable, Some(Signal::NoGroup)),
+        "READONLY" | "MASTERDOWN" => (ErrorKind::Unavailable, Some(Signal::Reconnect)),
+        "MOVED" | "CLUSTERDOWN" => (ErrorKind::Unavailable, Some(Signal::Moved)),
+        "ASK" | "TRYAGAIN" | "LOADING" | "BUSY" | "NOREPLICAS" | "MISCONF" => {
+            (ErrorKind::Unavailable, None)
+        }
+        "CROSSSLOT" => (ErrorKind::Server, Some(Signal::CrossSlot)),
+        "OOM" => (ErrorKind::OutOfMemory, None),
+        "WRONGTYPE" => (ErrorKind::WrongType, None),
+        "FORMAT" => (ErrorKind::Unsupported, None),
+        "NOAUTH" | "WRONGPASS" => (ErrorKind::Auth, Some(Signal::Reconnect)),
+        "NOPERM" => (ErrorKind::Auth, None),
+        _ if detail.starts_with("The user executing the script") => (ErrorKind::Auth, None),
+        _ if detail.starts_with("ACL failure") => (ErrorKind::Auth, None),
+        _ if detail.starts_with("max number of clients") => (ErrorKind::Unavailable, None),
+        _ => (ErrorKind::Server, None),
+    };
+    let (message, in_script) =
+        text.split_once(" script: ").map_or((text, false), |(m, _)| (m, true));
+    let message = match kind {
+        ErrorKind::OutOfMemory => format!("Redis is at its memory limit: {message}"),
+        _ => format!("Redis replied: {message}"),
+    };
+    // Scripts do not roll back, and only these refusals can follow a script's first write.
+    let partly_done = in_script && matches!(kind, ErrorKind::Auth | ErrorKind::Server);
+    let error = Error::new(kind, message).with_unknown_outcome(partly_done);
+    signal.into_iter().fold(error, Error::with_signal)
+}
+
+/// The connection broke or went silent after the request was handed to it.
+pub(super) fn lost(address: &Address, why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("lost the connection to Redis at {address}: {why}"))
+        .with_signal(Signal::Reconnect)
+        .with_unknown_outcome(true)
+}
+
+pub(super) fn from_fred(address: &Address, error: &FredError) -> Error {
+    // fred turns this one reply into a closed connection, and fails every request on it.
+    if error.details().starts_with("CLUSTERDOWN") {
+        return lost(address, "the cluster is down");
+    }
+    lost(address, error.details())
+}
+
+pub(super) fn unreachable(address: &Address, why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("cannot connect to Redis at {address}: {why}"))
+        .with_signal(Signal::Unreachable)
+}
+
+pub(super) fn from_handshake<T>(
+    address: &Address,
+    error: &FredError,
+    password: Option<&str>,
+) -> Result<T> {
+    // A server that does not know AUTH quotes its arguments.
+    let text = match password {
+        Some(password) if error.details().contains("with args") && !password.is_empty() => {
+            "ERR the server does not know the AUTH command"
+        }
+        _ => error.details(),
+    };
+    let is_code = |word: &str| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let refusal = match error.kind() {
+        FredKind::Tls => Error::new(ErrorKind::Tls, text),
+        _ if text.contains("certificate") || text.contains("fatal alert") => {
+            Error::new(ErrorKind::Tls, text)
+        }
+        _ if text.starts_with("ERR AUTH") => Error::new(ErrorKind::Auth, text),
+        _ if text.split(' ').next().is_some_and(is_code) => from_server(text),
+        FredKind::Auth => Error::new(ErrorKind::Auth, text),
+        _ => return Err(unreachable(address, text)),
+    };
+    Err(refusal.context(format_args!("cannot connect to Redis at {address}")))
+}

@@ -1,0 +1,151 @@
+//! A way to every server of an endpoint, with at most one connection to each.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{self, Instant};
+
+use super::{
+    Command, Endpoint, Reply,
+    connection::{CONNECT_TIMEOUT, Connection, Login},
+    endpoint::{Address, Topology},
+    failure,
+    router::Router,
+};
+use crate::error::{Error, ErrorKind, Result, Signal};
+
+/// For this long a failure to connect is given to later callers too, which spares a sick server.
+const FAILURE_MEMORY: Duration = Duration::from_millis(50);
+
+pub(crate) struct Link {
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) router: Router,
+    nodes: Mutex<HashMap<Address, Arc<Node>>>,
+}
+
+#[derive(Default)]
+struct Node {
+    connection: Mutex<Option<Arc<Connection>>>,
+    /// Held while connecting, and holds the latest failure.
+    opening: tokio::sync::Mutex<Option<(Instant, Error)>>,
+}
+
+impl Node {
+    fn open_connection(&self) -> Option<Arc<Connection>> {
+        self.connection.lock().clone().filter(|connection| connection.is_open())
+    }
+}
+
+impl Link {
+    pub(crate) fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self { router: Router::new(&endpoint), endpoint, nodes: Mutex::default() }
+    }
+
+    /// A link that shares no connection or lock with this one, so that neither can stall the other.
+    pub(crate) fn sibling(&self) -> Self {
+        let endpoint = Arc::clone(&self.endpoint);
+        Self { router: self.router.sibling(), endpoint, nodes: Mutex::default() }
+    }
+
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// Makes one attempt, which ends by `limit` if there is one.
+    pub(crate) async fn send(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
+        let connection = self.connection_for(command.slot, limit).await?;
+        connection.call(command, limit).await.inspect_err(|error| self.learn_from(error))
+    }
+
+    /// Sends `second` on the connection that carried `first`, if that succeeded.
+    pub(crate) async fn send_pair(
+        &self,
+        first: &Command,
+        second: &Command,
+        limit: Option<Instant>,
+    ) -> Result<(Reply, Result<Reply>)> {
+        let learn = |error: &Error| self.learn_from(error);
+        let connection = self.connection_for(first.slot, limit).await?;
+        let reply = connection.call(first, limit).await.inspect_err(learn)?;
+        Ok((reply, connection.call(second, limit).await.inspect_err(learn)))
+    }
+
+    pub(crate) fn close(&self) {
+        for (_, node) in self.nodes.lock().drain() {
+            node.connection.lock().take().inspect(|connection| connection.close());
+        }
+    }
+
+    fn learn_from(&self, error: &Error) {
+        if matches!(
+            error.signal(),
+            Some(Signal::Unreachable | Signal::Reconnect | Signal::Moved | Signal::NoGroup)
+        ) {
+            self.router.doubt();
+        }
+    }
+
+    async fn connection_for(&self, slot: u16, limit: Option<Instant>) -> Result<Arc<Connection>> {
+        let known = self.router.known(slot);
+        let node = known.and_then(|address| self.nodes.lock().get(&address).cloned());
+        if let Some(connection) = node.and_then(|node| node.open_connection()) {
+            return Ok(connection);
+        }
+        let connecting = Box::pin(self.connect(slot));
+        let outcome = match limit {
+            None => connecting.await,
+            Some(limit) => time::timeout_at(limit, connecting).await.unwrap_or_else(|_| {
+                let message = format!("cannot connect to Redis at {} in time", self.endpoint);
+                Err(Error::new(ErrorKind::Unavailable, message).with_signal(Signal::Unreachable))
+            }),
+        };
+        // No request was sent, whatever happened to the handshake.
+        outcome
+            .map_err(|error| error.with_unknown_outcome(false))
+            .inspect_err(|e| self.learn_from(e))
+    }
+
+    async fn connect(&self, slot: u16) -> Result<Arc<Connection>> {
+        let address = self.router.find(slot).await?;
+        let node = {
+            let mut nodes = self.nodes.lock();
+            nodes.retain(|address, _| self.router.serves(address));
+            Arc::clone(nodes.entry(address.clone()).or_default())
+        };
+        let mut failure = node.opening.lock().await;
+        if let Some(connection) = node.open_connection() {
+            return Ok(connection);
+        }
+        if let Some((_, error)) = failure.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_MEMORY) {
+            return Err(error.clone());
+        }
+        let opened = open(&self.endpoint, &address, false).await.map(Arc::new);
+        *failure = opened.as_ref().err().map(|error| (Instant::now(), error.clone()));
+        *node.connection.lock() = opened.as_ref().ok().cloned();
+        opened
+    }
+}
+
+/// Opens a connection to a server that holds data.
+pub(super) async fn open(
+    endpoint: &Endpoint,
+    address: &Address,
+    subscribes: bool,
+) -> Result<Connection> {
+    let credentials = time::timeout(CONNECT_TIMEOUT, endpoint.credentials()).await;
+    let credentials = credentials
+        .map_err(|_| failure::unreachable(address, "the credentials callback took too long"))??;
+    // Cluster nodes announce IP addresses, while their certificates have the name in the URL.
+    let tls_name = match &endpoint.topology {
+        Topology::Cluster(seeds) if is_ip(address.host()) => {
+            seeds.first().map(Address::host).filter(|host| !is_ip(host)).map(str::to_owned)
+        }
+        _ => None,
+    };
+    let (database, tls) = (endpoint.database, endpoint.tls.clone());
+    Connection::open(address, Login { credentials, database, tls, tls_name, subscribes }).await
+}
+
+fn is_ip(host: &str) -> bool {
+    host.parse::<std::net::IpAddr>().is_ok()
+}

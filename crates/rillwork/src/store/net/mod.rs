@@ -1,0 +1,25 @@
+//! Reaching the right server. fred is used for single connections only: its own reconnection,
+//! Sentinel and Cluster code can repeat a write or give a reply to the wrong caller.
+
+mod cluster;
+mod command;
+mod connection;
+mod endpoint;
+mod failure;
+mod link;
+mod reply;
+mod router;
+mod sentinel;
+mod subscriber;
+mod tls;
+mod url;
+
+pub(crate) use self::endpoint::{CredentialSource, Endpoint};
+pub(super) use self::{
+    cluster::{SLOTS, slot_of},
+    command::Command,
+    link::Link,
+    reply::{Items, Reply, unexpected},
+    subscriber::Subscriber,
+};
+pub use self::{endpoint::Credentials, tls::Tls};

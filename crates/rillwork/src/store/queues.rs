@@ -1,0 +1,170 @@
+//! Creating and describing queues and groups.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+
+use super::{
+    Command, Items, Partition, Store, keys,
+    net::{slot_of, unexpected},
+    on,
+    script::script,
+    shards,
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::JobOptions,
+};
+
+/// Declaring starts again only when another process has changed the queue meanwhile.
+const MOST_RACES: usize = 20;
+
+/// What job types ask of their queue.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Plan {
+    groups: Vec<&'static str>,
+    shards: usize,
+}
+
+impl Plan {
+    pub(crate) fn with_shards(shards: usize) -> Self {
+        Self { groups: Vec::new(), shards }
+    }
+
+    /// Says whether that changed the plan.
+    pub(crate) fn include(&mut self, options: &JobOptions) -> bool {
+        let before = (self.groups.len(), self.shards);
+        for group in options.groups {
+            if !self.groups.contains(group) {
+                self.groups.push(group);
+            }
+        }
+        self.shards = self.shards.max(options.shards.into());
+        before != (self.groups.len(), self.shards)
+    }
+}
+
+/// A queue's shards and groups, as Redis has them.
+#[derive(Debug, Clone)]
+pub(crate) struct Layout {
+    pub(crate) home: Partition,
+    /// The home partition, then the other shards.
+    pub(crate) partitions: Vec<Partition>,
+    /// Oldest first.
+    pub(crate) groups: Vec<String>,
+    salts: Vec<u32>,
+}
+
+impl Layout {
+    fn new(prefix: &str, home: Partition, groups: Vec<String>, salts: Vec<u32>) -> Self {
+        let later = (1..)
+            .zip(&salts)
+            .map(|(shard, &salt)| Partition::later(prefix, &home.queue, shard, salt));
+        let partitions = std::iter::once(home.clone()).chain(later).collect();
+        Self { home, partitions, groups, salts }
+    }
+
+    fn parse(prefix: &str, home: &Partition, mut reply: Items) -> Result<Self> {
+        let groups = reply.texts()?;
+        let salts: Result<_, _> = reply.text()?.split_whitespace().map(str::parse).collect();
+        let salts = salts.map_err(|_| unexpected("a list of shards"))?;
+        Ok(Self::new(prefix, home.clone(), groups, salts))
+    }
+
+    fn shard_list(&self) -> String {
+        self.salts.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
+    }
+
+    /// What a heartbeat on the home partition reports while this layout is current.
+    pub(crate) fn version(&self) -> usize {
+        self.shard_list().len()
+    }
+}
+
+impl Store {
+    /// Creates whatever is missing of a queue, and registers `joining` besides the planned groups.
+    /// Shards that the caller has `known` come back after the server has lost its data.
+    pub(crate) async fn declare(
+        &self,
+        queue: &str,
+        plan: &Plan,
+        joining: Option<&str>,
+        known: Option<&Layout>,
+    ) -> Result<Arc<Layout>> {
+        let groups: Vec<_> = plan.groups.iter().copied().chain(joining).collect();
+        let list = keys::queue_list(&self.prefix);
+        let command = Command::script(script!("list_queue"), slot_of(&list), 1).arg(list);
+        self.eval(command.arg(queue.to_owned())).await?;
+
+        let home = Partition::home(&self.prefix, queue);
+        for _ in 0..MOST_RACES {
+            let (added, stored) = self.declare_partition(&home, &groups).await?;
+            if added > 0 && stored.groups.len() > plan.groups.len().max(1) {
+                tracing::warn!(
+                    queue,
+                    groups = ?stored.groups,
+                    "the queue has gained another group, and every group runs every job; workers \
+                     that should share the jobs must use one group name"
+                );
+            }
+            let mut salts = stored.salts.clone();
+            if let Some(known) = known.filter(|known| known.salts.starts_with(&salts)) {
+                salts.clone_from(&known.salts);
+            }
+            shards::extend(&home, &mut salts, plan.shards);
+            let wanted = Layout::new(&self.prefix, home.clone(), stored.groups.clone(), salts);
+
+            // A shard gets its groups before anybody can learn of it, so that none misses a job.
+            let all_groups: Vec<_> = wanted.groups.iter().map(String::as_str).collect();
+            let mut later = Vec::new();
+            for partition in wanted.partitions.iter().skip(1) {
+                later.push(self.declare_partition(partition, &all_groups));
+            }
+            try_join_all(later).await?;
+            if wanted.salts == stored.salts || self.add_shards(&stored, &wanted).await? {
+                return Ok(Arc::new(wanted));
+            }
+        }
+        let message = format!("the shards of queue {queue:?} keep changing");
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    async fn declare_partition(&self, on_it: &Partition, groups: &[&str]) -> Result<(u32, Layout)> {
+        let command = on(script!("declare"), on_it).args(groups.iter().copied().map(str::to_owned));
+        let mut reply = self.eval(command).await?;
+        Ok((reply.number()?, Layout::parse(&self.prefix, on_it, reply)?))
+    }
+
+    async fn add_shards(&self, old: &Layout, new: &Layout) -> Result<bool> {
+        let command =
+            on(script!("add_shards"), &old.home).arg(old.shard_list()).arg(new.shard_list());
+        self.eval(command.arg(old.groups.join(" "))).await?.flag()
+    }
+
+    pub(crate) async fn describe(&self, queue: &str) -> Result<Option<Layout>> {
+        let home = Partition::home(&self.prefix, queue);
+        let mut reply = self.eval(on(script!("describe"), &home)).await?;
+        reply.flag()?.then(|| Layout::parse(&self.prefix, &home, reply)).transpose()
+    }
+
+    /// Over how many shards the queue's keys are spread, unless the queue is gone.
+    pub(crate) async fn key_shards(&self, layout: &Layout) -> Result<Option<usize>> {
+        let count = self.eval(on(script!("key_shards"), &layout.home)).await?.number()?;
+        Ok((count > 0).then_some(count))
+    }
+
+    pub(crate) async fn queues(&self) -> Result<Vec<String>> {
+        let list = keys::queue_list(&self.prefix);
+        let mut reply =
+            self.eval(Command::script(script!("queues"), slot_of(&list), 1).arg(list)).await?;
+        reply.item()?;
+        let mut queues = reply.texts()?;
+        queues.sort();
+        Ok(queues)
+    }
+
+    /// Deletes the group from a partition, or says how many live workers prevent that.
+    pub(crate) async fn delete_group(&self, partition: &Partition, group: &str) -> Result<u64> {
+        self.eval(on(script!("delete_group"), partition).arg(group.to_owned())).await?.number()
+    }
+}

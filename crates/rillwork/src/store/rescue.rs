@@ -1,0 +1,68 @@
+//! Taking over jobs that nobody is working on.
+
+use super::{Delivery, Entry, Lane, Seat, Store, script::script};
+use crate::error::Result;
+
+/// One step of a walk over a lane's pending entries.
+pub(crate) struct Claim {
+    pub(crate) lane: Lane,
+    /// Where the last step ended.
+    pub(crate) resume: Option<String>,
+    pub(crate) most: usize,
+    pub(crate) suspect_welcome: bool,
+    pub(crate) suspect_crashes: u8,
+}
+
+pub(crate) struct Claimed {
+    pub(crate) resume: Option<String>,
+    /// Pending entries that somebody had deleted from the stream.
+    pub(crate) deleted: u64,
+    pub(crate) saw_suspects: bool,
+    /// Each with whether it killed a worker that it had to itself.
+    pub(crate) entries: Vec<(Entry, bool)>,
+}
+
+impl Store {
+    pub(crate) async fn claim(&self, seat: &Seat, claim: Claim) -> Result<Claimed> {
+        let Claim { lane, resume, most, suspect_welcome, suspect_crashes } = claim;
+        let command =
+            seat.call(script!("claim")).arg(most).arg(suspect_welcome).arg(suspect_crashes);
+        let start = resume.unwrap_or_else(|| "-".to_owned());
+        let mut reply = self.eval(command.arg(lane.number()).arg(start)).await?;
+        reply.item()?;
+        Ok(Claimed {
+            resume: reply.texts()?.pop(),
+            deleted: reply.number()?,
+            saw_suspects: reply.flag()?,
+            entries: reply.rows(|mut row| {
+                let (count, died_alone) = (row.number()?, row.flag()?);
+                Ok((Entry::parse(row.item()?, seat.stream(lane), lane, count)?, died_alone))
+            })?,
+        })
+    }
+
+    /// Fetches deliveries whose reply was lost. Also says how many of them it looked at.
+    pub(crate) async fn recover(
+        &self,
+        seat: &Seat,
+        lost: &[Delivery],
+    ) -> Result<(usize, Vec<Entry>)> {
+        let command = lost.iter().fold(seat.call(script!("recover")), with_delivery);
+        let mut reply = self.eval(command).await?;
+        let seen = reply.number()?;
+        let entries = reply.rows(|mut row| {
+            let (lane, count) = (row.number()?, row.number()?);
+            Entry::parse(row.item()?, seat.stream(lane), lane, count)
+        })?;
+        Ok((seen, entries))
+    }
+
+    /// Notes that this job is all that the worker runs, and says whether it still holds the job.
+    pub(crate) async fn run_alone(&self, seat: &Seat, delivery: Delivery) -> Result<bool> {
+        self.eval(with_delivery(seat.call(script!("run_alone")), &delivery)).await?.flag()
+    }
+}
+
+fn with_delivery(command: super::Command, delivery: &Delivery) -> super::Command {
+    command.arg(delivery.lane.number()).arg(delivery.entry.to_string()).arg(delivery.count)
+}

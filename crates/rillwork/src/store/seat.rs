@@ -1,0 +1,37 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Command, Lane, Partition};
+
+/// A worker's place in a group, on one partition.
+#[derive(Debug)]
+pub(crate) struct Seat {
+    pub(crate) partition: Partition,
+    pub(super) group: Bytes,
+    pub(super) consumer: Bytes,
+    streams: [Bytes; Lane::ALL.len()],
+}
+
+impl Seat {
+    pub(crate) fn new(partition: Partition, group: &Arc<str>, consumer: &Arc<str>) -> Self {
+        let streams = Lane::ALL.map(|lane| partition.stream(group, lane));
+        let [group, consumer] = [group, consumer].map(|name| Bytes::from(name.to_string()));
+        Self { partition, group, consumer, streams }
+    }
+
+    pub(super) fn stream(&self, lane: Lane) -> &Bytes {
+        &self.streams[lane.index()]
+    }
+
+    /// Starts a call of a script whose first arguments are the group and the consumer.
+    pub(super) fn call(&self, script: &'static super::Script) -> Command {
+        super::on(script, &self.partition).arg(&self.group).arg(&self.consumer)
+    }
+
+    /// The same for seats of one worker that one command can reach.
+    pub(super) fn call_all(script: &'static super::Script, seats: &[&Self]) -> Command {
+        let command = super::on_all(script, seats.iter().map(|seat| &seat.partition));
+        command.args(seats.iter().take(1).flat_map(|seat| [&seat.group, &seat.consumer]))
+    }
+}

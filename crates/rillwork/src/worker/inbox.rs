@@ -1,0 +1,342 @@
+//! The jobs that wait for a slot, and the accounting of slots and runners.
+//!
+//! A runner is a task that takes one job after another. While handlers finish at once, one runner
+//! does them all. Otherwise each runner starts the next before it starts its job, so that a slow
+//! handler holds up nothing. A runner that will soon look for a job holds a [`Ticket`], and a job that
+//! could start always has such a runner coming.
+
+use std::{
+    collections::VecDeque,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use super::{
+    pace::{self, Pace},
+    source::Held,
+};
+
+/// Below this, starting another task would cost more than it saves.
+const INSTANT: Duration = Duration::from_micros(20);
+/// Bounds the runners that pile up while every thread of the runtime is blocked.
+const MAX_UNSTARTED: usize = 64;
+
+pub(super) struct Inbox {
+    state: Mutex<State>,
+    /// Those who want room get it in turn.
+    turn: tokio::sync::Mutex<()>,
+    contenders: AtomicUsize,
+    has_room: Notify,
+    /// Wakes the watchdog.
+    pub(super) became_busy: Notify,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Gate {
+    Open,
+    /// Only a suspect may start.
+    SuspectOnly,
+    Closed,
+}
+
+struct State {
+    gate: Gate,
+    concurrency: usize,
+    queue: VecDeque<Held>,
+    suspect: Option<Held>,
+    running: usize,
+    /// Room promised to reads in flight.
+    reserved: usize,
+    room_wanted: bool,
+    pace: Pace,
+    last_was_instant: bool,
+    tickets: usize,
+    /// Rises when the holders of tickets are given up as stuck.
+    ticket_series: u64,
+    unstarted_runners: usize,
+    started_jobs: u64,
+    watched: bool,
+}
+
+/// A runner's promise to look for a job soon.
+pub(super) struct Ticket(u64);
+
+/// What a runner has done since it last asked.
+pub(super) enum Since {
+    Spawned,
+    Yielded,
+    Finished { took: Duration },
+}
+
+pub(super) enum Next {
+    /// With a ticket if the job is expected to finish at once, and one for a runner to spawn first.
+    Run {
+        job: Held,
+        ticket: Option<Ticket>,
+        helper: Option<Ticket>,
+    },
+    /// A reader has been woken, perhaps on this thread.
+    Yield(Ticket),
+    Exit,
+}
+
+impl Inbox {
+    pub(super) fn new(concurrency: usize) -> Self {
+        let state = State {
+            gate: Gate::Open,
+            concurrency,
+            queue: VecDeque::new(),
+            suspect: None,
+            running: 0,
+            reserved: 0,
+            room_wanted: false,
+            pace: Pace::new(),
+            last_was_instant: false,
+            tickets: 0,
+            ticket_series: 0,
+            unstarted_runners: 0,
+            started_jobs: 0,
+            watched: false,
+        };
+        let (turn, contenders, has_room, became_busy) = Default::default();
+        Self { state: Mutex::new(state), turn, contenders, has_room, became_busy }
+    }
+
+    /// Waits for room to take more jobs. Without `ahead` only free slots count.
+    pub(super) async fn reserve(&self, ahead: bool) -> Room<'_> {
+        let contender = Contender::new(&self.contenders);
+        let _turn = self.turn.lock().await;
+        loop {
+            let has_room = self.has_room.notified();
+            {
+                let mut state = self.state.lock();
+                state.pace.advance(Instant::now());
+                state.room_wanted = !state.has_room();
+                if !state.room_wanted {
+                    let room =
+                        if ahead { state.room() } else { state.room().min(state.concurrency) };
+                    let jobs = room.div_ceil(contender.count()).min(state.pace.most_per_read());
+                    state.reserved += jobs;
+                    return Room { inbox: self, jobs };
+                }
+            }
+            has_room.await;
+        }
+    }
+
+    /// Gives a ticket if a runner must be spawned, or the jobs if none may start.
+    pub(super) fn push(&self, jobs: Vec<Held>) -> Result<Option<Ticket>, Vec<Held>> {
+        let bytes: usize = jobs.iter().map(|job| job.attempt.job.size()).sum();
+        let Some(average) = bytes.checked_div(jobs.len()) else { return Ok(None) };
+        let mut state = self.state.lock();
+        if state.gate != Gate::Open {
+            return Err(jobs);
+        }
+        state.pace.observe_size(average);
+        state.queue.extend(jobs);
+        Ok(self.pushed(&mut state))
+    }
+
+    pub(super) fn push_suspect(&self, job: Held) -> Result<Option<Ticket>, Held> {
+        let mut state = self.state.lock();
+        if state.gate == Gate::Closed {
+            return Err(job);
+        }
+        state.suspect = Some(job);
+        Ok(self.pushed(&mut state))
+    }
+
+    fn pushed(&self, state: &mut State) -> Option<Ticket> {
+        if !std::mem::replace(&mut state.watched, true) {
+            self.became_busy.notify_one();
+        }
+        state.helper()
+    }
+
+    pub(super) fn next(&self, since: Since, ticket: Option<Ticket>, now: Instant) -> Next {
+        let state = &mut *self.state.lock();
+        state.redeem(ticket);
+        match since {
+            Since::Spawned => state.unstarted_runners -= 1,
+            Since::Yielded => {}
+            Since::Finished { took } => {
+                state.running -= 1;
+                state.last_was_instant = took < INSTANT;
+                state.pace.advance(now);
+                if took < pace::WINDOW {
+                    state.pace.count_quick_job();
+                }
+            }
+        }
+        let woke_reader = self.offer_room(state);
+        if !state.can_start() || (state.last_was_instant && state.tickets > 0) {
+            return Next::Exit;
+        }
+        if woke_reader {
+            return Next::Yield(state.issue());
+        }
+        let Some(job) = state.suspect.take().or_else(|| state.queue.pop_front()) else {
+            return Next::Exit;
+        };
+        state.running += 1;
+        state.started_jobs += 1;
+        let ticket = state.last_was_instant.then(|| state.issue());
+        Next::Run { job, ticket, helper: state.helper() }
+    }
+
+    /// A job that was expected to finish at once is waiting for something.
+    pub(super) fn step_aside(&self, ticket: Ticket) -> Option<Ticket> {
+        let mut state = self.state.lock();
+        state.redeem(Some(ticket));
+        state.last_was_instant = false;
+        state.helper()
+    }
+
+    /// Gives a ticket for a new runner if jobs could start and none has since `started_jobs`.
+    pub(super) fn unstick(&self, started_jobs: u64) -> Option<Ticket> {
+        let mut state = self.state.lock();
+        if state.started_jobs != started_jobs || state.unstarted_runners >= MAX_UNSTARTED {
+            return None;
+        }
+        if state.can_start() {
+            (state.tickets, state.last_was_instant) = (0, false);
+            state.ticket_series += 1;
+        }
+        state.helper()
+    }
+
+    /// Takes out the jobs beyond the free slots that `is_stale` picks.
+    pub(super) fn take_stale(&self, is_stale: impl Fn(&Held) -> bool) -> Vec<Held> {
+        let state = &mut *self.state.lock();
+        let free = state.concurrency.saturating_sub(state.running);
+        if !state.queue.get(free).is_some_and(&is_stale) {
+            return Vec::new();
+        }
+        let (stale, fresh): (Vec<_>, _) = state.queue.drain(free..).partition(is_stale);
+        state.queue.extend(fresh);
+        self.offer_room(state);
+        stale
+    }
+
+    /// Lets the watchdog sleep until the next push, if no job is waiting.
+    pub(super) fn unwatch(&self) -> bool {
+        let mut state = self.state.lock();
+        state.watched = !state.queue.is_empty() || state.suspect.is_some();
+        !state.watched
+    }
+
+    /// Gives the waiting jobs that may no longer start. A closed gate stays closed.
+    pub(super) fn set_gate(&self, gate: Gate) -> Vec<Held> {
+        let state = &mut *self.state.lock();
+        if state.gate != Gate::Closed {
+            state.gate = gate;
+        }
+        self.offer_room(state);
+        match state.gate {
+            Gate::Open => Vec::new(),
+            Gate::SuspectOnly => state.queue.drain(..).collect(),
+            Gate::Closed => state.suspect.take().into_iter().chain(state.queue.drain(..)).collect(),
+        }
+    }
+
+    pub(super) fn running(&self) -> usize {
+        self.state.lock().running
+    }
+
+    pub(super) fn started_jobs(&self) -> u64 {
+        self.state.lock().started_jobs
+    }
+
+    fn offer_room(&self, state: &mut State) -> bool {
+        let wakes = state.room_wanted && state.has_room();
+        if wakes {
+            state.room_wanted = false;
+            self.has_room.notify_waiters();
+        }
+        wakes
+    }
+}
+
+impl State {
+    fn room(&self) -> usize {
+        let taken =
+            self.running + self.queue.len() + usize::from(self.suspect.is_some()) + self.reserved;
+        (self.concurrency + self.pace.ahead()).saturating_sub(taken)
+    }
+
+    /// While there are jobs to go on with, it pays to wait for room for a large read.
+    fn has_room(&self) -> bool {
+        let worthwhile = if self.queue.is_empty() { 1 } else { (self.pace.ahead() / 2).max(1) };
+        self.gate == Gate::Open && self.room() >= worthwhile
+    }
+
+    fn can_start(&self) -> bool {
+        self.running < self.concurrency && (self.suspect.is_some() || !self.queue.is_empty())
+    }
+
+    fn issue(&mut self) -> Ticket {
+        self.tickets += 1;
+        Ticket(self.ticket_series)
+    }
+
+    fn redeem(&mut self, ticket: Option<Ticket>) {
+        self.tickets -= usize::from(ticket.is_some_and(|ticket| ticket.0 == self.ticket_series));
+    }
+
+    fn helper(&mut self) -> Option<Ticket> {
+        (self.tickets == 0 && self.can_start()).then(|| {
+            self.unstarted_runners += 1;
+            self.issue()
+        })
+    }
+}
+
+/// Room for this many jobs, which no other reader gets until this is dropped.
+pub(super) struct Room<'a> {
+    inbox: &'a Inbox,
+    pub(super) jobs: usize,
+}
+
+impl Room<'_> {
+    /// Awaits a request, and gives the room up if that takes long, so that one slow server or one
+    /// blocked read starves no other.
+    pub(super) async fn during<T>(self, request: impl Future<Output = T>) -> (T, Option<Self>) {
+        const KEPT_FOR: Duration = Duration::from_millis(100);
+        let mut request = std::pin::pin!(request);
+        if let Ok(outcome) = tokio::time::timeout(KEPT_FOR, &mut request).await {
+            return (outcome, Some(self));
+        }
+        drop(self);
+        (request.await, None)
+    }
+}
+
+impl Drop for Room<'_> {
+    fn drop(&mut self) {
+        let mut state = self.inbox.state.lock();
+        state.reserved -= self.jobs;
+        self.inbox.offer_room(&mut state);
+    }
+}
+
+struct Contender<'a>(&'a AtomicUsize);
+
+impl<'a> Contender<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Relaxed);
+        Self(count)
+    }
+
+    fn count(&self) -> usize {
+        self.0.load(Relaxed).max(1)
+    }
+}
+
+impl Drop for Contender<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}

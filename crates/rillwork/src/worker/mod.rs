@@ -1,0 +1,235 @@
+//! Running jobs.
+//!
+//! Readers and handlers run on the caller's runtime. Everything that keeps leases alive and records
+//! outcomes runs on a thread of the worker's own, the engine, which no handler can block.
+
+mod drain;
+mod engine;
+mod health;
+mod inbox;
+mod ledger;
+mod pace;
+mod registry;
+mod runner;
+mod services;
+mod shared;
+mod shutdown;
+mod signals;
+mod source;
+mod throttle;
+mod verdict;
+
+use std::{fmt, future, ops::RangeInclusive, sync::Arc, time::Duration};
+
+pub use self::health::Health;
+use self::{
+    engine::Until,
+    health::Phase,
+    registry::Registry,
+    shared::{Settings, Shared},
+};
+use crate::{
+    client::Client,
+    error::{Error, ErrorKind, Result},
+    handler::{Executor, Handler},
+    job::{Job, JobType, name, time::MAX_DELAY},
+};
+
+const LEASES: RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
+const MAX_CONCURRENCY: usize = 1_000_000;
+
+/// Takes jobs from Redis and runs their handlers.
+///
+/// Workers with the same group name share the jobs. Every group gets every job.
+///
+/// ```no_run
+/// use rillwork::{Context, Job, JobResult, Worker};
+///
+/// #[derive(serde::Serialize, serde::Deserialize, Job)]
+/// struct Welcome {
+///     to: String,
+/// }
+///
+/// async fn send(job: Welcome, _: Context) -> JobResult {
+///     println!("hello {}", job.to);
+///     Ok(())
+/// }
+///
+/// # async fn example() -> rillwork::Result<()> {
+/// Worker::new("mailers").concurrency(100).register(send).run().await
+/// # }
+/// ```
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker {
+    settings: Settings,
+    name: Option<String>,
+    client: Option<Client>,
+    handlers: Vec<(&'static JobType, Executor)>,
+    ignored: Vec<String>,
+    health: Health,
+}
+
+impl Worker {
+    /// A worker of this group, which is 1 to 128 bytes of letters, digits and `_ - . /`.
+    pub fn new(group: impl Into<String>) -> Self {
+        let settings = Settings {
+            group: group.into().into(),
+            concurrency: 32,
+            lease: Duration::from_secs(15),
+            shutdown_timeout: Duration::from_secs(25),
+            unhandled_timeout: Duration::from_secs(7 * 24 * 3600),
+        };
+        let (handlers, ignored, health) = (Vec::new(), Vec::new(), Health::new());
+        Self { settings, name: None, client: None, handlers, ignored, health }
+    }
+
+    /// Runs jobs of type `J` with this handler. Name the type, as in `register::<Welcome>(mailer)`,
+    /// where one handler fits several.
+    pub fn register<J: Job>(mut self, handler: impl Handler<J>) -> Self {
+        self.handlers.push((JobType::of::<J>(), Executor::new(handler)));
+        self
+    }
+
+    /// Counts jobs of this kind as done without running them, for a group that shares a queue with
+    /// kinds that are none of its business.
+    pub fn ignore(mut self, kind: impl Into<String>) -> Self {
+        self.ignored.push(kind.into());
+        self
+    }
+
+    /// Uses this client's server and settings, in place of [`Client::from_env`].
+    pub fn client(mut self, client: Client) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    /// How many handlers may run at once: 32 by default.
+    pub fn concurrency(mut self, concurrency: usize) -> Self {
+        self.settings.concurrency = concurrency;
+        self
+    }
+
+    /// How long the worker may be silent before others take over its jobs: 15 seconds by default.
+    /// Leases are renewed, so this does not limit how long a job may run.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// How long running handlers have to finish at shutdown: 25 seconds by default. The rest are
+    /// stopped and handed back, which takes up to 2 seconds more.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.shutdown_timeout = timeout.min(MAX_DELAY);
+        self
+    }
+
+    /// How long a job of an unknown kind or a newer format waits for a worker that can run it, before
+    /// this one makes it a dead letter: 7 days by default.
+    pub fn unhandled_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.unhandled_timeout = timeout;
+        self
+    }
+
+    /// How the worker's consumer name starts: the host's name by default. The process id and a random
+    /// part follow, so workers may share it.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// A handle that tells whether the worker can work, for a readiness probe.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// Runs until SIGINT or SIGTERM, and then shuts down gracefully. A second signal ends it at once.
+    ///
+    /// It fails only at the start: on a mistake in the set-up, or if it has no client and cannot
+    /// connect. Later trouble is retried without end, and shows in [`health`](Self::health). Once this
+    /// has run, those two signals no longer end the process by themselves.
+    pub async fn run(self) -> Result<()> {
+        self.run_with(Until::Signal, future::pending::<()>()).await
+    }
+
+    /// Like [`run`](Self::run), but shuts down when `stop` completes, and leaves signals alone.
+    pub async fn run_until(self, stop: impl Future) -> Result<()> {
+        self.run_with(Until::Stopped, stop).await
+    }
+
+    /// Runs until the group has no job waiting or running, for tests and batch programs.
+    ///
+    /// It waits for this worker's retries and snoozes of up to 5 seconds, but not for longer ones or
+    /// for delayed jobs that are not due. It fails if Redis stays unusable for the client's timeout.
+    pub async fn drain(self) -> Result<()> {
+        self.run_with(Until::Drained, future::pending::<()>()).await
+    }
+
+    async fn run_with(self, until: Until, stop: impl Future) -> Result<()> {
+        let Self { settings, name, client, handlers, ignored, health } = self;
+        let _stopped = health.stopped_on_drop();
+        check(&settings, name.as_deref()).map_err(as_setup_error)?;
+        let registry = Registry::new(handlers, ignored).map_err(as_setup_error)?;
+        health.enter(Phase::Starting);
+
+        let mut stop = std::pin::pin!(stop);
+        let client = match client {
+            Some(client) => client,
+            None => tokio::select! {
+                client = Box::pin(Client::from_env()) => client?,
+                _ = &mut stop => return Ok(()),
+            },
+        };
+        let consumer = consumer_name(name);
+        let shared = Arc::new(Shared::new(settings, consumer, client, registry, health));
+        let mut engine = engine::start(shared, until)?;
+        tokio::select! {
+            outcome = engine.ended() => return outcome,
+            _ = stop => {}
+        }
+        engine.stop();
+        engine.ended().await
+    }
+}
+
+fn check(settings: &Settings, name: Option<&str>) -> Result<()> {
+    name::check_group(&settings.group)?;
+    name.map_or(Ok(()), name::check_worker)?;
+    if !(1..=MAX_CONCURRENCY).contains(&settings.concurrency) {
+        let given = settings.concurrency;
+        return Err(Error::invalid(format!(
+            "concurrency must be 1 to {MAX_CONCURRENCY}, not {given}"
+        )));
+    }
+    if !LEASES.contains(&settings.lease) {
+        let given = settings.lease;
+        return Err(Error::invalid(format!("the lease must be 100 ms to a day, not {given:?}")));
+    }
+    Ok(())
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
+fn as_setup_error(error: Error) -> Error {
+    Error::new(ErrorKind::Setup, format!("cannot run the worker: {error}"))
+}
+
+/// Unique for each run, so that no worker mistakes a dead one's jobs for its own.
+fn consumer_name(name: Option<String>) -> Arc<str> {
+    let name = name.unwrap_or_else(|| {
+        let host = gethostname::gethostname();
+        host.to_string_lossy().chars().filter(char::is_ascii_graphic).take(64).collect()
+    });
+    let (_, random) = uuid::Uuid::new_v4().as_u64_pair();
+    format!("{name}-{}-{:010x}", std::process::id(), random & 0xff_ffff_ffff).into()
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kinds: Vec<_> = self.handlers.iter().map(|(job_type, _)| job_type.kind).collect();
+        f.debug_struct("Worker")
+            .field("settings", &self.settings)
+            .field("kinds", &kinds)
+            .field("client", &self.client)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,84 @@
+//! Publishes the worker's lease, and polls for everything that a hint might have failed to tell.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::time::{self, Instant};
+
+use super::Service;
+use crate::{
+    error::Result,
+    store::Report,
+    worker::{
+        health::Phase,
+        shared::Shared,
+        source::{SOURCES_PER_CALL, Source, Team, seats},
+    },
+};
+
+const LONGEST_PERIOD: Duration = Duration::from_secs(1);
+
+pub(super) struct Heartbeat(pub(super) Arc<Team>);
+
+impl Service for Heartbeat {
+    const PURPOSE: &'static str = "send its heartbeat";
+
+    async fn wait(&mut self, shared: &Arc<Shared>) {
+        let period = LONGEST_PERIOD.min(shared.settings.lease / 4);
+        let _ = time::timeout(period, self.0.bells.beat.notified()).await;
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        let mut sources = self.0.sources();
+        sources.retain(|source| source.declared.load(Relaxed));
+        let mut reports = Vec::new();
+        for some in sources.chunks(SOURCES_PER_CALL) {
+            let answer = shared.store.heartbeat(&seats(some), shared.settings.lease).await;
+            let answer = answer.inspect_err(|_| {
+                sources.iter().for_each(|source| source.joined.store(false, Relaxed));
+            })?;
+            reports.extend(answer.into_iter().map(|report| (report, Instant::now())));
+        }
+
+        let mut joined_any = false;
+        for (source, (report, at)) in sources.iter().zip(reports) {
+            if let Some(report) = report {
+                act_on(source, &report, at);
+                joined_any |= !source.joined.swap(true, Relaxed);
+            } else {
+                source.ledger.observe_epoch(0);
+                source.joined.store(false, Relaxed);
+                source.declared.store(false, Relaxed);
+                source.redeclare.notify_one();
+            }
+        }
+        if joined_any {
+            shared.health.enter(Phase::Running);
+            self.0.bells.read.notify_one();
+        }
+        Ok(())
+    }
+}
+
+fn act_on(source: &Source, report: &Report, at: Instant) {
+    source.ledger.observe_epoch(report.epoch);
+    source.has_peers.store(report.has_peers, Relaxed);
+    if report.has_abandoned_jobs {
+        source.has_abandoned_jobs.store(true, Relaxed);
+        source.bells.rescue.notify_one();
+    }
+    if let Some(wait) = report.next_due {
+        source.expect_due(at + wait);
+    }
+    for lane in &report.to_trim {
+        source.to_trim.fetch_or(1 << lane.index(), Relaxed);
+        source.trim.notify_one();
+    }
+    if source.seat.partition.shard == 0
+        && report.layout_version != source.layout_version.load(Relaxed)
+    {
+        source.redeclare.notify_one();
+    }
+}

@@ -1,0 +1,111 @@
+//! Registers the group on a queue, again whenever Redis has lost it or the queue has gained shards.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use tokio::sync::Notify;
+
+use super::{Service, serve, start_source, start_team};
+use crate::{
+    error::Result,
+    handler::Site,
+    store::{Layout, Partition, Plan, Seat},
+    worker::{
+        shared::Shared,
+        source::{Source, Team},
+    },
+};
+
+pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
+    let queues = shared.registry.queues.iter();
+    let members: Vec<_> =
+        queues.map(|(queue, plan)| Membership::new(shared, queue, plan)).collect();
+    // All at once, so that the first blocking read covers every queue.
+    let layouts = join_all(members.iter().map(|member| member.declare(shared))).await;
+    for (mut member, layout) in members.into_iter().zip(layouts) {
+        match layout {
+            Ok(layout) => member.adopt(shared, layout),
+            Err(error) if error.is_transient() => member.redeclare.notify_one(),
+            Err(error) => return Err(error),
+        }
+        tokio::spawn(serve(shared, member));
+    }
+    Ok(())
+}
+
+struct Membership {
+    site: Arc<Site>,
+    plan: Plan,
+    layout: Option<Arc<Layout>>,
+    sources: Vec<Arc<Source>>,
+    redeclare: Arc<Notify>,
+}
+
+impl Membership {
+    fn new(shared: &Shared, queue: &str, plan: &Plan) -> Self {
+        let (client, group) = (shared.client.clone(), Arc::clone(&shared.settings.group));
+        let site = Arc::new(Site { client, queue: queue.into(), group });
+        Self {
+            site,
+            plan: plan.clone(),
+            layout: None,
+            sources: Vec::new(),
+            redeclare: Arc::default(),
+        }
+    }
+
+    async fn declare(&self, shared: &Shared) -> Result<Arc<Layout>> {
+        let Site { queue, group, .. } = &*self.site;
+        let declared = shared.store.declare(queue, &self.plan, Some(group), self.layout.as_deref());
+        declared.await.map_err(|error| error.context(format_args!("queue {queue:?}")))
+    }
+
+    fn adopt(&mut self, shared: &Arc<Shared>, layout: Arc<Layout>) {
+        for partition in &layout.partitions {
+            let known =
+                self.sources.iter().find(|source| source.seat.partition == *partition).cloned();
+            let source = known.unwrap_or_else(|| self.add_source(shared, partition));
+            source.layout_version.store(layout.version(), Relaxed);
+            source.declared.store(true, Relaxed);
+            source.bells.beat.notify_one();
+        }
+        self.layout = Some(layout);
+    }
+
+    fn add_source(&mut self, shared: &Arc<Shared>, partition: &Partition) -> Arc<Source> {
+        let slot = if shared.store.endpoint().is_cluster() { partition.slot } else { 0 };
+        let team = shared.teams().into_iter().find(|team| team.slot == slot).unwrap_or_else(|| {
+            let team = Arc::new(Team::new(slot));
+            shared.teams.write().push(Arc::clone(&team));
+            start_team(shared, &team);
+            team
+        });
+        let seat = Seat::new(partition.clone(), &self.site.group, &shared.consumer);
+        let (site, bells) = (Arc::clone(&self.site), Arc::clone(&team.bells));
+        let source = Arc::new(Source::new(seat, site, bells, Arc::clone(&self.redeclare)));
+        team.add(Arc::clone(&source));
+        self.sources.push(Arc::clone(&source));
+        start_source(shared, &source);
+        shared.sources_changed.notify_one();
+        source
+    }
+}
+
+impl Service for Membership {
+    const PURPOSE: &'static str = "join its group";
+
+    async fn wait(&mut self, _: &Arc<Shared>) {
+        // A fault that declaring does not mend must not cause a tight loop.
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        self.redeclare.notified().await;
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        let layout = self.declare(shared).await?;
+        self.adopt(shared, layout);
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The loops that a worker runs. Each is a [`Service`], and none can die quietly.
+
+mod heartbeat;
+mod hints;
+mod membership;
+mod promoter;
+pub(super) mod quarantine;
+mod reader;
+mod renewer;
+mod rescuer;
+mod settler;
+pub(super) mod trimmer;
+mod watchdog;
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use tokio::time;
+
+use super::{
+    shared::Shared,
+    source::{Source, Team},
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    handler::panic_message,
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
+
+trait Service: Send + 'static {
+    /// Completes "the worker cannot ...".
+    const PURPOSE: &'static str;
+
+    /// Waits until there is something to do.
+    fn wait(&mut self, shared: &Arc<Shared>) -> impl Future<Output = ()> + Send;
+
+    /// Makes one pass. After a failure it is called again without waiting for work.
+    fn tick(&mut self, shared: &Arc<Shared>) -> impl Future<Output = Result<()>> + Send;
+}
+
+fn serve<S: Service>(shared: &Arc<Shared>, mut service: S) -> impl Future<Output = ()> + use<S> {
+    let (shared, mut health) = (Arc::clone(shared), shared.health.reporter());
+    async move {
+        loop {
+            service.wait(&shared).await;
+            let mut pause = FIRST_RETRY;
+            while let Err(error) = tick(&mut service, &shared).await {
+                health.failed(&error.context(format_args!("the worker cannot {}", S::PURPOSE)));
+                time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                pause = (pause * 2).min(LONGEST_RETRY);
+            }
+            health.succeeded();
+        }
+    }
+}
+
+async fn tick(service: &mut impl Service, shared: &Arc<Shared>) -> Result<()> {
+    AssertUnwindSafe(service.tick(shared)).catch_unwind().await.unwrap_or_else(|panic| {
+        Err(Error::new(ErrorKind::Server, format!("it panicked: {}", panic_message(&*panic))))
+    })
+}
+
+/// Fails if a queue cannot be used and waiting would not help.
+pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
+    membership::start(shared).await?;
+    tokio::spawn(serve(shared, hints::Hints::new(shared)));
+    tokio::spawn(serve(shared, watchdog::Watchdog::default()));
+    tokio::spawn(serve(shared, quarantine::Warden::default()));
+    Ok(())
+}
+
+fn start_team(shared: &Arc<Shared>, team: &Arc<Team>) {
+    let reader = serve(shared, reader::Reader::new(team));
+    shared.runtime.spawn(shared.reading.clone().run_until_cancelled_owned(reader));
+    let heartbeat = serve(shared, heartbeat::Heartbeat(Arc::clone(team)));
+    tokio::spawn(shared.beating.clone().run_until_cancelled_owned(heartbeat));
+    tokio::spawn(serve(shared, renewer::Renewer(Arc::clone(team))));
+    tokio::spawn(serve(shared, rescuer::Rescuer::new(team)));
+}
+
+fn start_source(shared: &Arc<Shared>, source: &Arc<Source>) {
+    tokio::spawn(serve(shared, settler::Acker::new(source)));
+    tokio::spawn(serve(shared, settler::Mover::new(source)));
+    tokio::spawn(serve(shared, promoter::Promoter(Arc::clone(source))));
+    tokio::spawn(serve(shared, trimmer::Trimmer::new(source)));
+}
+
+/// Waits for a condition in this process, on paths too rare to be worth a signal on the hot one.
+pub(super) async fn poll_until(mut condition: impl FnMut() -> bool) {
+    let mut pause = Duration::from_millis(1);
+    while !condition() {
+        time::sleep(pause).await;
+        pause = (pause + pause / 4).min(Duration::from_millis(20));
+    }
+}

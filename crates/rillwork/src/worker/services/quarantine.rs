@@ -1,0 +1,112 @@
+//! Runs jobs that may be killing their workers so that only the guilty one gets the blame: suspects
+//! one at a time, and the likeliest with nothing else running.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use tokio::sync::watch;
+
+use super::{Service, poll_until};
+use crate::{
+    error::Result,
+    worker::{inbox::Gate, runner, shared::Shared, source::Held, verdict},
+};
+
+pub(crate) const SUSPECT_CRASHES: u8 = 2;
+const ALONE_CRASHES: u8 = 3;
+
+pub(crate) struct Quarantine(watch::Sender<State>);
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Held>,
+    on_trial: bool,
+    closed: bool,
+}
+
+impl State {
+    fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && !self.on_trial
+    }
+}
+
+impl Quarantine {
+    pub(crate) fn new() -> Self {
+        Self(watch::Sender::default())
+    }
+
+    pub(in crate::worker) fn add(&self, suspect: Held) {
+        self.0.send_modify(|state| {
+            if state.closed {
+                verdict::hand_back(suspect)
+            } else {
+                state.waiting.push_back(suspect)
+            }
+        });
+    }
+
+    /// Gives the suspects that have not had their turn.
+    pub(in crate::worker) fn close(&self) -> Vec<Held> {
+        self.0.send_replace(State { closed: true, ..State::default() }).waiting.into()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    pub(super) async fn emptied(&self) {
+        let _ = self.0.subscribe().wait_for(State::is_empty).await;
+    }
+
+    async fn next(&self) -> Option<Held> {
+        self.0.send_modify(|state| state.on_trial = false);
+        let _ = self.0.subscribe().wait_for(|state| !state.waiting.is_empty()).await;
+        let mut next = None;
+        self.0.send_modify(|state| (next, state.on_trial) = (state.waiting.pop_front(), true));
+        next
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Warden {
+    suspect: Option<Held>,
+}
+
+impl Service for Warden {
+    const PURPOSE: &'static str = "run a job that may crash it";
+
+    async fn wait(&mut self, shared: &Arc<Shared>) {
+        self.suspect = shared.quarantine.next().await;
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        let Some(suspect) = &self.suspect else { return Ok(()) };
+        let (source, delivery) = (Arc::clone(&suspect.source), suspect.delivery);
+        let may_run = suspect.crashes() < ALONE_CRASHES || isolate(shared, suspect).await?;
+        if let Some(suspect) = self.suspect.take() {
+            match if may_run { shared.inbox.push_suspect(suspect) } else { Err(suspect) } {
+                Ok(Some(ticket)) => runner::spawn(shared, ticket),
+                Ok(None) => {}
+                Err(suspect) => verdict::hand_back(suspect),
+            }
+        }
+        // Until Redis has its outcome, the next suspect could take this one down with it.
+        poll_until(|| !source.ledger.holds(delivery)).await;
+        shared.inbox.set_gate(Gate::Open);
+        Ok(())
+    }
+}
+
+/// Empties the worker, and says whether the suspect may then run.
+async fn isolate(shared: &Shared, suspect: &Held) -> Result<bool> {
+    let (id, crashes) = (suspect.attempt.job.id, suspect.crashes());
+    tracing::warn!(%id, crashes, "a job may be killing its workers, so it will run with nothing else");
+    shared.inbox.set_gate(Gate::SuspectOnly).into_iter().for_each(verdict::hand_back);
+    let is_empty = || {
+        shared.inbox.running() == 0
+            && shared.sources().iter().all(|source| source.ledger.unsettled() == 0)
+    };
+    match shared.reading.run_until_cancelled(poll_until(is_empty)).await {
+        Some(()) => shared.store.run_alone(&suspect.source.seat, suspect.delivery).await,
+        None => Ok(false),
+    }
+}

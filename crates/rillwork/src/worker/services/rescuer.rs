@@ -1,0 +1,131 @@
+//! Takes over the jobs of silent workers, and fetches this worker's own deliveries that got lost.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::time;
+
+use super::{Service, quarantine::SUSPECT_CRASHES};
+use crate::{
+    error::Result,
+    store::{Claim, Claimed, Lane},
+    worker::{
+        shared::Shared,
+        source::{Source, Team},
+        verdict,
+    },
+};
+
+const RECOVER_STEP: usize = 250;
+/// A full worker leaves the jobs to its peers, and looks again at the next heartbeat.
+const ROOM_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct Rescuer {
+    team: Arc<Team>,
+    /// Sources with suspects, which are taken one at a time.
+    revisit: Vec<Arc<Source>>,
+}
+
+impl Rescuer {
+    pub(super) fn new(team: &Arc<Team>) -> Self {
+        Self { team: Arc::clone(team), revisit: Vec::new() }
+    }
+
+    async fn recover(&self, shared: &Arc<Shared>, source: &Arc<Source>) -> Result<()> {
+        let mut strays = source.ledger.take_strays();
+        if strays.is_empty() {
+            return Ok(());
+        }
+        // Their read may only be slow. After the readers have stopped, nothing more will start.
+        shared.reading.run_until_cancelled(async { drop(self.team.reading.lock().await) }).await;
+        strays.retain(|&stray| !source.ledger.holds(stray));
+        while !strays.is_empty() {
+            let step = &strays[..strays.len().min(RECOVER_STEP)];
+            let recovered = shared.store.recover(&source.seat, step).await;
+            let (seen, entries) = recovered.inspect_err(|_| self.team.bells.renew.notify_one())?;
+            strays.drain(..seen.clamp(1, step.len()));
+            shared.admit(source, entries);
+        }
+        Ok(())
+    }
+
+    async fn claim(
+        &mut self,
+        shared: &Arc<Shared>,
+        source: &Arc<Source>,
+        lane: Lane,
+    ) -> Result<()> {
+        let mut resume = None;
+        loop {
+            let room = time::timeout(ROOM_TIMEOUT, shared.inbox.reserve(true));
+            let Some(Ok(room)) = shared.reading.run_until_cancelled(room).await else {
+                return Ok(());
+            };
+            let suspect_welcome = shared.quarantine.is_empty();
+            let claim = Claim {
+                lane,
+                resume,
+                most: room.jobs,
+                suspect_welcome,
+                suspect_crashes: SUSPECT_CRASHES,
+            };
+            let (claimed, _room) = room.during(shared.store.claim(&source.seat, claim)).await;
+            let claimed = claimed.inspect_err(|_| self.team.bells.renew.notify_one())?;
+            if claimed.saw_suspects && !self.revisit.iter().any(|known| Arc::ptr_eq(known, source))
+            {
+                self.revisit.push(Arc::clone(source));
+            }
+            resume = take_over(shared, source, claimed);
+            if resume.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn take_over(shared: &Arc<Shared>, source: &Arc<Source>, claimed: Claimed) -> Option<String> {
+    let (queue, jobs) = (source.queue(), claimed.entries.len());
+    if claimed.deleted > 0 {
+        tracing::error!(
+            queue,
+            jobs = claimed.deleted,
+            "somebody has deleted pending jobs from the stream"
+        );
+    }
+    if jobs > 0 && shared.takeover_notice.is_due() {
+        tracing::info!(queue, "taking over the jobs of a silent worker");
+    }
+    let (mut guilty, mut others) = (Vec::new(), Vec::new());
+    for (entry, died_alone) in claimed.entries {
+        if died_alone { guilty.push(entry) } else { others.push(entry) }
+    }
+    source.hold(guilty).iter().for_each(verdict::crashed);
+    shared.admit(source, others);
+    claimed.resume
+}
+
+impl Service for Rescuer {
+    const PURPOSE: &'static str = "take over abandoned jobs";
+
+    async fn wait(&mut self, shared: &Arc<Shared>) {
+        tokio::select! {
+            () = self.team.bells.rescue.notified() => {}
+            () = shared.quarantine.emptied(), if !self.revisit.is_empty() => {}
+        }
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        self.revisit.drain(..).for_each(|source| source.has_abandoned_jobs.store(true, Relaxed));
+        for source in self.team.sources() {
+            self.recover(shared, &source).await?;
+            if source.has_abandoned_jobs.swap(false, Relaxed) && source.is_joined() {
+                for lane in Lane::ALL {
+                    self.claim(shared, &source, lane).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

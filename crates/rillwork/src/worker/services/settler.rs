@@ -1,0 +1,106 @@
+//! Sends outcomes to Redis in batches: plain successes as XACK, and the rest through a fenced script.
+//! They are two services, so that trouble with one holds up no job of the other.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time;
+
+use super::Service;
+use crate::{
+    error::Result,
+    store::{Delivery, Lane, Move},
+    worker::{shared::Shared, source::Source, throttle::Throttle},
+};
+
+/// How long a small batch waits for company. No slot is held meanwhile.
+const LINGER: Duration = Duration::from_millis(1);
+const MAX_ACKS: usize = 2048;
+const WORTHWHILE_ACKS: usize = 512;
+const MAX_MOVES: usize = 250;
+const MAX_MOVE_BYTES: usize = 1 << 20;
+
+pub(super) struct Acker {
+    source: Arc<Source>,
+    batch: Vec<Delivery>,
+}
+
+impl Acker {
+    pub(super) fn new(source: &Arc<Source>) -> Self {
+        Self { source: Arc::clone(source), batch: Vec::new() }
+    }
+}
+
+impl Service for Acker {
+    const PURPOSE: &'static str = "acknowledge jobs";
+
+    async fn wait(&mut self, _: &Arc<Shared>) {
+        let ledger = &self.source.ledger;
+        while ledger.backlog().0 == 0 {
+            ledger.has_acks.notified().await;
+        }
+        if ledger.backlog().0 < WORTHWHILE_ACKS {
+            time::sleep(LINGER).await;
+        }
+        self.batch = ledger.take_acks(MAX_ACKS);
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        for lane in Lane::ALL {
+            let in_lane = self.batch.iter().filter(|delivery| delivery.lane == lane);
+            let entries: Vec<_> = in_lane.map(|delivery| delivery.entry).collect();
+            if !entries.is_empty() {
+                shared.store.ack(&self.source.seat, lane, &entries).await?;
+            }
+        }
+        settled(&self.source, self.batch.drain(..));
+        Ok(())
+    }
+}
+
+pub(super) struct Mover {
+    source: Arc<Source>,
+    batch: Vec<Move>,
+    drop_warning: Throttle,
+}
+
+impl Mover {
+    pub(super) fn new(source: &Arc<Source>) -> Self {
+        let drop_warning = Throttle::new(Duration::from_secs(60));
+        Self { source: Arc::clone(source), batch: Vec::new(), drop_warning }
+    }
+}
+
+impl Service for Mover {
+    const PURPOSE: &'static str = "record retries and dead letters";
+
+    async fn wait(&mut self, _: &Arc<Shared>) {
+        let ledger = &self.source.ledger;
+        while ledger.backlog().1 == 0 {
+            ledger.has_moves.notified().await;
+        }
+        self.batch = ledger.take_moves(MAX_MOVES, MAX_MOVE_BYTES);
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        let moved = shared.store.settle(&self.source.seat, &self.batch).await?;
+        let queue = self.source.queue();
+        if moved.no_longer_held > 0 {
+            tracing::debug!(
+                queue,
+                jobs = moved.no_longer_held,
+                "ignoring outcomes of jobs no longer held"
+            );
+        }
+        if moved.dead_letters_dropped > 0 && self.drop_warning.is_due() {
+            tracing::warn!(queue, "dead letters are at their cap, so the oldest are dropped");
+        }
+        settled(&self.source, self.batch.drain(..).map(|moved| moved.delivery));
+        Ok(())
+    }
+}
+
+fn settled(source: &Source, deliveries: impl Iterator<Item = Delivery>) {
+    if source.ledger.settled(deliveries) {
+        source.bells.read.notify_one();
+    }
+}

@@ -1,0 +1,55 @@
+//! Corrects the inbox's two guesses: that the next job will finish at once, and that jobs read ahead
+//! will start soon.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::time::{self, Instant};
+
+use super::Service;
+use crate::{
+    error::Result,
+    worker::{runner, shared::Shared, verdict},
+};
+
+const PERIOD: Duration = Duration::from_millis(10);
+/// Waking it costs a job some latency, so it stays up through short lulls.
+const IDLE_TICKS: u32 = 100;
+const STALE: Duration = Duration::from_millis(100);
+/// With no peer to take a job, handing it back would mostly just change the order.
+const STALE_WITHOUT_PEERS: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Watchdog {
+    started_jobs: u64,
+    ticks_left: u32,
+}
+
+impl Service for Watchdog {
+    const PURPOSE: &'static str = "watch its handlers";
+
+    async fn wait(&mut self, shared: &Arc<Shared>) {
+        if self.ticks_left == 0 && shared.inbox.unwatch() {
+            shared.inbox.became_busy.notified().await;
+        }
+        self.started_jobs = shared.inbox.started_jobs();
+        time::sleep(PERIOD).await;
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        if let Some(ticket) = shared.inbox.unstick(self.started_jobs) {
+            runner::spawn(shared, ticket);
+        }
+        let now = Instant::now();
+        let stale = shared.inbox.take_stale(|job| {
+            now - job.held_at
+                > if job.source.has_peers.load(Relaxed) { STALE } else { STALE_WITHOUT_PEERS }
+        });
+        stale.into_iter().for_each(verdict::hand_back);
+        let is_busy = shared.inbox.started_jobs() != self.started_jobs;
+        self.ticks_left = if is_busy { IDLE_TICKS } else { self.ticks_left.saturating_sub(1) };
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! What a worker's services have in common, and the way in for every job.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::{runtime::Handle, sync::Notify, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Health,
+    inbox::Inbox,
+    registry::Registry,
+    runner,
+    services::quarantine::{Quarantine, SUSPECT_CRASHES},
+    source::{Held, Source, Team},
+    throttle::Throttle,
+    verdict,
+};
+use crate::{
+    client::Client,
+    store::{Entry, Store},
+};
+
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub(super) group: Arc<str>,
+    pub(super) concurrency: usize,
+    pub(super) lease: Duration,
+    pub(super) shutdown_timeout: Duration,
+    pub(super) unhandled_timeout: Duration,
+}
+
+pub(super) struct Shared {
+    pub(super) settings: Settings,
+    pub(super) consumer: Arc<str>,
+    pub(super) client: Client,
+    pub(super) registry: Registry,
+    pub(super) health: Health,
+    /// For reads, which may block their connection. Used on the caller's runtime.
+    pub(super) reads: Store,
+    /// For everything else. Used on the engine.
+    pub(super) store: Store,
+    /// The caller's runtime.
+    pub(super) runtime: Handle,
+    pub(super) inbox: Inbox,
+    pub(super) quarantine: Quarantine,
+    pub(super) teams: RwLock<Vec<Arc<Team>>>,
+    pub(super) sources_changed: Notify,
+    /// When the last of this worker's short retries falls due.
+    pub(super) retry_horizon: Mutex<Instant>,
+    pub(super) unhandled_warning: Throttle,
+    pub(super) takeover_notice: Throttle,
+    /// Cancelled when shutdown begins.
+    pub(super) reading: CancellationToken,
+    /// Cancelled when the worker is about to leave its group.
+    pub(super) beating: CancellationToken,
+}
+
+impl Shared {
+    pub(super) fn new(
+        settings: Settings,
+        consumer: Arc<str>,
+        client: Client,
+        registry: Registry,
+        health: Health,
+    ) -> Self {
+        Self {
+            reads: client.store().sibling(),
+            store: client.store().sibling(),
+            runtime: Handle::current(),
+            inbox: Inbox::new(settings.concurrency),
+            quarantine: Quarantine::new(),
+            teams: RwLock::default(),
+            sources_changed: Notify::new(),
+            retry_horizon: Mutex::new(Instant::now()),
+            unhandled_warning: Throttle::new(Duration::from_secs(60)),
+            takeover_notice: Throttle::new(Duration::from_secs(5)),
+            reading: CancellationToken::new(),
+            beating: CancellationToken::new(),
+            settings,
+            consumer,
+            client,
+            registry,
+            health,
+        }
+    }
+
+    pub(super) fn teams(&self) -> Vec<Arc<Team>> {
+        self.teams.read().clone()
+    }
+
+    pub(super) fn sources(&self) -> Vec<Arc<Source>> {
+        self.teams().iter().flat_map(|team| team.sources()).collect()
+    }
+
+    /// Takes charge of deliveries, and lines them up to run.
+    pub(super) fn admit(self: &Arc<Self>, source: &Arc<Source>, entries: Vec<Entry>) {
+        let mut jobs = source.hold(entries);
+        for suspect in jobs.extract_if(.., |job| job.crashes() >= SUSPECT_CRASHES) {
+            self.quarantine.add(suspect);
+        }
+        self.line_up(jobs);
+    }
+
+    fn line_up(self: &Arc<Self>, jobs: Vec<Held>) {
+        match self.inbox.push(jobs) {
+            Ok(Some(ticket)) => runner::spawn(self, ticket),
+            Ok(None) => {}
+            Err(refused) => refused.into_iter().for_each(verdict::hand_back),
+        }
+    }
+}

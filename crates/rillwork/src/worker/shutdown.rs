@@ -1,0 +1,96 @@
+//! The order in which a worker stops. Leases are renewed until the last step.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio::time::{self, Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    health::Phase,
+    inbox::Gate,
+    services::{poll_until, trimmer},
+    shared::Shared,
+    source::{Held, SOURCES_PER_CALL, Team, seats},
+    verdict,
+};
+use crate::{handler::Interrupt, store::Lane};
+
+/// For handlers to be dropped. One that blocks its thread cannot be, and is left behind.
+const STOP_TIMEOUT: Duration = Duration::from_millis(250);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(1500);
+const LEAVE_RETRY: Duration = Duration::from_millis(20);
+
+pub(super) async fn run(shared: &Arc<Shared>, abandon: &CancellationToken) {
+    shared.health.enter(Phase::Stopping);
+    stop_reading(shared).into_iter().for_each(verdict::hand_back);
+    interrupt(shared, Interrupt::Shutdown);
+    // The read that was just cut off may have taken jobs.
+    shared.teams().iter().for_each(|team| team.bells.renew.notify_one());
+
+    let idle = || poll_until(|| shared.inbox.running() == 0);
+    abandon.run_until_cancelled(time::timeout(shared.settings.shutdown_timeout, idle())).await;
+    interrupt(shared, Interrupt::Stop);
+    let _ = time::timeout(STOP_TIMEOUT, idle()).await;
+    for source in shared.sources() {
+        for (delivery, attempt) in source.ledger.unfinished() {
+            let (source, held_at) = (Arc::clone(&source), Instant::now());
+            verdict::hand_back(Held { attempt, source, delivery, held_at });
+        }
+    }
+
+    shared.beating.cancel();
+    let teams = shared.teams();
+    let leaving = join_all(teams.iter().map(|team| leave(shared, team)));
+    let _ = time::timeout(FLUSH_TIMEOUT, leaving).await;
+    match shared.sources().iter().map(|source| source.ledger.held()).sum::<usize>() {
+        0 => tracing::info!("the worker has stopped"),
+        jobs => tracing::warn!(
+            jobs,
+            "the worker has stopped before Redis had every outcome; those jobs run again after the lease"
+        ),
+    }
+}
+
+/// Ends reading and running at once, and records nothing.
+pub(super) fn halt(shared: &Shared) {
+    stop_reading(shared);
+    interrupt(shared, Interrupt::Stop);
+}
+
+fn stop_reading(shared: &Shared) -> Vec<Held> {
+    shared.reading.cancel();
+    shared.reads.disconnect();
+    let mut unstarted = shared.quarantine.close();
+    unstarted.extend(shared.inbox.set_gate(Gate::Closed));
+    unstarted
+}
+
+fn interrupt(shared: &Shared, interrupt: Interrupt) {
+    for (_, attempt) in shared.sources().iter().flat_map(|source| source.ledger.unfinished()) {
+        attempt.interrupt(interrupt);
+    }
+}
+
+async fn leave(shared: &Shared, team: &Team) {
+    let sources = team.sources();
+    for sources in sources.chunks(SOURCES_PER_CALL) {
+        loop {
+            poll_until(|| sources.iter().all(|source| source.ledger.held() == 0)).await;
+            if shared.store.leave(&seats(sources)).await.is_ok_and(|left| left) {
+                break;
+            }
+            // Redis has deliveries that never arrived. An audit finds them and hands them back.
+            team.bells.renew.notify_one();
+            time::sleep(LEAVE_RETRY).await;
+        }
+    }
+    // The last worker to go would otherwise leave its last second's jobs in memory.
+    for source in sources.iter().filter(|source| source.is_joined()) {
+        for lane in Lane::ALL {
+            if trimmer::trim(shared, source, lane).await.is_err() {
+                return;
+            }
+        }
+    }
+}

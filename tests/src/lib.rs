@@ -1,0 +1,1 @@
+//! The tests of the whole library are in `suite/`. This crate compiles the programs in the docs.

@@ -1,0 +1,1 @@
+//! Producing, working, failing and inspecting, while nothing goes wrong around them.

@@ -1,0 +1,1 @@
+//! Sentinel, Cluster, TLS, ACLs, confirmed writes and shards.

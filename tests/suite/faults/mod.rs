@@ -1,0 +1,1 @@
+//! Workers, connections and servers that fail.

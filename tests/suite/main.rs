@@ -1,0 +1,9 @@
+//! Tests of the public API, against real servers.
+
+#![expect(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
+
+mod basics;
+mod cost;
+mod deployment;
+mod faults;
+mod support;
