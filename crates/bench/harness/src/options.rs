@@ -47,7 +47,7 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn parse(args: &[&str]) -> Result<Self> {
-        let target = Path::new(env!("CARGO_MANIFEST_DIR")).join("target");
+        let target = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target");
         let mut options = Self {
             server: None,
             scenarios: Vec::new(),
