@@ -3,6 +3,9 @@
 -- Keys: the partition. Arguments: group; the cap, or nothing.
 -- Reply: {how many were dropped}.
 local group = group_of(KEYS[1], ARGV[1])
+expect_type(group.dead, 'stream')
+expect_type(group.dead_ids, 'hash')
+expect_type(group.state, 'hash')
 allow_when_full()
 if ARGV[2] then
   redis.call('HSET', group.state, 'dead_cap', ARGV[2])

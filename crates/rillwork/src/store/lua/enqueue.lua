@@ -32,8 +32,14 @@ end
 
 local stream, ids = base .. 'stream', {}
 if plan == '' then
+  -- The type is looked at only after a failure, since the server's own error does not name the key.
+  ids[1] = redis.pcall('XADD', stream, '*', 'job', ARGV[5])
+  if ids[1].err then
+    expect_type(stream, 'stream')
+    fail(ids[1].err)
+  end
   local call, argv = redis.call, ARGV
-  for i = 5, #argv do
+  for i = 6, #argv do
     ids[i - 4] = call('XADD', stream, '*', 'job', argv[i])
   end
 else

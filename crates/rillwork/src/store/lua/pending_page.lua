@@ -3,6 +3,7 @@
 -- Reply: {whether the lane's end was reached, {{idle time, deliveries, consumer, entry}...}}.
 local group, most = group_of(KEYS[1], ARGV[1]), tonumber(ARGV[4])
 local stream = group.lanes[tonumber(ARGV[2])]
+expect_type(stream, 'stream')
 local pending = if_present('XPENDING', stream, group.name, 'IDLE', ARGV[5], ARGV[3], '+', most, unpack(ARGV, 6)) or {}
 local rows, bytes = {}, 0
 for i, row in ipairs(pending) do

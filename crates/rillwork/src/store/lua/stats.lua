@@ -36,6 +36,8 @@ for _, schedule in ipairs({ delayed_of(base), group.retry }) do
 end
 
 expect_type(group.dead, 'stream')
+expect_type(group.state, 'hash')
+expect_type(group.workers, 'hash')
 local dead, dropped = redis.call('XLEN', group.dead), tonumber(redis.call('HGET', group.state, 'dead_dropped')) or 0
 local age = oldest == math.huge and -1 or math.max(0, now() - oldest)
 return { waiting, exact, running, delayed, dead, dropped, live_workers(group), age }
