@@ -11,8 +11,10 @@ return once(ARGV[1], ARGV[2], function()
     return 0
   end
   if action == 'at' then
-    redis.call('ZADD', schedule.ids, ARGV[6], id)
-    announce(schedule, tonumber(ARGV[6]))
+    -- A job's age is counted from its due time.
+    local due = math.max(tonumber(ARGV[6]), now())
+    redis.call('ZADD', schedule.ids, due, id)
+    announce(schedule, due)
     return 1
   end
   if action == 'now' then

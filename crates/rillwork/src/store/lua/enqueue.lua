@@ -51,7 +51,7 @@ else
     if mode == 0 then
       ids[i - 4] = redis.call('XADD', stream, '*', 'job', ARGV[i])
     else
-      local due = mode == 1 and due_after(time) or time
+      local due = mode == 1 and due_after(time) or math.max(time, now())
       redis.call('HSET', delayed.jobs, id, ARGV[i])
       redis.call('ZADD', delayed.ids, due, id)
       ids[i - 4], earliest = '-', math.min(earliest, due)
