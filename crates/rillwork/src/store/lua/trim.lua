@@ -80,6 +80,11 @@ if resume and resume ~= 'trim' then
   return { 0, id_below(resume, ceiling) and delete_between(resume) or {}, {} }
 end
 
+-- One call drops a bounded number of bytes, so a burst of dead letters can leave some above the cap.
+if enforce_dead_cap(group, PAGE) > 0 then
+  return { 0, { 'trim' }, {} }
+end
+
 -- Only the approximate form takes a limit.
 if redis.call('XTRIM', stream, 'MINID', '~', floor, 'LIMIT', TRIM) >= TRIM / 2 then
   return { 0, { 'trim' }, {} }
