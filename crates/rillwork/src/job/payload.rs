@@ -41,7 +41,30 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     if scan.position < bytes.len() {
         return Err(malformed("the payload is not one MessagePack value: bytes follow it"));
     }
-    rmp_serde::from_slice(bytes).map_err(|error| malformed(&error.to_string()))
+    rmp_serde::from_slice(bytes).map_err(|error| match error {
+        // rmp-serde's own message for this is the name of a MessagePack marker.
+        rmp_serde::decode::Error::TypeMismatch(found) => {
+            malformed(&format!("found {} where another type is expected", describe(found)))
+        }
+        _ => malformed(&error.to_string()),
+    })
+}
+
+fn describe(marker: Marker) -> &'static str {
+    match marker {
+        Marker::Null => "a null",
+        Marker::True | Marker::False => "a boolean",
+        Marker::FixPos(_) | Marker::U8 | Marker::U16 | Marker::U32 | Marker::U64 => "an integer",
+        Marker::FixNeg(_) | Marker::I8 | Marker::I16 | Marker::I32 | Marker::I64 => {
+            "a signed integer"
+        }
+        Marker::F32 | Marker::F64 => "a float",
+        Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => "a string",
+        Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => "bytes",
+        Marker::FixArray(_) | Marker::Array16 | Marker::Array32 => "a list",
+        Marker::FixMap(_) | Marker::Map16 | Marker::Map32 => "a map or a struct",
+        _ => "a MessagePack extension",
+    }
 }
 
 /// Stops the serializer soon after it passes a limit.
