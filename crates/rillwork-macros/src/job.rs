@@ -59,12 +59,12 @@ const KEYS: &[Key<Settings>] = &[
     Key {
         name: "shards",
         example: "8",
-        read: |job, value| shards(value).map(|n| job.option("shards", n)),
+        read: |job, value| value.number(1..=256_u16).map(|n| job.option("shards", n)),
     },
     Key {
         name: "max_retries",
         example: "5",
-        read: |job, value| value.count().map(|n| job.option("max_retries", n)),
+        read: |job, value| value.number(0..=u32::MAX).map(|n| job.option("max_retries", n)),
     },
     Key {
         name: "backoff",
@@ -148,13 +148,6 @@ fn backoff(value: &Value<'_>) -> Result<TokenStream> {
         return Ok(quote!(::rillwork::Backoff::exponential(#base)));
     }
     Ok(expr.into_token_stream())
-}
-
-fn shards(value: &Value<'_>) -> Result<u16> {
-    match u16::try_from(value.count()?) {
-        Ok(shards @ 1..=256) => Ok(shards),
-        _ => Err(Error::new_spanned(value.expr()?, "a queue has 1 to 256 shards")),
-    }
 }
 
 fn timeout(value: &Value<'_>) -> Result<TokenStream> {

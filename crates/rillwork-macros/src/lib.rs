@@ -32,7 +32,7 @@ use syn::{DeriveInput, Error, parse_macro_input};
 /// | `aliases = ["old"]` | Former kinds, so that jobs stored before a rename still run. |
 /// | `queue = "mail"` | A queue to share with other kinds. By default, named after the kind. |
 /// | `groups = ["a", "b"]` | Groups to register ahead of their first worker. |
-/// | `shards = 8` | Spread the queue over at least this many cluster slots. |
+/// | `shards = 8` | Spread the queue over at least this many cluster slots, 1 to 256. |
 /// | `max_retries = 5` | Retries after the first attempt. |
 /// | `backoff = "1s"` | The base of an exponential backoff; `"0s"` retries at once. |
 /// | `backoff = EXPR` | Any constant `Backoff`. |

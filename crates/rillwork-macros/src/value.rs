@@ -1,5 +1,9 @@
 //! The right-hand side of `key = value`.
 
+use std::any::type_name;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
 use std::time::Duration;
 
 use proc_macro2::Span;
@@ -33,21 +37,24 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(crate) fn count(&self) -> Result<u32> {
+    pub(crate) fn number<N>(&self, range: RangeInclusive<N>) -> Result<N>
+    where
+        N: FromStr<Err: Display> + PartialOrd + Display,
+    {
         let expr = self.expr()?;
+        let out_of_range =
+            || self.expected(&format!("a number from {} to {}", range.start(), range.end()), &expr);
         if is_negative(&expr) {
-            return Err(self.expected("zero or more, not a negative number", expr));
+            return Err(out_of_range());
         }
         let Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) = &expr else {
-            return Err(self.expected("a whole number", expr));
+            return Err(self.expected("a whole number", &expr));
         };
         // Rust reads the `k` of `5k` as a suffix, which must not be dropped silently.
-        if !matches!(number.suffix(), "" | "u32") {
+        if !["", type_name::<N>()].contains(&number.suffix()) {
             return Err(self.expected("a whole number with no suffix", number));
         }
-        number
-            .base10_parse()
-            .map_err(|_| self.expected(&format!("a number up to {}", u32::MAX), number))
+        number.base10_parse().ok().filter(|number| range.contains(number)).ok_or_else(out_of_range)
     }
 
     pub(crate) fn duration(&self) -> Result<(Duration, Span)> {

@@ -1,11 +1,10 @@
-//! What the compiler accepts, and what it says about the rest.
+//! What the compiler says about each mistake.
 //!
 //! After changing a message or the toolchain, rerun with `TRYBUILD=overwrite` and read the diff.
 
 #[test]
-fn ui() {
-    let cases = trybuild::TestCases::new();
-    // Each passing case links a binary, so there is only one.
-    cases.pass("tests/pass/main.rs");
-    cases.compile_fail("tests/fail/*.rs");
+fn each_mistake_is_an_error_at_its_token() {
+    // With no passing case, trybuild only checks its copy of the dependencies and builds none of
+    // them. So the programs that must compile are an ordinary test, in `accepted/`.
+    trybuild::TestCases::new().compile_fail("tests/fail/*.rs");
 }

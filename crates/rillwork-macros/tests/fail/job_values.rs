@@ -36,4 +36,20 @@ struct Case8;
 #[job(output = 5)]
 struct Case9;
 
+#[derive(Job)]
+#[job(shards = 0)]
+struct Case10;
+
+#[derive(Job)]
+#[job(shards = 257)]
+struct Case11;
+
+#[derive(Job)]
+#[job(shards = 65537)]
+struct Case12;
+
+#[derive(Job)]
+#[job(shards = "8")]
+struct Case13;
+
 fn main() {}

@@ -9,13 +9,13 @@ struct Plain;
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "mail:welcome/v2", aliases = ["welcome", "grüße"], queue = "mail")]
 #[job(groups = ["mailers", "audit"], max_retries = 5, backoff = "1s 500ms", timeout = "1h 30m")]
-#[job(output = Result<Vec<u8>, String>,)]
+#[job(output = Result<Vec<u8>, String>, shards = 256,)]
 struct Everything {
     to: String,
 }
 
 #[derive(Serialize, Deserialize, Job)]
-#[job(max_retries = 0, backoff = "0s")]
+#[job(max_retries = 0, backoff = "0s", shards = 1)]
 enum AtOnce {
     This,
     That(u8),
@@ -48,7 +48,8 @@ fn assert_job<J: Job<Output = O>, O>(kind: &str, aliases: &[&str], options: JobO
     assert_eq!(format!("{:?}", J::OPTIONS), format!("{options:?}"));
 }
 
-pub(crate) fn check() {
+#[test]
+fn each_key_sets_its_option() {
     let new = JobOptions::new;
     let exponential = |millis| Backoff::exponential(Duration::from_millis(millis));
 
@@ -60,6 +61,7 @@ pub(crate) fn check() {
         new()
             .queue("mail")
             .groups(&["mailers", "audit"])
+            .shards(256)
             .max_retries(5)
             .backoff(exponential(1500))
             .timeout(Duration::from_secs(5400)),

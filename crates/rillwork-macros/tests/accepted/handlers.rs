@@ -73,7 +73,8 @@ async fn question_marks(job: Parse, _: Context) -> JobResult<u32> {
     Ok(job.0.parse()?)
 }
 
-pub(crate) fn check() {
+#[test]
+fn each_form_of_handler_can_be_registered() {
     let worker = || Worker::new("mailers");
     let _ = worker().register(ByHand);
     let _ = worker().register(Arc::new(ByHand));

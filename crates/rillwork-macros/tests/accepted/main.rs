@@ -4,8 +4,3 @@
 
 mod handlers;
 mod jobs;
-
-fn main() {
-    jobs::check();
-    handlers::check();
-}
