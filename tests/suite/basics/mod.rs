@@ -1,1 +1,16 @@
-//! Producing, working, failing and inspecting, while nothing goes wrong around them.
+//! What the library does while nothing goes wrong with Redis or the network.
+
+mod bad_input;
+mod dead_letters;
+mod delays;
+mod failing;
+mod fixtures;
+mod groups;
+mod handlers;
+mod inspecting;
+mod memory;
+mod payloads;
+mod producing;
+mod secrets;
+mod volume;
+mod working;
