@@ -24,7 +24,9 @@ local function expiry_for(peer)
   if peers[peer] == nil then
     local worker = parse_worker(redis.call('HGET', group.workers, peer))
     local lease = math.floor(math.max((worker or me).lease, 2 * gap))
-    peers[peer] = (not worker or now() - worker.seen >= lease) and lease
+    -- A peer with a longer lease than this worker's is given longer to come back.
+    local waited = now() - me.since >= 2 * longest_gap(lease)
+    peers[peer] = waited and (not worker or now() - worker.seen >= lease) and lease
   end
   return peers[peer]
 end
