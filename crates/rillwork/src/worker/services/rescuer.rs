@@ -12,6 +12,7 @@ use crate::{
     error::Result,
     store::{Claim, Claimed, Lane},
     worker::{
+        inbox::Room,
         shared::Shared,
         source::{Source, Team},
         verdict,
@@ -51,18 +52,22 @@ impl Rescuer {
         Ok(())
     }
 
-    async fn claim(
+    /// Says whether it got to the end of the lane. Unused room stays in `spare` for the next
+    /// lane, since on a busy worker the reader would take it at once.
+    async fn claim<'a>(
         &mut self,
-        shared: &Arc<Shared>,
+        shared: &'a Arc<Shared>,
         source: &Arc<Source>,
         lane: Lane,
-    ) -> Result<()> {
+        spare: &mut Option<Room<'a>>,
+    ) -> Result<bool> {
         let mut resume = None;
         loop {
-            let room = time::timeout(ROOM_TIMEOUT, shared.inbox.reserve(true));
-            let Some(Ok(room)) = shared.reading.run_until_cancelled(room).await else {
-                return Ok(());
-            };
+            if spare.is_none() {
+                let room = time::timeout(ROOM_TIMEOUT, shared.inbox.reserve(true));
+                *spare = shared.reading.run_until_cancelled(room).await.and_then(Result::ok);
+            }
+            let Some(room) = spare.take() else { return Ok(false) };
             let suspect_welcome = shared.quarantine.is_empty();
             let claim = Claim {
                 lane,
@@ -71,15 +76,17 @@ impl Rescuer {
                 suspect_welcome,
                 suspect_crashes: SUSPECT_CRASHES,
             };
-            let (claimed, _room) = room.during(shared.store.claim(&source.seat, claim)).await;
+            let (claimed, room) = room.during(shared.store.claim(&source.seat, claim)).await;
             let claimed = claimed.inspect_err(|_| self.team.bells.renew.notify_one())?;
             if claimed.saw_suspects && !self.revisit.iter().any(|known| Arc::ptr_eq(known, source))
             {
                 self.revisit.push(Arc::clone(source));
             }
+            let is_unused = claimed.entries.is_empty();
             resume = take_over(shared, source, claimed);
+            *spare = room.filter(|_| is_unused);
             if resume.is_none() {
-                return Ok(());
+                return Ok(true);
             }
         }
     }
@@ -118,11 +125,17 @@ impl Service for Rescuer {
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
         self.revisit.drain(..).for_each(|source| source.has_abandoned_jobs.store(true, Relaxed));
-        for source in self.team.sources() {
-            self.recover(shared, &source).await?;
+        let sources = self.team.sources();
+        for source in &sources {
+            self.recover(shared, source).await?;
+        }
+        let mut spare = None;
+        for source in &sources {
             if source.has_abandoned_jobs.swap(false, Relaxed) && source.is_joined() {
                 for lane in Lane::ALL {
-                    self.claim(shared, &source, lane).await?;
+                    if !self.claim(shared, source, lane, &mut spare).await? {
+                        return Ok(());
+                    }
                 }
             }
         }
