@@ -1,1 +1,17 @@
-//! Workers, connections and servers that fail.
+//! No job is lost, stuck or needlessly run twice when workers or Redis fail.
+
+mod crashes;
+mod deploys;
+mod fleet;
+mod full_server;
+mod health;
+#[cfg(target_os = "linux")]
+mod leaks;
+mod leases;
+mod lost_replies;
+mod outages;
+mod producers;
+mod shutdown;
+#[path = "../../src/bin/fault_worker/step.rs"]
+mod step;
+mod takeover;
