@@ -1,6 +1,7 @@
 //! The project's tasks, written in Rust so that they need nothing else installed.
 
 mod bench;
+mod chaos;
 mod demo;
 mod layering;
 mod lint;
@@ -21,7 +22,8 @@ Tasks:
   test [--server PATH] [-- ARGS]    Run every test; ARGS go to the test harness
   lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
   bench [OPTIONS]                   Measure rillwork and its peers; `bench --help` lists OPTIONS
-  ci                                Run lint, demo and test";
+  chaos [OPTIONS]                   Run jobs through faults; `chaos --help` lists OPTIONS
+  ci                                Run lint, demo, test and `chaos --short`";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -40,10 +42,12 @@ fn run(args: &[&str]) -> Result<()> {
         ["test", options @ ..] => test::run(options),
         ["lint"] => lint::run(),
         ["bench", options @ ..] => bench::run(options),
+        ["chaos", options @ ..] => chaos::run(options),
         ["ci"] => {
             lint::run()?;
             demo::run()?;
-            test::run(&[])
+            test::run(&[])?;
+            chaos::run(&["--short"])
         }
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");

@@ -1,0 +1,167 @@
+//! The rules. Each says how it was broken, if it was.
+
+use rillwork::DeadReason;
+
+use super::{Case, Cause, excuse::Excuses};
+use crate::{
+    ledger::{Answer, Effect, Ending, Ledger, Run},
+    time::micros,
+    workload::Script,
+};
+
+/// Takes a job's life in one group, and its lives in all of them.
+type JobRule = fn(&Case<'_>, &[Case<'_>], &Excuses<'_>) -> Option<String>;
+type WholeRule = fn(&Ledger) -> Vec<String>;
+
+pub(super) const OF_EACH_JOB: [(&str, JobRule); 8] = [
+    ("lost", lost),
+    ("off script", off_script),
+    ("ran though refused", ran_though_refused),
+    ("wrong id", wrong_id),
+    ("stored twice", stored_twice),
+    ("early", early),
+    ("innocent blamed", innocent_blamed),
+    ("unexplained repeat", unexplained_repeat),
+];
+
+/// A rule that relates jobs to each other, such as an order or a limit, belongs here.
+pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 3] = [
+    ("left behind", left_behind),
+    ("never enqueued", never_enqueued),
+    ("worker failed", worker_failed),
+];
+
+fn lost(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
+    let is_owed = match case.enqueue.answer {
+        Answer::Stored { .. } => true,
+        // A run shows that it was stored, though perhaps only on a primary that was being replaced.
+        Answer::MaybeStored => {
+            all.iter().any(|case| !case.runs.is_empty()) && !excuses.enqueue_met_rollback(case)
+        }
+        Answer::NotStored => false,
+    };
+    shortfall(case).filter(|_| is_owed && !excuses.was_wiped(case))
+}
+
+/// What the script calls for and has not happened.
+pub(super) fn shortfall(case: &Case<'_>) -> Option<String> {
+    let script = case.enqueue.script;
+    let ended = |attempt, ending| {
+        case.runs.iter().any(|run| run.attempt == attempt && run.ending() == Some(ending))
+    };
+    let last = script.last_attempt();
+    let failures = match script.death() {
+        None if !ended(last, Ending::Succeeded) => return Some("it never succeeded".into()),
+        Some(_) if case.letters.is_empty() => return Some("it never became a dead letter".into()),
+        None | Some(DeadReason::Crashed) => last - 1,
+        Some(_) => last,
+    };
+    let skipped = (1..=failures).find(|&attempt| !ended(attempt, Ending::Failed))?;
+    Some(format!("attempt {skipped} never ran to its end"))
+}
+
+fn off_script(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
+    let script = case.enqueue.script;
+    if let Some(run) = case.runs.iter().find(|run| run.attempt > script.last_attempt()) {
+        return Some(format!("it had an attempt {}", run.attempt));
+    }
+    // A false charge of crashing has a rule of its own.
+    let allowed =
+        [script.death(), Some(DeadReason::Crashed)].map(|reason| reason.map(DeadReason::as_str));
+    let letter = case.letters.iter().find(|letter| !allowed.contains(&Some(&letter.reason)))?;
+    Some(format!("it became a dead letter as {}", letter.reason))
+}
+
+fn ran_though_refused(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
+    let left_a_trace = !(case.runs.is_empty() && case.letters.is_empty());
+    (case.enqueue.answer == Answer::NotStored && left_a_trace)
+        .then(|| "it was delivered, though its enqueue said that it was surely not stored".into())
+}
+
+fn wrong_id(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
+    let id = match case.enqueue.answer {
+        Answer::Stored { id } => id,
+        _ => case.runs.first()?.id,
+    };
+    case.runs.iter().any(|run| run.id != id).then(|| "it ran under another id than its own".into())
+}
+
+/// Both copies have the same id, so a second one shows only by what it does in every group.
+fn stored_twice(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
+    if case.letters.len() > 1 && !excuses.enqueue_met_wipe(case) {
+        return Some(format!("it has {} dead letters", case.letters.len()));
+    }
+    repeated_everywhere(all, excuses)
+        .then(|| "as in every group, its first attempt ran twice".into())
+}
+
+fn repeated_everywhere(all: &[Case<'_>], excuses: &Excuses<'_>) -> bool {
+    all.iter().all(|case| {
+        repeats(case, excuses).iter().any(|(run, cause)| run.attempt == 1 && cause.is_none())
+    })
+}
+
+fn early(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
+    let due = case.enqueue.call.from + micros(case.enqueue.script.delay()?);
+    let start = case.runs.first()?.start;
+    (start < due).then(|| format!("it ran {} µs before it was due", due - start))
+}
+
+fn innocent_blamed(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
+    let blamed = case.letters.iter().any(|letter| letter.reason == DeadReason::Crashed.as_str());
+    (blamed && case.enqueue.script != Script::Aborts)
+        .then(|| "it became a dead letter as a crasher".into())
+}
+
+fn unexplained_repeat(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
+    let (run, _) = repeats(case, excuses).into_iter().find(|(_, cause)| cause.is_none())?;
+    let (attempt, worker) = (run.attempt, run.worker);
+    (!repeated_everywhere(all, excuses))
+        .then(|| format!("attempt {attempt} ran again, though no fault undid its run on w{worker}"))
+}
+
+/// The runs that another run of the same attempt has repeated, each with what undid it.
+pub(super) fn repeats<'a>(case: &Case<'a>, excuses: &Excuses<'_>) -> Vec<(&'a Run, Option<Cause>)> {
+    let mut repeats = Vec::new();
+    if case.runs.len() < 2 {
+        return repeats;
+    }
+    let mut runs = case.runs.to_vec();
+    runs.retain(|run| run.ending() != Some(Ending::Snoozed));
+    runs.sort_by_key(|run| run.attempt);
+    for same in runs.chunk_by(|a, b| a.attempt == b.attempt).filter(|same| same.len() > 1) {
+        // The last run is the one that counts, unless a thawed worker began it without a lease.
+        let counts = same.iter().rposition(|run| !excuses.is_stale(run)).unwrap_or(same.len() - 1);
+        let undone = same.iter().enumerate().filter(|&(index, _)| index != counts);
+        repeats.extend(undone.map(|(_, &run)| (run, excuses.cause(case, run))));
+    }
+    repeats
+}
+
+fn left_behind(ledger: &Ledger) -> Vec<String> {
+    let left = ledger.leftovers.iter().filter(|left| left.count > 0);
+    left.map(|left| format!("{} {} on {} for {}", left.count, left.state, left.queue, left.group))
+        .collect()
+}
+
+fn never_enqueued(ledger: &Ledger) -> Vec<String> {
+    let jobs =
+        ledger.runs.iter().map(|run| run.job).chain(ledger.letters.iter().map(|letter| letter.job));
+    jobs.filter(|&job| job as usize >= ledger.enqueues.len())
+        .map(|job| format!("job {job}"))
+        .collect()
+}
+
+fn worker_failed(ledger: &Ledger) -> Vec<String> {
+    let is_crasher =
+        |job| ledger.enqueues.get(job as usize).is_some_and(|e| e.script == Script::Aborts);
+    let doomed: Vec<_> =
+        ledger.runs.iter().filter(|run| is_crasher(run.job)).map(|run| run.worker).collect();
+    let aborts = ledger.incidents.iter().filter_map(|incident| match incident.effect {
+        Effect::Aborted(worker) if !doomed.contains(&worker) => {
+            Some(format!("w{worker} aborted by itself"))
+        }
+        _ => None,
+    });
+    aborts.chain(ledger.mishaps.iter().cloned()).collect()
+}

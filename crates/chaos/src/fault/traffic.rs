@@ -1,0 +1,61 @@
+//! Faults of single commands, at the proxy.
+
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use testbed::{Fault, FaultHandle, Proxy, Request};
+
+use super::Stage;
+use crate::{
+    ledger::Effect,
+    servers::Servers,
+    time::{Span, now},
+    workload::MARK,
+};
+
+/// For a command to come by, which in a run with few jobs it may not.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A fault strikes one command of each of these sorts.
+const VICTIMS: [fn(&Request<'_>) -> bool; 5] = [
+    is_enqueue,
+    |request| request.is("XREADGROUP"),
+    |request| request.is("XACK"),
+    // A retry, a hand-back or a dead letter.
+    |request| request.contains(MARK) && !is_enqueue(request),
+    |request| request.is("EVALSHA") && !request.contains(MARK),
+];
+
+fn is_enqueue(request: &Request<'_>) -> bool {
+    request.contains(MARK) && request.contains(":sent:")
+}
+
+pub(super) fn drop_commands(stage: &mut Stage<'_>, fault: Fault) {
+    let (proxy, from) = (proxy(stage), now());
+    wait_for(proxy, &VICTIMS.map(|victim| proxy.fail_on(fault, victim)));
+    stage.record(Span::since(from), Effect::Outage);
+}
+
+/// The request arrives after its producer has sent it again.
+pub(super) fn delay_enqueue(stage: &mut Stage<'_>) {
+    let proxy = proxy(stage);
+    let held = [proxy.fail_on(Fault::HoldAndCut, is_enqueue)];
+    wait_for(proxy, &held);
+    sleep(stage.some_millis(20, 500));
+    held.iter().filter(|held| held.fired()).for_each(FaultHandle::release);
+}
+
+fn proxy<'a>(stage: &Stage<'a>) -> &'a Proxy {
+    let Servers::Standalone(_, proxy) = stage.servers else { unreachable!("it has no proxy") };
+    proxy
+}
+
+fn wait_for(proxy: &Proxy, faults: &[FaultHandle]) {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE && !faults.iter().all(FaultHandle::fired) {
+        sleep(Duration::from_millis(10));
+    }
+    proxy.disarm();
+}

@@ -1,0 +1,104 @@
+//! The file in which a worker records its runs. A record is one unbuffered write, so it survives
+//! the death of the process.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    ledger::{Ending, Run, WorkerNumber},
+    time::{Micros, now},
+};
+
+/// A tag, the time, the job with its attempt, and the job's id or else the time of the run's start.
+type Record = [u64; 4];
+
+const START: u64 = 0;
+const ENDINGS: [Ending; 4] = [Ending::Succeeded, Ending::Failed, Ending::Snoozed, Ending::Stopped];
+
+pub(crate) struct Journal(File);
+
+/// Records the end of a run when it is dropped.
+pub(crate) struct OpenRun<'a> {
+    journal: &'a Journal,
+    subject: u64,
+    start: Micros,
+    pub(crate) ending: Ending,
+}
+
+fn path(dir: &Path, worker: WorkerNumber) -> PathBuf {
+    dir.join(format!("w{worker}.journal"))
+}
+
+impl Journal {
+    pub(crate) fn open(dir: &Path, worker: WorkerNumber) -> io::Result<Self> {
+        File::options().create(true).append(true).open(path(dir, worker)).map(Self)
+    }
+
+    pub(crate) fn start(&self, job: u32, attempt: u32, id: u64) -> OpenRun<'_> {
+        let (subject, start) = (u64::from(job) << 32 | u64::from(attempt), now());
+        self.write([START, start, subject, id]);
+        OpenRun { journal: self, subject, start, ending: Ending::Stopped }
+    }
+
+    fn write(&self, record: Record) {
+        let bytes = record.map(u64::to_le_bytes);
+        (&self.0).write_all(bytes.as_flattened()).expect("cannot write the journal");
+    }
+}
+
+impl Drop for OpenRun<'_> {
+    fn drop(&mut self) {
+        self.journal.write([self.ending as u64, now(), self.subject, self.start]);
+    }
+}
+
+pub(crate) fn read(dir: &Path, worker: WorkerNumber, group: usize) -> Result<Vec<Run>> {
+    let bytes = match fs::read(path(dir, worker)) {
+        // The worker was killed as it started.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        bytes => bytes?,
+    };
+    let (mut runs, mut open) = (Vec::<Run>::new(), HashMap::<_, Vec<usize>>::new());
+    for record in bytes.as_chunks::<8>().0.as_chunks::<4>().0 {
+        let [tag, time, subject, detail]: Record = record.map(u64::from_le_bytes);
+        if tag == START {
+            let (job, attempt) =
+                (u32::try_from(subject >> 32)?, u32::try_from(subject & 0xffff_ffff)?);
+            open.entry((subject, time)).or_default().push(runs.len());
+            runs.push(Run { job, group, worker, id: detail, attempt, start: time, end: None });
+        } else {
+            let ending = ENDINGS.into_iter().find(|&ending| ending as u64 == tag);
+            let index = open.get_mut(&(subject, detail)).and_then(Vec::pop);
+            let (index, ending) = index.zip(ending).context("a journal is corrupt")?;
+            runs[index].end = Some((time, ending));
+        }
+    }
+    Ok(runs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Ending, Journal, read};
+
+    #[test]
+    fn runs_are_read_back_with_their_endings() {
+        let dir = tempfile::tempdir().unwrap();
+        let journal = Journal::open(dir.path(), 3).unwrap();
+        let stopped = journal.start(7, 1, 70);
+        journal.start(8, 2, 80).ending = Ending::Failed;
+        std::mem::forget(journal.start(9, 1, 90));
+        drop(stopped);
+
+        let runs = read(dir.path(), 3, 0).unwrap();
+        let seen: Vec<_> =
+            runs.iter().map(|run| (run.job, run.attempt, run.id, run.ending())).collect();
+        let (stopped, failed) = (Some(Ending::Stopped), Some(Ending::Failed));
+        assert_eq!(seen, [(7, 1, 70, stopped), (8, 2, 80, failed), (9, 1, 90, None)]);
+    }
+}

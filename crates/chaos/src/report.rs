@@ -1,0 +1,123 @@
+//! Prints a run's figures, and the histories behind its findings.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::{
+    check::{Cause, Finding, Verdict},
+    fault::CALM,
+    ledger::{Answer, Effect, Ledger},
+    time::{Micros, Span, micros},
+    workload::GROUPS,
+};
+
+const SHOWN_PER_RULE: usize = 5;
+
+pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
+    let answers = tally(ledger.enqueues.iter().map(|enqueue| match enqueue.answer {
+        Answer::Stored { .. } => "stored",
+        Answer::MaybeStored => "maybe stored",
+        Answer::NotStored => "refused",
+    }));
+    let repeats = verdict.repeats.iter().map(|(cause, &count)| {
+        let cause = match cause {
+            Cause::Death => "held by a worker that died",
+            Cause::Freeze => "held by a frozen worker",
+            Cause::UnseenSilence => "held by a silent worker, going by times",
+            Cause::Shutdown => "cut short by a shutdown",
+            Cause::LostWrites => "undone by lost writes",
+        };
+        (cause, count)
+    });
+    let met_traffic = ledger.faults.iter().filter(|(_, span)| {
+        let around = Span { from: span.from - micros(CALM), to: span.to };
+        ledger.enqueues.iter().any(|enqueue| enqueue.call.overlaps(around))
+    });
+    let aborts =
+        ledger.incidents.iter().filter(|incident| matches!(incident.effect, Effect::Aborted(_)));
+
+    println!("Time           {:.1?}", Duration::from_micros(ledger.span.length()));
+    println!(
+        "Faults         {}, of which {} met enqueues",
+        ledger.faults.len(),
+        met_traffic.count()
+    );
+    println!("Aborts         {}", aborts.count());
+    println!("Enqueues       {}", listing(answers));
+    println!("Handler runs   {}", ledger.runs.len());
+    println!(
+        "Dead letters   {}",
+        listing(tally(ledger.letters.iter().map(|letter| &*letter.reason)))
+    );
+    println!("Repeated runs  {}", listing(repeats));
+    println!("Wiped          {}, counting a job once for each group that lost it", verdict.wiped);
+}
+
+pub(crate) fn findings(ledger: &Ledger, verdict: &Verdict) {
+    println!("\nFaults and their effects:");
+    let faults = ledger.faults.iter().map(|&(name, span)| (span, format!("* {name}")));
+    let incidents = ledger.incidents.iter().map(|incident| {
+        let effect = match &incident.effect {
+            Effect::Killed(worker) => format!("w{worker} killed"),
+            Effect::Aborted(worker) => format!("w{worker} aborted"),
+            Effect::Frozen(worker) => format!("w{worker} frozen"),
+            Effect::ShutDown(worker) => format!("w{worker} shut down"),
+            Effect::Outage => "outage".into(),
+            Effect::Rollback => "writes may be lost".into(),
+            Effect::Wipe(held) => format!("wipe of {} deliveries", held.len()),
+        };
+        (incident.span, effect)
+    });
+    let blind = ledger.testimony.blind.iter().map(|&span| (span, "pending lists unwatched".into()));
+    print_in_order(ledger, faults.chain(incidents).chain(blind).collect());
+
+    let rules = tally(verdict.findings.iter().map(|finding| finding.rule));
+    for &rule in rules.keys() {
+        let findings = verdict.findings.iter().filter(|finding| finding.rule == rule);
+        findings.take(SHOWN_PER_RULE).for_each(|finding| print_finding(ledger, finding));
+    }
+    println!("\nFindings       {}", listing(rules));
+}
+
+fn print_finding(ledger: &Ledger, Finding { rule, job, detail }: &Finding) {
+    let Some(job) = *job else { return println!("\n{rule}: {detail}") };
+    let enqueue = &ledger.enqueues[job as usize];
+    println!("\n{rule}: job {job}, {:?}: {detail}", enqueue.script);
+    let mut lines = vec![(enqueue.call, format!("enqueue: {:?}", enqueue.answer))];
+    for run in ledger.runs.iter().filter(|run| run.job == job) {
+        let span = Span { from: run.start, to: run.end.map_or(run.start, |(end, _)| end) };
+        let ending = run.ending().map_or("never ended".into(), |ending| format!("{ending:?}"));
+        lines.push((
+            span,
+            format!("{} w{} attempt {}: {ending}", GROUPS[run.group], run.worker, run.attempt),
+        ));
+    }
+    for (&(worker, held, attempt), &span) in &ledger.testimony.holdings {
+        if held == job {
+            lines.push((span, format!("w{worker} seen holding attempt {attempt}")));
+        }
+    }
+    print_in_order(ledger, lines);
+    for letter in ledger.letters.iter().filter(|letter| letter.job == job) {
+        println!("  {} dead letter: {}", GROUPS[letter.group], letter.reason);
+    }
+}
+
+fn print_in_order(ledger: &Ledger, mut lines: Vec<(Span, String)>) {
+    let seconds =
+        |time: Micros| Duration::from_micros(time.saturating_sub(ledger.span.from)).as_secs_f64();
+    lines.sort_by_key(|(span, _)| span.from);
+    for (span, line) in lines {
+        println!("  {:8.3} to {:8.3}  {line}", seconds(span.from), seconds(span.to));
+    }
+}
+
+fn tally<'a>(words: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize> {
+    let mut counts = BTreeMap::new();
+    words.for_each(|word| *counts.entry(word).or_default() += 1);
+    counts
+}
+
+fn listing<'a>(counts: impl IntoIterator<Item = (&'a str, usize)>) -> String {
+    let parts: Vec<_> = counts.into_iter().map(|(what, count)| format!("{count} {what}")).collect();
+    if parts.is_empty() { "none".into() } else { parts.join("; ") }
+}

@@ -1,0 +1,178 @@
+//! One run, from starting the servers to the finished ledger.
+
+use std::{
+    env,
+    path::Path,
+    sync::{Arc, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use fastrand::Rng;
+use parking_lot::Mutex;
+use rillwork::{Client, Confirm};
+use testbed::{DEADLINE, ServerBinary, wait_until};
+use tokio::{runtime::Runtime, sync::watch, time::sleep};
+
+use crate::{
+    fault::{self, CALM, Kind, Stage},
+    fleet::Fleet,
+    journal,
+    ledger::{Ledger, Leftover, Letter},
+    options::Options,
+    producer::{self, Forecast},
+    servers::{Servers, Topology},
+    time::{Span, now},
+    witness,
+    workload::{self, GROUPS, Order, places},
+};
+
+const FAULTS_PER_CRASHER: usize = 15;
+/// For how long the counts may stand still before the rest is taken to be stuck. They do stand
+/// still for the several leases that a crasher takes.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+
+pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
+    println!("Running on {}", ServerBinary::find()?);
+    let servers = Servers::start(options.topology);
+    let fleet = Mutex::new(Fleet::start(env::current_exe()?, servers.url(), dir.to_owned()));
+    let mut ledger = thread::scope(|scope| {
+        // The sender is dropped by a panic too.
+        let (_alive, ended) = mpsc::channel::<()>();
+        let fleet = &fleet;
+        scope.spawn(move || {
+            while ended.recv_timeout(Duration::from_millis(10))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                fleet.lock().tend();
+            }
+        });
+        drive(options, &servers, fleet)
+    })?;
+
+    let mut fleet = fleet.into_inner();
+    ledger.incidents.append(&mut fleet.incidents);
+    ledger.incidents.sort_by_key(|incident| incident.span.from);
+    ledger.mishaps = fleet.mishaps;
+    for (worker, group) in fleet.roster {
+        ledger.runs.extend(journal::read(dir, worker, group)?);
+    }
+    Ok(ledger)
+}
+
+fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<Ledger> {
+    let mut rng = Rng::with_seed(options.seed);
+    let plan = fault::plan(&mut rng.fork(), options.topology, options.faults);
+    let crashers = options.faults.div_ceil(FAULTS_PER_CRASHER);
+    let scripts = workload::scripts(&mut rng.fork(), options.jobs, crashers);
+    let confirm = match options.topology {
+        Topology::Standalone => Confirm::none(),
+        Topology::Sentinel | Topology::Cluster => Confirm::replicas(1),
+    };
+
+    let (runtime, url) = (Runtime::new()?, servers.url());
+    let inspector = runtime.block_on(Client::connect(&url))?;
+    runtime.block_on(wait_for_workers(&inspector))?;
+    let producers = runtime.block_on(producer::connect(&url, confirm))?;
+
+    let (began, (stop_watching, stop)) = (now(), watch::channel(()));
+    let forecast = Arc::new(Forecast::new(plan.iter().map(|kind| kind.expected_time()).sum()));
+    let watching = runtime.spawn(witness::watch(inspector.clone(), stop));
+    let producing = producer::produce(producers, scripts, rng.fork(), Arc::clone(&forecast));
+    let producing = runtime.spawn(producing);
+    let mut stage = Stage { servers, fleet, rng, incidents: Vec::new(), letters: Vec::new() };
+    let faults = inject(&mut stage, &plan, &forecast);
+    let enqueues = runtime.block_on(producing)??;
+
+    runtime.block_on(wait_for_drain(&inspector));
+    wait_until("the workers to shut down", || fleet.lock().disband());
+    drop(stop_watching);
+    let Stage { incidents, mut letters, .. } = stage;
+    letters.extend(runtime.block_on(dead_letters(&inspector)).context("cannot read dead letters")?);
+    Ok(Ledger {
+        leftovers: runtime.block_on(leftovers(&inspector)).context("cannot count what is left")?,
+        testimony: runtime.block_on(watching)?,
+        span: Span::since(began),
+        enqueues,
+        letters,
+        faults,
+        incidents,
+        ..Ledger::default()
+    })
+}
+
+fn inject(stage: &mut Stage<'_>, plan: &[&Kind], forecast: &Forecast) -> Vec<(&'static str, Span)> {
+    let mut later: Duration = plan.iter().map(|kind| kind.expected_time()).sum();
+    let mut faults = Vec::new();
+    for (number, kind) in (1..).zip(plan) {
+        later = later.saturating_sub(kind.expected_time());
+        forecast.correct(kind.expected_time(), later);
+        thread::sleep(CALM);
+        eprintln!("Fault {number} of {}: {}", plan.len(), kind.name);
+        let from = now();
+        (kind.inject)(stage);
+        faults.push((kind.name, Span::since(from)));
+    }
+    thread::sleep(CALM);
+    forecast.end();
+    faults
+}
+
+async fn wait_for_workers(client: &Client) -> Result<()> {
+    let start = Instant::now();
+    for (queue, group) in places() {
+        while !client.stats(queue, GROUPS[group]).await.is_ok_and(|stats| stats.workers() > 0) {
+            anyhow::ensure!(start.elapsed() < DEADLINE, "the workers did not start");
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+    Ok(())
+}
+
+/// Returns once nothing is left, or the amount that is left has stopped falling.
+async fn wait_for_drain(client: &Client) {
+    let (mut least, mut since) = (u64::MAX, Instant::now());
+    while least > 0 && since.elapsed() < STUCK_AFTER {
+        let left = leftovers(client).await.map(|all| all.iter().map(|left| left.count).sum());
+        if let Some(left) = left.ok().filter(|&left| left < least) {
+            (least, since) = (left, Instant::now());
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn leftovers(client: &Client) -> Result<Vec<Leftover>> {
+    let mut all = Vec::new();
+    for (queue, group) in places() {
+        let group = GROUPS[group];
+        let stats = client.stats(queue, group).await?;
+        let counts = [
+            ("waiting", stats.waiting()),
+            ("pending", stats.running()),
+            ("delayed", stats.delayed()),
+        ];
+        all.extend(counts.map(|(state, count)| Leftover { queue, group, state, count }));
+    }
+    Ok(all)
+}
+
+async fn dead_letters(client: &Client) -> Result<Vec<Letter>> {
+    let mut letters = Vec::new();
+    for (queue, group) in places() {
+        let mut after = None;
+        loop {
+            let page =
+                client.dead_letters(queue, GROUPS[group]).list().limit(1000).after(after).await?;
+            for letter in page.iter() {
+                let (job, reason) = (Order::of(letter)?.job, letter.reason().to_string());
+                letters.push(Letter { job, group, reason });
+            }
+            after = page.next();
+            if after.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(letters)
+}

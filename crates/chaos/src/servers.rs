@@ -1,0 +1,125 @@
+//! The servers of a run, in one of three topologies.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use testbed::{Cluster, Proxy, Sentinel, Server, wait_until};
+
+const SETTINGS: [(&str, &str); 5] = [
+    ("--appendonly", "yes"),
+    // Each write then reaches the file before its reply is sent, so SIGKILL loses none.
+    ("--appendfsync", "no"),
+    ("--auto-aof-rewrite-min-size", "16mb"),
+    ("--enable-debug-command", "local"),
+    // So that a small data set, too, is seen LOADING.
+    ("--loading-process-events-interval-bytes", "1024"),
+];
+
+/// How long a primary may be silent before its replica takes over.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topology {
+    Standalone,
+    Sentinel,
+    Cluster,
+}
+
+impl Topology {
+    pub(crate) const ALL: &[Self] = &[Self::Standalone, Self::Sentinel, Self::Cluster];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Standalone => "standalone",
+            Self::Sentinel => "sentinel",
+            Self::Cluster => "cluster",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|topology| topology.name() == name)
+    }
+}
+
+pub(crate) enum Servers {
+    /// The other topologies tell clients their own addresses, which leaves no place for a proxy.
+    Standalone(Box<Server>, Proxy),
+    Sentinel(Box<Sentinel>),
+    Cluster(Cluster),
+}
+
+impl Servers {
+    pub(crate) fn start(topology: Topology) -> Self {
+        fn with_settings<B>(builder: B, arg: fn(B, &str, &'static str) -> B) -> B {
+            SETTINGS.into_iter().fold(builder, |builder, (name, value)| arg(builder, name, value))
+        }
+        match topology {
+            Topology::Standalone => {
+                let server = with_settings(Server::builder(), |b, n, v| b.arg(n, v)).start();
+                let proxy = Proxy::start(server.port());
+                Self::Standalone(Box::new(server), proxy)
+            }
+            Topology::Sentinel => {
+                let builder = with_settings(Sentinel::builder(), |b, n, v| b.arg(n, v));
+                Self::Sentinel(Box::new(builder.down_after(PATIENCE).start()))
+            }
+            Topology::Cluster => {
+                let builder = with_settings(Cluster::builder(), |b, n, v| b.arg(n, v));
+                Self::Cluster(builder.replicas().node_timeout(PATIENCE).start())
+            }
+        }
+    }
+
+    pub(crate) fn url(&self) -> String {
+        match self {
+            Self::Standalone(_, proxy) => proxy.url(),
+            Self::Sentinel(sentinel) => sentinel.url(),
+            Self::Cluster(cluster) => cluster.url(),
+        }
+    }
+
+    /// One of the primaries that hold a queue.
+    pub(crate) fn primary(&self, rng: &mut Rng) -> &Server {
+        match self {
+            Self::Standalone(server, _) => server,
+            Self::Sentinel(sentinel) => sentinel.primary(),
+            Self::Cluster(cluster) => {
+                let mut primaries = cluster.primaries();
+                rng.shuffle(&mut primaries);
+                primaries.sort_by_cached_key(|primary| streams_on(primary).is_empty());
+                primaries[0]
+            }
+        }
+    }
+
+    pub(crate) fn replica_of(&self, primary: &Server) -> Option<&Server> {
+        match self {
+            Self::Standalone(..) => None,
+            Self::Sentinel(sentinel) => Some(sentinel.replica()),
+            Self::Cluster(cluster) => Some(cluster.replica_of(primary)),
+        }
+    }
+
+    /// Waits until every server is ready for the next fault.
+    pub(crate) fn settle(&self) {
+        match self {
+            Self::Standalone(..) => {}
+            Self::Sentinel(sentinel) => sentinel.wait_until_settled(),
+            Self::Cluster(cluster) => cluster.wait_until_settled(),
+        }
+    }
+}
+
+/// The main stream of each shard on `server`, sorted.
+pub(crate) fn streams_on(server: &Server) -> Vec<String> {
+    server.keys().into_iter().filter(|key| key.ends_with("}:stream")).collect()
+}
+
+/// A server that has just been a replica may have no complete append-only file yet.
+pub(crate) fn wait_for_aof(server: &Server) {
+    wait_until("the append-only file to be rewritten", || {
+        ["aof_rewrite_scheduled", "aof_rewrite_in_progress"]
+            .iter()
+            .all(|field| server.info::<u8>(field) == 0)
+    });
+}
