@@ -19,7 +19,8 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
         match option {
             "--release" => release = true,
             "--server" => {
-                server = Some(ServerBinary::at(options.next().context("`--server` needs a path")?)?);
+                server =
+                    Some(ServerBinary::at(options.next().context("`--server` needs a path")?)?);
             }
             _ => rest.push(option),
         }

@@ -35,7 +35,7 @@ impl<'a> Run<'a> {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let prefix = format!("run{}", RUNS.fetch_add(1, Relaxed));
         let proxy = Proxy::start(server.port());
-        let connect = |url| Client::builder().url(url).prefix(&prefix).connect();
+        let connect = |url| Box::pin(Client::builder().url(url).prefix(&prefix).connect());
         let through_proxy = connect(proxy.url()).await.unwrap();
         let direct = connect(server.url()).await.unwrap();
         Self { server, prefix, proxy, through_proxy, direct, label }
@@ -59,7 +59,7 @@ fn kind_of(request: &Request<'_>) -> String {
 /// How often the scenario sends each kind of command.
 async fn rehearse(server: &Server, scenario: &impl AsyncFn(&Run)) -> BTreeMap<String, usize> {
     // The first run loads the scripts.
-    scenario(&Run::new(server, "no fault".into()).await).await;
+    Box::pin(scenario(&Run::new(server, "no fault".into()).await)).await;
     let run = Run::new(server, "no fault".into()).await;
     let kinds = Arc::<Mutex<BTreeMap<_, _>>>::default();
     let seen = Arc::clone(&kinds);
@@ -67,7 +67,7 @@ async fn rehearse(server: &Server, scenario: &impl AsyncFn(&Run)) -> BTreeMap<St
         *seen.lock().unwrap().entry(kind_of(request)).or_default() += 1;
         false
     });
-    scenario(&run).await;
+    Box::pin(scenario(&run)).await;
     kinds.lock().unwrap().clone()
 }
 
@@ -90,7 +90,7 @@ async fn fail_each(
             seen += usize::from(kind_of(request) == wanted);
             seen == nth
         });
-        scenario(&run).await;
+        Box::pin(scenario(&run)).await;
         handle.fired()
     });
     // Batches form differently in each run, so a few of the last commands are never sent.

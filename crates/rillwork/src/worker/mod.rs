@@ -154,7 +154,8 @@ impl Worker {
 
     /// Like [`run`](Self::run), but shuts down when `stop` completes, and leaves signals alone.
     pub async fn run_until(self, stop: impl Future) -> Result<()> {
-        self.run_with(Until::Stopped, stop).await
+        // Boxed, or this future would hold several copies of the caller's.
+        self.run_with(Until::Stopped, Box::pin(stop)).await
     }
 
     /// Runs until the group has no job waiting or running, for tests and batch programs.
@@ -173,12 +174,13 @@ impl Worker {
         health.enter(Phase::Starting);
 
         let mut stop = std::pin::pin!(stop);
-        let client = match client {
-            Some(client) => client,
-            None => tokio::select! {
+        let client = if let Some(client) = client {
+            client
+        } else {
+            tokio::select! {
                 client = Box::pin(Client::from_env()) => client?,
                 _ = &mut stop => return Ok(()),
-            },
+            }
         };
         let consumer = consumer_name(name);
         let shared = Arc::new(Shared::new(settings, consumer, client, registry, health));

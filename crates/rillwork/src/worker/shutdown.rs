@@ -34,8 +34,8 @@ pub(super) async fn run(shared: &Arc<Shared>, abandon: &CancellationToken) {
     let _ = time::timeout(STOP_TIMEOUT, idle()).await;
     for source in shared.sources() {
         for (delivery, attempt) in source.ledger.unfinished() {
-            let (source, held_at) = (Arc::clone(&source), Instant::now());
-            verdict::hand_back(Held { attempt, source, delivery, held_at });
+            let (source, since) = (Arc::clone(&source), Instant::now());
+            verdict::hand_back(Held { attempt, source, delivery, since });
         }
     }
 

@@ -117,12 +117,12 @@ impl Source {
 
     /// Enters deliveries in the ledger, but for any that are there already.
     pub(super) fn hold(self: &Arc<Self>, entries: Vec<Entry>) -> Vec<Held> {
-        let held_at = Instant::now();
+        let since = Instant::now();
         let held = entries.into_iter().map(|Entry { delivery, job }| Held {
             attempt: Arc::new(Attempt::new(unwrapped(job), Arc::clone(&self.site))),
             source: Arc::clone(self),
             delivery,
-            held_at,
+            since,
         });
         let mut held = held.collect();
         self.ledger.enter(&mut held);
@@ -156,7 +156,7 @@ pub(super) struct Held {
     pub(super) attempt: Arc<Attempt>,
     pub(super) source: Arc<Source>,
     pub(super) delivery: Delivery,
-    pub(super) held_at: Instant,
+    pub(super) since: Instant,
 }
 
 impl Held {

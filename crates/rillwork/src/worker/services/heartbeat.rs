@@ -37,7 +37,9 @@ impl Service for Heartbeat {
         for some in sources.chunks(SOURCES_PER_CALL) {
             let answer = shared.store.heartbeat(&seats(some), shared.settings.lease).await;
             let answer = answer.inspect_err(|_| {
-                sources.iter().for_each(|source| source.joined.store(false, Relaxed));
+                for source in &sources {
+                    source.joined.store(false, Relaxed);
+                }
             })?;
             reports.extend(answer.into_iter().map(|report| (report, Instant::now())));
         }

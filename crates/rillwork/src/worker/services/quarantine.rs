@@ -37,9 +37,9 @@ impl Quarantine {
     pub(in crate::worker) fn add(&self, suspect: Held) {
         self.0.send_modify(|state| {
             if state.closed {
-                verdict::hand_back(suspect)
+                verdict::hand_back(suspect);
             } else {
-                state.waiting.push_back(suspect)
+                state.waiting.push_back(suspect);
             }
         });
     }

@@ -24,7 +24,9 @@ impl Service for Renewer {
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
         for sources in self.0.sources().chunks(SOURCES_PER_CALL) {
-            sources.iter().for_each(|source| source.ledger.begin_audit());
+            for source in sources {
+                source.ledger.begin_audit();
+            }
             let pending = shared.store.renew(&seats(sources), shared.settings.lease / 8).await?;
             for (source, pending) in sources.iter().zip(pending) {
                 let (jobs, has_strays) = source.ledger.finish_audit(pending);

@@ -44,7 +44,7 @@ impl Service for Watchdog {
         }
         let now = Instant::now();
         let stale = shared.inbox.take_stale(|job| {
-            now - job.held_at
+            now - job.since
                 > if job.source.has_peers.load(Relaxed) { STALE } else { STALE_WITHOUT_PEERS }
         });
         stale.into_iter().for_each(verdict::hand_back);
