@@ -164,7 +164,7 @@ async fn dead_letters(client: &Client) -> Result<Vec<Letter>> {
         loop {
             let page =
                 client.dead_letters(queue, GROUPS[group]).list().limit(1000).after(after).await?;
-            for letter in page.iter() {
+            for letter in &page {
                 let (job, reason) = (Order::of(letter)?.job, letter.reason().to_string());
                 letters.push(Letter { job, group, reason });
             }

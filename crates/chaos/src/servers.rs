@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use testbed::{Cluster, Proxy, Sentinel, Server, wait_until};
+use testbed::{
+    Cluster, ClusterBuilder, Proxy, Sentinel, SentinelBuilder, Server, ServerBuilder, wait_until,
+};
 
 const SETTINGS: [(&str, &str); 5] = [
     ("--appendonly", "yes"),
@@ -55,16 +57,16 @@ impl Servers {
         }
         match topology {
             Topology::Standalone => {
-                let server = with_settings(Server::builder(), |b, n, v| b.arg(n, v)).start();
+                let server = with_settings(Server::builder(), ServerBuilder::arg).start();
                 let proxy = Proxy::start(server.port());
                 Self::Standalone(Box::new(server), proxy)
             }
             Topology::Sentinel => {
-                let builder = with_settings(Sentinel::builder(), |b, n, v| b.arg(n, v));
+                let builder = with_settings(Sentinel::builder(), SentinelBuilder::arg);
                 Self::Sentinel(Box::new(builder.down_after(PATIENCE).start()))
             }
             Topology::Cluster => {
-                let builder = with_settings(Cluster::builder(), |b, n, v| b.arg(n, v));
+                let builder = with_settings(Cluster::builder(), ClusterBuilder::arg);
                 Self::Cluster(builder.replicas().node_timeout(PATIENCE).start())
             }
         }

@@ -49,7 +49,7 @@ async fn look(list: &Pending, testimony: &mut Testimony) -> Result<()> {
     loop {
         let (from, entries) = (now(), list.clone().entries());
         let page = entries.min_idle(LEASE / 4).limit(1000).after(after).await?;
-        for entry in page.iter() {
+        for entry in &page {
             let name = entry.consumer().split('-').next().and_then(|name| name.strip_prefix('w'));
             let worker = name.context("a stranger holds a job")?.parse()?;
             let holding = (worker, Order::of(entry)?.job, entry.failures() + 1);

@@ -60,16 +60,16 @@ const KINDS: &[Kind] = &[
     kind("server loading", ALL, 700, server::reload),
     kind("server restarted", ALL, 1000, server::restart),
     kind("server frozen briefly", ALL, 500, |stage| {
-        server::freeze(stage, Duration::from_millis(500))
+        server::freeze(stage, Duration::from_millis(500));
     }),
     kind("server frozen past the lease", STANDALONE, 4000, |stage| {
-        server::freeze(stage, LEASE * 4 / 3)
+        server::freeze(stage, LEASE * 4 / 3);
     }),
     kind("requests dropped", STANDALONE, 300, |stage| {
-        traffic::drop_commands(stage, Fault::DropRequest)
+        traffic::drop_commands(stage, Fault::DropRequest);
     }),
     kind("replies dropped", STANDALONE, 300, |stage| {
-        traffic::drop_commands(stage, Fault::DropReply)
+        traffic::drop_commands(stage, Fault::DropReply);
     }),
     kind("enqueue delivered late", STANDALONE, 300, traffic::delay_enqueue),
     kind("FLUSHALL", ALL, 0, wipe::flush),
