@@ -1,6 +1,6 @@
 //! Listing, replaying, purging and capping dead letters.
 
-use rillwork::{Client, Cursor, ErrorKind, Job, JobError, JobId, NewJob};
+use rillwork::{Client, Cursor, ErrorKind, Job, JobError, JobHandle, JobId, NewJob};
 use serde::{Deserialize, Serialize};
 use testbed::Server;
 
@@ -78,7 +78,8 @@ async fn large_letters_come_in_short_pages_and_all_are_replayed() {
 async fn the_letters_of_all_shards_are_one_list() {
     let (_server, client) = server_and_client().await;
     let jobs = (0..60).map(|number| NewJob::new(Sharded(number)).key(number.to_string()));
-    let mut ids: Vec<_> = client.enqueue_all(jobs).await.unwrap().iter().map(|j| j.id()).collect();
+    let mut ids: Vec<_> =
+        client.enqueue_all(jobs).await.unwrap().iter().map(JobHandle::id).collect();
     drain(worker(&client).register(reject)).await;
 
     let mut listed = page_through(&client, QUEUE, 7).await.concat();

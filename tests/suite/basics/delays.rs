@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use rillwork::{Client, ErrorKind, NewJob};
+use rillwork::{Client, ErrorKind, JobHandle, NewJob};
 use testbed::{Proxy, Server, eventually};
 use tokio::time::sleep;
 
@@ -92,7 +92,7 @@ async fn eight_workers_with_dropped_connections_promote_each_job_once() {
         let flaky = Client::connect(proxy.url()).await.unwrap();
         running.push(Running::start(worker(&flaky).concurrency(1).register(gate.clone())).await);
     }
-    // Of the scripts that workers call, only the one that promotes has one key and one argument.
+    // Of the scripts that ready workers call, only the one that promotes has a single argument.
     let lost_replies = [(); 8].map(|()| {
         proxy.fail_on(testbed::Fault::DropReply, |request| {
             request.is("EVALSHA") && request.args().len() == 5 && request.contains(GROUP)
@@ -138,7 +138,7 @@ async fn a_delayed_job_can_be_run_now_rescheduled_or_removed() {
     let seen = Seen::new();
     let _running = Running::start(worker(&client).register(seen.clone())).await;
     let jobs = (0..3).map(|number| NewJob::new(Task(number)).delay(HOUR));
-    let ids: Vec<_> = client.enqueue_all(jobs).await.unwrap().iter().map(|job| job.id()).collect();
+    let ids: Vec<_> = client.enqueue_all(jobs).await.unwrap().iter().map(JobHandle::id).collect();
     let (delayed, now) = (client.delayed(QUEUE), SystemTime::now());
 
     assert!(delayed.reschedule(ids[0], now + HOUR * 5).await.unwrap());

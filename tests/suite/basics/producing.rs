@@ -20,10 +20,11 @@ struct Note(String);
 
 #[tokio::test]
 async fn one_job_is_one_entry_in_its_kinds_stream() {
+    type Entry = (String, (String, Vec<u8>));
     let (server, client) = server_and_client().await;
     let handle = tokio::spawn(client.enqueue(Task(7)).into_future()).await.unwrap().unwrap();
 
-    let entries: Vec<((String, (String, Vec<u8>)),)> = server.query(&["XRANGE", STREAM, "-", "+"]);
+    let entries: Vec<(Entry,)> = server.query(&["XRANGE", STREAM, "-", "+"]);
     let [((entry_id, (field, value)),)] = entries.try_into().unwrap();
     assert_eq!((Some(entry_id), handle.queue(), &*field), (handle.entry_id(), QUEUE, "job"));
     let id = u128::from_str_radix(&handle.id().to_string().replace('-', ""), 16).unwrap();

@@ -171,7 +171,9 @@ mod tests {
             records in vec((any::<u8>(), vec(any::<u8>(), 0..400)), 0..6),
         ) -> Envelope {
             let mut job = Envelope::new(JobId::from_bytes(id), Format::MessagePack, payload.into());
-            records.iter().for_each(|(tag, value)| job.extensions.push(Tag(*tag), value));
+            for (tag, value) in records {
+                job.extensions.push(Tag(tag), &value);
+            }
             Envelope { failures, crashes, ..job }
         }
     }

@@ -22,9 +22,9 @@ impl JobId {
 
     /// The id of an entry that brought none, the same at every delivery.
     pub(crate) fn of_place(stream_key: &[u8], entry: EntryId) -> Self {
-        let [a, b, c, d, e, f, ..] = Uuid::new_v5(&Uuid::NAMESPACE_OID, stream_key).into_bytes();
-        let [.., w, x, y, z] = entry.sequence.to_be_bytes();
-        let rest = [a, b, c, d, e, f, w, x, y, z];
+        let mut rest = [0; 10];
+        rest[..6].copy_from_slice(&Uuid::new_v5(&Uuid::NAMESPACE_OID, stream_key).as_bytes()[..6]);
+        rest[6..].copy_from_slice(&entry.sequence.to_be_bytes()[4..]);
         Self(Builder::from_unix_timestamp_millis(entry.millis, &rest).into_uuid())
     }
 

@@ -173,8 +173,12 @@ fn head(bytes: &[u8]) -> Option<(usize, u64)> {
     };
     match Marker::from_u8(marker) {
         Marker::FixStr(length) => Some((1 + usize::from(length), 0)),
-        Marker::FixPos(_) | Marker::FixNeg(_) | Marker::Null | Marker::Reserved => Some((1, 0)),
-        Marker::True | Marker::False => Some((1, 0)),
+        Marker::FixPos(_)
+        | Marker::FixNeg(_)
+        | Marker::Null
+        | Marker::Reserved
+        | Marker::True
+        | Marker::False => Some((1, 0)),
         Marker::U8 | Marker::I8 => Some((2, 0)),
         Marker::U16 | Marker::I16 | Marker::FixExt1 => Some((3, 0)),
         Marker::FixExt2 => Some((4, 0)),
