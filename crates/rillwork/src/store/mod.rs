@@ -95,11 +95,12 @@ impl Store {
         self.link.close();
     }
 
-    /// Sends a command that is safe to repeat.
+    /// Sends a command that is safe to repeat. Boxed, or callers' futures would nest so deeply that
+    /// a few levels of their own reach the compiler's recursion limit.
     async fn call(&self, command: &Command) -> Result<Reply> {
         match self.timeout {
-            Some(timeout) => self.call_until(command, Instant::now() + timeout).await,
-            None => self.link.send(command, None).await,
+            Some(timeout) => Box::pin(self.call_until(command, Instant::now() + timeout)).await,
+            None => Box::pin(self.link.send(command, None)).await,
         }
     }
 
