@@ -1,6 +1,9 @@
 //! Reads a Redis URL. Whatever would be ignored or misread is refused, and no message quotes a part
 //! that could be a password.
 
+#[cfg(test)]
+mod tests;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use percent_encoding::percent_decode_str;
@@ -80,6 +83,9 @@ impl Url {
                             %2F, `?` as %3F, `#` as %23 and `@` as %40"));
         }
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        if query.contains('?') {
+            return Err(bad("it has a second `?`; join options with `&`, and write `?` as %3F"));
+        }
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
 
         let mut options = Options::parse(query)?;
@@ -128,7 +134,10 @@ impl Options {
     fn parse(query: &str) -> Result<Self> {
         let mut options = Self::default();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let is_word = |name: &str| name.chars().all(is_name_character);
+            let Some((name, value)) = pair.split_once('=').filter(|(name, _)| is_word(name)) else {
+                return Err(bad("an option is not NAME=VALUE; in a password write `&` as %26"));
+            };
             let spelling = name.to_ascii_lowercase().replace('_', "");
             let known = OPTIONS
                 .iter()
@@ -252,9 +261,17 @@ fn read_address(text: &str, default_port: u16) -> Result<Address> {
     let port = port.ok_or_else(|| bad("the port must be a number from 1 to 65535"))?;
     match Host::parse(host) {
         Ok(Host::Ipv6(address)) => Ok(Address::tcp(&address.to_string(), port)),
+        // Other clients put options, the password among them, after the host and a `,` or `;`.
+        Ok(Host::Domain(name)) if !name.chars().all(is_name_character) => {
+            Err(bad("its host is not valid; options go after a `?`"))
+        }
         Ok(host) => Ok(Address::tcp(&host.to_string(), port)),
         Err(why) => Err(bad(format!("its host is not valid: {why}"))),
     }
+}
+
+fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "._-".contains(c)
 }
 
 fn decode(text: &str) -> Result<String> {
