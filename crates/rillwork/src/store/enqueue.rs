@@ -15,6 +15,8 @@ use crate::{
 
 /// One wait is short, so that a failover is noticed and the batch is sent to the new primary.
 const CONFIRM_STEP: Duration = Duration::from_secs(1);
+/// Covers the pause before an attempt, and the 100 ms by which Redis may overrun a wait.
+const LEAST_TO_CONFIRM: Duration = Duration::from_millis(500);
 
 /// What must have a job before its enqueue returns.
 ///
@@ -147,6 +149,13 @@ impl Store {
                     return Err(unexpected("an id for each job").with_unknown_outcome(true));
                 }
                 Ok(ids) => return Ok(ids),
+                // Another wait could outlast the deadline, and lose what is known now.
+                Err(error)
+                    if error.kind() == ErrorKind::Unconfirmed
+                        && Instant::now() + LEAST_TO_CONFIRM > deadline =>
+                {
+                    return Err(error);
+                }
                 Err(error) => retry.after(error).await?,
             }
         }
