@@ -54,11 +54,20 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) async fn open(address: &Address, login: Login) -> Result<Self> {
         let password = login.credentials.as_ref().map(|given| given.password.clone());
+        // A server that disagrees about TLS hangs up or stays silent, and cannot say why.
+        let hint = match (address, &login.tls) {
+            (Address::Unix(_), _) => "",
+            (_, Some(_)) => "; does that port speak TLS, and does it want a client certificate?",
+            (_, None) => "; if that port speaks TLS, write `rediss://`",
+        };
         let client = fred_client(address, login)?;
+        // Polled before the task starts, since fred announces the outcome only to those who listen.
+        let mut ready = std::pin::pin!(client.wait_for_connect());
+        let _ = ready.as_mut().now_or_never();
         let task = client.connect();
         let connection = Self {
             address: address.clone(),
-            client,
+            client: client.clone(),
             task: task.abort_handle(),
             ended: task.map(|outcome| outcome.ok()?.err()).boxed().shared(),
             closed: AtomicBool::new(false),
@@ -67,14 +76,16 @@ impl Connection {
             tokio::select! {
                 biased;
                 ended = connection.ended.clone() => Err(ended),
-                ready = connection.client.wait_for_connect() => ready.map_err(Some),
+                ready = ready => ready.map_err(Some),
             }
         };
         match time::timeout(CONNECT_TIMEOUT, handshake).await {
             Ok(Ok(())) => Ok(connection),
-            Ok(Err(Some(error))) => failure::from_handshake(address, &error, password.as_deref()),
-            Ok(Err(None)) => Err(failure::unreachable(address, "it closed the connection")),
-            Err(_) => Err(failure::unreachable(address, "it does not answer")),
+            Ok(Err(Some(error))) if !failure::is_hang_up(&error) => {
+                failure::from_handshake(address, &error, password.as_deref())
+            }
+            Ok(Err(_)) => Err(failure::unreachable(address, format_args!("it hung up{hint}"))),
+            Err(_) => Err(failure::unreachable(address, format_args!("it does not answer{hint}"))),
         }
     }
 

@@ -5,6 +5,9 @@ use fred::error::{Error as FredError, ErrorKind as FredKind};
 use super::endpoint::Address;
 use crate::error::{Error, ErrorKind, Result, Signal};
 
+/// fred gives what rustls reports as the `Debug` text of an I/O error.
+const TLS_ERROR: &str = "Custom { kind: InvalidData, error: ";
+
 pub(super) fn from_server(text: &str) -> Error {
     let (code, detail) = text.split_once(' ').unwrap_or((text, ""));
     let (kind, signal) = match code {
@@ -23,6 +26,10 @@ pub(super) fn from_server(text: &str) -> Error {
         "NOPERM" => (ErrorKind::Auth, None),
         _ if detail.starts_with("The user executing the script") => (ErrorKind::Auth, None),
         _ if detail.starts_with("ACL failure") => (ErrorKind::Auth, None),
+        // WAIT and WAITAOF have no key, so a demoted primary gives neither READONLY nor MOVED.
+        _ if detail.contains("cannot be used with replica") => {
+            (ErrorKind::Unavailable, Some(Signal::Reconnect))
+        }
         _ if detail.starts_with("max number of clients") => (ErrorKind::Unavailable, None),
         _ => (ErrorKind::Server, None),
     };
@@ -58,6 +65,12 @@ pub(super) fn unreachable(address: &Address, why: impl std::fmt::Display) -> Err
         .with_signal(Signal::Unreachable)
 }
 
+/// Whether the server accepted the connection and then closed it. fred keeps only an error's text.
+pub(super) fn is_hang_up(error: &FredError) -> bool {
+    const SIGNS: [&str; 4] = ["ConnectionReset", "BrokenPipe", "UnexpectedEof", "closed"];
+    SIGNS.iter().any(|sign| error.details().contains(sign))
+}
+
 pub(super) fn from_handshake<T>(
     address: &Address,
     error: &FredError,
@@ -73,8 +86,9 @@ pub(super) fn from_handshake<T>(
     let is_code = |word: &str| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
     let refusal = match error.kind() {
         FredKind::Tls => Error::new(ErrorKind::Tls, text),
-        _ if text.contains("certificate") || text.contains("fatal alert") => {
-            Error::new(ErrorKind::Tls, text)
+        _ if text.starts_with(TLS_ERROR) => {
+            let why = text.trim_start_matches(TLS_ERROR).trim_end_matches(" }");
+            Error::new(ErrorKind::Tls, format!("the TLS handshake failed: {why}"))
         }
         _ if text.starts_with("ERR AUTH") => Error::new(ErrorKind::Auth, text),
         _ if text.split(' ').next().is_some_and(is_code) => from_server(text),

@@ -59,7 +59,14 @@ impl Sentinels {
 async fn ask(sentinel: &Connection, service: &str, limit: Option<Instant>) -> Result<Address> {
     let command =
         Command::new("SENTINEL", 0).arg("GET-MASTER-ADDR-BY-NAME").arg(service.to_owned());
-    let mut reply = sentinel.call(&command, limit).await?.list()?;
+    let reply = sentinel.call(&command, limit).await.map_err(|error| {
+        if !error.to_string().contains("unknown command") {
+            return error;
+        }
+        let message = format!("{} is not a sentinel; their usual port is 26379", sentinel.address);
+        Error::new(ErrorKind::InvalidUrl, message)
+    })?;
+    let mut reply = reply.list()?;
     if reply.len() == 0 {
         let message = format!("{} watches no service named {service:?}", sentinel.address);
         return Err(Error::new(ErrorKind::InvalidUrl, message));
