@@ -9,6 +9,7 @@ mod hints;
 mod inspect;
 mod keys;
 mod lease;
+mod listing;
 mod net;
 mod probe;
 mod queues;
@@ -58,18 +59,25 @@ pub(crate) struct Store {
     clock: Arc<Clock>,
     /// For how long a failed call is tried again. With none, it is tried once.
     timeout: Option<Duration>,
+    unlisted: Arc<parking_lot::Mutex<listing::Unlisted>>,
 }
 
 impl Store {
     pub(crate) fn new(endpoint: Endpoint, prefix: &str, timeout: Duration) -> Self {
         let (link, clock) = (Link::new(Arc::new(endpoint)), Arc::new(Clock::new()));
-        Self { link, prefix: prefix.into(), clock, timeout: Some(timeout) }
+        Self {
+            link,
+            prefix: prefix.into(),
+            clock,
+            timeout: Some(timeout),
+            unlisted: Arc::default(),
+        }
     }
 
     /// The same data over other connections, for callers that do their own retrying.
     pub(crate) fn sibling(&self) -> Self {
         let (prefix, clock) = (Arc::clone(&self.prefix), Arc::clone(&self.clock));
-        Self { link: self.link.sibling(), prefix, clock, timeout: None }
+        Self { link: self.link.sibling(), prefix, clock, timeout: None, unlisted: Arc::default() }
     }
 
     /// Like [`Self::sibling`], but it retries as this store does.

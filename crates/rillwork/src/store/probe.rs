@@ -15,16 +15,13 @@ impl Store {
         // Only a cluster node refuses two keys of different slots.
         let other = (0..).map(|n| Partition::home(&self.prefix, &format!("probe{n}")));
         let other = other.filter(|other| other.slot != slot).map(|other| other.base);
-        let keys: Vec<_> = [list]
-            .into_iter()
-            .chain(other)
-            .take(if self.endpoint().is_cluster() { 1 } else { 2 })
-            .collect();
+        let count = if self.endpoint().is_cluster() { 0 } else { 2 };
+        let keys: Vec<_> = [list].into_iter().chain(other).take(count).collect();
         let command = Command::script(script!("probe"), slot, keys.len()).args(keys);
 
         let mut retry = Retry::until(Instant::now() + self.timeout.unwrap_or_default());
         let mut reply = loop {
-            match self.link.send(&command, Some(retry.deadline)).await {
+            match self.link.ask_any(&command, Some(retry.deadline)).await {
                 Ok(reply) => break reply.list()?,
                 Err(error) => match error.signal() {
                     Some(Signal::Unreachable) => return Err(error),
@@ -57,9 +54,8 @@ impl Store {
 
     /// The server's eviction policy, if it could drop keys. INFO may be forbidden.
     pub(crate) async fn unsafe_eviction_policy(&self) -> Option<String> {
-        let slot = slot_of(&keys::queue_list(&self.prefix));
-        let command = Command::new("INFO", slot).arg("memory");
-        let info = self.link.send(&command, None).await.ok()?.text().ok()?;
+        let command = Command::new("INFO", 0).arg("memory");
+        let info = self.link.ask_any(&command, None).await.ok()?.text().ok()?;
         let policy = info.lines().find_map(|line| line.strip_prefix("maxmemory_policy:"))?;
         (policy != "noeviction").then(|| policy.to_owned())
     }

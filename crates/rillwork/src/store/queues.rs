@@ -4,13 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use super::{
-    Command, Items, Partition, Store, keys,
-    net::{slot_of, unexpected},
-    on,
-    script::script,
-    shards,
-};
+use super::{Items, Partition, Store, net::unexpected, on, script::script, shards};
 use crate::{
     error::{Error, ErrorKind, Result},
     job::JobOptions,
@@ -92,9 +86,7 @@ impl Store {
         known: Option<&Layout>,
     ) -> Result<Arc<Layout>> {
         let groups: Vec<_> = plan.groups.iter().copied().chain(joining).collect();
-        let list = keys::queue_list(&self.prefix);
-        let command = Command::script(script!("list_queue"), slot_of(&list), 1).arg(list);
-        self.eval(command.arg(queue.to_owned())).await?;
+        self.list_queue(queue).await?;
 
         let home = Partition::home(&self.prefix, queue);
         for _ in 0..MOST_RACES {
@@ -151,16 +143,6 @@ impl Store {
     pub(crate) async fn key_shards(&self, layout: &Layout) -> Result<Option<usize>> {
         let count = self.eval(on(script!("key_shards"), &layout.home)).await?.number()?;
         Ok((count > 0).then_some(count))
-    }
-
-    pub(crate) async fn queues(&self) -> Result<Vec<String>> {
-        let list = keys::queue_list(&self.prefix);
-        let mut reply =
-            self.eval(Command::script(script!("queues"), slot_of(&list), 1).arg(list)).await?;
-        reply.item()?;
-        let mut queues = reply.texts()?;
-        queues.sort();
-        Ok(queues)
     }
 
     /// Deletes the group from a partition, or says how many live workers prevent that.

@@ -10,7 +10,7 @@ use super::{
     connection::{CONNECT_TIMEOUT, Connection, Login},
     endpoint::{Address, Topology},
     failure,
-    router::Router,
+    router::{Router, first_answer},
 };
 use crate::error::{Error, ErrorKind, Result, Signal};
 
@@ -55,6 +55,20 @@ impl Link {
     pub(crate) async fn send(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
         let connection = self.connection_for(command.slot, limit).await?;
         connection.call(command, limit).await.inspect_err(|error| self.learn_from(error))
+    }
+
+    /// Like [`Self::send`] for a question that any primary can answer, so that none is needed.
+    pub(crate) async fn ask_any(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
+        if !self.endpoint.is_cluster() {
+            return self.send(command, limit).await;
+        }
+        let mut questions = Vec::new();
+        for slot in self.router.slot_on_each().await? {
+            questions.push(async move {
+                self.connection_for(slot, limit).await?.call(command, limit).await
+            });
+        }
+        first_answer(questions).await
     }
 
     /// Sends `second` on the connection that carried `first`, if that succeeded.

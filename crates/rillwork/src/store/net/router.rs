@@ -1,6 +1,6 @@
 //! Which server has a slot, and when to ask again.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
@@ -16,7 +16,10 @@ use crate::error::{Error, ErrorKind, Result, Signal};
 /// A demoted primary takes writes, which are then lost, until the sentinels reconfigure it.
 const SENTINEL_POLL: Duration = Duration::from_millis(250);
 /// After a pause this long, a caller waits for the sentinels' answer.
-const SENTINEL_TRUST: Duration = Duration::from_secs(2);
+const SENTINEL_TRUST: Duration = Duration::from_millis(500);
+/// How long it waits while there is an earlier answer to fall back on.
+const SENTINEL_PATIENCE: Duration = Duration::from_secs(1);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(8);
 const LEAST_BETWEEN_LOOKUPS: Duration = Duration::from_millis(100);
 
 /// The servers' word on who has what.
@@ -100,7 +103,9 @@ impl Router {
             return Ok(address);
         }
         self.look_up(false);
-        let timed_out = tokio::time::timeout(LOOKUP_TIMEOUT, changes.changed()).await.is_err();
+        let has_fallback = changes.borrow().routes.owner(slot).is_some();
+        let patience = if has_fallback { SENTINEL_PATIENCE } else { LOOKUP_TIMEOUT };
+        let timed_out = tokio::time::timeout(patience, changes.changed()).await.is_err();
         let state = changes.borrow();
         // With the sentinels out of reach, the last known primary is the best there is.
         state.routes.owner(slot).ok_or_else(|| match &state.asked {
@@ -111,6 +116,17 @@ impl Router {
                 Error::new(ErrorKind::Unavailable, message).with_signal(Signal::Moved)
             }
         })
+    }
+
+    /// A slot of each primary, in random order.
+    pub(super) async fn slot_on_each(&self) -> Result<Vec<u16>> {
+        self.find(0).await?;
+        let state = self.shared.state.borrow();
+        let by_owner: HashMap<_, _> =
+            state.routes.ranges.iter().map(|(first, _, owner)| (owner, *first)).collect();
+        let mut slots: Vec<_> = by_owner.into_values().collect();
+        fastrand::shuffle(&mut slots);
+        Ok(slots)
     }
 
     pub(super) fn serves(&self, address: &Address) -> bool {
@@ -133,8 +149,6 @@ impl Router {
         }
     }
 }
-
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(8);
 
 impl Shared {
     async fn look_up(self: Arc<Self>, doubted: bool) {
