@@ -45,7 +45,12 @@ pub struct Pem {
 impl Tls {
     /// Settings under which servers ask clients for no certificate.
     pub fn generate() -> Self {
-        let files = Files::generate().expect("cannot make certificates");
+        Self::generate_for(&["127.0.0.1", "localhost"])
+    }
+
+    /// [`generate`](Self::generate) with other names in the certificates.
+    pub fn generate_for(hosts: &[&str]) -> Self {
+        let files = Files::generate(hosts).expect("cannot make certificates");
         Self { files: Arc::new(files), mutual: false }
     }
 
@@ -91,7 +96,7 @@ impl Tls {
 }
 
 impl Files {
-    fn generate() -> Result<Self, rcgen::Error> {
+    fn generate(hosts: &[&str]) -> Result<Self, rcgen::Error> {
         let dir = TempDir::with_prefix("rillwork-").expect("cannot create a temporary directory");
         let dir_watchdog = Watchdog::removing(dir.path());
 
@@ -104,7 +109,8 @@ impl Files {
         let ca = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
 
         let issue = |name: &str, purposes| {
-            let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+            let hosts: Vec<_> = hosts.iter().copied().map(str::to_owned).collect();
+            let mut params = CertificateParams::new(hosts)?;
             params.distinguished_name.push(DnType::CommonName, format!("testbed {name}"));
             params.extended_key_usages = purposes;
             params.use_authority_key_identifier_extension = true;
