@@ -1,1 +1,23 @@
-//! Sentinel, Cluster, TLS, ACLs, confirmed writes and shards.
+//! URLs, TLS, ACLs, Sentinel, Cluster, confirmed enqueue and shards.
+
+mod acl;
+mod cluster;
+mod confirm;
+mod connecting;
+mod crashes;
+mod load;
+mod sentinel;
+mod shards;
+mod tls;
+mod tour;
+
+use rillwork::{Client, Error, ErrorKind};
+
+async fn connect(url: impl AsRef<str>) -> Client {
+    Client::connect(url).await.unwrap()
+}
+
+#[track_caller]
+fn assert_error(error: &Error, kind: ErrorKind, words: &str) {
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+}

@@ -1,0 +1,120 @@
+use std::collections::BTreeSet;
+
+use futures_util::future::try_join_all;
+use rillwork::{Client, Context, ErrorKind, Job, JobResult};
+use serde::{Deserialize, Serialize};
+use testbed::{Cluster, Server, eventually};
+
+use super::{assert_error, connect};
+use crate::support::{
+    GROUP, QUEUE, Running, Seen, Task, counts, counts_become, drain, server_and_client, worker,
+};
+
+/// [`Task`], as a release that asks for more shards has it.
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "task", shards = 6)]
+struct WideTask(u32);
+
+async fn shards_of_keys(client: &Client, keys: u32) -> Vec<usize> {
+    let calls = (0..keys).map(|n| client.enqueue(Task(n)).key(format!("tenant-{n}")).into_future());
+    try_join_all(calls).await.unwrap().iter().map(rillwork::JobHandle::shard).collect()
+}
+
+#[tokio::test]
+async fn a_sharded_queue_loads_three_primaries_evenly() {
+    let cluster = Cluster::start();
+    let client = connect(cluster.url()).await;
+    let streams = |node: &Server| node.query::<Vec<String>>(&["KEYS", "*:stream"]).len();
+    let added = || cluster.nodes().iter().map(|node| node.calls("xadd")).collect::<Vec<_>>();
+
+    try_join_all((0..3000).map(|n| client.enqueue(WideTask(n)).into_future())).await.unwrap();
+    assert!(cluster.nodes().iter().map(streams).eq([2; 3]));
+    assert_eq!(added(), [1000; 3]);
+
+    cluster.nodes().iter().for_each(Server::reset_stats);
+    shards_of_keys(&client, 3000).await;
+    assert!(added().iter().all(|jobs| (850..1150).contains(jobs)), "{:?}", added());
+
+    cluster.nodes().iter().for_each(Server::reset_stats);
+    client.enqueue_all((0..9000).map(WideTask)).await.unwrap();
+    assert!(added().iter().all(|jobs| (2500..=3500).contains(jobs)), "{:?}", added());
+
+    let seen = Seen::new();
+    drain(worker(&client).concurrency(100).register(seen.clone())).await;
+    assert_eq!(seen.len(), 15_000);
+}
+
+#[tokio::test]
+async fn code_that_disagrees_about_the_count_strands_nothing() {
+    let (server, narrow) = server_and_client().await;
+    let seen = Seen::new();
+    let running = Running::start(worker(&narrow).register(seen.clone())).await;
+    let wide = connect(server.url()).await;
+    let mut shards = BTreeSet::new();
+    for n in 0..6 {
+        shards.insert(wide.enqueue(WideTask(n)).await.unwrap().shard());
+    }
+    assert_eq!(shards.len(), 6);
+    seen.reaches(6).await;
+    running.stop().await;
+
+    // The count in Redis wins over the lower one in this code, and so does it for keys.
+    let by_key = shards_of_keys(&narrow, 60).await;
+    assert_eq!(by_key.iter().copied().collect::<BTreeSet<_>>(), shards);
+    assert_eq!(wide.enqueue(WideTask(0)).key("tenant-7").await.unwrap().shard(), by_key[7]);
+    assert_eq!(counts(&narrow, QUEUE, GROUP).await, [61, 0, 0, 0]);
+    drain(worker(&narrow).register(seen.clone())).await;
+    assert_eq!((seen.len(), narrow.shards(QUEUE).await.unwrap()), (67, 6));
+}
+
+#[tokio::test]
+async fn shards_are_raised_on_a_live_queue_and_no_key_moves() {
+    let cluster = Cluster::start();
+    let (client, operator) = (connect(cluster.url()).await, connect(cluster.url()).await);
+    operator.create_group(QUEUE, GROUP).await.unwrap();
+    operator.create_group(QUEUE, "offline").await.unwrap();
+    operator.raise_shards(QUEUE, 3).await.unwrap();
+    let seen = Seen::new();
+    let running = Running::start(worker(&client).register(seen.clone())).await;
+    let before = shards_of_keys(&client, 50).await;
+    assert_eq!(before.iter().collect::<BTreeSet<_>>().len(), 3);
+
+    let raises = [6, 6].map(|shards| operator.raise_shards(QUEUE, shards));
+    try_join_all(raises).await.unwrap();
+    let (mut used, mut sent) = (BTreeSet::new(), 150);
+    eventually("the producer uses the new shards", async || {
+        used.insert(client.enqueue(Task(0)).await.unwrap().shard());
+        sent += 1;
+        used.len() == 6
+    })
+    .await;
+    assert_eq!(shards_of_keys(&client, 50).await, before);
+    assert_eq!(shards_of_keys(&connect(cluster.url()).await, 50).await, before);
+
+    counts_become(&client, QUEUE, GROUP, [0; 4]).await;
+    assert_eq!(seen.len() as u64, sent);
+    assert_eq!(counts(&client, QUEUE, "offline").await, [sent, 0, 0, 0]);
+    let streams = |node: &Server| node.query::<Vec<String>>(&["KEYS", "*:stream"]).len();
+    assert!(cluster.nodes().iter().map(streams).eq([2; 3]));
+    let lowered = operator.raise_shards(QUEUE, 2).await.unwrap_err();
+    assert_error(&lowered, ErrorKind::InvalidInput, "none can be removed");
+    running.stop().await;
+}
+
+#[tokio::test]
+async fn sharding_adds_few_commands_per_job() {
+    const JOBS: u32 = 30_000;
+    async fn commands(shards: usize) -> u64 {
+        let (server, client) = server_and_client().await;
+        client.create_group(QUEUE, GROUP).await.unwrap();
+        client.raise_shards(QUEUE, shards).await.unwrap();
+        server.reset_stats();
+        client.enqueue_all((0..JOBS).map(Task)).await.unwrap();
+        let idle = async |_: Task, _: Context| JobResult::Ok(());
+        drain(worker(&client).concurrency(1000).register(idle)).await;
+        assert_eq!(server.calls("xadd"), u64::from(JOBS));
+        server.total_calls()
+    }
+    let (unsharded, sharded) = (commands(1).await, commands(6).await);
+    assert!(sharded * 10 <= unsharded * 12, "{sharded} commands against {unsharded}");
+}
