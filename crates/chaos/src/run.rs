@@ -29,6 +29,8 @@ use crate::{
 };
 
 const FAULTS_PER_CRASHER: usize = 15;
+const SMALL_BACKLOG: u64 = 100;
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(5);
 /// For how long the counts may stand still before the rest is taken to be stuck. They do stand
 /// still for the several leases that a crasher takes.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
@@ -81,7 +83,9 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let watching = runtime.spawn(witness::watch(inspector.clone(), stop));
     let producing = producer::produce(producers, scripts, rng.fork(), Arc::clone(&forecast));
     let producing = runtime.spawn(producing);
-    let mut stage = Stage { servers, fleet, rng, incidents: Vec::new(), letters: Vec::new() };
+    let catch_up = &|| runtime.block_on(wait_for_small_backlog(&inspector));
+    let mut stage =
+        Stage { servers, catch_up, fleet, rng, incidents: Vec::new(), letters: Vec::new() };
     let faults = inject(&mut stage, &plan, &forecast);
     let enqueues = runtime.block_on(producing)??;
 
@@ -128,6 +132,16 @@ async fn wait_for_workers(client: &Client) -> Result<()> {
         }
     }
     Ok(())
+}
+
+async fn wait_for_small_backlog(client: &Client) {
+    let start = Instant::now();
+    let is_small = |left: &Leftover| left.state != "waiting" || left.count < SMALL_BACKLOG;
+    while start.elapsed() < CATCH_UP_LIMIT
+        && !leftovers(client).await.is_ok_and(|all| all.iter().all(is_small))
+    {
+        sleep(Duration::from_millis(50)).await;
+    }
 }
 
 /// Returns once nothing is left, or the amount that is left has stopped falling.

@@ -7,7 +7,7 @@ use crate::workspace::{self, cargo};
 
 /// With a fixed seed, a failure in CI comes from the change under test and can be tried again.
 const SHORT_RUNS: [&str; 3] = [
-    "--topology standalone --seed 1",
+    "--topology standalone --seed 4",
     "--topology sentinel --seed 1 --faults 7",
     "--topology cluster --seed 1 --faults 8",
 ];

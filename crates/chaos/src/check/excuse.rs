@@ -41,7 +41,7 @@ impl<'a> Excuses<'a> {
             Some(cause)
         } else if self.was_cut_short(run, held) {
             Some(Cause::Shutdown)
-        } else if self.rollbacks().any(|span| span.overlaps(held)) || self.enqueue_met_wipe(case) {
+        } else if self.met_rollback(run) || self.enqueue_met_wipe(case) {
             Some(Cause::LostWrites)
         } else {
             self.silences(run)
@@ -72,8 +72,9 @@ impl<'a> Excuses<'a> {
             .any(|span| span.overlaps(case.enqueue.call))
     }
 
-    pub(super) fn enqueue_met_rollback(&self, case: &Case<'_>) -> bool {
-        self.rollbacks().any(|span| span.overlaps(case.enqueue.call))
+    pub(super) fn met_rollback(&self, run: &Run) -> bool {
+        let held = self.held_at_most(run);
+        self.spans(|effect| matches!(effect, Effect::Rollback)).any(|span| span.overlaps(held))
     }
 
     /// The times for which the run's worker was silent long enough to lose its jobs.
@@ -144,10 +145,6 @@ impl<'a> Excuses<'a> {
 
     fn meets_outage(&self, span: Span) -> bool {
         self.spans(|effect| matches!(effect, Effect::Outage)).any(|outage| outage.overlaps(span))
-    }
-
-    fn rollbacks(&self) -> impl Iterator<Item = Span> {
-        self.spans(|effect| matches!(effect, Effect::Rollback))
     }
 
     fn spans(&self, wanted: impl Fn(&Effect) -> bool) -> impl Iterator<Item = Span> {

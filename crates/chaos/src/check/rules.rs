@@ -34,9 +34,9 @@ pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 3] = [
 fn lost(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
     let is_owed = match case.enqueue.answer {
         Answer::Stored { .. } => true,
-        // A run shows that it was stored, though perhaps only on a primary that was being replaced.
+        // A run shows that it was stored, unless that was on a primary that was being replaced.
         Answer::MaybeStored => {
-            all.iter().any(|case| !case.runs.is_empty()) && !excuses.enqueue_met_rollback(case)
+            all.iter().flat_map(|case| case.runs).any(|run| !excuses.met_rollback(run))
         }
         Answer::NotStored => false,
     };

@@ -102,6 +102,9 @@ fn a_job_that_may_be_stored_runs_in_all_groups_or_in_none() {
     assert_eq!(broken(&ledger), NOTHING);
     ledger.runs.push(success(0, 10));
     assert_eq!(broken(&ledger), ["lost"]);
+    // A thawed primary stores what was sent to it long before, and then steps down.
+    ledger.incidents.push(Incident { span: span(10, 11), effect: Effect::Rollback });
+    assert_eq!(broken(&ledger), NOTHING);
 }
 
 #[test]

@@ -23,6 +23,8 @@ use crate::{
 pub(crate) struct Stage<'a> {
     pub(crate) servers: &'a Servers,
     pub(crate) fleet: &'a Mutex<Fleet>,
+    /// Gives the workers a while to clear a backlog.
+    pub(crate) catch_up: &'a dyn Fn(),
     pub(crate) rng: Rng,
     pub(crate) incidents: Vec<Incident>,
     /// Dead letters that a fault has destroyed.
@@ -34,6 +36,8 @@ pub(crate) struct Kind {
     topologies: &'static [Topology],
     /// About how long it takes. A worker's trouble goes on beside the faults that follow.
     millis: u64,
+    /// It is in every so many rounds, from the first.
+    every: usize,
     pub(crate) inject: fn(&mut Stage<'_>),
 }
 
@@ -72,8 +76,9 @@ const KINDS: &[Kind] = &[
         traffic::drop_commands(stage, Fault::DropReply);
     }),
     kind("enqueue delivered late", STANDALONE, 300, traffic::delay_enqueue),
-    kind("FLUSHALL", ALL, 0, wipe::flush),
-    kind("server restarted empty", STANDALONE, 300, wipe::restart_empty),
+    // Frequent wipes would take every crasher before it is found out.
+    Kind { every: 4, ..kind("FLUSHALL", ALL, 0, wipe::flush) },
+    Kind { every: 4, ..kind("server restarted empty", STANDALONE, 300, wipe::restart_empty) },
 ];
 
 /// Before each fault, so that it meets traffic that is flowing.
@@ -85,7 +90,7 @@ const fn kind(
     millis: u64,
     inject: fn(&mut Stage<'_>),
 ) -> Kind {
-    Kind { name, topologies, millis, inject }
+    Kind { name, topologies, millis, every: 1, inject }
 }
 
 impl Kind {
@@ -100,9 +105,14 @@ pub(crate) fn kinds(topology: Topology) -> impl Iterator<Item = &'static Kind> {
 
 /// Rounds that have each kind once, in a random order.
 pub(crate) fn plan(rng: &mut Rng, topology: Topology, faults: usize) -> Vec<&'static Kind> {
-    let round: Vec<_> = kinds(topology).collect();
-    let mut plan: Vec<_> = round.iter().copied().cycle().take(faults).collect();
-    plan.chunks_mut(round.len()).for_each(|round| rng.shuffle(round));
+    let (mut plan, mut number) = (Vec::new(), 0);
+    while plan.len() < faults {
+        let due = kinds(topology).filter(|kind| number % kind.every == 0);
+        let mut round: Vec<_> = due.take(faults - plan.len()).collect();
+        rng.shuffle(&mut round);
+        plan.append(&mut round);
+        number += 1;
+    }
     plan
 }
 

@@ -1,5 +1,6 @@
 //! Faults in which a server loses everything. The transaction that ends its data first lists the
-//! jobs in it, so that only those may be missing afterwards.
+//! jobs in it, so that only those may be missing afterwards. A backlog is cleared first, since
+//! its jobs would go unchecked.
 
 use std::{collections::HashSet, fs, thread::sleep};
 
@@ -19,12 +20,14 @@ use crate::{
 type Row = (String, u32, String);
 
 pub(super) fn flush(stage: &mut Stage<'_>) {
+    (stage.catch_up)();
     let (server, from) = (stage.servers.primary(&mut stage.rng), now());
     let rows = take_inventory(server, &["FLUSHALL"]);
     record(stage, Span::since(from), rows);
 }
 
 pub(super) fn restart_empty(stage: &mut Stage<'_>) {
+    (stage.catch_up)();
     let (server, from) = (stage.servers.primary(&mut stage.rng), now());
     let rows = take_inventory(server, &["CLIENT", "PAUSE", "60000", "ALL"]);
     server.kill();
