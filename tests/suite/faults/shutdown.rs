@@ -112,6 +112,7 @@ async fn hand_backs_cost_neither_attempts_nor_crashes() {
         assert!(pending.into_iter().all(|entry| entry.deliveries() == 1));
         worker.stop();
         assert_eq!(fleet.counts().await, [4, 0, 0, 0]);
+        assert!(!worker.process.stderr().contains("WARN"), "{}", worker.process.stderr());
     }
 }
 

@@ -16,6 +16,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     shared::Shared,
@@ -40,20 +41,33 @@ trait Service: Send + 'static {
     fn tick(&mut self, shared: &Arc<Shared>) -> impl Future<Output = Result<()>> + Send;
 }
 
-fn serve<S: Service>(shared: &Arc<Shared>, mut service: S) -> impl Future<Output = ()> + use<S> {
-    let (shared, mut health) = (Arc::clone(shared), shared.health.reporter());
-    async move {
+fn serve<S: Service>(shared: &Arc<Shared>, service: S) -> impl Future<Output = ()> + use<S> {
+    serve_until(shared, service, &CancellationToken::new())
+}
+
+fn serve_until<S: Service>(
+    shared: &Arc<Shared>,
+    mut service: S,
+    end: &CancellationToken,
+) -> impl Future<Output = ()> + use<S> {
+    let (shared, mut health, ended) = (Arc::clone(shared), shared.health.reporter(), end.clone());
+    let serving = async move {
         loop {
             service.wait(&shared).await;
             let mut pause = FIRST_RETRY;
             while let Err(error) = tick(&mut service, &shared).await {
+                // Shutdown ends a blocked read by closing its connection, which is no trouble.
+                if ended.is_cancelled() {
+                    return;
+                }
                 health.failed(&error.context(format_args!("the worker cannot {}", S::PURPOSE)));
                 time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
                 pause = (pause * 2).min(LONGEST_RETRY);
             }
             health.succeeded();
         }
-    }
+    };
+    end.clone().run_until_cancelled_owned(serving).map(drop)
 }
 
 async fn tick(service: &mut impl Service, shared: &Arc<Shared>) -> Result<()> {
@@ -72,10 +86,8 @@ pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
 }
 
 fn start_team(shared: &Arc<Shared>, team: &Arc<Team>) {
-    let reader = serve(shared, reader::Reader::new(team));
-    shared.runtime.spawn(shared.reading.clone().run_until_cancelled_owned(reader));
-    let heartbeat = serve(shared, heartbeat::Heartbeat(Arc::clone(team)));
-    tokio::spawn(shared.beating.clone().run_until_cancelled_owned(heartbeat));
+    shared.runtime.spawn(serve_until(shared, reader::Reader::new(team), &shared.reading));
+    tokio::spawn(serve_until(shared, heartbeat::Heartbeat(Arc::clone(team)), &shared.beating));
     tokio::spawn(serve(shared, renewer::Renewer(Arc::clone(team))));
     tokio::spawn(serve(shared, rescuer::Rescuer::new(team)));
 }
