@@ -14,7 +14,9 @@ use crate::{
 };
 
 /// One wait is short, so that a failover is noticed and the batch is sent to the new primary.
-const CONFIRM_STEP: Duration = Duration::from_secs(1);
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+/// Waits grow to this, since each resend is a new write that a slow replica or disk must reach.
+const LONGEST_WAIT: Duration = Duration::from_secs(4);
 /// Covers the pause before an attempt, and the 100 ms by which Redis may overrun a wait.
 const LEAST_TO_CONFIRM: Duration = Duration::from_millis(500);
 
@@ -134,7 +136,7 @@ impl Store {
         let mut retry = Retry::until(deadline);
         let keep_for = deadline.saturating_duration_since(Instant::now()) + RECORD_MARGIN;
         let plan = plan(jobs);
-        let partition = &producer.partition;
+        let (partition, mut wait) = (&producer.partition, FIRST_WAIT);
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
             let command = Command::script(script!("enqueue"), partition.slot, 2)
@@ -144,17 +146,18 @@ impl Store {
                 .arg(keep_for)
                 .arg(&plan)
                 .args(jobs.iter().map(|job| &job.bytes));
-            match self.try_enqueue(&command, producer, deadline).await {
+            match self.try_enqueue(&command, producer, wait, deadline).await {
                 Ok(Some(ids)) if ids.len() != jobs.len() => {
                     return Err(unexpected("an id for each job").with_unknown_outcome(true));
                 }
                 Ok(ids) => return Ok(ids),
-                // Another wait could outlast the deadline, and lose what is known now.
-                Err(error)
-                    if error.kind() == ErrorKind::Unconfirmed
-                        && Instant::now() + LEAST_TO_CONFIRM > deadline =>
-                {
-                    return Err(error);
+                Err(error) if error.kind() == ErrorKind::Unconfirmed => {
+                    // Another wait could outlast the deadline, and lose what is known now.
+                    if Instant::now() + LEAST_TO_CONFIRM > deadline {
+                        return Err(error);
+                    }
+                    wait = (wait * 2).min(LONGEST_WAIT);
+                    retry.after(error).await?;
                 }
                 Err(error) => retry.after(error).await?,
             }
@@ -165,6 +168,7 @@ impl Store {
         &self,
         command: &Command,
         producer: &Producer,
+        wait: Duration,
         deadline: Instant,
     ) -> Result<Option<Vec<Option<EntryId>>>> {
         let confirm = producer.confirm;
@@ -172,7 +176,7 @@ impl Store {
             (self.link.send(command, Some(deadline)).await?, Ok(()))
         } else {
             let half_left = deadline.saturating_duration_since(Instant::now()) / 2;
-            let wait = half_left.clamp(Duration::from_millis(1), CONFIRM_STEP);
+            let wait = half_left.clamp(Duration::from_millis(1), wait);
             let wait = confirm.command(producer.partition.slot, wait);
             let (reply, waited) = self.link.send_pair(command, &wait, Some(deadline)).await?;
             (reply, confirm.check(waited))
