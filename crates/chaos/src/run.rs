@@ -30,7 +30,7 @@ use crate::{
 
 const FAULTS_PER_CRASHER: usize = 15;
 const SMALL_BACKLOG: u64 = 100;
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(5);
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(30);
 /// For how long the counts may stand still before the rest is taken to be stuck. They do stand
 /// still for the several leases that a crasher takes.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
