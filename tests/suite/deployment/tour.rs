@@ -69,7 +69,7 @@ pub(super) async fn tour(producer: &Client, consumer: &Client, operator: &Client
     let dead = operator.dead_letters(QUEUE, GROUP);
     let letters = dead.list().await.unwrap();
     assert_eq!(letters.iter().map(|letter| letter.shard()).collect::<BTreeSet<_>>().len(), 3);
-    for letter in letters.iter() {
+    for letter in &letters {
         assert!(dead.get(letter.id()).await.unwrap().unwrap().error().contains("doomed"));
     }
     assert!(dead.replay(letters[2].id()).await.unwrap());

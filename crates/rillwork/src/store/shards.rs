@@ -30,7 +30,9 @@ pub(super) fn extend(home: &Partition, salts: &mut Vec<u32>, shards: usize) {
 
     let mut found = BTreeMap::new();
     let mut wanted = vec![false; slots];
-    free.iter().for_each(|&place| wanted[place] = true);
+    for &place in &free {
+        wanted[place] = true;
+    }
     for salt in (0..u32::MAX).filter(|salt| !salts.contains(salt)) {
         let slot = slot_for(salt);
         if std::mem::take(&mut wanted[slot]) {

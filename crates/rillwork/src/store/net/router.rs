@@ -143,7 +143,7 @@ impl Router {
             return;
         }
         let mut lookup = self.lookup.lock();
-        if lookup.as_ref().is_none_or(|task| task.is_finished()) {
+        if lookup.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
             let task = tokio::spawn(Arc::clone(&self.shared).look_up(doubted));
             *lookup = Some(AbortOnDropHandle::new(task));
         }
