@@ -1,5 +1,5 @@
-//! Batches the enqueues of one partition. A lone call is sent at once by its own task, and calls that
-//! arrive meanwhile form the next batch.
+//! Batches the enqueues of one partition. A call that finds a sender free is sent at once by its own
+//! task, and calls that arrive while all are busy form the next batch.
 
 use std::{
     collections::VecDeque,
@@ -26,19 +26,22 @@ use crate::{
 
 pub(super) const MAX_BATCH_JOBS: usize = 500;
 pub(super) const MAX_BATCH_BYTES: usize = 1 << 20;
+/// With two batches in flight, Redis works on one while the callers of the other are answered.
+const SENDERS: usize = 2;
 /// Lets a batch's own error, which says more, reach its callers first.
 const REPLY_MARGIN: Duration = Duration::from_millis(500);
 
 pub(super) struct Outbox {
-    producer: Producer,
+    senders: [Producer; SENDERS],
     sequence: AtomicU64,
     can_confirm: AtomicBool,
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
-    busy: bool,
+    free_senders: Vec<usize>,
+    /// Senders that a task of the outbox's own is driving, rather than a caller.
+    drainers: usize,
     waiting: VecDeque<Waiter>,
 }
 
@@ -54,14 +57,27 @@ pub(super) enum Sent {
     Undeclared(Vec<Staged>),
 }
 
+enum Place {
+    Sender(usize, Vec<Staged>),
+    Waiting { reply: oneshot::Receiver<Result<Sent>>, behind_callers: bool },
+}
+
 impl Outbox {
-    pub(super) fn new(producer: Producer) -> Self {
-        let can_confirm = (producer.confirm == Confirm::none()).into();
-        Self { producer, sequence: 0.into(), can_confirm, state: Mutex::default() }
+    pub(super) fn new(partition: &Partition, confirm: Confirm) -> Self {
+        // A wait for replicas holds up the connection, so a second batch would gain nothing.
+        let senders = if confirm == Confirm::none() { SENDERS } else { 1 };
+        let state =
+            State { free_senders: (0..senders).collect(), drainers: 0, waiting: VecDeque::new() };
+        Self {
+            senders: std::array::from_fn(|_| Producer::new(partition.clone(), confirm)),
+            sequence: 0.into(),
+            can_confirm: (confirm == Confirm::none()).into(),
+            state: Mutex::new(state),
+        }
     }
 
     pub(super) fn partition(&self) -> &Partition {
-        &self.producer.partition
+        &self.senders[0].partition
     }
 
     pub(super) fn shard(&self) -> usize {
@@ -74,26 +90,28 @@ impl Outbox {
         jobs: Vec<Staged>,
         deadline: Instant,
     ) -> Result<Sent> {
-        match self.join(jobs, deadline) {
-            Place::First(jobs) => {
-                let _turn = Turn { outbox: self, client };
-                let entries = self.store(client, &jobs, deadline).await?;
-                Ok(entries.map_or(Sent::Undeclared(jobs), Sent::Stored))
+        let reply = match self.join(jobs, deadline) {
+            Place::Sender(sender, jobs) => {
+                let _turn = Turn { outbox: self, client, sender };
+                let entries = self.store(client, sender, &jobs, deadline).await?;
+                return Ok(entries.map_or(Sent::Undeclared(jobs), Sent::Stored));
             }
-            Place::Waiting(reply) => match time::timeout_at(deadline + REPLY_MARGIN, reply).await {
-                Ok(Ok(outcome)) => outcome,
-                _ => {
-                    let message = "the task that was sending this job has stalled or ended";
-                    Err(Error::new(ErrorKind::Unavailable, message).with_unknown_outcome(true))
-                }
-            },
-        }
+            // A drainer keeps to each waiter's deadline, but another caller may never be polled again.
+            Place::Waiting { reply, behind_callers: false } => reply.await.ok(),
+            Place::Waiting { reply, behind_callers: true } => {
+                time::timeout_at(deadline + REPLY_MARGIN, reply).await.ok().and_then(Result::ok)
+            }
+        };
+        reply.unwrap_or_else(|| {
+            let message = "the task that was sending this job has stalled or ended";
+            Err(Error::new(ErrorKind::Unavailable, message).with_unknown_outcome(true))
+        })
     }
 
     fn join(&self, jobs: Vec<Staged>, deadline: Instant) -> Place {
         let mut state = self.state.lock();
-        if !std::mem::replace(&mut state.busy, true) {
-            return Place::First(jobs);
+        if let Some(sender) = state.free_senders.pop() {
+            return Place::Sender(sender, jobs);
         }
         // Callers that gave up must not pile up through an outage.
         if state.waiting.len() == state.waiting.capacity() {
@@ -101,34 +119,32 @@ impl Outbox {
         }
         let (reply, receiver) = oneshot::channel();
         state.waiting.push_back(Waiter { jobs, deadline, reply });
-        Place::Waiting(receiver)
+        Place::Waiting { reply: receiver, behind_callers: state.drainers == 0 }
     }
 
     async fn store(
         &self,
         client: &Client,
+        sender: usize,
         jobs: &[Staged],
         deadline: Instant,
     ) -> Result<Option<Vec<Option<EntryId>>>> {
-        let store = if self.producer.confirm == Confirm::none() {
-            client.store()
-        } else {
-            &client.0.confirming
-        };
+        let producer = &self.senders[sender];
+        let store =
+            if producer.confirm == Confirm::none() { client.store() } else { &client.0.confirming };
         if !self.can_confirm.load(Ordering::Relaxed) {
-            Box::pin(store.check_confirm(&self.producer, deadline)).await?;
+            Box::pin(store.check_confirm(producer, deadline)).await?;
             self.can_confirm.store(true, Ordering::Relaxed);
         }
         let sequence = self.sequence.fetch_add(1, Ordering::Relaxed);
-        store.enqueue(&self.producer, sequence, jobs, deadline).await
+        store.enqueue(producer, sequence, jobs, deadline).await
     }
 
-    /// The next callers to share a batch, with its deadline. With none left, the outbox is idle.
-    fn next_batch(&self, slack: Duration) -> Option<(Vec<Waiter>, Instant)> {
+    /// The next callers to share a batch, with its deadline. With none left, the sender is free.
+    fn next_batch(&self, sender: usize, slack: Duration) -> Option<(Vec<Waiter>, Instant)> {
         let mut state = self.state.lock();
-        let (mut batch, mut jobs, mut bytes) =
-            (Vec::with_capacity(state.waiting.len().min(64)), 0, 0);
-        let mut deadline: Option<Instant> = None;
+        let mut batch = Vec::with_capacity(state.waiting.len().min(MAX_BATCH_JOBS));
+        let (mut jobs, mut bytes, mut deadline) = (0, 0, None::<Instant>);
         while let Some(waiter) = state.waiting.pop_front() {
             if waiter.reply.is_closed() {
                 continue;
@@ -147,16 +163,27 @@ impl Outbox {
             deadline = Some(deadline.map_or(waiter.deadline, |first| first.min(waiter.deadline)));
             batch.push(waiter);
         }
-        state.busy = deadline.is_some();
+        if deadline.is_none() {
+            state.drainers -= 1;
+            state.free_senders.push(sender);
+        }
         Some((batch, deadline?))
     }
 
-    async fn send_batch(&self, client: &Client, mut batch: Vec<Waiter>, deadline: Instant) {
+    async fn send_batch(
+        &self,
+        client: &Client,
+        sender: usize,
+        mut batch: Vec<Waiter>,
+        deadline: Instant,
+    ) {
         let sizes: Vec<_> = batch.iter().map(|waiter| waiter.jobs.len()).collect();
         let mut jobs = Vec::with_capacity(sizes.iter().sum());
-        batch.iter_mut().for_each(|waiter| jobs.append(&mut waiter.jobs));
+        for waiter in &mut batch {
+            jobs.append(&mut waiter.jobs);
+        }
         let mut outcome =
-            self.store(client, &jobs, deadline).await.map(|ids| ids.map(Vec::into_iter));
+            self.store(client, sender, &jobs, deadline).await.map(|ids| ids.map(Vec::into_iter));
         let mut jobs = jobs.into_iter();
         for (waiter, size) in batch.into_iter().zip(sizes) {
             // A caller that has gone needs no answer.
@@ -169,27 +196,25 @@ impl Outbox {
     }
 }
 
-enum Place {
-    First(Vec<Staged>),
-    Waiting(oneshot::Receiver<Result<Sent>>),
-}
-
-/// A lone caller's hold on the outbox, which passes on even if the caller is dropped.
+/// A caller's hold on a sender, which passes on even if the caller is dropped.
 struct Turn<'a> {
     outbox: &'a Arc<Outbox>,
     client: &'a Client,
+    sender: usize,
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let mut state = self.outbox.state.lock();
-        state.busy = !state.waiting.is_empty();
-        if state.busy {
-            drop(state);
-            let drainer = Drainer { outbox: Arc::clone(self.outbox), finished: false };
-            if let Ok(runtime) = Handle::try_current() {
-                runtime.spawn(drainer.run(self.client.clone()));
-            }
+        if state.waiting.is_empty() {
+            return state.free_senders.push(self.sender);
+        }
+        state.drainers += 1;
+        drop(state);
+        let drainer =
+            Drainer { outbox: Arc::clone(self.outbox), sender: self.sender, finished: false };
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(drainer.run(self.client.clone()));
         }
     }
 }
@@ -197,13 +222,21 @@ impl Drop for Turn<'_> {
 /// Sends batches until nobody is waiting.
 struct Drainer {
     outbox: Arc<Outbox>,
+    sender: usize,
     finished: bool,
 }
 
 impl Drainer {
     async fn run(mut self, client: Client) {
-        while let Some((batch, deadline)) = self.outbox.next_batch(client.timeout() / 10) {
-            self.outbox.send_batch(&client, batch, deadline).await;
+        while let Some((batch, deadline)) =
+            self.outbox.next_batch(self.sender, client.timeout() / 10)
+        {
+            let was_shared = batch.len() > 1;
+            self.outbox.send_batch(&client, self.sender, batch, deadline).await;
+            if was_shared {
+                // The callers just answered are likely to be back with more, and in time for one batch.
+                tokio::task::yield_now().await;
+            }
         }
         self.finished = true;
     }
@@ -213,7 +246,10 @@ impl Drop for Drainer {
     /// Its runtime may end while callers on others go on.
     fn drop(&mut self) {
         if !self.finished {
-            *self.outbox.state.lock() = State::default();
+            let mut state = self.outbox.state.lock();
+            state.drainers -= 1;
+            state.free_senders.push(self.sender);
+            state.waiting.clear();
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     error::{Error, ErrorKind, Result},
     job::{EntryId, JobType},
-    store::{Confirm, Layout, Plan, Producer, Staged},
+    store::{Confirm, Layout, Plan, Staged},
 };
 
 /// How soon a busy producer learns that the queue has more shards.
@@ -130,9 +130,10 @@ impl Outlet {
         }
         state.turn = state.turn.wrapping_add(1);
         let shard = shard.unwrap_or(state.turn) % layout.partitions.len();
-        let outbox = state.outboxes.entry((shard, confirm)).or_insert_with(|| {
-            Arc::new(Outbox::new(Producer::new(layout.partitions[shard].clone(), confirm)))
-        });
+        let outbox = state
+            .outboxes
+            .entry((shard, confirm))
+            .or_insert_with(|| Arc::new(Outbox::new(&layout.partitions[shard], confirm)));
         Some((Arc::clone(outbox), state.declared))
     }
 

@@ -19,6 +19,8 @@ const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(4);
 /// Covers the pause before an attempt, and the 100 ms by which Redis may overrun a wait.
 const LEAST_TO_CONFIRM: Duration = Duration::from_millis(500);
+/// Gives every sequence number the same width, so that the script can compare them as text.
+const FIRST_SEQUENCE: u64 = 1_000_000_000_000_000;
 
 /// What must have a job before its enqueue returns.
 ///
@@ -141,7 +143,7 @@ impl Store {
             let left = deadline.saturating_duration_since(Instant::now());
             let command = Command::script(script!("enqueue"), partition.slot, 2)
                 .args([&partition.base, &producer.record])
-                .arg(sequence)
+                .arg(FIRST_SEQUENCE + sequence)
                 .arg(self.clock.unix_millis() + crate::job::time::millis(left))
                 .arg(keep_for)
                 .arg(&plan)
@@ -181,12 +183,14 @@ impl Store {
             let (reply, waited) = self.link.send_pair(command, &wait, Some(deadline)).await?;
             (reply, confirm.check(waited))
         };
+        if !reply.is_list() {
+            confirmed.map_err(|error| error.with_unknown_outcome(true))?;
+            return Ok(Some(
+                reply.bytes()?.split(|&byte| byte == b' ').map(EntryId::parse).collect(),
+            ));
+        }
         let mut reply = reply.list()?;
         match reply.number::<u8>()? {
-            0 => {
-                confirmed.map_err(|error| error.with_unknown_outcome(true))?;
-                Ok(Some(reply.bytes()?.split(|&byte| byte == b' ').map(EntryId::parse).collect()))
-            }
             1 => Ok(None),
             2 => {
                 self.clock.set(reply.number()?);

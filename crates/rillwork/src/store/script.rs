@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 const INCLUDES: &[(&str, &str)] = &[
+    ("enqueue_ready", include_str!("lua/include/enqueue_ready.lua")),
     ("prelude", include_str!("lua/include/prelude.lua")),
     ("shared", include_str!("lua/include/shared.lua")),
 ];

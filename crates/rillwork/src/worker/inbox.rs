@@ -215,10 +215,10 @@ impl Inbox {
         if !state.queue.get(free).is_some_and(&is_stale) {
             return Vec::new();
         }
-        let (stale, fresh): (Vec<_>, _) = state.queue.drain(free..).partition(is_stale);
+        let (taken, fresh): (Vec<_>, _) = state.queue.drain(free..).partition(is_stale);
         state.queue.extend(fresh);
         self.offer_room(state);
-        stale
+        taken
     }
 
     /// Lets the watchdog sleep until the next push, if no job is waiting.
@@ -269,7 +269,7 @@ impl State {
 
     /// While there are jobs to go on with, it pays to wait for room for a large read.
     fn has_room(&self) -> bool {
-        let worthwhile = if self.queue.is_empty() { 1 } else { (self.pace.ahead() / 2).max(1) };
+        let worthwhile = if self.queue.is_empty() { 1 } else { (self.pace.ahead() / 4).max(1) };
         self.gate == Gate::Open && self.room() >= worthwhile
     }
 

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 pub(super) const WINDOW: Duration = Duration::from_millis(5);
 const MAX_AHEAD: usize = 2048;
 const MAX_AHEAD_BYTES: usize = 8 << 20;
-const MAX_READ: usize = 1024;
-const MAX_READ_BYTES: usize = 4 << 20;
+const MAX_READ: usize = 512;
+const MAX_READ_BYTES: usize = 2 << 20;
 
 pub(super) struct Pace {
     window_start: Instant,

@@ -20,8 +20,8 @@ pub(super) struct Team {
     pub(super) slot: u16,
     sources: RwLock<Vec<Arc<Source>>>,
     pub(super) bells: Arc<Bells>,
-    /// Held from the start of a read until its jobs are in the ledger.
-    pub(super) reading: tokio::sync::Mutex<()>,
+    /// Shared from the start of each read until its jobs are in the ledger.
+    pub(super) reading: tokio::sync::RwLock<()>,
 }
 
 /// Each wakes one of a team's services.

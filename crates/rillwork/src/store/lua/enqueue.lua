@@ -1,21 +1,20 @@
--- Includes: prelude.
+-- Includes: enqueue_ready, prelude.
 -- Stores a batch of new jobs, once however often it is sent.
 -- Keys: the partition; the producer's record.
 -- Arguments: sequence number; deadline; how long to keep the record; plan; then the jobs.
 --   The plan is empty when no job is delayed. Otherwise it has, for each job, a mode (0 now, 1 after a delay,
 --   2 at a time), that time, and the job's id.
--- Reply: {0, the entry ids joined by spaces, with `-` for a delayed job}, {1} if the queue is not declared,
+-- Reply: the entry ids joined by spaces, with `-` for a delayed job; or {1} if the queue is not declared,
 --   {2, now} if the deadline does not fit the server's clock, or {3} if the producer has moved on.
 local base, sequence, plan = KEYS[1], ARGV[1], ARGV[4]
 
 -- A producer sends a partition one batch at a time, so its latest record is enough.
-local record, asleep = unpack(redis.call('MGET', KEYS[2], base .. 'asleep'))
 if record then
   local last = record:match('^%d+')
   if last == sequence then
     -- WAIT covers only what its own connection wrote.
     redis.call('PEXPIRE', KEYS[2], ARGV[3])
-    return { 0, record:sub(#last + 2) }
+    return record:sub(#last + 2)
   elseif tonumber(last) > tonumber(sequence) then
     return { 3 }
   end
@@ -65,4 +64,4 @@ redis.call('SET', KEYS[2], sequence .. ' ' .. reply, 'PX', ARGV[3])
 if asleep then
   wake(base)
 end
-return { 0, reply }
+return reply

@@ -40,7 +40,7 @@ impl Rescuer {
             return Ok(());
         }
         // Their read may only be slow. After the readers have stopped, nothing more will start.
-        shared.reading.run_until_cancelled(async { drop(self.team.reading.lock().await) }).await;
+        shared.reading.run_until_cancelled(async { drop(self.team.reading.write().await) }).await;
         strays.retain(|&stray| !source.ledger.holds(stray));
         while !strays.is_empty() {
             let step = &strays[..strays.len().min(RECOVER_STEP)];

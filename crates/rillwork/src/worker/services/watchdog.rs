@@ -33,6 +33,7 @@ impl Service for Watchdog {
     async fn wait(&mut self, shared: &Arc<Shared>) {
         if self.ticks_left == 0 && shared.inbox.unwatch() {
             shared.inbox.became_busy.notified().await;
+            self.ticks_left = IDLE_TICKS;
         }
         self.started_jobs = shared.inbox.started_jobs();
         time::sleep(PERIOD).await;
@@ -49,6 +50,11 @@ impl Service for Watchdog {
         });
         stale.into_iter().for_each(verdict::hand_back);
         let is_busy = shared.inbox.started_jobs() != self.started_jobs;
+        if self.ticks_left >= IDLE_TICKS - 1 && !is_busy && shared.inbox.running() > 0 {
+            // If a handler blocks the thread that was watching the sockets, tokio has no other take
+            // over until one is woken.
+            shared.runtime.spawn(async {});
+        }
         self.ticks_left = if is_busy { IDLE_TICKS } else { self.ticks_left.saturating_sub(1) };
         Ok(())
     }

@@ -1,9 +1,9 @@
--- In front of every script. A script's first line names the files that go in front of it.
+-- In every script. A script's first line names the files that go in front of it.
 --
 -- A script declares one key for each partition: the partition's base, `PREFIX:{QUEUE}:`, which never exists. It routes
 -- the call, and while a cluster moves the slot it makes the server refuse the whole script rather than fail halfway.
 --
--- Every reply is an array that starts with a number, since fred mistakes some others for pub/sub messages.
+-- A reply that is an array starts with a number, since fred mistakes some others for pub/sub messages.
 
 -- What one call may take into Lua, besides the entry that passes the mark.
 local MAX_BYTES = 2 * 1024 * 1024
