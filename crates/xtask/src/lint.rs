@@ -5,6 +5,8 @@ use anyhow::{Result, ensure};
 use crate::workspace::{self, cargo};
 use crate::{layering, lua};
 
+const BENCH: &str = "--manifest-path crates/bench/Cargo.toml";
+
 /// Runs every check even after one fails, so that one run shows all there is to fix.
 pub(crate) fn run() -> Result<()> {
     let source = workspace::root().join("crates/rillwork/src");
@@ -16,6 +18,11 @@ pub(crate) fn run() -> Result<()> {
         workspace::run(
             cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings"),
         ),
+        // The benchmark is a workspace of its own. Its peers take minutes to build, so they are left out.
+        workspace::run(&mut cargo(&format!("fmt {BENCH} --all --check"))),
+        workspace::run(&mut cargo(&format!(
+            "clippy {BENCH} --target-dir target --no-default-features --all-targets -- -D warnings"
+        ))),
         report("luacheck", lua::check(&source.join("store/lua"))),
         report("the layering check", layering::check(&source)),
     ];

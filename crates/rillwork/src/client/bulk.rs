@@ -147,7 +147,7 @@ async fn send<T>(
 
     let mut sends = Vec::new();
     for Part { outlet, shard, jobs } in &mut parts {
-        sends.push(outlet.send(client, *shard, std::mem::take(jobs), confirm, deadline));
+        sends.push(outlet.send(client, *shard, std::mem::take(jobs).into(), confirm, deadline));
     }
     let sent = join_all(sends).await;
     let outcomes = places.into_iter().map(|(id, index, position)| {

@@ -61,7 +61,7 @@ impl<J: Job> IntoFuture for Enqueue<J> {
             let (id, deadline) = (staged.id, Instant::now() + client.timeout());
             let outlet = client.0.outlets.get(job_type)?;
             let shard = outlet.shard_for(&client, key_hash, deadline).await?;
-            let stored = outlet.send(&client, shard, vec![staged], confirm, deadline).await?;
+            let stored = outlet.send(&client, shard, [staged].into(), confirm, deadline).await?;
             let entry = stored.entries.first().copied().flatten();
             Ok(JobHandle::new(id, outlet.queue.clone(), stored.shard, entry))
         })

@@ -11,6 +11,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::{
     runtime::Handle,
     sync::oneshot,
@@ -31,6 +32,9 @@ const SENDERS: usize = 2;
 /// Lets a batch's own error, which says more, reach its callers first.
 const REPLY_MARGIN: Duration = Duration::from_millis(500);
 
+/// Most callers have one job, which then needs no allocation.
+pub(super) type Few<T> = SmallVec<[T; 1]>;
+
 pub(super) struct Outbox {
     senders: [Producer; SENDERS],
     sequence: AtomicU64,
@@ -46,19 +50,19 @@ struct State {
 }
 
 struct Waiter {
-    jobs: Vec<Staged>,
+    jobs: Few<Staged>,
     deadline: Instant,
     reply: oneshot::Sender<Result<Sent>>,
 }
 
 pub(super) enum Sent {
-    Stored(Vec<Option<EntryId>>),
+    Stored(Few<Option<EntryId>>),
     /// The queue is gone, so the jobs come back.
-    Undeclared(Vec<Staged>),
+    Undeclared(Few<Staged>),
 }
 
 enum Place {
-    Sender(usize, Vec<Staged>),
+    Sender(usize, Few<Staged>),
     Waiting { reply: oneshot::Receiver<Result<Sent>>, behind_callers: bool },
 }
 
@@ -87,14 +91,15 @@ impl Outbox {
     pub(super) async fn send(
         self: &Arc<Self>,
         client: &Client,
-        jobs: Vec<Staged>,
+        jobs: Few<Staged>,
         deadline: Instant,
     ) -> Result<Sent> {
         let reply = match self.join(jobs, deadline) {
             Place::Sender(sender, jobs) => {
                 let _turn = Turn { outbox: self, client, sender };
-                let entries = self.store(client, sender, &jobs, deadline).await?;
-                return Ok(entries.map_or(Sent::Undeclared(jobs), Sent::Stored));
+                // Boxed, so that the many callers who only wait have small futures.
+                let entries = Box::pin(self.store(client, sender, &jobs, deadline)).await?;
+                return Ok(entries.map_or(Sent::Undeclared(jobs), |ids| Sent::Stored(ids.into())));
             }
             // A drainer keeps to each waiter's deadline, but another caller may never be polled again.
             Place::Waiting { reply, behind_callers: false } => reply.await.ok(),
@@ -108,7 +113,7 @@ impl Outbox {
         })
     }
 
-    fn join(&self, jobs: Vec<Staged>, deadline: Instant) -> Place {
+    fn join(&self, jobs: Few<Staged>, deadline: Instant) -> Place {
         let mut state = self.state.lock();
         if let Some(sender) = state.free_senders.pop() {
             return Place::Sender(sender, jobs);
@@ -180,7 +185,7 @@ impl Outbox {
         let sizes: Vec<_> = batch.iter().map(|waiter| waiter.jobs.len()).collect();
         let mut jobs = Vec::with_capacity(sizes.iter().sum());
         for waiter in &mut batch {
-            jobs.append(&mut waiter.jobs);
+            jobs.extend(waiter.jobs.drain(..));
         }
         let mut outcome =
             self.store(client, sender, &jobs, deadline).await.map(|ids| ids.map(Vec::into_iter));

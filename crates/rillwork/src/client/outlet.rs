@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Client,
-    outbox::{Outbox, Sent},
+    outbox::{Few, Outbox, Sent},
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -69,7 +69,7 @@ struct State {
 
 pub(super) struct Stored {
     pub(super) shard: usize,
-    pub(super) entries: Vec<Option<EntryId>>,
+    pub(super) entries: Few<Option<EntryId>>,
 }
 
 impl Outlet {
@@ -98,7 +98,7 @@ impl Outlet {
         self: &Arc<Self>,
         client: &Client,
         shard: Option<usize>,
-        mut jobs: Vec<Staged>,
+        mut jobs: Few<Staged>,
         confirm: Confirm,
         deadline: Instant,
     ) -> Result<Stored> {

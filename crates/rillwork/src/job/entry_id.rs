@@ -13,8 +13,8 @@ impl EntryId {
     pub(crate) const USUAL_TEXT_BYTES: usize = 18;
 
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
-        let (millis, sequence) = std::str::from_utf8(text).ok()?.split_once('-')?;
-        Some(Self { millis: millis.parse().ok()?, sequence: sequence.parse().ok()? })
+        let dash = text.iter().rposition(|&byte| byte == b'-')?;
+        Some(Self { millis: number(&text[..dash])?, sequence: number(&text[dash + 1..])? })
     }
 
     /// The same text as `Display` gives, at a fraction of the cost.
@@ -30,4 +30,12 @@ impl fmt::Display for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.millis, self.sequence)
     }
+}
+
+/// Runs for every job, so it skips the check for UTF-8 that `str::parse` would need.
+fn number(digits: &[u8]) -> Option<u64> {
+    digits.first()?;
+    digits.iter().try_fold(0_u64, |sum, digit| {
+        sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+    })
 }

@@ -6,7 +6,8 @@ use bytes::{BufMut, Bytes, BytesMut};
 use tokio::time::Instant;
 
 use super::{
-    Command, Partition, RECORD_MARGIN, Reply, Retry, Store, net::unexpected, script::script, token,
+    Command, Confirm, Partition, RECORD_MARGIN, Retry, Store, lone::LoneSender, net::unexpected,
+    script::script, token,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -21,79 +22,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(4);
 const LEAST_TO_CONFIRM: Duration = Duration::from_millis(500);
 /// Gives every sequence number the same width, so that the script can compare them as text.
 const FIRST_SEQUENCE: u64 = 1_000_000_000_000_000;
-
-/// What must have a job before its enqueue returns.
-///
-/// ```
-/// use rillwork::Confirm;
-///
-/// let survives_a_failover = Confirm::replicas(1);
-/// let survives_a_power_cut = Confirm::fsync();
-/// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Confirm {
-    replicas: u16,
-    fsync: bool,
-}
-
-impl Confirm {
-    /// Only the primary's memory. This is the default.
-    pub const fn none() -> Self {
-        Self { replicas: 0, fsync: false }
-    }
-
-    /// The memory of this many replicas too (WAIT).
-    pub const fn replicas(replicas: u16) -> Self {
-        Self { replicas, fsync: false }
-    }
-
-    /// The primary's append-only file (WAITAOF, from Redis 7.2).
-    pub const fn fsync() -> Self {
-        Self { replicas: 0, fsync: true }
-    }
-
-    /// The append-only files of the primary and of this many replicas.
-    pub const fn fsync_with_replicas(replicas: u16) -> Self {
-        Self { replicas, fsync: true }
-    }
-
-    fn command(self, slot: u16, wait: Duration) -> Command {
-        let command = if self.fsync {
-            Command::new("WAITAOF", slot).arg(1u8)
-        } else {
-            Command::new("WAIT", slot)
-        };
-        command.arg(u32::from(self.replicas)).arg(wait).blocking(wait)
-    }
-
-    fn check(self, reply: Result<Reply>) -> Result<()> {
-        let reply = reply.map_err(|error| match error.kind() {
-            ErrorKind::Server => {
-                let need = "confirming by fsync needs Redis 7.2 or later with `appendonly yes`";
-                let message =
-                    if self.fsync { format!("{need}: {error}") } else { error.to_string() };
-                Error::new(ErrorKind::Unsupported, message)
-            }
-            _ => error,
-        })?;
-        let (synced, replicas) = if self.fsync {
-            let mut counts = reply.list()?;
-            (counts.flag()?, counts.number::<u64>()?)
-        } else {
-            (true, reply.number()?)
-        };
-        let wanted = self.replicas;
-        let why = if !synced {
-            "the primary has not synced its append-only file".to_owned()
-        } else if replicas < wanted.into() {
-            format!("{replicas} of {wanted} replicas have it")
-        } else {
-            return Ok(());
-        };
-        let message = format!("the primary has the job, but it is not confirmed: {why}");
-        Err(Error::new(ErrorKind::Unconfirmed, message))
-    }
-}
 
 /// When a new job becomes ready.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -117,11 +45,13 @@ pub(crate) struct Producer {
     pub(crate) partition: Partition,
     pub(crate) confirm: Confirm,
     record: Bytes,
+    pub(super) lone: LoneSender,
 }
 
 impl Producer {
     pub(crate) fn new(partition: Partition, confirm: Confirm) -> Self {
-        Self { record: partition.key(&format!("sent:{}", token())), partition, confirm }
+        let record = partition.key(&format!("sent:{}", token()));
+        Self { record, lone: LoneSender::new(&partition), partition, confirm }
     }
 }
 
@@ -129,6 +59,21 @@ impl Store {
     /// Gives each job's entry id, which a delayed job lacks, or nothing if the queue is not
     /// declared. `sequence` must rise with each new batch.
     pub(crate) async fn enqueue(
+        &self,
+        producer: &Producer,
+        sequence: u64,
+        jobs: &[Staged],
+        deadline: Instant,
+    ) -> Result<Option<Vec<Option<EntryId>>>> {
+        if let [job] = jobs
+            && let Some(entry) = self.enqueue_lone(producer, sequence, job, deadline).await?
+        {
+            return Ok(Some(vec![Some(entry)]));
+        }
+        Box::pin(self.enqueue_by_script(producer, sequence, jobs, deadline)).await
+    }
+
+    async fn enqueue_by_script(
         &self,
         producer: &Producer,
         sequence: u64,
@@ -180,7 +125,8 @@ impl Store {
             let half_left = deadline.saturating_duration_since(Instant::now()) / 2;
             let wait = half_left.clamp(Duration::from_millis(1), wait);
             let wait = confirm.command(producer.partition.slot, wait);
-            let (reply, waited) = self.link.send_pair(command, &wait, Some(deadline)).await?;
+            let (reply, waited) =
+                Box::pin(self.link.send_pair(command, &wait, Some(deadline))).await?;
             (reply, confirm.check(waited))
         };
         if !reply.is_list() {

@@ -1,6 +1,7 @@
 //! Everything that names fred, a key or a Redis command. There is a file for each kind of operation.
 
 mod clock;
+mod confirm;
 mod dead;
 mod delayed;
 mod enqueue;
@@ -10,6 +11,7 @@ mod inspect;
 mod keys;
 mod lease;
 mod listing;
+mod lone;
 mod net;
 mod probe;
 mod queues;
@@ -21,7 +23,10 @@ mod settle;
 mod shards;
 mod upkeep;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use tokio::time::{self, Instant};
 
@@ -29,6 +34,10 @@ use self::{
     clock::Clock,
     net::{Command, Items, Link, Reply},
     script::Script,
+};
+pub use self::{
+    confirm::Confirm,
+    net::{Credentials, Tls},
 };
 pub(crate) use self::{
     dead::StoredLetter,
@@ -46,10 +55,6 @@ pub(crate) use self::{
     seat::Seat,
     settle::{Destination, Move},
 };
-pub use self::{
-    enqueue::Confirm,
-    net::{Credentials, Tls},
-};
 use crate::error::{Error, Result};
 
 /// A handle on the data under one key prefix, with connections of its own.
@@ -60,6 +65,8 @@ pub(crate) struct Store {
     /// For how long a failed call is tried again. With none, it is tried once.
     timeout: Option<Duration>,
     unlisted: Arc<parking_lot::Mutex<listing::Unlisted>>,
+    /// Whether a lone job may go as a plain XADD.
+    lone_adds: AtomicBool,
 }
 
 impl Store {
@@ -70,6 +77,7 @@ impl Store {
             prefix: prefix.into(),
             clock,
             timeout: Some(timeout),
+            lone_adds: false.into(),
             unlisted: Arc::default(),
         }
     }
@@ -77,7 +85,14 @@ impl Store {
     /// The same data over other connections, for callers that do their own retrying.
     pub(crate) fn sibling(&self) -> Self {
         let (prefix, clock) = (Arc::clone(&self.prefix), Arc::clone(&self.clock));
-        Self { link: self.link.sibling(), prefix, clock, timeout: None, unlisted: Arc::default() }
+        Self {
+            link: self.link.sibling(),
+            prefix,
+            clock,
+            timeout: None,
+            lone_adds: false.into(),
+            unlisted: Arc::default(),
+        }
     }
 
     /// Like [`Self::sibling`], but it retries as this store does.

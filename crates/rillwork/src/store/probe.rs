@@ -32,7 +32,9 @@ impl Store {
                 },
             }
         };
-        if reply.number::<u32>()? < OLDEST_VERSION {
+        let version = reply.number()?;
+        self.consider_lone_adds(version);
+        if version < OLDEST_VERSION {
             let message = format!(
                 "the server at {} is older than Redis 7.0, which rillwork needs",
                 self.endpoint()

@@ -47,21 +47,30 @@ impl Store {
     }
 
     pub(crate) async fn settle(&self, seat: &Seat, moves: &[Move]) -> Result<Moved> {
-        let mut command = seat.call(script!("settle"));
-        for Move { delivery, job, to } in moves {
-            command.push(delivery.lane.number());
-            command.push(delivery.entry.to_string());
-            command.push(delivery.count);
-            command.push(job.id.to_string());
-            command.push(job.to_bytes());
-            command = match to {
-                Destination::Later(delay) => command.arg("later").arg(*delay),
-                Destination::Dead { reason, error } => {
-                    command.arg("dead").arg(reason.as_str()).arg(error.clone())
-                }
+        let mut moved = Moved { no_longer_held: 0, dead_letters_dropped: 0 };
+        for lane in Lane::ALL {
+            let in_lane = || moves.iter().filter(|each| each.delivery.lane == lane);
+            let entries = || in_lane().map(|each| each.delivery.entry);
+            let (Some(lowest), Some(highest)) = (entries().min(), entries().max()) else {
+                continue;
             };
+            let command = seat.call(script!("settle")).arg(lane.number());
+            let command = command.args([lowest.to_string(), highest.to_string()]);
+            let mut reply = self.eval(in_lane().fold(command, with_move)).await?;
+            moved.no_longer_held += reply.number::<u64>()?;
+            moved.dead_letters_dropped += reply.number::<u64>()?;
         }
-        let mut reply = self.eval(command).await?;
-        Ok(Moved { no_longer_held: reply.number()?, dead_letters_dropped: reply.number()? })
+        Ok(moved)
+    }
+}
+
+fn with_move(command: Command, Move { delivery, job, to }: &Move) -> Command {
+    let command = command.arg(delivery.entry.to_string()).arg(delivery.count).arg(job.to_bytes());
+    match to {
+        Destination::Later(Duration::ZERO) => command.arg("redo"),
+        Destination::Later(delay) => command.arg("later").arg(job.id.to_string()).arg(*delay),
+        Destination::Dead { reason, error } => {
+            command.arg("dead").arg(job.id.to_string()).arg(reason.as_str()).arg(error.clone())
+        }
     }
 }

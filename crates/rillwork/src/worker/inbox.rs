@@ -269,7 +269,11 @@ impl State {
 
     /// While there are jobs to go on with, it pays to wait for room for a large read.
     fn has_room(&self) -> bool {
-        let worthwhile = if self.queue.is_empty() { 1 } else { (self.pace.ahead() / 4).max(1) };
+        let worthwhile = if self.queue.is_empty() {
+            1
+        } else {
+            (self.pace.ahead() / 4).clamp(1, self.pace.most_per_read())
+        };
         self.gate == Gate::Open && self.room() >= worthwhile
     }
 

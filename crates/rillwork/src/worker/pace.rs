@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A worker reads ahead as many jobs as it has lately finished in this time. A job that itself takes
+/// A worker reads ahead by the number of jobs that it has lately finished in this time. A job that itself takes
 /// longer does not count, since the end of a slow job says nothing about the end of the next.
 pub(super) const WINDOW: Duration = Duration::from_millis(5);
-const MAX_AHEAD: usize = 2048;
+/// One for the jobs that wait here, and one for those on their way.
+const WINDOWS_AHEAD: usize = 2;
+const MAX_AHEAD: usize = 3072;
 const MAX_AHEAD_BYTES: usize = 8 << 20;
-const MAX_READ: usize = 512;
+/// Keeps a usual reply within the 64 KiB that Redis writes at once; fred parses a partial one in vain.
+const MAX_READ: usize = 320;
 const MAX_READ_BYTES: usize = 2 << 20;
 
 pub(super) struct Pace {
@@ -56,7 +59,7 @@ impl Pace {
     }
 
     pub(super) fn ahead(&self) -> usize {
-        self.in_window.max(self.before).min(self.most_ahead)
+        (WINDOWS_AHEAD * self.in_window.max(self.before)).min(self.most_ahead)
     }
 
     pub(super) fn most_per_read(&self) -> usize {

@@ -107,7 +107,7 @@ impl Connection {
     pub(super) async fn call(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
         match self.exchange(command, limit).await {
             Err(error) if error.signal() == Some(Signal::NoScript) => {
-                self.exchange(&command.with_source(), limit).await
+                Box::pin(self.exchange(&command.with_source(), limit)).await
             }
             outcome => outcome,
         }

@@ -14,7 +14,7 @@ use crate::{
 
 /// How long a small batch waits for company. No slot is held meanwhile.
 const LINGER: Duration = Duration::from_millis(1);
-const MAX_ACKS: usize = 2048;
+const MAX_ACKS: usize = 1024;
 const WORTHWHILE_ACKS: usize = 512;
 const MAX_MOVES: usize = 250;
 const MAX_MOVE_BYTES: usize = 1 << 20;

@@ -1,6 +1,6 @@
 //! Reads new jobs for a team, never many more than the worker has room for.
 //!
-//! With a backlog, a second read is sent before the first has been answered, so that Redis and the
+//! With a backlog, more reads are sent before the first has been answered, so that Redis and the
 //! worker are busy at once. With none, a lone team blocks in XREADGROUP. Several teams would need a
 //! connection each for that, so they wait for hints.
 
@@ -22,7 +22,7 @@ use crate::{
     worker::{inbox::Room, shared::Shared, source::Team},
 };
 
-const READS_IN_FLIGHT: usize = 2;
+const READS_IN_FLIGHT: usize = 4;
 /// A pass ends this often even under an endless backlog, so that health and new sources are seen to.
 const LONGEST_PASS: Duration = Duration::from_millis(250);
 
