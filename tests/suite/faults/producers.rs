@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use rillwork::{Client, ErrorKind};
-use testbed::{Fault, Proxy, Server};
+use testbed::{Fault, Proxy, Request, Server};
 
 use crate::support::Task;
 
@@ -19,6 +19,11 @@ async fn warm_client(timeout: Duration) -> (Server, Proxy, Client) {
     (server, proxy, client)
 }
 
+/// A lone job goes as a plain XADD where the server can drop a resend by itself.
+fn is_enqueue(request: &Request<'_>) -> bool {
+    request.is("EVALSHA") || request.is("XADD")
+}
+
 fn stored(server: &Server) -> u64 {
     server.query(&["XLEN", "rill:{task}:stream"])
 }
@@ -26,11 +31,14 @@ fn stored(server: &Server) -> u64 {
 #[tokio::test]
 async fn a_request_that_arrives_after_its_resend_adds_nothing() {
     let (server, proxy, client) = warm_client(TIMEOUT * 10).await;
-    for later_jobs in 0..2 {
+    // The last is more than the server remembers of one producer's plain XADDs.
+    for later_jobs in [0, 1, 150] {
         let before = stored(&server);
-        let late = proxy.fail_on(Fault::HoldAndCut, |command| command.is("EVALSHA"));
+        let late = proxy.fail_on(Fault::HoldAndCut, is_enqueue);
         client.enqueue(Task(1)).await.unwrap();
-        client.enqueue_all((0..later_jobs).map(Task)).await.unwrap();
+        for number in 0..later_jobs {
+            client.enqueue(Task(number)).await.unwrap();
+        }
         late.release();
         assert_eq!(stored(&server), before + 1 + u64::from(later_jobs));
     }
@@ -39,7 +47,7 @@ async fn a_request_that_arrives_after_its_resend_adds_nothing() {
 #[tokio::test]
 async fn concurrent_enqueues_through_many_lost_replies_are_stored_once() {
     let (server, proxy, client) = warm_client(TIMEOUT * 10).await;
-    let faults = [(); 5].map(|()| proxy.fail_on(Fault::DropReply, |command| command.is("EVALSHA")));
+    let faults = [(); 5].map(|()| proxy.fail_on(Fault::DropReply, is_enqueue));
     let handles = join_all((1..=500).map(|n| client.enqueue(Task(n)).into_future())).await;
     assert!(faults.iter().all(testbed::FaultHandle::fired));
     let entries: std::collections::BTreeSet<_> =
@@ -74,7 +82,7 @@ async fn an_enqueue_that_was_never_sent_is_surely_not_stored() {
 async fn an_enqueue_whose_reply_never_came_may_be_stored() {
     let (server, proxy, client) = warm_client(TIMEOUT).await;
     proxy.refuse();
-    proxy.fail_on(Fault::DropReply, |command| command.is("EVALSHA"));
+    proxy.fail_on(Fault::DropReply, is_enqueue);
     let error = client.enqueue(Task(1)).await.unwrap_err();
     assert_eq!((error.kind(), error.maybe_stored()), (ErrorKind::Unavailable, true), "{error}");
     assert_eq!(stored(&server), 2);
