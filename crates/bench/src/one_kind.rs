@@ -57,6 +57,11 @@ impl Queue for OneKind {
         Ok(())
     }
 
+    async fn spread(&mut self, shards: usize) -> Result<()> {
+        self.0.create_group(Mail::KIND, GROUP).await?;
+        Ok(self.0.raise_shards(Mail::KIND, shards).await?)
+    }
+
     async fn unfinished(&mut self) -> Result<usize> {
         unfinished(&self.0, Mail::KIND).await
     }

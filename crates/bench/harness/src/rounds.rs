@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use testbed::{Process, Proxy, Server, ServerBinary};
+use testbed::{Cluster, Process, Proxy, Server, ServerBinary};
 
 use crate::contender::Contender;
 use crate::metric::{Metric, Sample};
@@ -105,6 +105,13 @@ fn run_case(binary: &ServerBinary, case: &Case, wrap: &[String]) -> Result<Sampl
             let used = server.info::<f64>("used_memory") - empty;
             sample.insert(Metric::ServerBytes, used / enqueue.jobs as f64);
             Ok(sample)
+        }
+        Workload::Shards(_) => {
+            drop(server);
+            let cluster = Cluster::builder().binary(binary.clone()).start();
+            let nodes: Vec<_> = cluster.primaries().into_iter().map(Server::url).collect();
+            (order.url, order.direct_url) = (cluster.url(), nodes.join(" "));
+            run_child(&Order { stage: Stage::Measure, ..order }, wrap)
         }
         Workload::Latency(_) => run_child(&Order { stage: Stage::Measure, ..order }, wrap),
     }

@@ -29,7 +29,7 @@ const VICTIMS: [fn(&Request<'_>) -> bool; 5] = [
 ];
 
 fn is_enqueue(request: &Request<'_>) -> bool {
-    request.contains(MARK) && request.contains(":sent:")
+    request.contains(MARK) && (request.contains(":sent:") || request.is("XADD"))
 }
 
 pub(super) fn drop_commands(stage: &mut Stage<'_>, fault: Fault) {

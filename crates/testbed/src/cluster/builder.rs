@@ -6,7 +6,7 @@ use super::elections::Elections;
 use super::view::View;
 use super::{Cluster, PRIMARIES, SLOTS};
 use crate::server::Mode;
-use crate::{DEADLINE, Server, ServerBuilder, Tls, wait_until};
+use crate::{DEADLINE, Server, ServerBinary, ServerBuilder, Tls, wait_until};
 
 /// The configuration of a [`Cluster`].
 #[derive(Clone, Debug)]
@@ -54,6 +54,11 @@ impl ClusterBuilder {
     /// How long a node may be silent before it counts as failing. The default is 1.5 s.
     pub fn node_timeout(self, node_timeout: Duration) -> Self {
         Self { node_timeout, ..self }
+    }
+
+    /// Runs this program in place of the one that [`ServerBinary::find`] gives.
+    pub fn binary(self, binary: ServerBinary) -> Self {
+        Self { node: self.node.binary(binary), ..self }
     }
 
     /// Starts the nodes, joins them and waits until the cluster is settled. That takes at least

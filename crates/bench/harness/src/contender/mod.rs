@@ -12,7 +12,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, bail};
 use redis::AsyncConnectionConfig;
 use redis::aio::MultiplexedConnection;
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,11 @@ pub trait Queue: Clone + Send + 'static {
 
     /// Enqueues through the contender's bulk call.
     fn enqueue_all(&mut self, jobs: Vec<Payload>) -> impl Future<Output = Result<()>> + Send;
+
+    /// Gives the queue this many shards.
+    fn spread(&mut self, _shards: usize) -> impl Future<Output = Result<()>> + Send {
+        async { bail!("this contender has no shards") }
+    }
 
     /// The jobs that the server shows as waiting, running or delayed, in one atomic reading.
     fn unfinished(&mut self) -> impl Future<Output = Result<usize>> + Send;

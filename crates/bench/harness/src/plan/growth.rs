@@ -6,11 +6,11 @@ use super::Bound::{AtLeast, AtMost, Under};
 use super::{Bound, Case, Family, Scenario, Target, grouped, scaled};
 use crate::contender::Contender;
 use crate::metric::Metric::{
-    ClientCpu, IdleCommands, IdleRoundTrips, MostHeld, P50, P99, Rate, ShareOfIdeal, SlowestScript,
+    BusiestNode, ServerCpu, ClientCpu, IdleCommands, IdleRoundTrips, MostHeld, P50, P99, Rate, ShareOfIdeal, SlowestScript,
     WorkerMemory,
 };
 use crate::tally::Behaviour;
-use crate::trial::{Drain, Latency, Workload};
+use crate::trial::{Drain, Latency, Shards, Workload};
 
 // "The same" leaves room for the noise between runs.
 const SAME_RATE: Bound = AtLeast(0.9);
@@ -27,6 +27,7 @@ pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
         kinds(jobs(1_000)),
         payloads(plain, jobs(4_000)),
         round_trip(plain),
+        shards(jobs(300_000)),
     ]
 }
 
@@ -136,6 +137,23 @@ fn round_trip(plain: Drain) -> Scenario {
         ],
         metrics: &[Rate],
         targets: vec![Target::on(Rate, slowed).over(direct).must(AtLeast(0.5))],
+    }
+}
+
+fn shards(jobs: usize) -> Scenario {
+    let (one, three, twelve) = ("one shard", "3 shards", "12 shards");
+    let with = |label, shards| case(label, Workload::Shards(Shards { jobs, shards }));
+    Scenario {
+        name: "shards",
+        title: format!("Enqueue and drain {} jobs on three primaries", grouped(jobs)),
+        family: Family::Growth,
+        cases: vec![with(one, 1), with(three, 3), with(twelve, 12)],
+        metrics: &[ServerCpu, BusiestNode],
+        targets: vec![
+            Target::on(ServerCpu, three).over(one).must(AtMost(1.2)),
+            Target::on(ServerCpu, twelve).over(one).aim(AtMost(1.2)),
+            Target::on(BusiestNode, three).must(AtMost(40.0)),
+        ],
     }
 }
 

@@ -4,6 +4,7 @@ mod drain;
 mod enqueue;
 mod latency;
 mod probe;
+mod shards;
 mod usage;
 
 use std::time::Duration;
@@ -17,6 +18,7 @@ use tokio::time;
 pub(crate) use self::drain::Drain;
 pub(crate) use self::enqueue::{Calls, Enqueue};
 pub(crate) use self::latency::Latency;
+pub(crate) use self::shards::Shards;
 use crate::contender::{self, Contender, Queue};
 use crate::metric::Sample;
 use crate::tally::Tally;
@@ -32,6 +34,7 @@ pub(crate) enum Workload {
     Drain(Drain),
     Enqueue(Enqueue),
     Latency(Latency),
+    Shards(Shards),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -100,6 +103,7 @@ fn perform<Q: Queue>(order: Order) -> BoxFuture<'static, Result<Sample>> {
             (Workload::Drain(drain), Stage::Measure) => drain.measure::<Q>(&order).await,
             (Workload::Enqueue(enqueue), _) => enqueue.measure::<Q>(&order).await,
             (Workload::Latency(latency), _) => latency.measure::<Q>(&order).await,
+            (Workload::Shards(shards), _) => shards.measure::<Q>(&order).await,
         }
     })
 }
