@@ -171,3 +171,25 @@ async fn a_handler_learns_of_a_shutdown_and_its_error_costs_no_attempt() {
     drain(worker(&client).register(noting(&attempts, |_: Task, ctx| ctx.attempt()))).await;
     assert_eq!(attempts.in_order(), [1]);
 }
+
+#[tokio::test]
+async fn a_task_left_waiting_on_a_context_ends_with_the_attempt() {
+    let (_server, client) = server_and_client().await;
+    let ended = Seen::<u32>::new();
+    let handler = {
+        let ended = ended.clone();
+        move |task: Task, ctx: Context| {
+            let ended = ended.clone();
+            tokio::spawn(async move {
+                ctx.cancelled().await;
+                ended.add(task.0);
+            });
+            async { Ok(()) }
+        }
+    };
+    let _running = Running::start(worker(&client).register(handler)).await;
+
+    client.enqueue(Task(1)).await.unwrap();
+
+    ended.reaches(1).await;
+}

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use rillwork::{Context, Job, JobResult};
+use rillwork::{Client, Context, Job, JobResult};
 use serde::{Deserialize, Serialize};
-use testbed::Server;
+use testbed::{Proxy, Server, eventually};
 
 use crate::support::{GROUP, QUEUE, Running, Seen, Task, counts, drain, server_and_client, worker};
 
@@ -113,11 +113,15 @@ macro_rules! register_kinds {
 
 #[tokio::test]
 async fn an_idle_worker_sends_few_requests_however_many_kinds_it_has() {
-    let (server, client) = server_and_client().await;
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = Client::connect(proxy.url()).await.unwrap();
     let worker =
         register_kinds!(worker(&client); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
     let running = Running::start(worker).await;
-    let requests = || scripts(&server) + server.calls("xreadgroup");
+    let subscribed = || server.query::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS"]).len() == 20;
+    eventually("the worker has subscribed", async || subscribed()).await;
+    let requests = || proxy.commands().len() as u64;
     let (before, start) = (requests(), std::time::Instant::now());
 
     tokio::time::sleep(Duration::from_secs(3)).await;

@@ -5,6 +5,7 @@ mod cluster;
 mod confirm;
 mod connecting;
 mod crashes;
+mod draining;
 mod load;
 mod sentinel;
 mod shards;

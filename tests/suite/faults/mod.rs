@@ -5,6 +5,7 @@ mod deploys;
 mod fleet;
 mod full_server;
 mod health;
+mod late_outcomes;
 #[cfg(target_os = "linux")]
 mod leaks;
 mod leases;
@@ -14,4 +15,5 @@ mod producers;
 mod shutdown;
 #[path = "../../src/bin/fault_worker/step.rs"]
 mod step;
+mod suspects;
 mod takeover;

@@ -51,8 +51,8 @@ impl Context {
         &self.0.site.client
     }
 
-    /// Whether the attempt should end: the worker is shutting down, has lost the job's lease, or has
-    /// timed the attempt out.
+    /// Whether the attempt should end: the worker is shutting down or has lost the job's lease. It
+    /// is also true once the attempt is over, for tasks that the handler has left behind.
     ///
     /// An error that the handler returns during a shutdown costs no attempt.
     pub fn is_cancelled(&self) -> bool {

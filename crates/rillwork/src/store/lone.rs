@@ -44,7 +44,9 @@ impl Store {
         job: &Staged,
         deadline: Instant,
     ) -> Result<Option<EntryId>> {
-        if !self.lone_adds.load(Relaxed)
+        // The first job goes by the script, which creates the stream.
+        if sequence == 0
+            || !self.lone_adds.load(Relaxed)
             || job.due != Due::Now
             || producer.confirm != Confirm::none()
         {

@@ -47,7 +47,7 @@ impl Store {
     }
 
     pub(crate) async fn settle(&self, seat: &Seat, moves: &[Move]) -> Result<Moved> {
-        let mut moved = Moved { no_longer_held: 0, dead_letters_dropped: 0 };
+        let mut total = Moved { no_longer_held: 0, dead_letters_dropped: 0 };
         for lane in Lane::ALL {
             let in_lane = || moves.iter().filter(|each| each.delivery.lane == lane);
             let entries = || in_lane().map(|each| each.delivery.entry);
@@ -57,10 +57,10 @@ impl Store {
             let command = seat.call(script!("settle")).arg(lane.number());
             let command = command.args([lowest.to_string(), highest.to_string()]);
             let mut reply = self.eval(in_lane().fold(command, with_move)).await?;
-            moved.no_longer_held += reply.number::<u64>()?;
-            moved.dead_letters_dropped += reply.number::<u64>()?;
+            total.no_longer_held += reply.number::<u64>()?;
+            total.dead_letters_dropped += reply.number::<u64>()?;
         }
-        Ok(moved)
+        Ok(total)
     }
 }
 

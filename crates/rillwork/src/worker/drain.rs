@@ -6,14 +6,32 @@ use futures_util::future::join_all;
 use tokio::time::{self, Instant};
 
 use super::{shared::Shared, source::Source};
-use crate::error::Result;
+use crate::{
+    error::Result,
+    job::Tag,
+    store::{Destination, Move},
+};
 
 /// The longest retry or snooze that a drain waits for.
-pub(super) const SHORT_RETRY: Duration = Duration::from_secs(5);
-/// Covers the time that a retry takes to reach Redis.
-const RETRY_MARGIN: Duration = Duration::from_millis(50);
+const SHORT_RETRY: Duration = Duration::from_secs(5);
+/// Covers the server's rounding of due times.
+const RETRY_MARGIN: Duration = Duration::from_millis(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+/// Notes the short retries among moves that Redis has just made.
+pub(super) fn expect_retries(shared: &Shared, moves: &[Move]) {
+    let handled =
+        moves.iter().filter(|each| each.job.extensions.get(Tag::UNHANDLED_SINCE).is_none());
+    let delays = handled.filter_map(|each| match each.to {
+        Destination::Later(delay) if !delay.is_zero() && delay <= SHORT_RETRY => Some(delay),
+        _ => None,
+    });
+    if let Some(longest) = delays.max() {
+        let mut horizon = shared.retry_horizon.lock();
+        *horizon = (*horizon).max(Instant::now() + longest);
+    }
+}
 
 pub(super) async fn wait(shared: &Shared) -> Result<()> {
     let (mut pause, mut quiet_since) = (FIRST_PAUSE, None);

@@ -145,9 +145,11 @@ impl Worker {
 
     /// Runs until SIGINT or SIGTERM, and then shuts down gracefully. A second signal ends it at once.
     ///
-    /// It fails only at the start: on a mistake in the set-up, or if it has no client and cannot
-    /// connect. Later trouble is retried without end, and shows in [`health`](Self::health). Once this
-    /// has run, those two signals no longer end the process by themselves.
+    /// It fails only at the start: on a mistake in the set-up, on a queue that Redis refuses, or if
+    /// it has no client and cannot connect. Later trouble is retried without end, and shows in
+    /// [`health`](Self::health).
+    ///
+    /// Once this has run, those two signals no longer end the process by themselves.
     pub async fn run(self) -> Result<()> {
         self.run_with(Until::Signal, future::pending::<()>()).await
     }

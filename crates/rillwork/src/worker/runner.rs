@@ -81,5 +81,9 @@ async fn attempt(
         }
     };
     verdict::conclude(shared, &job, &executor.options, outcome);
+    // A task that the handler has left waiting on its context would otherwise wait for ever.
+    if Arc::strong_count(&job.attempt) > 1 {
+        job.attempt.interrupt(Interrupt::Stop);
+    }
     waited
 }

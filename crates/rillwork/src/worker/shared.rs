@@ -1,6 +1,9 @@
 //! What a worker's services have in common, and the way in for every job.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::{runtime::Handle, sync::Notify, time::Instant};
@@ -46,6 +49,8 @@ pub(super) struct Shared {
     pub(super) quarantine: Quarantine,
     pub(super) teams: RwLock<Vec<Arc<Team>>>,
     pub(super) sources_changed: Notify,
+    /// Queues that have never been declared, so that no source stands for them.
+    pub(super) undeclared_queues: AtomicUsize,
     /// When the last of this worker's short retries falls due.
     pub(super) retry_horizon: Mutex<Instant>,
     pub(super) unhandled_warning: Throttle,
@@ -72,6 +77,7 @@ impl Shared {
             quarantine: Quarantine::new(),
             teams: RwLock::default(),
             sources_changed: Notify::new(),
+            undeclared_queues: registry.queues.len().into(),
             retry_horizon: Mutex::new(Instant::now()),
             unhandled_warning: Throttle::new(Duration::from_secs(60)),
             takeover_notice: Throttle::new(Duration::from_secs(5)),
@@ -96,7 +102,10 @@ impl Shared {
     /// Takes charge of deliveries, and lines them up to run.
     pub(super) fn admit(self: &Arc<Self>, source: &Arc<Source>, entries: Vec<Entry>) {
         let mut jobs = source.hold(entries);
-        for suspect in jobs.extract_if(.., |job| job.crashes() >= SUSPECT_CRASHES) {
+        let can_run = |job: &Held| {
+            job.attempt.kind().is_some_and(|kind| self.registry.executor(kind).is_some())
+        };
+        for suspect in jobs.extract_if(.., |job| job.crashes() >= SUSPECT_CRASHES && can_run(job)) {
             self.quarantine.add(suspect);
         }
         self.line_up(jobs);

@@ -28,10 +28,12 @@ pub(super) async fn run(shared: &Arc<Shared>, abandon: &CancellationToken) {
     // The read that was just cut off may have taken jobs.
     shared.teams().iter().for_each(|team| team.bells.renew.notify_one());
 
-    let idle = || poll_until(|| shared.inbox.running() == 0);
-    abandon.run_until_cancelled(time::timeout(shared.settings.shutdown_timeout, idle())).await;
+    // The grace period also serves to get outcomes to a server that is briefly away.
+    let held = || shared.sources().iter().map(|source| source.ledger.held()).sum::<usize>();
+    let settled = time::timeout(shared.settings.shutdown_timeout, poll_until(|| held() == 0));
+    abandon.run_until_cancelled(settled).await;
     interrupt(shared, Interrupt::Stop);
-    let _ = time::timeout(STOP_TIMEOUT, idle()).await;
+    let _ = time::timeout(STOP_TIMEOUT, poll_until(|| shared.inbox.running() == 0)).await;
     for source in shared.sources() {
         for (delivery, attempt) in source.ledger.unfinished() {
             let (source, since) = (Arc::clone(&source), Instant::now());
@@ -43,7 +45,7 @@ pub(super) async fn run(shared: &Arc<Shared>, abandon: &CancellationToken) {
     let teams = shared.teams();
     let leaving = join_all(teams.iter().map(|team| leave(shared, team)));
     let _ = time::timeout(FLUSH_TIMEOUT, leaving).await;
-    match shared.sources().iter().map(|source| source.ledger.held()).sum::<usize>() {
+    match held() {
         0 => tracing::info!("the worker has stopped"),
         jobs => tracing::warn!(
             jobs,

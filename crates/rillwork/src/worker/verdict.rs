@@ -5,9 +5,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::Instant;
-
-use super::{drain::SHORT_RETRY, shared::Shared, source::Held};
+use super::{shared::Shared, source::Held};
 use crate::{
     handler::{Outcome, Retry},
     job::{
@@ -24,7 +22,7 @@ pub(super) fn conclude(shared: &Shared, held: &Held, options: &JobOptions, outco
     match outcome {
         Outcome::Done => held.source.ledger.record_success(held.delivery),
         Outcome::Interrupted => send(held, unchanged(held), Destination::Later(Duration::ZERO)),
-        Outcome::Postponed(delay) => retry(shared, held, survived(held), delay),
+        Outcome::Postponed(delay) => retry(held, survived(held), delay),
         Outcome::Failed(chain, when) => failed(shared, held, options, chain, when),
         Outcome::Undecodable(why) => {
             let error = format!("the payload does not fit the job's type: {why}");
@@ -49,7 +47,7 @@ pub(super) fn crashed(held: &Held) {
 /// For a job that this worker has no handler for.
 #[expect(clippy::needless_pass_by_value, reason = "the worker is done with it")]
 pub(super) fn unhandled(shared: &Shared, held: Held) {
-    let mut job = survived(&held);
+    let mut job = unchanged(&held);
     let what = match held.attempt.kind() {
         Some(kind) if shared.registry.ignores(kind) => {
             return held.source.ledger.record_success(held.delivery);
@@ -110,14 +108,10 @@ fn failed(shared: &Shared, held: &Held, options: &JobOptions, chain: Vec<String>
     };
     let (id, kind) = (job.id, held.attempt.kind());
     tracing::warn!(%id, kind, attempt, ?error, retry_in = ?delay, "an attempt failed");
-    retry(shared, held, job, delay);
+    retry(held, job, delay);
 }
 
-fn retry(shared: &Shared, held: &Held, job: Envelope, delay: Duration) {
-    if !delay.is_zero() && delay <= SHORT_RETRY {
-        let mut horizon = shared.retry_horizon.lock();
-        *horizon = (*horizon).max(Instant::now() + delay);
-    }
+fn retry(held: &Held, job: Envelope, delay: Duration) {
     send(held, job, Destination::Later(delay.min(MAX_DELAY)));
 }
 
@@ -136,7 +130,9 @@ fn unchanged(held: &Held) -> Envelope {
     Envelope { crashes: held.crashes(), ..held.attempt.job.clone() }
 }
 
-/// A job that has run to an outcome is cleared of suspicion.
+/// A job that has run to an outcome is neither a suspect nor unhandled.
 fn survived(held: &Held) -> Envelope {
-    Envelope { crashes: 0, ..held.attempt.job.clone() }
+    let mut job = Envelope { crashes: 0, ..held.attempt.job.clone() };
+    job.extensions.remove(Tag::UNHANDLED_SINCE);
+    job
 }

@@ -6,8 +6,8 @@ use super::Bound::{AtLeast, AtMost, Under};
 use super::{Bound, Case, Family, Scenario, Target, grouped, scaled};
 use crate::contender::Contender;
 use crate::metric::Metric::{
-    BusiestNode, ServerCpu, ClientCpu, IdleCommands, IdleRoundTrips, MostHeld, P50, P99, Rate, ShareOfIdeal, SlowestScript,
-    WorkerMemory,
+    BusiestNode, ClientCpu, IdleCommands, IdleRoundTrips, MostHeld, P50, P99, Rate, ServerCpu,
+    ShareOfIdeal, SlowestScript, WorkerMemory,
 };
 use crate::tally::Behaviour;
 use crate::trial::{Drain, Latency, Shards, Workload};

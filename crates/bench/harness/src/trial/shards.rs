@@ -32,7 +32,9 @@ impl Shards {
         let before = try_join_all(nodes.iter_mut().map(Probe::cpu)).await?;
 
         for first in (0..self.jobs).step_by(CHUNK) {
-            queue.enqueue_all((first..self.jobs.min(first + CHUNK)).map(Payload::new).collect()).await?;
+            queue
+                .enqueue_all((first..self.jobs.min(first + CHUNK)).map(Payload::new).collect())
+                .await?;
         }
         let tally = Tally::new(Behaviour::default(), self.jobs);
         beside_worker(Q::work(order.url.clone(), 100, tally), tally, async move {

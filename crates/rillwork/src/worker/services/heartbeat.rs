@@ -56,8 +56,10 @@ impl Service for Heartbeat {
                 source.redeclare.notify_one();
             }
         }
-        if joined_any {
+        if joined_any && shared.undeclared_queues.load(Relaxed) == 0 {
             shared.health.enter(Phase::Running);
+        }
+        if joined_any {
             self.0.bells.read.notify_one();
         }
         Ok(())

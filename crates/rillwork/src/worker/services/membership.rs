@@ -72,7 +72,9 @@ impl Membership {
             source.declared.store(true, Relaxed);
             source.bells.beat.notify_one();
         }
-        self.layout = Some(layout);
+        if self.layout.replace(layout).is_none() {
+            shared.undeclared_queues.fetch_sub(1, Relaxed);
+        }
     }
 
     fn add_source(&mut self, shared: &Arc<Shared>, partition: &Partition) -> Arc<Source> {

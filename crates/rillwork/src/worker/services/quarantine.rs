@@ -14,6 +14,9 @@ use crate::{
 pub(crate) const SUSPECT_CRASHES: u8 = 2;
 const ALONE_CRASHES: u8 = 3;
 
+/// A crash takes the whole process, so its workers take turns to run suspects.
+static TRIAL: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 pub(crate) struct Quarantine(watch::Sender<State>);
 
 #[derive(Default)]
@@ -81,7 +84,9 @@ impl Service for Warden {
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
         let Some(suspect) = &self.suspect else { return Ok(()) };
         let (source, delivery) = (Arc::clone(&suspect.source), suspect.delivery);
-        let may_run = suspect.crashes() < ALONE_CRASHES || isolate(shared, suspect).await?;
+        let trial = shared.reading.run_until_cancelled(TRIAL.lock()).await;
+        let may_run = trial.is_some()
+            && (suspect.crashes() < ALONE_CRASHES || isolate(shared, suspect).await?);
         if let Some(suspect) = self.suspect.take() {
             match if may_run { shared.inbox.push_suspect(suspect) } else { Err(suspect) } {
                 Ok(Some(ticket)) => runner::spawn(shared, ticket),

@@ -9,7 +9,7 @@ use super::Service;
 use crate::{
     error::Result,
     store::{Delivery, Lane, Move},
-    worker::{shared::Shared, source::Source, throttle::Throttle},
+    worker::{drain, shared::Shared, source::Source, throttle::Throttle},
 };
 
 /// How long a small batch waits for company. No slot is held meanwhile.
@@ -94,6 +94,7 @@ impl Service for Mover {
         if moved.dead_letters_dropped > 0 && self.drop_warning.is_due() {
             tracing::warn!(queue, "dead letters are at their cap, so the oldest are dropped");
         }
+        drain::expect_retries(shared, &self.batch);
         settled(&self.source, self.batch.drain(..).map(|moved| moved.delivery));
         Ok(())
     }

@@ -117,7 +117,7 @@ end
 
 -- A longer silence between a worker's heartbeats may have been an outage that its peers suffered too.
 local function longest_gap(lease)
-  return math.min(lease / 2, 2500)
+  return math.max(500, math.min(lease / 2, 2500))
 end
 
 local function live_workers(group)
