@@ -6,6 +6,7 @@ mod confirm;
 mod connecting;
 mod crashes;
 mod draining;
+mod impatience;
 mod load;
 mod sentinel;
 mod shards;

@@ -99,3 +99,13 @@ async fn an_enqueue_to_a_frozen_server_ends_by_its_deadline() {
     server.thaw();
     client.enqueue(Task(2)).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_late_request_adds_nothing_when_its_resend_found_no_stream() {
+    let (server, proxy, client) = warm_client(TIMEOUT * 10).await;
+    server.run(&["DEL", "rill:{task}:stream"]);
+    let late = proxy.fail_on(Fault::HoldAndCut, is_enqueue);
+    client.enqueue(Task(1)).await.unwrap();
+    late.release();
+    assert_eq!(stored(&server), 1);
+}

@@ -1,6 +1,6 @@
 use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
 
-use super::{Client, Inner, Outlets, URL_VAR, url_from_env};
+use super::{Client, Inner, URL_VAR, url_from_env};
 use crate::{
     error::{Error, ErrorKind, Result},
     job::name,
@@ -133,7 +133,7 @@ impl ClientBuilder {
                  `maxmemory-policy noeviction`"
             );
         }
-        let (confirming, outlets) = (store.patient_sibling(), Outlets::default());
+        let (confirming, outlets) = Default::default();
         Ok(Client(Arc::new(Inner { store, confirming, confirm, max_payload, timeout, outlets })))
     }
 }

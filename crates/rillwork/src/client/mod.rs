@@ -12,10 +12,13 @@ mod outlet;
 mod page;
 mod pending;
 mod queues;
+mod spread;
 mod stats;
 mod stored_job;
 
-use std::{env, fmt, pin::Pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, env, fmt, pin::Pin, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 
 use self::outlet::Outlets;
 pub use self::{
@@ -60,8 +63,8 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     store: Arc<Store>,
-    /// A wait for replicas or the disk holds up its whole connection, so it gets another.
-    confirming: Store,
+    /// A wait for replicas or the disk holds up its whole connection, so each kind gets another.
+    confirming: Mutex<HashMap<Confirm, Arc<Store>>>,
     confirm: Confirm,
     max_payload: usize,
     timeout: Duration,
@@ -86,6 +89,16 @@ impl Client {
 
     pub(crate) fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    fn store_for(&self, confirm: Confirm) -> Arc<Store> {
+        if confirm == Confirm::none() {
+            return self.shared_store();
+        }
+        let mut stores = self.0.confirming.lock();
+        Arc::clone(
+            stores.entry(confirm).or_insert_with(|| Arc::new(self.store().patient_sibling())),
+        )
     }
 
     fn shared_store(&self) -> Arc<Store> {

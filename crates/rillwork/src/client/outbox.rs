@@ -43,6 +43,7 @@ pub(super) struct Outbox {
 }
 
 struct State {
+    senders: usize,
     free_senders: Vec<usize>,
     /// Senders that a task of the outbox's own is driving, rather than a caller.
     drainers: usize,
@@ -70,8 +71,12 @@ impl Outbox {
     pub(super) fn new(partition: &Partition, confirm: Confirm) -> Self {
         // A wait for replicas holds up the connection, so a second batch would gain nothing.
         let senders = if confirm == Confirm::none() { SENDERS } else { 1 };
-        let state =
-            State { free_senders: (0..senders).collect(), drainers: 0, waiting: VecDeque::new() };
+        let state = State {
+            senders,
+            free_senders: (0..senders).collect(),
+            drainers: 0,
+            waiting: VecDeque::new(),
+        };
         Self {
             senders: std::array::from_fn(|_| Producer::new(partition.clone(), confirm)),
             sequence: 0.into(),
@@ -82,6 +87,11 @@ impl Outbox {
 
     pub(super) fn partition(&self) -> &Partition {
         &self.senders[0].partition
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        let state = self.state.lock();
+        state.free_senders.len() < state.senders
     }
 
     pub(super) fn shard(&self) -> usize {
@@ -135,8 +145,11 @@ impl Outbox {
         deadline: Instant,
     ) -> Result<Option<Vec<Option<EntryId>>>> {
         let producer = &self.senders[sender];
-        let store =
-            if producer.confirm == Confirm::none() { client.store() } else { &client.0.confirming };
+        if Instant::now() >= deadline {
+            let message = "the timeout passed while earlier jobs were waiting for Redis";
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        let store = client.store_for(producer.confirm);
         if !self.can_confirm.load(Ordering::Relaxed) {
             Box::pin(store.check_confirm(producer, deadline)).await?;
             self.can_confirm.store(true, Ordering::Relaxed);

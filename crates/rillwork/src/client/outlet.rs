@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Client,
     outbox::{Few, Outbox, Sent},
+    spread::Spread,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -62,7 +63,7 @@ struct State {
     declared: u64,
     layout: Option<(Arc<Layout>, Instant)>,
     key_shards: Option<usize>,
-    turn: usize,
+    spread: Spread,
     outboxes: FxHashMap<(usize, Confirm), Arc<Outbox>>,
     refresh: Option<AbortOnDropHandle<()>>,
 }
@@ -74,8 +75,11 @@ pub(super) struct Stored {
 
 impl Outlet {
     fn new(queue: &str) -> Arc<Self> {
-        let state = Mutex::new(State { turn: fastrand::usize(..1 << 16), ..State::default() });
-        Arc::new(Self { queue: queue.into(), state, asking: tokio::sync::Mutex::default() })
+        Arc::new(Self {
+            queue: queue.into(),
+            state: Mutex::default(),
+            asking: tokio::sync::Mutex::default(),
+        })
     }
 
     /// The shard of a job with a key. One without may go anywhere.
@@ -103,7 +107,7 @@ impl Outlet {
         deadline: Instant,
     ) -> Result<Stored> {
         loop {
-            let Some((outbox, declared)) = self.outbox(client, shard, confirm) else {
+            let Some((outbox, declared)) = self.outbox(client, shard, jobs.len(), confirm) else {
                 self.ask(client, false, deadline).await?;
                 continue;
             };
@@ -120,6 +124,7 @@ impl Outlet {
         self: &Arc<Self>,
         client: &Client,
         shard: Option<usize>,
+        jobs: usize,
         confirm: Confirm,
     ) -> Option<(Arc<Outbox>, u64)> {
         let state = &mut *self.state.lock();
@@ -128,8 +133,11 @@ impl Outlet {
             *seen_at = Instant::now();
             state.refresh = Some(self.refresh(client));
         }
-        state.turn = state.turn.wrapping_add(1);
-        let shard = shard.unwrap_or(state.turn) % layout.partitions.len();
+        let shards = layout.partitions.len();
+        let is_busy =
+            |shard| state.outboxes.get(&(shard, confirm)).is_some_and(|outbox| outbox.is_busy());
+        let shard =
+            shard.map_or_else(|| state.spread.pick(shards, jobs, is_busy), |fixed| fixed % shards);
         let outbox = state
             .outboxes
             .entry((shard, confirm))

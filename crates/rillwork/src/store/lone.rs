@@ -54,12 +54,14 @@ impl Store {
         }
         let LoneSender { stream, name } = &producer.lone;
         let own_name = name.lock().clone();
-        // Without its stream, the queue may have to be declared.
-        let command =
-            Command::new("XADD", producer.partition.slot).arg(stream).args(["NOMKSTREAM", "IDMP"]);
-        let command = command.arg(own_name).arg(sequence).args(["*", "job"]).arg(&job.bytes);
         let mut retry = Retry::until(deadline);
         loop {
+            // Without its stream the queue may have to be declared, which is left to the script. But
+            // once a copy may be on its way, only this command keeps that one from being stored too.
+            let command = Command::new("XADD", producer.partition.slot).arg(stream);
+            let command =
+                command.args((!retry.outcome_unknown).then_some("NOMKSTREAM")).arg("IDMP");
+            let command = command.arg(&own_name).arg(sequence).args(["*", "job"]).arg(&job.bytes);
             let error = match self.link.send(&command, Some(deadline)).await {
                 Ok(reply) => return Ok(reply.bytes().ok().and_then(|id| EntryId::parse(&id))),
                 Err(error) => error,

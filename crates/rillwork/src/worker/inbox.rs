@@ -14,10 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{
-    pace::{self, Pace},
-    source::Held,
-};
+use super::{pace::Pace, source::Held};
 
 /// Below this, starting another task would cost more than it saves.
 const INSTANT: Duration = Duration::from_micros(20);
@@ -166,9 +163,7 @@ impl Inbox {
                 state.running -= 1;
                 state.last_was_instant = took < INSTANT;
                 state.pace.advance(now);
-                if took < pace::WINDOW {
-                    state.pace.count_quick_job();
-                }
+                state.pace.count_job(took, state.concurrency);
             }
         }
         let woke_reader = self.offer_room(state);

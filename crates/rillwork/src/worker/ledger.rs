@@ -1,7 +1,7 @@
 //! Everything that a worker holds on one partition, from its delivery until Redis has its outcome.
 
 use std::{
-    collections::{VecDeque, hash_map::Entry},
+    collections::VecDeque,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -9,13 +9,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
+use slab::Slab;
 use tokio::sync::Notify;
 
 use super::source::Held;
 use crate::{
     handler::{Attempt, Interrupt},
-    store::{Delivery, Holdings, Move},
+    job::EntryId,
+    store::{Delivery, Holdings, Lane, Move},
 };
 
 /// Past either of these, the partition is not read until Redis has taken more outcomes.
@@ -30,11 +32,27 @@ pub(super) struct Ledger {
     pub(super) has_moves: Notify,
 }
 
+/// A delivery with its line in the ledger, which is cheaper to find than a hash.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Receipt {
+    pub(super) delivery: Delivery,
+    line: usize,
+}
+
+impl Receipt {
+    /// Stands in until [`Ledger::enter`] gives the line.
+    pub(super) fn blank(delivery: Delivery) -> Self {
+        Self { delivery, line: usize::MAX }
+    }
+}
+
 #[derive(Default)]
 struct State {
-    held: FxHashMap<Delivery, Holding>,
-    acks: VecDeque<Delivery>,
-    moves: VecDeque<Move>,
+    held: Slab<Holding>,
+    /// By lane. A higher entry cannot be held already.
+    highest: [Option<EntryId>; Lane::ALL.len()],
+    acks: VecDeque<Receipt>,
+    moves: VecDeque<(Receipt, Move)>,
     move_bytes: usize,
     /// Deliveries that have an outcome, including those on their way to Redis.
     unsettled: usize,
@@ -45,40 +63,44 @@ struct State {
 }
 
 struct Holding {
+    delivery: Delivery,
     /// Taken when the outcome is known.
     attempt: Option<Arc<Attempt>>,
     round: u64,
 }
 
 impl Ledger {
-    /// Removes from `jobs` those that are held already.
+    /// Fills in the receipts, and removes from `jobs` those that are held already.
     pub(super) fn enter(&self, jobs: &mut Vec<Held>) {
         let state = &mut *self.state.lock();
-        jobs.retain(|job| match state.held.entry(job.delivery) {
-            Entry::Occupied(_) => false,
-            Entry::Vacant(place) => {
-                place.insert(Holding {
-                    attempt: Some(Arc::clone(&job.attempt)),
-                    round: state.round,
-                });
-                true
+        let mut known = None;
+        jobs.retain_mut(|job| {
+            let delivery = job.receipt.delivery;
+            let highest = &mut state.highest[delivery.lane.index()];
+            if Some(delivery.entry) > *highest {
+                *highest = Some(delivery.entry);
+            } else if known.get_or_insert_with(|| state.deliveries()).contains(&delivery) {
+                return false;
             }
+            let attempt = Some(Arc::clone(&job.attempt));
+            job.receipt.line = state.held.insert(Holding { delivery, attempt, round: state.round });
+            true
         });
     }
 
-    pub(super) fn record_success(&self, delivery: Delivery) {
+    pub(super) fn record_success(&self, receipt: Receipt) {
         let mut state = self.state.lock();
-        if state.conclude(delivery) {
-            state.acks.push_back(delivery);
+        if state.conclude(receipt) {
+            state.acks.push_back(receipt);
             self.recorded(&state, state.acks.len(), &self.has_acks);
         }
     }
 
-    pub(super) fn record_move(&self, moved: Move) {
+    pub(super) fn record_move(&self, receipt: Receipt, moved: Move) {
         let mut state = self.state.lock();
-        if state.conclude(moved.delivery) {
+        if state.conclude(receipt) {
             state.move_bytes += moved.job.size();
-            state.moves.push_back(moved);
+            state.moves.push_back((receipt, moved));
             self.recorded(&state, state.moves.len(), &self.has_moves);
         }
     }
@@ -102,36 +124,42 @@ impl Ledger {
         (state.acks.len(), state.moves.len())
     }
 
-    pub(super) fn take_acks(&self, most: usize) -> Vec<Delivery> {
+    pub(super) fn take_acks(&self, most: usize) -> Vec<Receipt> {
         let acks = &mut self.state.lock().acks;
         acks.drain(..most.min(acks.len())).collect()
     }
 
-    pub(super) fn take_moves(&self, most: usize, most_bytes: usize) -> Vec<Move> {
+    pub(super) fn take_moves(&self, most: usize, most_bytes: usize) -> (Vec<Receipt>, Vec<Move>) {
         let mut state = self.state.lock();
-        let (mut taken, mut bytes) = (Vec::new(), 0);
-        while taken.len() < most
+        let (mut receipts, mut moves, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while moves.len() < most
             && bytes < most_bytes
-            && let Some(moved) = state.moves.pop_front()
+            && let Some((receipt, moved)) = state.moves.pop_front()
         {
             bytes += moved.job.size();
-            taken.push(moved);
+            receipts.push(receipt);
+            moves.push(moved);
         }
         state.move_bytes -= bytes;
-        taken
+        (receipts, moves)
     }
 
     /// Forgets deliveries whose outcome Redis has. Says whether that ends a backup.
-    pub(super) fn settled(&self, deliveries: impl IntoIterator<Item = Delivery>) -> bool {
+    pub(super) fn settled(&self, receipts: &[Receipt]) -> bool {
         let mut state = self.state.lock();
-        for delivery in deliveries {
-            state.unsettled -= usize::from(state.held.remove(&delivery).is_some());
+        for receipt in receipts {
+            state.unsettled -= usize::from(state.held.try_remove(receipt.line).is_some());
         }
         !state.is_backed_up() && self.backed_up.swap(false, Relaxed)
     }
 
-    pub(super) fn holds(&self, delivery: Delivery) -> bool {
-        self.state.lock().held.contains_key(&delivery)
+    pub(super) fn holds(&self, receipt: Receipt) -> bool {
+        self.state.lock().holding(receipt).is_some()
+    }
+
+    pub(super) fn retain_unheld(&self, deliveries: &mut Vec<Delivery>) {
+        let held = self.state.lock().deliveries();
+        deliveries.retain(|delivery| !held.contains(delivery));
     }
 
     pub(super) fn held(&self) -> usize {
@@ -143,13 +171,11 @@ impl Ledger {
     }
 
     /// The deliveries that have no outcome yet.
-    pub(super) fn unfinished(&self) -> Vec<(Delivery, Arc<Attempt>)> {
-        let state = self.state.lock();
-        state
-            .held
-            .iter()
-            .filter_map(|(&delivery, held)| Some((delivery, held.attempt.clone()?)))
-            .collect()
+    pub(super) fn unfinished(&self) -> Vec<(Receipt, Arc<Attempt>)> {
+        let with_receipt = |(line, held): (usize, &Holding)| {
+            Some((Receipt { delivery: held.delivery, line }, held.attempt.clone()?))
+        };
+        self.state.lock().held.iter().filter_map(with_receipt).collect()
     }
 
     pub(super) fn observe_epoch(&self, epoch: u64) {
@@ -163,18 +189,20 @@ impl Ledger {
     /// Compares the ledger with what Redis has as pending for this worker. Interrupts the attempts
     /// that it has lost, and gives their number and whether Redis has any that the ledger lacks.
     pub(super) fn finish_audit(&self, pending: Holdings) -> (usize, bool) {
-        let listed: FxHashSet<_> = pending.deliveries.iter().copied().collect();
+        let mut unmatched: FxHashSet<_> = pending.deliveries.iter().copied().collect();
         let state = &mut *self.state.lock();
         state.observe_epoch(pending.epoch);
-        let missing = state
-            .held
-            .iter()
-            .filter(|(delivery, held)| held.round < state.round && !listed.contains(delivery));
-        let lost: Vec<_> = missing.filter_map(|(_, held)| held.attempt.clone()).collect();
+        let mut newly_lost = 0;
+        for (_, held) in &state.held {
+            if !unmatched.remove(&held.delivery)
+                && held.round < state.round
+                && let Some(attempt) = &held.attempt
+            {
+                newly_lost += usize::from(attempt.interrupt(Interrupt::LeaseLost));
+            }
+        }
         state.strays = pending.deliveries;
-        state.strays.retain(|delivery| !state.held.contains_key(delivery));
-        let newly_lost =
-            lost.iter().filter(|attempt| attempt.interrupt(Interrupt::LeaseLost)).count();
+        state.strays.retain(|delivery| unmatched.contains(delivery));
         (newly_lost, !state.strays.is_empty())
     }
 
@@ -185,9 +213,18 @@ impl Ledger {
 }
 
 impl State {
+    /// Lines are used again, so an old receipt may point at another delivery.
+    fn holding(&mut self, receipt: Receipt) -> Option<&mut Holding> {
+        self.held.get_mut(receipt.line).filter(|held| held.delivery == receipt.delivery)
+    }
+
+    fn deliveries(&self) -> FxHashSet<Delivery> {
+        self.held.iter().map(|(_, held)| held.delivery).collect()
+    }
+
     /// Only the first outcome of a delivery counts.
-    fn conclude(&mut self, delivery: Delivery) -> bool {
-        let first = self.held.get_mut(&delivery).is_some_and(|held| held.attempt.take().is_some());
+    fn conclude(&mut self, receipt: Receipt) -> bool {
+        let first = self.holding(receipt).is_some_and(|held| held.attempt.take().is_some());
         self.unsettled += usize::from(first);
         first
     }
@@ -199,7 +236,9 @@ impl State {
     /// After the server has lost its data nobody else will run these jobs, so they may finish.
     fn observe_epoch(&mut self, epoch: u64) {
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
-            self.held.values_mut().for_each(|held| held.round = u64::MAX);
+            for (_, held) in &mut self.held {
+                held.round = u64::MAX;
+            }
         }
     }
 }

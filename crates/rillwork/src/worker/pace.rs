@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A worker reads ahead by the number of jobs that it has lately finished in this time. A job that itself takes
-/// longer does not count, since the end of a slow job says nothing about the end of the next.
-pub(super) const WINDOW: Duration = Duration::from_millis(5);
+/// A worker reads ahead by the number of jobs that it has lately finished in this time.
+const WINDOW: Duration = Duration::from_millis(5);
+/// The end of a slow job says little about the end of the next, unless there are so many slots that
+/// on average this many come free in a window.
+const STEADY_FLOW: usize = 100;
 /// One for the jobs that wait here, and one for those on their way.
 const WINDOWS_AHEAD: usize = 2;
 const MAX_AHEAD: usize = 3072;
@@ -38,8 +40,14 @@ impl Pace {
         }
     }
 
-    pub(super) fn count_quick_job(&mut self) {
-        self.in_window += 1;
+    pub(super) fn count_job(&mut self, took: Duration, concurrency: usize) {
+        if took < WINDOW {
+            self.in_window += 1;
+            return;
+        }
+        // Slow jobs that end in a burst count only up to the average.
+        let flow = concurrency as u128 * WINDOW.as_micros() / took.as_micros();
+        self.in_window += usize::from(flow >= STEADY_FLOW as u128 && flow > self.in_window as u128);
     }
 
     /// A larger size counts at once, and a smaller one gradually.

@@ -35,9 +35,9 @@ pub(super) async fn run(shared: &Arc<Shared>, abandon: &CancellationToken) {
     interrupt(shared, Interrupt::Stop);
     let _ = time::timeout(STOP_TIMEOUT, poll_until(|| shared.inbox.running() == 0)).await;
     for source in shared.sources() {
-        for (delivery, attempt) in source.ledger.unfinished() {
+        for (receipt, attempt) in source.ledger.unfinished() {
             let (source, since) = (Arc::clone(&source), Instant::now());
-            verdict::hand_back(Held { attempt, source, delivery, since });
+            verdict::hand_back(Held { attempt, source, receipt, since });
         }
     }
 

@@ -8,11 +8,11 @@ use std::sync::{
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, time::Instant};
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Receipt};
 use crate::{
     handler::{Attempt, Site},
     job::{Envelope, Format},
-    store::{Delivery, Entry, Seat},
+    store::{Entry, Seat},
 };
 
 /// The sources that one command can reach: all on one server, or those of one slot in a cluster.
@@ -24,13 +24,15 @@ pub(super) struct Team {
     pub(super) reading: tokio::sync::RwLock<()>,
 }
 
-/// Each wakes one of a team's services.
+/// How a team's services wake and wait for each other.
 #[derive(Default)]
 pub(super) struct Bells {
     pub(super) read: Notify,
     pub(super) beat: Notify,
     pub(super) renew: Notify,
     pub(super) rescue: Notify,
+    /// Sources trim in turn, since the server would run a hundred trims sent together without a break.
+    pub(super) trim_turn: tokio::sync::Mutex<()>,
 }
 
 impl Team {
@@ -121,7 +123,7 @@ impl Source {
         let held = entries.into_iter().map(|Entry { delivery, job }| Held {
             attempt: Arc::new(Attempt::new(unwrapped(job), Arc::clone(&self.site))),
             source: Arc::clone(self),
-            delivery,
+            receipt: Receipt::blank(delivery),
             since,
         });
         let mut held = held.collect();
@@ -155,14 +157,15 @@ fn unwrapped(job: Envelope) -> Envelope {
 pub(super) struct Held {
     pub(super) attempt: Arc<Attempt>,
     pub(super) source: Arc<Source>,
-    pub(super) delivery: Delivery,
+    pub(super) receipt: Receipt,
     pub(super) since: Instant,
 }
 
 impl Held {
     /// How many leases on the job have expired. Only a takeover delivers an entry again.
     pub(super) fn crashes(&self) -> u8 {
-        let takeovers = u8::try_from(self.delivery.count.saturating_sub(1)).unwrap_or(u8::MAX);
+        let takeovers =
+            u8::try_from(self.receipt.delivery.count.saturating_sub(1)).unwrap_or(u8::MAX);
         self.attempt.job.crashes.saturating_add(takeovers)
     }
 }

@@ -20,7 +20,7 @@ const UNHANDLED_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration
 
 pub(super) fn conclude(shared: &Shared, held: &Held, options: &JobOptions, outcome: Outcome) {
     match outcome {
-        Outcome::Done => held.source.ledger.record_success(held.delivery),
+        Outcome::Done => held.source.ledger.record_success(held.receipt),
         Outcome::Interrupted => send(held, unchanged(held), Destination::Later(Duration::ZERO)),
         Outcome::Postponed(delay) => retry(held, survived(held), delay),
         Outcome::Failed(chain, when) => failed(shared, held, options, chain, when),
@@ -50,7 +50,7 @@ pub(super) fn unhandled(shared: &Shared, held: Held) {
     let mut job = unchanged(&held);
     let what = match held.attempt.kind() {
         Some(kind) if shared.registry.ignores(kind) => {
-            return held.source.ledger.record_success(held.delivery);
+            return held.source.ledger.record_success(held.receipt);
         }
         Some(kind) => format!("the kind {kind:?}"),
         None => match job.unwrapped() {
@@ -122,7 +122,7 @@ fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
 }
 
 fn send(held: &Held, job: Envelope, to: Destination) {
-    held.source.ledger.record_move(Move { delivery: held.delivery, job, to });
+    held.source.ledger.record_move(held.receipt, Move { delivery: held.receipt.delivery, job, to });
 }
 
 /// A new entry starts at one delivery, so the header takes over the count of crashes.

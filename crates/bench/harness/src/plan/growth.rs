@@ -27,7 +27,8 @@ pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
         kinds(jobs(1_000)),
         payloads(plain, jobs(4_000)),
         round_trip(plain),
-        shards(jobs(300_000)),
+        shards("shards", jobs(300_000), None),
+        shards("shards-64", jobs(200_000), Some(64)),
     ]
 }
 
@@ -140,12 +141,13 @@ fn round_trip(plain: Drain) -> Scenario {
     }
 }
 
-fn shards(jobs: usize) -> Scenario {
+fn shards(name: &'static str, jobs: usize, tasks: Option<usize>) -> Scenario {
     let (one, three, twelve) = ("one shard", "3 shards", "12 shards");
-    let with = |label, shards| case(label, Workload::Shards(Shards { jobs, shards }));
+    let with = |label, shards| case(label, Workload::Shards(Shards { jobs, shards, tasks }));
+    let how = tasks.map_or("in chunks".to_owned(), |tasks| format!("singly from {tasks} tasks"));
     Scenario {
-        name: "shards",
-        title: format!("Enqueue and drain {} jobs on three primaries", grouped(jobs)),
+        name,
+        title: format!("On three primaries, enqueue {} jobs {how} and drain them", grouped(jobs)),
         family: Family::Growth,
         cases: vec![with(one, 1), with(three, 3), with(twelve, 12)],
         metrics: &[ServerCpu, BusiestNode],

@@ -62,7 +62,7 @@ impl Enqueue {
     }
 }
 
-async fn one_by_one(mut queue: impl Queue, jobs: Vec<Payload>) -> Result<()> {
+pub(super) async fn one_by_one(mut queue: impl Queue, jobs: Vec<Payload>) -> Result<()> {
     for job in jobs {
         queue.enqueue(job).await?;
     }

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
 use tokio::time;
 
+use super::enqueue::one_by_one;
 use super::probe::Probe;
 use super::{Order, acknowledged, beside_worker};
 use crate::contender::Queue;
@@ -21,6 +23,8 @@ const TRIM_LIMIT: Duration = Duration::from_secs(10);
 pub(crate) struct Shards {
     pub(crate) jobs: usize,
     pub(crate) shards: usize,
+    /// Enqueues one job at a time from this many tasks, in place of chunks.
+    pub(crate) tasks: Option<usize>,
 }
 
 impl Shards {
@@ -31,11 +35,16 @@ impl Shards {
         queue.spread(self.shards).await?;
         let before = try_join_all(nodes.iter_mut().map(Probe::cpu)).await?;
 
-        for first in (0..self.jobs).step_by(CHUNK) {
-            queue
-                .enqueue_all((first..self.jobs.min(first + CHUNK)).map(Payload::new).collect())
-                .await?;
+        let size = self.tasks.map_or(CHUNK, |tasks| self.jobs.div_ceil(tasks));
+        let mut tasks = JoinSet::new();
+        for first in (0..self.jobs).step_by(size) {
+            let share = (first..self.jobs.min(first + size)).map(Payload::new).collect();
+            match self.tasks {
+                None => queue.enqueue_all(share).await?,
+                Some(_) => drop(tasks.spawn(one_by_one(queue.clone(), share))),
+            }
         }
+        tasks.join_all().await.into_iter().collect::<Result<()>>()?;
         let tally = Tally::new(Behaviour::default(), self.jobs);
         beside_worker(Q::work(order.url.clone(), 100, tally), tally, async move {
             acknowledged(&mut queue, tally, 0).await?;

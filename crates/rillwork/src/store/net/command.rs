@@ -16,7 +16,7 @@ pub(crate) struct Command {
     pub(super) slot: u16,
     script: Option<&'static Script>,
     bytes: usize,
-    blocks_for: Duration,
+    pub(super) blocks_for: Duration,
 }
 
 impl Command {

@@ -26,10 +26,12 @@ use tokio::{
     time::{self, Instant},
 };
 
-use super::{Command, Credentials, Reply, endpoint::Address, failure};
+use super::{Command, Credentials, Reply, endpoint::Address, failure, silence::Silence};
 use crate::error::{Result, Signal};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A shorter silence says nothing about the connection.
+const LEAST_SILENCE: Duration = Duration::from_millis(500);
 
 /// What a connection needs besides the address.
 #[derive(Default)]
@@ -49,6 +51,7 @@ pub(super) struct Connection {
     /// fred leaves later commands waiting for ever once its task has ended, so calls watch for that.
     ended: Shared<BoxFuture<'static, Option<fred::error::Error>>>,
     closed: AtomicBool,
+    silence: Silence,
 }
 
 impl Connection {
@@ -71,6 +74,7 @@ impl Connection {
             task: task.abort_handle(),
             ended: task.map(|outcome| outcome.ok()?.err()).boxed().shared(),
             closed: AtomicBool::new(false),
+            silence: Silence::default(),
         };
         let handshake = async {
             tokio::select! {
@@ -90,7 +94,9 @@ impl Connection {
     }
 
     pub(super) fn is_open(&self) -> bool {
-        !self.closed.load(Ordering::Relaxed) && !self.task.is_finished()
+        !self.closed.load(Ordering::Relaxed)
+            && !self.task.is_finished()
+            && !self.silence.is_overdue()
     }
 
     /// Fails every request in flight.
@@ -114,20 +120,29 @@ impl Connection {
     }
 
     async fn exchange(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
-        let given_up_at = Instant::now() + command.patience();
-        let deadline = limit.map_or(given_up_at, |limit| limit.min(given_up_at));
+        let sent_at = Instant::now();
+        let expected = self.silence.expect(command, sent_at);
+        let deadline = limit.map_or(expected.overdue_at, |limit| limit.min(expected.overdue_at));
         let name = CustomCommand::new_static(command.name, ClusterHash::Custom(0), false);
         let mut request = std::pin::pin!(self.client.custom_raw(name, command.args.clone()));
         let error = tokio::select! {
             biased;
-            reply = &mut request => match reply {
-                Ok(Frame::SimpleError { data, .. }) => failure::from_server(&data),
-                Ok(frame) => return Ok(Reply(frame)),
-                Err(error) => failure::from_fred(&self.address, &error),
-            },
+            reply = &mut request => {
+                expected.answered();
+                match reply {
+                    Ok(Frame::SimpleError { data, .. }) => failure::from_server(&data),
+                    Ok(frame) => return Ok(Reply(frame)),
+                    Err(error) => failure::from_fred(&self.address, &error),
+                }
+            }
             _ = self.ended.clone() => failure::lost(&self.address, "it was closed"),
             () = time::sleep_until(deadline) => {
-                failure::lost(&self.address, "it did not answer in time")
+                let error = failure::lost(&self.address, "it did not answer in time");
+                // A caller that was merely out of time must not fail the requests of others.
+                if deadline < sent_at + LEAST_SILENCE {
+                    return Err(error);
+                }
+                error
             }
         };
         if error.signal() == Some(Signal::Reconnect) {

@@ -124,6 +124,10 @@ impl Link {
         let node = {
             let mut nodes = self.nodes.lock();
             nodes.retain(|address, _| self.router.serves(address));
+            if nodes.get(&address).is_some_and(|node| node.open_connection().is_none()) {
+                // The last connection has failed, and this caller may not stay to see the next fail.
+                self.router.doubt();
+            }
             Arc::clone(nodes.entry(address.clone()).or_default())
         };
         let mut failure = node.opening.lock().await;

@@ -10,6 +10,7 @@ mod link;
 mod reply;
 mod router;
 mod sentinel;
+mod silence;
 mod subscriber;
 mod tls;
 mod url;

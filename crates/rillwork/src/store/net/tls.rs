@@ -37,14 +37,19 @@ impl Tls {
     }
 
     pub(super) fn or_files(mut self, files: &TlsFiles) -> Result<Self> {
-        let read = |path: &String| {
-            fs::read(path).map_err(|error| Error::invalid(format!("cannot read {path:?}: {error}")))
+        // The value is not quoted, since somebody may have pasted a key in place of its path.
+        let read = |option: &str, path: &String| {
+            fs::read(path).map_err(|error| {
+                Error::invalid(format!(
+                    "cannot read the file that the URL's `{option}` names: {error}"
+                ))
+            })
         };
         if let (None, Some(ca)) = (&self.ca, &files.ca) {
-            self.ca = Some(read(ca)?);
+            self.ca = Some(read("ca", ca)?);
         }
         if let (None, Some((chain, key))) = (&self.identity, &files.identity) {
-            self.identity = Some((read(chain)?, read(key)?));
+            self.identity = Some((read("cert", chain)?, read("key", key)?));
         }
         Ok(self)
     }

@@ -210,6 +210,7 @@ impl Options {
 
     fn topology(&mut self, mode: Mode, hosts: &str, path: &str) -> Result<Topology> {
         if mode == Mode::Unix {
+            let path = path.trim_end_matches('/');
             if !hosts.is_empty() || path.len() < 2 {
                 return Err(bad("a socket is written `unix:///absolute/path`, with three slashes"));
             }

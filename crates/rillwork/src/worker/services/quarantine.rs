@@ -83,7 +83,7 @@ impl Service for Warden {
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
         let Some(suspect) = &self.suspect else { return Ok(()) };
-        let (source, delivery) = (Arc::clone(&suspect.source), suspect.delivery);
+        let (source, receipt) = (Arc::clone(&suspect.source), suspect.receipt);
         let trial = shared.reading.run_until_cancelled(TRIAL.lock()).await;
         let may_run = trial.is_some()
             && (suspect.crashes() < ALONE_CRASHES || isolate(shared, suspect).await?);
@@ -95,7 +95,7 @@ impl Service for Warden {
             }
         }
         // Until Redis has its outcome, the next suspect could take this one down with it.
-        poll_until(|| !source.ledger.holds(delivery)).await;
+        poll_until(|| !source.ledger.holds(receipt)).await;
         shared.inbox.set_gate(Gate::Open);
         Ok(())
     }
@@ -111,7 +111,7 @@ async fn isolate(shared: &Shared, suspect: &Held) -> Result<bool> {
             && shared.sources().iter().all(|source| source.ledger.unsettled() == 0)
     };
     match shared.reading.run_until_cancelled(poll_until(is_empty)).await {
-        Some(()) => shared.store.run_alone(&suspect.source.seat, suspect.delivery).await,
+        Some(()) => shared.store.run_alone(&suspect.source.seat, suspect.receipt.delivery).await,
         None => Ok(false),
     }
 }

@@ -41,7 +41,7 @@ impl Rescuer {
         }
         // Their read may only be slow. After the readers have stopped, nothing more will start.
         shared.reading.run_until_cancelled(async { drop(self.team.reading.write().await) }).await;
-        strays.retain(|&stray| !source.ledger.holds(stray));
+        source.ledger.retain_unheld(&mut strays);
         while !strays.is_empty() {
             let step = &strays[..strays.len().min(RECOVER_STEP)];
             let recovered = shared.store.recover(&source.seat, step).await;

@@ -8,8 +8,8 @@ use tokio::time;
 use super::Service;
 use crate::{
     error::Result,
-    store::{Delivery, Lane, Move},
-    worker::{drain, shared::Shared, source::Source, throttle::Throttle},
+    store::{Lane, Move},
+    worker::{drain, ledger::Receipt, shared::Shared, source::Source, throttle::Throttle},
 };
 
 /// How long a small batch waits for company. No slot is held meanwhile.
@@ -21,7 +21,7 @@ const MAX_MOVE_BYTES: usize = 1 << 20;
 
 pub(super) struct Acker {
     source: Arc<Source>,
-    batch: Vec<Delivery>,
+    batch: Vec<Receipt>,
 }
 
 impl Acker {
@@ -46,19 +46,24 @@ impl Service for Acker {
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
         for lane in Lane::ALL {
-            let in_lane = self.batch.iter().filter(|delivery| delivery.lane == lane);
+            let in_lane = self
+                .batch
+                .iter()
+                .map(|receipt| receipt.delivery)
+                .filter(|delivery| delivery.lane == lane);
             let entries: Vec<_> = in_lane.map(|delivery| delivery.entry).collect();
             if !entries.is_empty() {
                 shared.store.ack(&self.source.seat, lane, &entries).await?;
             }
         }
-        settled(&self.source, self.batch.drain(..));
+        settled(&self.source, &self.batch);
         Ok(())
     }
 }
 
 pub(super) struct Mover {
     source: Arc<Source>,
+    receipts: Vec<Receipt>,
     batch: Vec<Move>,
     drop_warning: Throttle,
 }
@@ -66,7 +71,7 @@ pub(super) struct Mover {
 impl Mover {
     pub(super) fn new(source: &Arc<Source>) -> Self {
         let drop_warning = Throttle::new(Duration::from_secs(60));
-        Self { source: Arc::clone(source), batch: Vec::new(), drop_warning }
+        Self { source: Arc::clone(source), receipts: Vec::new(), batch: Vec::new(), drop_warning }
     }
 }
 
@@ -78,7 +83,7 @@ impl Service for Mover {
         while ledger.backlog().1 == 0 {
             ledger.has_moves.notified().await;
         }
-        self.batch = ledger.take_moves(MAX_MOVES, MAX_MOVE_BYTES);
+        (self.receipts, self.batch) = ledger.take_moves(MAX_MOVES, MAX_MOVE_BYTES);
     }
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
@@ -95,13 +100,14 @@ impl Service for Mover {
             tracing::warn!(queue, "dead letters are at their cap, so the oldest are dropped");
         }
         drain::expect_retries(shared, &self.batch);
-        settled(&self.source, self.batch.drain(..).map(|moved| moved.delivery));
+        self.batch.clear();
+        settled(&self.source, &self.receipts);
         Ok(())
     }
 }
 
-fn settled(source: &Source, deliveries: impl Iterator<Item = Delivery>) {
-    if source.ledger.settled(deliveries) {
+fn settled(source: &Source, receipts: &[Receipt]) {
+    if source.ledger.settled(receipts) {
         source.bells.read.notify_one();
     }
 }

@@ -61,6 +61,7 @@ const ACCEPTED: &[(&str, &str)] = &[
         "h:6379 tls ca=/a identity=/b,/c",
     ),
     ("unix:///run/a%20b.sock", "/run/a b.sock"),
+    ("unix:///run/r.sock/", "/run/r.sock"),
     ("redis+unix:///run/r@1.sock?db=1&pass=p", "/run/r@1.sock login=:p db=1"),
     ("redis+socket://u:p@/run/r.sock", "/run/r.sock login=u:p"),
     ("redis+cluster://a,b:7001/0", "cluster a:6379,b:7001"),
