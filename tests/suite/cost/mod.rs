@@ -1,5 +1,7 @@
 //! What a job costs in commands. Allocations are counted in `tests/allocations.rs`.
 
+mod hoarding;
+
 use std::time::Duration;
 
 use futures_util::future::try_join_all;

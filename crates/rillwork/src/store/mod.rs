@@ -50,7 +50,7 @@ pub(crate) use self::{
     lease::{Holdings, Report},
     net::{CredentialSource, Endpoint},
     queues::{Layout, Plan},
-    read::Stream,
+    read::{Found, Stream},
     rescue::{Claim, Claimed},
     seat::Seat,
     settle::{Destination, Move},

@@ -8,14 +8,17 @@ use crate::error::Result;
 /// One of the streams of a seat.
 pub(crate) type Stream<'a> = (&'a Seat, Lane);
 
+/// Entries, by the index of their stream among those asked for.
+pub(crate) type Found = Vec<(usize, Vec<Entry>)>;
+
 impl Store {
-    /// Reads up to `count` entries from each stream, and gives them with the stream's index.
+    /// Reads up to `count` entries from each stream.
     pub(crate) async fn read(
         &self,
         streams: &[Stream<'_>],
         count: usize,
         block: Option<Duration>,
-    ) -> Result<Vec<(usize, Vec<Entry>)>> {
+    ) -> Result<Found> {
         let Some((first, _)) = streams.first() else { return Ok(Vec::new()) };
         let mut command = Command::new("XREADGROUP", first.partition.slot)
             .arg("GROUP")
@@ -51,7 +54,7 @@ impl Store {
         streams: &[Stream<'_>],
         most: usize,
         wants_hint: bool,
-    ) -> Result<(usize, Vec<(usize, Vec<Entry>)>)> {
+    ) -> Result<(usize, Found)> {
         let seats: Vec<_> = streams.iter().map(|&(seat, _)| seat).collect();
         let command = Seat::call_all(script!("sweep"), &seats).arg(most.max(1)).arg(wants_hint);
         let mut reply =

@@ -62,6 +62,7 @@ struct State {
 pub(super) struct Ticket(u64);
 
 /// What a runner has done since it last asked.
+#[derive(Clone, Copy)]
 pub(super) enum Since {
     Spawned,
     Yielded,

@@ -143,7 +143,7 @@ fn round_trip(plain: Drain) -> Scenario {
 
 fn shards(name: &'static str, jobs: usize, tasks: Option<usize>) -> Scenario {
     let (one, three, twelve) = ("one shard", "3 shards", "12 shards");
-    let with = |label, shards| case(label, Workload::Shards(Shards { jobs, shards, tasks }));
+    let with = |label, count| case(label, Workload::Shards(Shards { jobs, count, tasks }));
     let how = tasks.map_or("in chunks".to_owned(), |tasks| format!("singly from {tasks} tasks"));
     Scenario {
         name,

@@ -22,7 +22,7 @@ const TRIM_LIMIT: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Shards {
     pub(crate) jobs: usize,
-    pub(crate) shards: usize,
+    pub(crate) count: usize,
     /// Enqueues one job at a time from this many tasks, in place of chunks.
     pub(crate) tasks: Option<usize>,
 }
@@ -32,7 +32,7 @@ impl Shards {
     pub(super) async fn measure<Q: Queue>(self, order: &Order) -> Result<Sample> {
         let mut nodes = try_join_all(order.direct_url.split(' ').map(Probe::connect)).await?;
         let mut queue = Q::connect(&order.url, false).await?;
-        queue.spread(self.shards).await?;
+        queue.spread(self.count).await?;
         let before = try_join_all(nodes.iter_mut().map(Probe::cpu)).await?;
 
         let size = self.tasks.map_or(CHUNK, |tasks| self.jobs.div_ceil(tasks));

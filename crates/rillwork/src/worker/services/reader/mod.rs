@@ -18,7 +18,7 @@ use self::rota::{Method, POLL, Plan, Rota};
 use super::Service;
 use crate::{
     error::Result,
-    store::{Entry, Stream},
+    store::{Found, Stream},
     worker::{inbox::Room, shared::Shared, source::Team},
 };
 
@@ -36,7 +36,7 @@ pub(super) struct Reader {
 struct Answer<'a> {
     plan: Plan,
     /// How many of the plan's streams were tried, and what was found in which.
-    found: Result<(usize, Vec<(usize, Vec<Entry>)>)>,
+    found: Result<(usize, Found)>,
     _guards: (Option<Room<'a>>, RwLockReadGuard<'a, ()>),
 }
 

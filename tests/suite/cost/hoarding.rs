@@ -1,0 +1,110 @@
+//! Speed on quick jobs is not bought by holding up slow ones.
+
+use std::{
+    sync::{Arc, Barrier, mpsc},
+    time::Duration,
+};
+
+use rillwork::{Context, Handler};
+use testbed::{DEADLINE, eventually};
+use tokio::sync::watch;
+
+use crate::support::{GROUP, QUEUE, Running, Seen, Task, server_and_client, worker};
+
+/// Tasks from this number on are slow.
+const SLOW: u32 = 1_000_000;
+
+/// Slow tasks are noted, and run until the gate opens.
+fn gated(started: &Seen, gate: &watch::Receiver<bool>) -> impl Handler<Task> + use<> {
+    let (started, gate) = (started.clone(), gate.clone());
+    move |task: Task, _: Context| {
+        let (started, mut gate) = (started.clone(), gate.clone());
+        async move {
+            if task.0 >= SLOW {
+                started.add(task.0);
+                gate.wait_for(|open| *open).await?;
+            }
+            Ok(())
+        }
+    }
+}
+
+/// One single-slot worker starts first, and then three more must get a slow job each.
+async fn four_slow_jobs_run_at_once(quick_jobs_first: u32) {
+    let (_server, client) = server_and_client().await;
+    let (started, (open, gate)) = (Seen::new(), watch::channel(false));
+    client.enqueue_all((0..quick_jobs_first).chain(SLOW..SLOW + 4).map(Task)).await.unwrap();
+    let single_slot =
+        || Running::start(worker(&client).concurrency(1).register(gated(&started, &gate)));
+
+    let mut workers = vec![single_slot().await];
+    started.reaches(1).await;
+    for _ in 0..3 {
+        workers.push(single_slot().await);
+    }
+    started.reaches(4).await;
+
+    let pending = client.xpending(QUEUE, GROUP).await.unwrap();
+    assert_eq!(pending.consumers().count(), 4);
+    assert!(started.sorted().into_iter().eq(SLOW..SLOW + 4));
+    open.send_replace(true);
+}
+
+#[tokio::test]
+async fn a_worker_takes_no_slow_job_that_it_has_no_slot_for() {
+    four_slow_jobs_run_at_once(0).await;
+}
+
+#[tokio::test]
+async fn slow_jobs_that_were_read_ahead_are_given_up() {
+    four_slow_jobs_run_at_once(2000).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_handler_that_blocks_its_thread_holds_up_no_other_job() {
+    let (_server, client) = server_and_client().await;
+    let (done, (release, blocked)) = (Seen::new(), mpsc::sync_channel::<()>(1));
+    let blocked = Arc::new(std::sync::Mutex::new(blocked));
+    let handler = {
+        let done = done.clone();
+        move |task: Task, _: Context| {
+            if task.0 == SLOW {
+                let _ = blocked.lock().unwrap().recv_timeout(DEADLINE * 2);
+            }
+            done.add(task.0);
+            async { Ok(()) }
+        }
+    };
+    client.enqueue_all((0..2000).chain([SLOW]).chain(2000..4000).map(Task)).await.unwrap();
+    let running = Running::start(worker(&client).register(handler)).await;
+
+    done.reaches(4000).await;
+    // After a lull too, when the free thread has gone to sleep.
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    client.enqueue(Task(4000)).await.unwrap();
+    done.reaches(4001).await;
+
+    assert!(done.sorted().into_iter().eq(0..=4000));
+    release.send(()).unwrap();
+    running.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn handlers_that_compute_run_on_several_threads_at_once() {
+    let (_server, client) = server_and_client().await;
+    let (met, barrier) = (Seen::new(), Arc::new(Barrier::new(3)));
+    let handler = {
+        let met = met.clone();
+        move |task: Task, _: Context| {
+            barrier.wait();
+            met.add(task.0);
+            async { Ok(()) }
+        }
+    };
+    let running = Running::start(worker(&client).concurrency(3).register(handler)).await;
+
+    client.enqueue_all((0..30).map(Task)).await.unwrap();
+
+    eventually("they have met in threes", async || met.len() == 30).await;
+    running.stop().await;
+}
