@@ -5,7 +5,7 @@ mod hoarding;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use rillwork::{Client, Context, Job, JobResult};
+use rillwork::{Client, Context, Job, JobResult, Worker};
 use serde::{Deserialize, Serialize};
 use testbed::{Proxy, Server, eventually};
 
@@ -103,24 +103,27 @@ async fn a_retry_costs_little_more_than_its_xadd() {
 #[derive(Serialize, Deserialize)]
 struct Numbered<const N: usize>;
 
-macro_rules! register_kinds {
-    ($worker:expr; $($number:literal)*) => {{
+macro_rules! kinds {
+    ($($number:literal)*) => {
         $(impl Job for Numbered<$number> {
             const KIND: &'static str = concat!("kind", $number);
             type Output = ();
         })*
-        $worker$(.register(async |_: Numbered<$number>, _: Context| Ok(())))*
-    }};
+
+        fn with_all_kinds(worker: Worker) -> Worker {
+            worker$(.register(async |_: Numbered<$number>, _: Context| Ok(())))*
+        }
+    };
 }
+
+kinds!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
 
 #[tokio::test]
 async fn an_idle_worker_sends_few_requests_however_many_kinds_it_has() {
     let server = Server::start();
     let proxy = Proxy::start(server.port());
     let client = Client::connect(proxy.url()).await.unwrap();
-    let worker =
-        register_kinds!(worker(&client); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
-    let running = Running::start(worker).await;
+    let running = Running::start(with_all_kinds(worker(&client))).await;
     let subscribed = || server.query::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS"]).len() == 20;
     eventually("the worker has subscribed", async || subscribed()).await;
     let requests = || proxy.commands().len() as u64;
