@@ -15,6 +15,12 @@ pub(crate) fn root() -> &'static Path {
 pub(crate) fn cargo(args: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(root()).args(args.split(' '));
+    // `cargo run` sets these for this program. ring's build script watches them, so passing them on
+    // would rebuild it, and all that depends on it, at every task.
+    let own = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(own) {
+        command.env_remove(name);
+    }
     command
 }
 
