@@ -40,7 +40,7 @@ fn backlog(plain: Drain) -> Scenario {
         title: format!("A backlog of {} against {}", grouped(tenfold.jobs), grouped(plain.jobs)),
         family: Family::Growth,
         cases: vec![drain(short, plain), drain(long, tenfold)],
-        metrics: &[Rate, WorkerMemory],
+        metrics: &[Rate, ServerCpu, ClientCpu, WorkerMemory],
         targets: vec![
             Target::on(Rate, long).over(short).must(SAME_RATE),
             Target::on(WorkerMemory, long).over(short).must(SAME_MEMORY),
@@ -56,7 +56,7 @@ fn delayed(plain: Drain, delayed: usize) -> Scenario {
         title: format!("A drain while {} delayed jobs wait", grouped(delayed)),
         family: Family::Growth,
         cases: vec![drain(none, plain), drain(many, Drain { delayed, ..plain })],
-        metrics: &[Rate, SlowestScript],
+        metrics: &[Rate, ServerCpu, ClientCpu, SlowestScript],
         targets: vec![
             Target::on(Rate, many).over(none).must(SAME_RATE),
             Target::on(SlowestScript, many).must(AtMost(10.0)),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Figure {
     pub(super) median: f64,
     pub(super) min: f64,
@@ -19,6 +19,16 @@ impl Figure {
         let (&min, &max) = (sorted.first()?, sorted.last()?);
         let median = f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2]);
         Some(Self { median, min, max, rounds })
+    }
+
+    /// The ratios within each round. A machine's speed drifts less within a round than between
+    /// rounds, and two medians may come from different ones.
+    pub(super) fn over(&self, baseline: &Self) -> Option<Self> {
+        // A ratio to nothing, or to less, means nothing.
+        if self.rounds.len() != baseline.rounds.len() || baseline.min <= 0.0 {
+            return None;
+        }
+        Self::of(self.rounds.iter().zip(&baseline.rounds).map(|(a, b)| a / b).collect())
     }
 }
 
@@ -56,5 +66,14 @@ mod tests {
         assert_eq!(shown(&[3.0, 1.0]).unwrap(), "2.00 ±50%");
         assert_eq!(shown(&[-12.34]).unwrap(), "-12.3");
         assert_eq!(shown(&[]), None);
+    }
+
+    #[test]
+    fn a_ratio_pairs_the_rounds() {
+        let figure = |rounds: &[f64]| Figure::of(rounds.to_vec()).unwrap();
+        let ratios = |baseline| Some(figure(&[2.0, 6.0, 8.0]).over(&figure(baseline))?.rounds);
+        assert_eq!(ratios(&[1.0, 6.0, 2.0]), Some(vec![2.0, 1.0, 4.0]));
+        assert_eq!(ratios(&[1.0, 0.0, 2.0]), None);
+        assert_eq!(ratios(&[1.0, 6.0]), None);
     }
 }

@@ -28,6 +28,7 @@ impl fmt::Display for Report {
         for reason in &self.conditions.left_out {
             writeln!(f, "- Left out: {reason}.")?;
         }
+        writeln!(f, "\nA ratio is taken within each round, and judged by its median.")?;
         writeln!(f, "{}", self.targets())?;
 
         let verdicts = self.scenarios.iter().flat_map(|scenario| &scenario.verdicts);
@@ -76,7 +77,8 @@ impl Report {
     }
 
     fn targets(&self) -> Table {
-        let header = ["scenario", "measure", "of", "measured", "must reach", "aim", "verdict"];
+        let header =
+            ["scenario", "measure", "of", "median", "range", "must reach", "aim", "verdict"];
         let mut table = Table::new(header);
         for scenario in &self.scenarios {
             for verdict in &scenario.verdicts {
@@ -96,7 +98,7 @@ fn cell(case: &CaseReport, metric: Metric) -> String {
     }
 }
 
-fn verdict_cells(verdict: &Verdict) -> [String; 6] {
+fn verdict_cells(verdict: &Verdict) -> [String; 7] {
     let (of, unit) = match &verdict.baseline {
         Some(baseline) => (format!("{} ÷ {baseline}", verdict.subject), "×"),
         None => (verdict.subject.clone(), ""),
@@ -114,7 +116,9 @@ fn verdict_cells(verdict: &Verdict) -> [String; 6] {
         Outcome::ShortOfAim => "short of the aim",
         Outcome::AimMet => "aim met",
     };
-    let measured = verdict.measured.map(|value| short(value) + unit).unwrap_or_default();
+    let (median, range) = verdict.measured.as_ref().map_or_else(Default::default, |figure| {
+        (short(figure.median) + unit, format!("{} to {}", short(figure.min), short(figure.max)))
+    });
     let label = verdict.metric.label().to_owned();
-    [label, of, measured, bound(verdict.must), bound(verdict.aim), outcome.to_owned()]
+    [label, of, median, range, bound(verdict.must), bound(verdict.aim), outcome.to_owned()]
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CaseReport;
+use super::figure::Figure;
 use crate::metric::Metric;
 use crate::plan::{Bound, Target};
 
@@ -11,8 +12,8 @@ pub(super) struct Verdict {
     pub(super) metric: Metric,
     pub(super) subject: String,
     pub(super) baseline: Option<String>,
-    /// The subject's median, over the baseline's if there is one.
-    pub(super) measured: Option<f64>,
+    /// The subject's figure, over the baseline's in the same round if there is a baseline.
+    pub(super) measured: Option<Figure>,
     pub(super) must: Option<Bound>,
     pub(super) aim: Option<Bound>,
     pub(super) outcome: Outcome,
@@ -32,13 +33,15 @@ pub(super) enum Outcome {
 impl Verdict {
     pub(super) fn new(target: &Target, cases: &[CaseReport]) -> Self {
         // The rounds that survived would flatter a case that failed in others.
-        let median = |label: &str| {
+        let figure = |label: &str| {
             let case = cases.iter().find(|case| case.label == label && case.failures.is_empty())?;
-            Some(case.figures.get(&target.metric)?.median)
+            case.figures.get(&target.metric)
         };
-        // A ratio to nothing, or to less, means nothing.
-        let divisor = target.baseline.map_or(Some(1.0), median).filter(|&divisor| divisor > 0.0);
-        let measured = median(target.subject).zip(divisor).map(|(value, divisor)| value / divisor);
+        let measured = figure(target.subject).and_then(|subject| match target.baseline {
+            Some(baseline) => subject.over(figure(baseline)?),
+            None => Some(subject.clone()),
+        });
+        let median = measured.as_ref().map(|figure| figure.median);
         Self {
             metric: target.metric,
             subject: target.subject.to_owned(),
@@ -46,7 +49,7 @@ impl Verdict {
             measured,
             must: target.must,
             aim: target.aim,
-            outcome: judge(measured, target.must, target.aim),
+            outcome: judge(median, target.must, target.aim),
         }
     }
 }
