@@ -11,6 +11,7 @@ pub(crate) type Sample = BTreeMap<Metric, f64>;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Metric {
     Rate,
+    OpeningRate,
     ShareOfIdeal,
     ServerCpu,
     BusiestNode,
@@ -31,6 +32,7 @@ impl Metric {
     pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Rate => "jobs/s",
+            Self::OpeningRate => "jobs/s over an equal count",
             Self::ShareOfIdeal => "% of the ideal rate",
             Self::ServerCpu => "Redis CPU, µs/job",
             Self::BusiestNode => "% of that on the busiest node",
@@ -48,6 +50,6 @@ impl Metric {
     }
 
     pub(crate) fn higher_is_better(self) -> bool {
-        matches!(self, Self::Rate | Self::ShareOfIdeal)
+        matches!(self, Self::Rate | Self::OpeningRate | Self::ShareOfIdeal)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{hint, io, mem};
 
@@ -30,6 +30,8 @@ pub struct Tally {
     jobs: usize,
     succeeded: AtomicUsize,
     all_succeeded: Notify,
+    opening: usize,
+    opening_end: OnceLock<Instant>,
     /// By job id, so that nothing depends on how a contender numbers attempts.
     has_failed: Vec<AtomicBool>,
     epoch: Instant,
@@ -37,14 +39,20 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Leaked, so that no contender pays for a reference count per job.
     pub(crate) fn new(behaviour: Behaviour, jobs: usize) -> &'static Self {
+        Self::with_opening(behaviour, jobs, 0)
+    }
+
+    /// Leaked, so that no contender pays for a reference count per job.
+    pub(crate) fn with_opening(behaviour: Behaviour, jobs: usize, opening: usize) -> &'static Self {
         let size_if = |wanted| if behaviour == wanted { jobs } else { 0 };
         Box::leak(Box::new(Self {
             behaviour,
             jobs,
             succeeded: AtomicUsize::new(0),
             all_succeeded: Notify::new(),
+            opening,
+            opening_end: OnceLock::new(),
             has_failed: (0..size_if(Behaviour::FailOnce)).map(|_| false.into()).collect(),
             epoch: Instant::now(),
             lateness: Mutex::new(Vec::with_capacity(size_if(Behaviour::RecordLateness))),
@@ -66,7 +74,11 @@ impl Tally {
                 self.lateness.lock().unwrap_or_else(PoisonError::into_inner).push((id, late));
             }
         }
-        if self.succeeded.fetch_add(1, Relaxed) + 1 == self.jobs {
+        let succeeded = self.succeeded.fetch_add(1, Relaxed) + 1;
+        if succeeded == self.opening {
+            self.opening_end.get_or_init(Instant::now);
+        }
+        if succeeded == self.jobs {
             self.all_succeeded.notify_one();
         }
         Ok(())
@@ -79,6 +91,11 @@ impl Tally {
 
     pub(crate) async fn all_succeeded(&self) {
         self.all_succeeded.notified().await;
+    }
+
+    /// When as many jobs had succeeded as the opening has.
+    pub(crate) fn opening_end(&self) -> Option<Instant> {
+        self.opening_end.get().copied()
     }
 
     pub(crate) fn succeeded(&self) -> usize {

@@ -6,8 +6,8 @@ use super::Bound::{AtLeast, AtMost, Under};
 use super::{Bound, Case, Family, Scenario, Target, grouped, scaled};
 use crate::contender::Contender;
 use crate::metric::Metric::{
-    BusiestNode, ClientCpu, IdleCommands, IdleRoundTrips, MostHeld, P50, P99, Rate, ServerCpu,
-    ShareOfIdeal, SlowestScript, WorkerMemory,
+    BusiestNode, ClientCpu, IdleCommands, IdleRoundTrips, MostHeld, OpeningRate, P50, P99, Rate,
+    ServerCpu, ShareOfIdeal, SlowestScript, WorkerMemory,
 };
 use crate::tally::Behaviour;
 use crate::trial::{Drain, Latency, Shards, Workload};
@@ -32,7 +32,10 @@ pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
     ]
 }
 
+/// A short drain ends before the first trim and renewal, so the whole rates differ in more than the
+/// backlog. The openings of the two drains do not.
 fn backlog(plain: Drain) -> Scenario {
+    let plain = Drain { opening: plain.jobs, ..plain };
     let (short, long) = ("short backlog", "long backlog");
     let tenfold = Drain { jobs: 10 * plain.jobs, ..plain };
     Scenario {
@@ -40,9 +43,10 @@ fn backlog(plain: Drain) -> Scenario {
         title: format!("A backlog of {} against {}", grouped(tenfold.jobs), grouped(plain.jobs)),
         family: Family::Growth,
         cases: vec![drain(short, plain), drain(long, tenfold)],
-        metrics: &[Rate, ServerCpu, ClientCpu, WorkerMemory],
+        metrics: &[Rate, OpeningRate, ServerCpu, ClientCpu, WorkerMemory],
         targets: vec![
             Target::on(Rate, long).over(short).must(SAME_RATE),
+            Target::on(OpeningRate, long).over(short).must(SAME_RATE),
             Target::on(WorkerMemory, long).over(short).must(SAME_MEMORY),
             Target::on(WorkerMemory, long).must(MEMORY_MB),
         ],

@@ -24,6 +24,8 @@ pub(crate) struct Drain {
     pub(crate) jobs: usize,
     pub(crate) concurrency: usize,
     pub(crate) behaviour: Behaviour,
+    /// How many of the jobs, at the start of the backlog, are also timed on their own.
+    pub(crate) opening: usize,
     /// How many of the jobs, at the end of the backlog, have a large payload.
     pub(crate) large: usize,
     /// Further jobs in the same queue, which are not due until long after the trial.
@@ -64,7 +66,7 @@ impl Drain {
         let mut queue = Q::connect(&order.direct_url, false).await?;
         let mut probe = Probe::connect(&order.direct_url).await?;
         let streams = if Q::TRIMS_LATER { probe.streams().await? } else { Vec::new() };
-        let tally = Tally::new(self.behaviour, self.jobs);
+        let tally = Tally::with_opening(self.behaviour, self.jobs, self.opening);
 
         let (server_cpu, client_cpu, start) = (probe.cpu().await?, usage::cpu(), Instant::now());
         let worker = Q::work(order.url.clone(), self.concurrency, tally);
@@ -92,6 +94,10 @@ impl Drain {
                 (Metric::ClientCpu, (usage::cpu() - client_cpu) * 1e6 / jobs),
             ]);
             sample.extend(usage::peak_memory().map(|peak| (Metric::WorkerMemory, peak)));
+            if let Some(end) = tally.opening_end() {
+                let rate = self.opening as f64 / (end - start).as_secs_f64();
+                sample.insert(Metric::OpeningRate, rate);
+            }
             if self.behaviour == Behaviour::Sleep {
                 let ideal = self.jobs.div_ceil(self.concurrency) as f64 * NAP.as_secs_f64();
                 sample.insert(Metric::ShareOfIdeal, 100.0 * ideal / elapsed);
