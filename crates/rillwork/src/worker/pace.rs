@@ -13,8 +13,9 @@ const STEADY_FLOW: usize = 100;
 const WINDOWS_AHEAD: usize = 2;
 const MAX_AHEAD: usize = 3072;
 const MAX_AHEAD_BYTES: usize = 8 << 20;
-/// Keeps a usual reply within the 64 KiB that Redis writes at once; fred parses a partial one in vain.
-const MAX_READ: usize = 320;
+/// Smaller reads drain more slowly. Larger ones gain nothing, since fred parses each partial reply in
+/// vain, and they take more memory when payloads suddenly grow.
+const MAX_READ: usize = 640;
 const MAX_READ_BYTES: usize = 2 << 20;
 
 pub(super) struct Pace {
