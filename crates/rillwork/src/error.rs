@@ -37,7 +37,8 @@ pub enum ErrorKind {
     Auth,
     /// The TLS handshake failed, most often over a certificate.
     Tls,
-    /// The server, or the data on it, is of a version that this release cannot use.
+    /// The server, or the data on it, is of a version that this release cannot use; or a queue with
+    /// several shards cannot have what was asked for.
     Unsupported,
     /// Redis could not be reached, or could not serve, before the deadline.
     Unavailable,
@@ -53,6 +54,22 @@ pub enum ErrorKind {
     UnknownGroup,
     /// The change is refused because workers are using what it would change.
     InUse,
+    /// The queue's backlog is at its cap, so the job was not stored.
+    QueueFull,
+    /// The job became a dead letter, so it has no result.
+    JobDied,
+    /// The job was cancelled, so it has no result.
+    JobCancelled,
+    /// The job did not start by its deadline, so it has no result.
+    JobExpired,
+    /// Redis has neither the job nor a record of it.
+    UnknownJob,
+    /// The job had not ended when the caller's time was up.
+    TimedOut,
+    /// The attempt is over, or another worker has taken over the job.
+    LeaseLost,
+    /// Enqueue middleware refused the job.
+    Refused,
     /// Redis gave an error or a reply that has no other kind.
     Server,
 }

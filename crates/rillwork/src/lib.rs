@@ -46,15 +46,19 @@ pub use rillwork_macros::{Handler, Job};
 
 pub use crate::{
     client::{
-        BulkError, Client, ClientBuilder, Cursor, DeadLetter, DeadLetterSweep, DeadLetters,
-        DelayedJob, DelayedJobs, Enqueue, EnqueueAll, IntoNewJob, JobHandle, List, NewJob, Page,
-        Pending, PendingEntries, PendingEntry, PendingSummary, Stats, StoredJob,
+        AwaitResult, Batch, BulkError, Client, ClientBuilder, Cursor, DeadLetter, DeadLetterSweep,
+        DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch, EnqueueMiddleware,
+        GroupLimits, IntoNewJob, JobHandle, JobState, JobStatus, List, NewJob, Outgoing, Page,
+        Pause, Pending, PendingEntries, PendingEntry, PendingSummary, Stats, StoredJob,
     },
     error::{Error, ErrorKind, Result},
-    handler::{Context, Handler, JobError, JobResult},
-    job::{Backoff, DeadReason, FailedAttempt, Job, JobId, JobOptions},
-    store::{Confirm, Credentials, Tls},
-    worker::{Health, Worker},
+    handler::{BatchHandler, Context, Handler, JobError, JobResult, Middleware, Next},
+    job::{
+        Backoff, BatchFailure, BatchOutcome, DeadReason, FailedAttempt, Job, JobId, JobOptions,
+        Limits, Priority,
+    },
+    store::{Cancellation, Confirm, Credentials, Tls},
+    worker::{Consumer, Health, Pulled, Worker},
 };
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
 
-use super::{Client, Inner, URL_VAR, url_from_env};
+use super::{Client, EnqueueMiddleware, Inner, URL_VAR, url_from_env};
 use crate::{
     error::{Error, ErrorKind, Result},
     job::name,
@@ -23,6 +23,7 @@ pub struct ClientBuilder {
     confirm: Confirm,
     tls: Option<Tls>,
     credentials: Option<CredentialSource>,
+    middleware: Vec<Arc<dyn EnqueueMiddleware>>,
 }
 
 impl ClientBuilder {
@@ -35,6 +36,7 @@ impl ClientBuilder {
             confirm: Confirm::none(),
             tls: None,
             credentials: None,
+            middleware: Vec::new(),
         }
     }
 
@@ -72,6 +74,12 @@ impl ClientBuilder {
         Self { confirm, ..self }
     }
 
+    /// Has `middleware` see every job that the client enqueues, after any that was added before.
+    pub fn middleware(mut self, middleware: impl EnqueueMiddleware) -> Self {
+        self.middleware.push(Arc::new(middleware));
+        self
+    }
+
     /// A private CA or a client certificate, for a TLS URL.
     pub fn tls(self, tls: Tls) -> Self {
         Self { tls: Some(tls), ..self }
@@ -99,7 +107,8 @@ impl ClientBuilder {
 
     /// Connects, and checks the credentials and the server's version.
     pub async fn connect(self) -> Result<Client> {
-        let Self { url, prefix, max_payload, timeout, confirm, tls, credentials } = self;
+        let Self { url, prefix, max_payload, timeout, confirm, tls, credentials, middleware } =
+            self;
         if !(1..=LARGEST_PAYLOAD).contains(&max_payload) {
             return Err(Error::invalid(format!(
                 "`max_payload` must be 1 to {LARGEST_PAYLOAD} bytes"
@@ -133,8 +142,17 @@ impl ClientBuilder {
                  `maxmemory-policy noeviction`"
             );
         }
-        let (confirming, outlets) = Default::default();
-        Ok(Client(Arc::new(Inner { store, confirming, confirm, max_payload, timeout, outlets })))
+        let (confirming, outlets, waits) = Default::default();
+        Ok(Client(Arc::new(Inner {
+            store,
+            confirming,
+            confirm,
+            max_payload,
+            timeout,
+            middleware,
+            outlets,
+            waits,
+        })))
     }
 }
 

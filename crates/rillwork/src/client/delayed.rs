@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::future::try_join_all;
 
 use super::{
-    Client, Cursor, List, Page, StoredJob, new_job::check_delay, page::Window,
+    Client, Cursor, List, Page, StoredJob, page::Window, prepared::check_delay,
     stored_job::deref_to_stored_job,
 };
 use crate::{
@@ -57,7 +57,7 @@ impl DelayedJobs {
         self.change(id, Change::MoveTo { unix_millis }).await
     }
 
-    /// Deletes a job, so that it does not run.
+    /// Cancels a job, so that it does not run.
     pub async fn remove(&self, id: JobId) -> Result<bool> {
         self.change(id, Change::Remove).await
     }

@@ -1,18 +1,17 @@
-use std::{
-    fmt,
-    time::{Duration, SystemTime},
-};
+use std::{fmt, time::Duration};
 
 use tokio::time::Instant;
 
 use super::{
-    Boxed, Client, JobHandle,
-    new_job::{CallOptions, Prepared, option_setters},
+    Boxed, Client, IntoNewJob, JobHandle,
+    call_options::{CallOptions, option_setters},
+    outlet::Sending,
+    prepared::{Prepared, Role},
 };
 use crate::{
     error::Result,
-    job::{Backoff, Job, time},
-    store::{Confirm, Due},
+    job::{Job, JobId},
+    store::{Confirm, FollowUp},
 };
 
 impl Client {
@@ -24,10 +23,18 @@ impl Client {
     pub fn enqueue<J: Job>(&self, job: J) -> Enqueue<J> {
         Enqueue {
             client: self.clone(),
+            options: CallOptions::of(&job),
             job,
-            options: CallOptions::default(),
-            confirm: self.0.confirm,
+            sending: Sending::of(self),
         }
+    }
+
+    /// Encodes a job and picks its partition, so that another job's completion can enqueue it.
+    pub(crate) async fn stage(&self, job: impl IntoNewJob) -> Result<(JobId, FollowUp)> {
+        let Prepared { route, staged, ticket } = job.prepare(self, Role::FollowUp)?;
+        let target = self.partition_for(route).await;
+        ticket.close(target.as_ref().map(|_| staged.id));
+        Ok((staged.id, FollowUp::new(&*target?, &staged)))
     }
 }
 
@@ -37,15 +44,23 @@ pub struct Enqueue<J> {
     client: Client,
     job: J,
     options: CallOptions,
-    confirm: Confirm,
+    sending: Sending,
 }
 
 impl<J: Job> Enqueue<J> {
     option_setters!();
 
     /// Overrides what the client waits for before it reports the job as stored.
-    pub fn confirm(self, confirm: Confirm) -> Self {
-        Self { confirm, ..self }
+    pub fn confirm(mut self, confirm: Confirm) -> Self {
+        self.sending.confirm = confirm;
+        self
+    }
+
+    /// Waits this long for the queue's backlog to fall below its [cap](Client::set_max_backlog), in
+    /// place of failing at once with [`QueueFull`](crate::ErrorKind::QueueFull).
+    pub fn wait_for_room(mut self, time: Duration) -> Self {
+        self.sending.wait_for_room = time;
+        self
     }
 }
 
@@ -54,16 +69,18 @@ impl<J: Job> IntoFuture for Enqueue<J> {
     type IntoFuture = Boxed<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { client, job, options, confirm } = self;
-        let prepared = Prepared::of(&job, &options, &client);
+        let Self { client, job, mut options, sending } = self;
+        let prepared = Prepared::of(&job, &mut options, &client, Role::Direct);
         Box::pin(async move {
-            let Prepared { job_type, key_hash, staged } = prepared?;
-            let (id, deadline) = (staged.id, Instant::now() + client.timeout());
-            let outlet = client.0.outlets.get(job_type)?;
-            let shard = outlet.shard_for(&client, key_hash, deadline).await?;
-            let stored = outlet.send(&client, shard, [staged].into(), confirm, deadline).await?;
-            let entry = stored.entries.first().copied().flatten();
-            Ok(JobHandle::new(id, outlet.queue.clone(), stored.shard, entry))
+            let Prepared { route, staged, ticket } = prepared?;
+            let deadline = Instant::now() + client.timeout();
+            let stored = match client.outlet_for(route, deadline).await {
+                Ok((outlet, shard)) => {
+                    outlet.send(&client, shard, [staged].into(), sending, deadline).await
+                }
+                Err(error) => Err(error),
+            };
+            ticket.redeem(&client, stored.as_ref(), 0)
         })
     }
 }

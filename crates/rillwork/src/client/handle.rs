@@ -1,54 +1,109 @@
 use std::{fmt, marker::PhantomData, sync::Arc};
 
-use crate::job::{EntryId, JobId};
+use super::Client;
+use crate::{
+    error::Result,
+    job::JobId,
+    store::{Address, Cancellation},
+};
 
-/// A job that has been stored. `T` is the job's output.
+impl Client {
+    /// The handle that printed as this text, in this process or another. `T` is the job's output.
+    ///
+    /// ```no_run
+    /// # async fn example(client: rillwork::Client, text: &str) -> rillwork::Result<()> {
+    /// let handle = client.handle::<String>(text)?;
+    /// println!("{}", handle.status().await?.state());
+    /// # Ok(()) }
+    /// ```
+    pub fn handle<T>(&self, text: &str) -> Result<JobHandle<T>> {
+        Ok(JobHandle::new(self, self.store().parse_address(text)?))
+    }
+}
+
+/// Follows a job that has been stored. `T` is the job's output.
+///
+/// It prints as a line of text that [`Client::handle`] reads back. Dropping it does nothing to the job.
 pub struct JobHandle<T = ()> {
-    id: JobId,
-    queue: Arc<str>,
-    shard: usize,
-    entry: Option<EntryId>,
+    pub(super) client: Client,
+    pub(super) address: Address,
+    pub(super) group: Option<Arc<str>>,
+    is_duplicate: bool,
     output: PhantomData<fn() -> T>,
 }
 
 impl<T> JobHandle<T> {
-    pub(super) fn new(id: JobId, queue: Arc<str>, shard: usize, entry: Option<EntryId>) -> Self {
-        Self { id, queue, shard, entry, output: PhantomData }
+    pub(crate) fn new(client: &Client, address: Address) -> Self {
+        Self {
+            client: client.clone(),
+            address,
+            group: None,
+            is_duplicate: false,
+            output: PhantomData,
+        }
+    }
+
+    pub(super) fn duplicate(self, is_duplicate: bool) -> Self {
+        Self { is_duplicate, ..self }
     }
 
     /// The job's id, which it keeps through retries and replays.
     pub fn id(&self) -> JobId {
-        self.id
+        self.address.local.id
     }
 
     /// The job's queue.
     pub fn queue(&self) -> &str {
-        &self.queue
+        &self.address.partition.queue
     }
 
     /// The shard that has the job, from 0.
     pub fn shard(&self) -> usize {
-        self.shard
+        self.address.partition.shard
     }
 
-    /// The id of the job's stream entry, as redis-cli shows it. A delayed job has none yet.
+    /// The id of the stream entry that the enqueue made, as redis-cli shows it. A delayed job has none.
     pub fn entry_id(&self) -> Option<String> {
-        self.entry.map(|entry| entry.to_string())
+        self.address.local.entry.map(|entry| entry.to_string())
+    }
+
+    /// Whether the enqueue that gave this handle found an earlier job with its unique key. The handle
+    /// is then that job's.
+    pub fn is_duplicate(&self) -> bool {
+        self.is_duplicate
+    }
+
+    /// The same job, for a [status](Self::status) or a [result](Self::result) from this group in place
+    /// of the queue's primary one.
+    #[must_use]
+    pub fn in_group(&self, group: &str) -> Self {
+        Self { group: Some(group.into()), ..self.clone() }
+    }
+
+    /// Cancels the job for every group that has not finished it.
+    ///
+    /// A handler that is running it sees [`Context::cancelled`](crate::Context::cancelled) within a
+    /// second. If that handler succeeds all the same, the job is done.
+    pub async fn cancel(&self) -> Result<Cancellation> {
+        self.client.store().cancel(&self.address).await
     }
 }
 
 impl<T> Clone for JobHandle<T> {
     fn clone(&self) -> Self {
-        Self::new(self.id, Arc::clone(&self.queue), self.shard, self.entry)
+        let handle = Self::new(&self.client, self.address.clone());
+        Self { group: self.group.clone(), ..handle.duplicate(self.is_duplicate) }
+    }
+}
+
+impl<T> fmt::Display for JobHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(f)
     }
 }
 
 impl<T> fmt::Debug for JobHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobHandle")
-            .field("id", &self.id)
-            .field("queue", &self.queue)
-            .field("shard", &self.shard)
-            .finish_non_exhaustive()
+        write!(f, "JobHandle({self})")
     }
 }

@@ -1,39 +1,54 @@
 //! Enqueueing, inspecting and administering.
 
+mod batch;
 mod builder;
 mod bulk;
+mod bulk_error;
+mod call_options;
+mod control;
 mod dead;
 mod delayed;
 mod enqueue;
 mod handle;
+mod middleware;
 mod new_job;
 mod outbox;
 mod outlet;
 mod page;
 mod pending;
+mod prepared;
 mod queues;
+mod result;
 mod spread;
 mod stats;
+mod status;
 mod stored_job;
+mod waits;
 
 use std::{collections::HashMap, env, fmt, pin::Pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-use self::outlet::Outlets;
 pub use self::{
+    batch::{Batch, EnqueueBatch},
     builder::ClientBuilder,
-    bulk::{BulkError, EnqueueAll},
+    bulk::EnqueueAll,
+    bulk_error::BulkError,
+    control::{GroupLimits, Pause},
     dead::{DeadLetter, DeadLetterSweep, DeadLetters},
     delayed::{DelayedJob, DelayedJobs},
     enqueue::Enqueue,
     handle::JobHandle,
+    middleware::{EnqueueMiddleware, Outgoing},
     new_job::{IntoNewJob, NewJob},
     page::{Cursor, List, Page},
     pending::{Pending, PendingEntries, PendingEntry, PendingSummary},
+    result::AwaitResult,
     stats::Stats,
+    status::{JobState, JobStatus},
     stored_job::StoredJob,
 };
+use self::{outlet::Outlets, waits::Waits};
 use crate::{
     error::{Error, ErrorKind, Result},
     store::{Confirm, Store},
@@ -68,7 +83,9 @@ struct Inner {
     confirm: Confirm,
     max_payload: usize,
     timeout: Duration,
+    middleware: Vec<Arc<dyn EnqueueMiddleware>>,
     outlets: Outlets,
+    waits: Arc<Waits>,
 }
 
 impl Client {
@@ -103,6 +120,10 @@ impl Client {
 
     fn shared_store(&self) -> Arc<Store> {
         Arc::clone(&self.0.store)
+    }
+
+    pub(crate) fn max_payload(&self) -> usize {
+        self.0.max_payload
     }
 
     pub(crate) fn timeout(&self) -> Duration {

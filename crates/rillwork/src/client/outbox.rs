@@ -21,8 +21,7 @@ use tokio::{
 use super::Client;
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::EntryId,
-    store::{Confirm, Partition, Producer, Staged},
+    store::{Confirm, Partition, Placed, Producer, Staged, Store},
 };
 
 pub(super) const MAX_BATCH_JOBS: usize = 500;
@@ -36,6 +35,10 @@ const REPLY_MARGIN: Duration = Duration::from_millis(500);
 pub(super) type Few<T> = SmallVec<[T; 1]>;
 
 pub(super) struct Outbox {
+    pub(super) partition: Arc<Partition>,
+    /// Whether the queue is known to need nothing of the script for a lone plain job.
+    pub(super) is_plain: AtomicBool,
+    store: Arc<Store>,
     senders: [Producer; SENDERS],
     sequence: AtomicU64,
     can_confirm: AtomicBool,
@@ -57,7 +60,7 @@ struct Waiter {
 }
 
 pub(super) enum Sent {
-    Stored(Few<Option<EntryId>>),
+    Stored(Few<Placed>),
     /// The queue is gone, so the jobs come back.
     Undeclared(Few<Staged>),
 }
@@ -68,7 +71,7 @@ enum Place {
 }
 
 impl Outbox {
-    pub(super) fn new(partition: &Partition, confirm: Confirm) -> Self {
+    pub(super) fn new(client: &Client, partition: &Partition, confirm: Confirm) -> Self {
         // A wait for replicas holds up the connection, so a second batch would gain nothing.
         let senders = if confirm == Confirm::none() { SENDERS } else { 1 };
         let state = State {
@@ -78,6 +81,9 @@ impl Outbox {
             waiting: VecDeque::new(),
         };
         Self {
+            partition: Arc::new(partition.clone()),
+            is_plain: false.into(),
+            store: client.store_for(confirm),
             senders: std::array::from_fn(|_| Producer::new(partition.clone(), confirm)),
             sequence: 0.into(),
             can_confirm: (confirm == Confirm::none()).into(),
@@ -85,17 +91,9 @@ impl Outbox {
         }
     }
 
-    pub(super) fn partition(&self) -> &Partition {
-        &self.senders[0].partition
-    }
-
     pub(super) fn is_busy(&self) -> bool {
         let state = self.state.lock();
         state.free_senders.len() < state.senders
-    }
-
-    pub(super) fn shard(&self) -> usize {
-        self.partition().shard
     }
 
     pub(super) async fn send(
@@ -108,7 +106,7 @@ impl Outbox {
             Place::Sender(sender, jobs) => {
                 let _turn = Turn { outbox: self, client, sender };
                 // Boxed, so that the many callers who only wait have small futures.
-                let entries = Box::pin(self.store(client, sender, &jobs, deadline)).await?;
+                let entries = Box::pin(self.store(sender, &jobs, deadline)).await?;
                 return Ok(entries.map_or(Sent::Undeclared(jobs), |ids| Sent::Stored(ids.into())));
             }
             // A drainer keeps to each waiter's deadline, but another caller may never be polled again.
@@ -139,23 +137,23 @@ impl Outbox {
 
     async fn store(
         &self,
-        client: &Client,
         sender: usize,
         jobs: &[Staged],
         deadline: Instant,
-    ) -> Result<Option<Vec<Option<EntryId>>>> {
+    ) -> Result<Option<Vec<Placed>>> {
         let producer = &self.senders[sender];
         if Instant::now() >= deadline {
             let message = "the timeout passed while earlier jobs were waiting for Redis";
             return Err(Error::new(ErrorKind::Unavailable, message));
         }
-        let store = client.store_for(producer.confirm);
+
         if !self.can_confirm.load(Ordering::Relaxed) {
-            Box::pin(store.check_confirm(producer, deadline)).await?;
+            Box::pin(self.store.check_confirm(producer, deadline)).await?;
             self.can_confirm.store(true, Ordering::Relaxed);
         }
         let sequence = self.sequence.fetch_add(1, Ordering::Relaxed);
-        store.enqueue(producer, sequence, jobs, deadline).await
+        let is_plain = self.is_plain.load(Ordering::Relaxed);
+        self.store.enqueue(producer, sequence, jobs, is_plain, deadline).await
     }
 
     /// The next callers to share a batch, with its deadline. With none left, the sender is free.
@@ -188,20 +186,14 @@ impl Outbox {
         Some((batch, deadline?))
     }
 
-    async fn send_batch(
-        &self,
-        client: &Client,
-        sender: usize,
-        mut batch: Vec<Waiter>,
-        deadline: Instant,
-    ) {
+    async fn send_batch(&self, sender: usize, mut batch: Vec<Waiter>, deadline: Instant) {
         let sizes: Vec<_> = batch.iter().map(|waiter| waiter.jobs.len()).collect();
         let mut jobs = Vec::with_capacity(sizes.iter().sum());
         for waiter in &mut batch {
             jobs.extend(waiter.jobs.drain(..));
         }
         let mut outcome =
-            self.store(client, sender, &jobs, deadline).await.map(|ids| ids.map(Vec::into_iter));
+            self.store(sender, &jobs, deadline).await.map(|ids| ids.map(Vec::into_iter));
         let mut jobs = jobs.into_iter();
         for (waiter, size) in batch.into_iter().zip(sizes) {
             // A caller that has gone needs no answer.
@@ -250,7 +242,7 @@ impl Drainer {
             self.outbox.next_batch(self.sender, client.timeout() / 10)
         {
             let was_shared = batch.len() > 1;
-            self.outbox.send_batch(&client, self.sender, batch, deadline).await;
+            self.outbox.send_batch(self.sender, batch, deadline).await;
             if was_shared {
                 // The callers just answered are likely to be back with more, and in time for one batch.
                 tokio::task::yield_now().await;

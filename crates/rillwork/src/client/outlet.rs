@@ -1,6 +1,10 @@
 //! A client's way into one queue: it declares the queue, and picks the shard.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
@@ -10,16 +14,72 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Client,
     outbox::{Few, Outbox, Sent},
+    prepared::Route,
     spread::Spread,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::{EntryId, JobType},
-    store::{Confirm, Layout, Plan, Staged},
+    job::{JobType, Priority, time::MAX_DELAY},
+    store::{Confirm, Layout, Partition, Pauses, Placed, Plan, Staged},
 };
 
 /// How soon a busy producer learns that the queue has more shards.
 const REFRESH_AFTER: Duration = Duration::from_secs(3);
+/// For how long a producer trusts that the queue has no cap, and no worker that waits for hints.
+const PLAIN_FOR: Duration = Duration::from_secs(4);
+const LONGEST_PAUSE_FOR_ROOM: Duration = Duration::from_millis(200);
+
+/// How a call wants its jobs sent.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sending {
+    pub(super) confirm: Confirm,
+    pub(super) wait_for_room: Duration,
+}
+
+impl Sending {
+    pub(super) fn of(client: &Client) -> Self {
+        Self { confirm: client.0.confirm, wait_for_room: Duration::ZERO }
+    }
+}
+
+impl Client {
+    /// The way into a job's queue, and the job's shard unless any will do.
+    pub(super) async fn outlet_for(
+        &self,
+        route: Route,
+        deadline: Instant,
+    ) -> Result<(Arc<Outlet>, Option<usize>)> {
+        let outlet = self.0.outlets.get(route.job_type)?;
+        if route.priority != Priority::Normal {
+            let state = &mut *outlet.state.lock();
+            state.wanted += u64::from(!std::mem::replace(&mut state.plan.has_priorities, true));
+        }
+        let Some(hash) = route.key_hash else { return Ok((outlet, None)) };
+        loop {
+            let key_shards = outlet.state.lock().key_shards;
+            match key_shards {
+                Some(2..) if route.has_two_keys => {
+                    let message = "on a queue with several shards, a job's key and its unique key must be the same";
+                    return Err(Error::new(ErrorKind::Unsupported, message));
+                }
+                Some(shards) => return Ok((outlet, Some(hash as usize % shards))),
+                None => outlet.ask(self, true, deadline).await?,
+            }
+        }
+    }
+
+    /// Declares a job's queue and picks its partition, for a job that a script will add later.
+    pub(super) async fn partition_for(&self, route: Route) -> Result<Arc<Partition>> {
+        let deadline = Instant::now() + self.timeout();
+        let (outlet, shard) = self.outlet_for(route, deadline).await?;
+        loop {
+            if let Some((outbox, _)) = outlet.outbox(self, shard, 1, Confirm::none()) {
+                return Ok(Arc::clone(&outbox.partition));
+            }
+            outlet.ask(self, false, deadline).await?;
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Outlets {
@@ -29,7 +89,15 @@ pub(super) struct Outlets {
 }
 
 impl Outlets {
-    pub(super) fn get(&self, job_type: &'static JobType) -> Result<Arc<Outlet>> {
+    /// Has this client's next enqueue to the queue look at its cap.
+    pub(super) fn expect_cap(&self, queue: &str) {
+        if let Some(outlet) = self.by_queue.lock().get(queue) {
+            let mut state = outlet.state.lock();
+            (state.plain_until, state.refresh) = (None, None);
+        }
+    }
+
+    fn get(&self, job_type: &'static JobType) -> Result<Arc<Outlet>> {
         let address = std::ptr::from_ref(job_type).addr();
         if let Some(outlet) = self.by_type.read().get(&address) {
             return Ok(Arc::clone(outlet));
@@ -49,7 +117,7 @@ impl Outlets {
 }
 
 pub(super) struct Outlet {
-    pub(super) queue: Arc<str>,
+    queue: Arc<str>,
     state: Mutex<State>,
     /// Lets one caller ask Redis for all who are waiting.
     asking: tokio::sync::Mutex<()>,
@@ -62,6 +130,7 @@ struct State {
     wanted: u64,
     declared: u64,
     layout: Option<(Arc<Layout>, Instant)>,
+    plain_until: Option<Instant>,
     key_shards: Option<usize>,
     spread: Spread,
     outboxes: FxHashMap<(usize, Confirm), Arc<Outbox>>,
@@ -69,8 +138,20 @@ struct State {
 }
 
 pub(super) struct Stored {
-    pub(super) shard: usize,
-    pub(super) entries: Few<Option<EntryId>>,
+    pub(super) partition: Arc<Partition>,
+    pub(super) placed: Few<Placed>,
+    /// What ended the wait for room, if the time did not.
+    failure: Option<Error>,
+}
+
+impl Stored {
+    /// The error of the jobs that found no room.
+    pub(super) fn refusal(&self) -> Error {
+        self.failure.clone().unwrap_or_else(|| {
+            let message = format!("the backlog of queue {:?} is at its cap", self.partition.queue);
+            Error::new(ErrorKind::QueueFull, message)
+        })
+    }
 }
 
 impl Outlet {
@@ -82,23 +163,57 @@ impl Outlet {
         })
     }
 
-    /// The shard of a job with a key. One without may go anywhere.
-    pub(super) async fn shard_for(
-        &self,
+    pub(super) async fn send(
+        self: &Arc<Self>,
         client: &Client,
-        key_hash: Option<u32>,
+        shard: Option<usize>,
+        jobs: Few<Staged>,
+        sending: Sending,
         deadline: Instant,
-    ) -> Result<Option<usize>> {
-        let Some(hash) = key_hash else { return Ok(None) };
+    ) -> Result<Stored> {
+        let kept = (!sending.wait_for_room.is_zero()).then(|| jobs.clone());
+        let mut stored = self.send_once(client, shard, jobs, sending.confirm, deadline).await?;
+        if let Some(jobs) = kept {
+            stored.failure =
+                Box::pin(self.send_refused(client, &jobs, &mut stored, sending)).await.err();
+        }
+        Ok(stored)
+    }
+
+    async fn send_refused(
+        self: &Arc<Self>,
+        client: &Client,
+        jobs: &[Staged],
+        stored: &mut Stored,
+        sending: Sending,
+    ) -> Result<()> {
+        let end = Instant::now() + sending.wait_for_room.min(MAX_DELAY);
+        let (shard, mut pauses) =
+            (Some(stored.partition.shard), Pauses::up_to(LONGEST_PAUSE_FOR_ROOM));
         loop {
-            if let Some(shards) = self.state.lock().key_shards {
-                return Ok(Some(hash as usize % shards));
+            let refused = jobs
+                .iter()
+                .zip(&mut stored.placed)
+                .filter(|(_, placed)| matches!(placed, Placed::NoRoom));
+            let (jobs, places): (Few<_>, Vec<_>) =
+                refused.map(|(job, placed)| (job.clone(), placed)).unzip();
+            if jobs.is_empty() || Instant::now() >= end {
+                return Ok(());
             }
-            self.ask(client, true, deadline).await?;
+            time::sleep_until(end.min(Instant::now() + pauses.next())).await;
+            let deadline = Instant::now() + client.timeout();
+            let again = self.send_once(client, shard, jobs, sending.confirm, deadline).await?;
+            for (place, placed) in places.into_iter().zip(again.placed) {
+                if !matches!(placed, Placed::NoRoom) {
+                    // The queue is moving, so it pays to come back soon.
+                    pauses = Pauses::up_to(LONGEST_PAUSE_FOR_ROOM);
+                }
+                *place = placed;
+            }
         }
     }
 
-    pub(super) async fn send(
+    async fn send_once(
         self: &Arc<Self>,
         client: &Client,
         shard: Option<usize>,
@@ -112,7 +227,13 @@ impl Outlet {
                 continue;
             };
             match outbox.send(client, jobs, deadline).await? {
-                Sent::Stored(entries) => return Ok(Stored { shard: outbox.shard(), entries }),
+                Sent::Stored(placed) => {
+                    return Ok(Stored {
+                        partition: Arc::clone(&outbox.partition),
+                        placed,
+                        failure: None,
+                    });
+                }
                 Sent::Undeclared(unsent) => jobs = unsent,
             }
             let mut state = self.state.lock();
@@ -129,8 +250,9 @@ impl Outlet {
     ) -> Option<(Arc<Outbox>, u64)> {
         let state = &mut *self.state.lock();
         let (layout, seen_at) = state.layout.as_mut().filter(|_| state.declared >= state.wanted)?;
-        if seen_at.elapsed() > REFRESH_AFTER {
-            *seen_at = Instant::now();
+        let now = Instant::now();
+        if now > *seen_at + REFRESH_AFTER {
+            *seen_at = now;
             state.refresh = Some(self.refresh(client));
         }
         let shards = layout.partitions.len();
@@ -141,7 +263,8 @@ impl Outlet {
         let outbox = state
             .outboxes
             .entry((shard, confirm))
-            .or_insert_with(|| Arc::new(Outbox::new(&layout.partitions[shard], confirm)));
+            .or_insert_with(|| Arc::new(Outbox::new(client, &layout.partitions[shard], confirm)));
+        outbox.is_plain.store(state.plain_until.is_some_and(|until| now < until), Relaxed);
         Some((Arc::clone(outbox), state.declared))
     }
 
@@ -154,6 +277,7 @@ impl Outlet {
                 (store.describe(&queue).await, outlet.upgrade())
             {
                 let mut state = outlet.state.lock();
+                state.plain_until = plain_until(&found);
                 if state.layout.as_ref().is_some_and(|(old, _)| old.partitions != found.partitions)
                 {
                     state.wanted += 1;
@@ -200,8 +324,13 @@ impl Outlet {
 impl State {
     fn adopt(&mut self, layout: Arc<Layout>, declared: u64) {
         self.outboxes
-            .retain(|&(shard, _), outbox| layout.partitions.get(shard) == Some(outbox.partition()));
+            .retain(|&(shard, _), outbox| layout.partitions.get(shard) == Some(&outbox.partition));
+        self.plain_until = plain_until(&layout);
         (self.layout, self.declared, self.key_shards) =
             (Some((layout, Instant::now())), declared, None);
     }
+}
+
+fn plain_until(layout: &Layout) -> Option<Instant> {
+    (!layout.is_scripted).then(|| Instant::now() + PLAIN_FOR)
 }

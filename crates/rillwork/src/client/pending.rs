@@ -122,8 +122,8 @@ impl IntoFuture for PendingEntries {
             let layout = client.layout(queue, Some(group)).await?;
             let mut parts = Vec::new();
             for partition in &layout.partitions {
-                for lane in Lane::ALL {
-                    let part = parts.len();
+                for &lane in Lane::in_use(layout.has_priorities) {
+                    let part = partition.shard * Lane::ALL.len() + lane.index();
                     parts.push(async move {
                         let (stream, start) =
                             ((partition, &**group, lane), Cursor::start_in(window.after, part));

@@ -1,5 +1,7 @@
 //! Listing and changing queues and groups.
 
+use std::sync::Arc;
+
 use super::Client;
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -25,9 +27,13 @@ impl Client {
     /// The group starts at the oldest job kept, and from now on no job is freed before it has run
     /// there too.
     pub async fn create_group(&self, queue: &str, group: &str) -> Result<()> {
+        self.declare(queue, Some(group)).await.map(drop)
+    }
+
+    pub(super) async fn declare(&self, queue: &str, group: Option<&str>) -> Result<Arc<Layout>> {
         name::check_queue(queue)?;
-        name::check_group(group)?;
-        self.store().declare(queue, &Plan::default(), Some(group), None).await.map(drop)
+        group.map_or(Ok(()), name::check_group)?;
+        self.store().declare(queue, &Plan::default(), group, None).await
     }
 
     /// Deletes a group with its pending jobs, retries and dead letters. Refused while it has workers.

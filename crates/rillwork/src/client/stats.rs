@@ -24,7 +24,7 @@ impl Client {
 pub struct Stats(Counts);
 
 impl Stats {
-    /// Jobs that are due, and that no worker has taken.
+    /// Jobs that are due, and that no worker has taken. Those that wait for a limit are among them.
     pub fn waiting(&self) -> u64 {
         self.0.waiting
     }
@@ -58,6 +58,11 @@ impl Stats {
     /// Workers whose lease has not expired.
     pub fn workers(&self) -> u64 {
         self.0.workers
+    }
+
+    /// Whether the group is [paused](Client::pause).
+    pub fn is_paused(&self) -> bool {
+        self.0.is_paused
     }
 
     /// For how long the oldest waiting job has been ready.

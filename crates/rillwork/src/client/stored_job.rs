@@ -2,7 +2,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::{Envelope, FailedAttempt, Format, Job, JobId, Tag, payload},
+    job::{Envelope, FailedAttempt, Format, Headers, Job, JobId, Priority, Tag, payload},
     store::Partition,
 };
 
@@ -32,6 +32,16 @@ impl StoredJob {
     /// The key that the job was enqueued with.
     pub fn key(&self) -> Option<&str> {
         self.envelope.extensions.text(Tag::KEY)
+    }
+
+    /// The job's priority.
+    pub fn priority(&self) -> Priority {
+        self.envelope.priority
+    }
+
+    /// The job's headers, as names and values.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        Headers::read(&self.envelope.extensions)
     }
 
     /// The shard that has the job, from 0.

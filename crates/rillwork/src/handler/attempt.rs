@@ -1,25 +1,39 @@
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicU8, Ordering},
 };
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{client::Client, job::Envelope};
+use super::notes::Notes;
+use crate::{
+    client::Client,
+    job::Envelope,
+    store::{Address, Delivery, LocalAddress, Seat},
+};
 
-/// What all attempts on one queue in one worker have in common.
+pub(crate) const SUSPECT_CRASHES: u8 = 2;
+
+/// What all attempts on one partition in one worker have in common.
 #[derive(Debug)]
 pub(crate) struct Site {
     pub(crate) client: Client,
-    pub(crate) queue: Arc<str>,
+    pub(crate) seat: Seat,
     pub(crate) group: Arc<str>,
+}
+
+impl Site {
+    pub(crate) fn queue(&self) -> &str {
+        &self.seat.partition.queue
+    }
 }
 
 /// Why an attempt should end early, from the mildest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Interrupt {
-    /// The handler is told, and may finish.
-    Shutdown = 1,
+    /// The handler is told of a shutdown or a cancellation, and may finish.
+    WindDown = 1,
     /// The handler is told, and stopped a moment later.
     LeaseLost = 2,
     /// The handler is stopped.
@@ -31,13 +45,39 @@ pub(crate) enum Interrupt {
 pub(crate) struct Attempt {
     pub(crate) job: Envelope,
     pub(crate) site: Arc<Site>,
+    pub(crate) delivery: Delivery,
+    /// Most attempts never have any.
+    pub(super) notes: OnceLock<Box<Mutex<Notes>>>,
     interrupt: AtomicU8,
     interrupted: Notify,
 }
 
 impl Attempt {
-    pub(crate) fn new(job: Envelope, site: Arc<Site>) -> Self {
-        Self { job, site, interrupt: 0.into(), interrupted: Notify::new() }
+    pub(crate) fn new(job: Envelope, site: Arc<Site>, delivery: Delivery) -> Self {
+        Self {
+            job,
+            site,
+            delivery,
+            notes: OnceLock::new(),
+            interrupt: 0.into(),
+            interrupted: Notify::new(),
+        }
+    }
+
+    pub(crate) fn address(&self) -> Address {
+        let local = LocalAddress::of(&self.job, Some(self.delivery));
+        Address { partition: Arc::clone(&self.site.seat.partition), local }
+    }
+
+    /// How many leases on the job have expired. Only a takeover delivers an entry again.
+    pub(crate) fn crashes(&self) -> u8 {
+        let takeovers = u8::try_from(self.delivery.count.saturating_sub(1)).unwrap_or(u8::MAX);
+        self.job.crashes.saturating_add(takeovers)
+    }
+
+    /// Whether the job may be what kills its workers.
+    pub(crate) fn is_suspect(&self) -> bool {
+        self.crashes() >= SUSPECT_CRASHES
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -45,7 +85,7 @@ impl Attempt {
     }
 
     pub(crate) fn kind(&self) -> Option<&str> {
-        self.job.kind(&self.site.queue)
+        self.job.kind(self.site.queue())
     }
 
     /// Says whether this is news to the attempt.

@@ -1,19 +1,29 @@
-use std::{fmt, sync::Arc, time::SystemTime};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use super::{Attempt, Interrupt};
 use crate::{
-    client::Client,
-    job::{JobId, Tag},
+    client::{Client, JobHandle},
+    error::Result,
+    job::{BatchOutcome, Headers, JobId, Priority, Tag},
 };
 
 /// What a handler can know about its attempt. It is cheap to clone.
 #[derive(Clone)]
-pub struct Context(pub(super) Arc<Attempt>);
+pub struct Context(pub(crate) Arc<Attempt>);
 
 impl Context {
     /// The job's id. It is the same in every attempt, which makes it a good idempotency key.
     pub fn id(&self) -> JobId {
         self.0.job.id
+    }
+
+    /// The handle that the job's enqueue gave.
+    pub fn handle(&self) -> JobHandle {
+        JobHandle::new(self.client(), self.0.address())
     }
 
     /// The number of this attempt, from 1. Snoozes, shutdowns and crashes do not raise it.
@@ -36,9 +46,29 @@ impl Context {
         self.0.job.extensions.text(Tag::KEY)
     }
 
+    /// The job's priority.
+    pub fn priority(&self) -> Priority {
+        self.0.job.priority
+    }
+
+    /// A header that the job was enqueued with.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers().find(|&(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    /// All of the job's headers, as names and values.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        Headers::read(&self.0.job.extensions)
+    }
+
+    /// For the [callback](crate::EnqueueAll::then) of a batch, how that batch's jobs ended.
+    pub fn batch(&self) -> Option<BatchOutcome> {
+        BatchOutcome::read(&self.0.job.extensions)
+    }
+
     /// The job's queue.
     pub fn queue(&self) -> &str {
-        &self.0.site.queue
+        self.0.site.queue()
     }
 
     /// The worker's group.
@@ -51,17 +81,24 @@ impl Context {
         &self.0.site.client
     }
 
-    /// Whether the attempt should end: the worker is shutting down or has lost the job's lease. It
-    /// is also true once the attempt is over, for tasks that the handler has left behind.
+    /// Stops all workers of this group from starting this queue's jobs for a time, as after a reply of
+    /// 429. Return [`JobError::snooze`](crate::JobError::snooze) as well, so that it costs no attempt.
+    pub async fn pause_queue(&self, duration: Duration) -> Result<()> {
+        self.client().pause(self.queue(), self.group()).duration(duration).await
+    }
+
+    /// Whether the attempt should end: the job is cancelled, or the worker is shutting down or has
+    /// lost the job's lease. It is also true once the attempt is over, for tasks that the handler has
+    /// left behind.
     ///
     /// An error that the handler returns during a shutdown costs no attempt.
     pub fn is_cancelled(&self) -> bool {
-        self.0.has_reached(Interrupt::Shutdown)
+        self.0.has_reached(Interrupt::WindDown)
     }
 
     /// Waits until [`is_cancelled`](Self::is_cancelled).
     pub async fn cancelled(&self) {
-        self.0.reached(Interrupt::Shutdown).await;
+        self.0.reached(Interrupt::WindDown).await;
     }
 }
 

@@ -15,7 +15,9 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::time::{self, Instant};
 use tracing::{Instrument, Span};
 
-use super::{Attempt, Context, Handler, Interrupt, JobError, JobResult, job_error::Cause};
+use super::{
+    Attempt, Context, Handler, Interrupt, JobError, JobResult, Middleware, Next, job_error::Cause,
+};
 use crate::job::{Job, JobOptions, payload, time::MAX_DELAY};
 
 /// How long a handler has to wind down after its lease is found lost.
@@ -50,13 +52,34 @@ pub(crate) enum Started<'a> {
 
 /// A handler without its types.
 pub(crate) struct Executor {
-    handler: Box<dyn Erased>,
+    handler: Arc<dyn Erased>,
+    chain: Arc<[Arc<dyn Middleware>]>,
     pub(crate) options: JobOptions,
+    /// For a batch handler, whose jobs wait for each other and so must take no slots.
+    pub(crate) batch_size: Option<usize>,
 }
 
 impl Executor {
     pub(crate) fn new<J: Job>(handler: impl Handler<J>) -> Self {
-        Self { handler: Box::new(Typed(handler, PhantomData)), options: J::OPTIONS }
+        let handler = Arc::new(Typed(handler, PhantomData));
+        Self { handler, chain: Arc::default(), options: J::OPTIONS, batch_size: None }
+    }
+
+    pub(crate) fn set_middleware(&mut self, chain: &[Arc<dyn Middleware>]) {
+        self.chain = chain.into();
+    }
+
+    fn first_poll<'a>(
+        &'a self,
+        attempt: &'a Arc<Attempt>,
+        cx: &mut task::Context<'_>,
+    ) -> Started<'a> {
+        if self.chain.is_empty() {
+            return self.handler.start(attempt, cx);
+        }
+        let (handler, chain) = (Arc::clone(&self.handler), Arc::clone(&self.chain));
+        let next = Next { ctx: Context(Arc::clone(attempt)), handler, chain, position: 0 };
+        poll_once(Box::pin(next.run()), attempt, cx, Ok)
     }
 
     /// Polls the handler once.
@@ -67,7 +90,7 @@ impl Executor {
         cx: &mut task::Context<'_>,
     ) -> Started<'a> {
         let span = span(attempt);
-        let first_poll = || span.in_scope(|| self.handler.start(attempt, cx));
+        let first_poll = || span.in_scope(|| self.first_poll(attempt, cx));
         match catch_unwind(AssertUnwindSafe(first_poll)) {
             Ok(Started::Running(handler)) => {
                 let timeout =
@@ -88,8 +111,9 @@ fn span(attempt: &Attempt) -> Span {
         "job",
         id = %attempt.job.id,
         kind = attempt.kind(),
-        queue = &*attempt.site.queue,
+        queue = attempt.site.queue(),
         attempt = attempt.number(),
+        handle = %attempt.address(),
     )
 }
 
@@ -117,32 +141,57 @@ async fn watch(
     outcome
 }
 
-trait Erased: Send + Sync {
+pub(super) trait Erased: Send + Sync {
     fn start<'a>(&'a self, attempt: &'a Arc<Attempt>, cx: &mut task::Context<'_>) -> Started<'a>;
+
+    /// The same as a future, which costs an allocation more.
+    fn run(&self, ctx: Context) -> BoxFuture<'_, JobResult>;
 }
 
 struct Typed<H, J>(H, PhantomData<fn(J)>);
 
 impl<J: Job, H: Handler<J>> Erased for Typed<H, J> {
     fn start<'a>(&'a self, attempt: &'a Arc<Attempt>, cx: &mut task::Context<'_>) -> Started<'a> {
-        let job = match payload::decode(&attempt.job.payload) {
-            Ok(job) => job,
-            Err(error) => return Started::Finished(Outcome::Undecodable(error.to_string())),
-        };
-        let mut handler = self.0.handle(job, Context(Arc::clone(attempt)));
-        match handler.as_mut().poll(cx) {
-            Poll::Ready(result) => Started::Finished(outcome_of(result, attempt)),
-            Poll::Pending => {
-                Started::Running(Box::pin(handler.map(|result| outcome_of(result, attempt))))
+        match decode(attempt) {
+            Ok(job) => {
+                let handler = self.0.handle(job, Context(Arc::clone(attempt)));
+                poll_once(handler, attempt, cx, |output| attempt.keep_output(&output))
             }
+            Err(error) => Started::Finished(outcome_of(Err(error), attempt)),
         }
+    }
+
+    fn run(&self, ctx: Context) -> BoxFuture<'_, JobResult> {
+        Box::pin(async move {
+            let output = self.0.handle(decode(&ctx.0)?, ctx.clone()).await?;
+            ctx.0.keep_output(&output)
+        })
     }
 }
 
-fn outcome_of<T>(result: JobResult<T>, attempt: &Attempt) -> Outcome {
-    let interrupted = || attempt.has_reached(Interrupt::Shutdown);
+pub(crate) fn decode<J: Job>(attempt: &Attempt) -> JobResult<J> {
+    payload::decode(&attempt.job.payload)
+        .map_err(|error| JobError(Cause::Undecodable(error.to_string())))
+}
+
+fn poll_once<'a, T: 'a>(
+    mut handler: BoxFuture<'a, JobResult<T>>,
+    attempt: &'a Attempt,
+    cx: &mut task::Context<'_>,
+    keep: impl FnOnce(T) -> JobResult + Send + 'a,
+) -> Started<'a> {
+    let outcome = move |result: JobResult<T>| outcome_of(result.and_then(keep), attempt);
+    match handler.as_mut().poll(cx) {
+        Poll::Ready(result) => Started::Finished(outcome(result)),
+        Poll::Pending => Started::Running(Box::pin(handler.map(outcome))),
+    }
+}
+
+pub(crate) fn outcome_of(result: JobResult, attempt: &Attempt) -> Outcome {
+    let interrupted = || attempt.has_reached(Interrupt::WindDown);
     match result {
-        Ok(_) => Outcome::Done,
+        Ok(()) => Outcome::Done,
+        Err(JobError(Cause::Undecodable(why))) => Outcome::Undecodable(why),
         Err(JobError(Cause::Snoozed(delay))) => Outcome::Postponed(delay),
         Err(JobError(Cause::Failed(_, Retry::Backoff))) if interrupted() => Outcome::Interrupted,
         Err(JobError(Cause::Failed(_, Retry::After(delay)))) if interrupted() => {

@@ -1,4 +1,4 @@
-use std::{error::Error as StdError, fmt, time::Duration};
+use std::{error::Error as StdError, fmt, iter::repeat_with, sync::Arc, time::Duration};
 
 use super::Retry;
 
@@ -33,6 +33,8 @@ pub struct JobError(pub(super) Cause);
 pub(super) enum Cause {
     Failed(Source, Retry),
     Snoozed(Duration),
+    /// The payload does not fit the job's type.
+    Undecodable(String),
 }
 
 impl JobError {
@@ -50,6 +52,22 @@ impl JobError {
     pub fn snooze(delay: Duration) -> Self {
         Self(Cause::Snoozed(delay))
     }
+
+    /// The same error for any number of jobs.
+    pub(super) fn copies(self) -> Box<dyn Iterator<Item = Self>> {
+        match self.0 {
+            Cause::Failed(error, retry) => {
+                let shared = Arc::<dyn StdError + Send + Sync>::from(error);
+                Box::new(repeat_with(move || {
+                    Self(Cause::Failed(Box::new(Arc::clone(&shared)), retry))
+                }))
+            }
+            Cause::Snoozed(delay) => Box::new(repeat_with(move || Self::snooze(delay))),
+            Cause::Undecodable(why) => {
+                Box::new(repeat_with(move || Self(Cause::Undecodable(why.clone()))))
+            }
+        }
+    }
 }
 
 impl<E: Into<Source>> From<E> for JobError {
@@ -62,6 +80,7 @@ impl fmt::Display for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Cause::Failed(error, _) => error.fmt(f),
+            Cause::Undecodable(why) => f.write_str(why),
             Cause::Snoozed(delay) => write!(f, "snoozed for {delay:?}"),
         }
     }

@@ -1,21 +1,27 @@
-//! Running one attempt of one job. Nothing here talks to Redis.
+//! Running one attempt of one job. Only what a handler asks of its context talks to Redis.
 
 mod attempt;
+mod batch;
 mod context;
 mod executor;
 mod job_error;
+mod middleware;
+mod notes;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub(crate) use self::{
-    attempt::{Attempt, Interrupt, Site},
-    executor::{Executor, Outcome, Retry, Started, panic_message},
+    attempt::{Attempt, Interrupt, SUSPECT_CRASHES, Site},
+    batch::Collector,
+    executor::{Executor, Outcome, Retry, Started, decode, outcome_of, panic_message},
 };
 pub use self::{
+    batch::BatchHandler,
     context::Context,
     job_error::{JobError, JobResult},
+    middleware::{Middleware, Next},
 };
 use crate::job::Job;
 

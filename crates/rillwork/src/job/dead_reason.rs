@@ -16,18 +16,21 @@ pub enum DeadReason {
     Unhandled,
     /// It killed the process of a worker that ran nothing else.
     Crashed,
+    /// It did not start by its deadline.
+    Expired,
     /// A reason that a later release recorded.
     Other,
 }
 
 impl DeadReason {
-    const KNOWN: [Self; 6] = [
+    const KNOWN: [Self; 7] = [
         Self::Exhausted,
         Self::Permanent,
         Self::Undecodable,
         Self::Malformed,
         Self::Unhandled,
         Self::Crashed,
+        Self::Expired,
     ];
 
     /// The word stored in Redis.
@@ -39,6 +42,7 @@ impl DeadReason {
             Self::Malformed => "malformed",
             Self::Unhandled => "unhandled",
             Self::Crashed => "crashed",
+            Self::Expired => "expired",
             Self::Other => "other",
         }
     }

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut, Bytes};
 use serde_bytes::ByteBuf;
 
-use super::{Extensions, JobId, Tag, payload};
+use super::{EntryId, Extensions, JobId, Priority, Tag, payload};
 
 /// The name of a job entry's only field.
 const ENTRY_FIELD: &[u8] = b"job";
@@ -13,6 +13,10 @@ const MAGIC: u8 = 0xc1;
 const VERSION: u8 = 1;
 const PREFIX_BYTES: usize = 28;
 const FORMAT_BITS: u16 = 0b11;
+const PRIORITY_SHIFT: u16 = 2;
+const NO_ENTRY: u16 = 1 << 4;
+const NOTED: u16 = 1 << 5;
+const KNOWN_FLAGS: u16 = (1 << 6) - 1;
 /// Leaves a rewrite room to grow within the three-byte length.
 const MAX_EXTENSION_BYTES: usize = 1 << 20;
 
@@ -36,6 +40,11 @@ pub(crate) enum Unreadable {
 pub(crate) struct Envelope {
     pub(crate) id: JobId,
     pub(crate) format: Format,
+    pub(crate) priority: Priority,
+    /// Whether the job's handle names no entry, since the job had none when it was enqueued.
+    pub(crate) has_no_entry: bool,
+    /// Whether an earlier attempt may have stored steps or progress.
+    pub(crate) is_noted: bool,
     /// Attempts that have failed.
     pub(crate) failures: u32,
     /// Leases that expired before this entry was written.
@@ -46,7 +55,17 @@ pub(crate) struct Envelope {
 
 impl Envelope {
     pub(crate) fn new(id: JobId, format: Format, payload: Bytes) -> Self {
-        Self { id, format, failures: 0, crashes: 0, extensions: Extensions::default(), payload }
+        Self {
+            id,
+            format,
+            priority: Priority::Normal,
+            has_no_entry: false,
+            is_noted: false,
+            failures: 0,
+            crashes: 0,
+            extensions: Extensions::default(),
+            payload,
+        }
     }
 
     /// Reads a stream entry. One that cannot be read is wrapped whole, so that it can be moved like
@@ -97,19 +116,32 @@ impl Envelope {
         let (version, flags) = (bytes.get_u8(), bytes.get_u16());
         let id = JobId::from_bytes(bytes.get_u128().to_be_bytes());
         // A flag changes how the job must be run, so an unknown one is a newer format.
-        let format = match (version, flags & !FORMAT_BITS, flags & FORMAT_BITS) {
+        let format = match (version, flags & !KNOWN_FLAGS, flags & FORMAT_BITS) {
             (0, ..) => return Err(Unreadable::Malformed("the job header has version 0")),
             (VERSION, 0, 0) => Format::MessagePack,
             (VERSION, 0, 1) => Format::Wrapped,
             _ => return Err(Unreadable::Newer(id)),
         };
+        let priority = Priority::from_rank((flags >> PRIORITY_SHIFT & 0b11).into());
+        let priority = priority.ok_or(Unreadable::Newer(id))?;
+        let (has_no_entry, is_noted) = (flags & NO_ENTRY != 0, flags & NOTED != 0);
         let (failures, crashes) = (bytes.get_u32(), bytes.get_u8());
         let extensions = usize::try_from(bytes.get_uint(3))
             .ok()
             .filter(|&length| length <= bytes.len().min(MAX_EXTENSION_BYTES))
             .and_then(|length| Extensions::parse(bytes.split_to(length)))
             .ok_or(Unreadable::Malformed("the job header's extensions have a wrong length"))?;
-        Ok(Self { id, format, failures, crashes, extensions, payload: bytes })
+        Ok(Self {
+            id,
+            format,
+            priority,
+            has_no_entry,
+            is_noted,
+            failures,
+            crashes,
+            extensions,
+            payload: bytes,
+        })
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -127,7 +159,12 @@ impl Envelope {
     pub(crate) fn write_header(&self, out: &mut Vec<u8>) {
         let extensions = self.extensions.as_bytes();
         out.put_slice(&[MAGIC, VERSION]);
-        out.put_u16(self.format as u16);
+        out.put_u16(
+            self.format as u16
+                | u16::from(self.priority.rank()) << PRIORITY_SHIFT
+                | if self.has_no_entry { NO_ENTRY } else { 0 }
+                | if self.is_noted { NOTED } else { 0 },
+        );
         out.put_slice(self.id.as_bytes());
         out.put_u32(self.failures);
         out.put_u8(self.crashes);
@@ -140,9 +177,25 @@ impl Envelope {
         (self.format != Format::Wrapped).then(|| self.extensions.text(Tag::KIND).unwrap_or(queue))
     }
 
-    /// The job as if it had never been tried.
+    /// Whether its end takes more than an XACK.
+    pub(crate) fn has_ties(&self) -> bool {
+        self.is_noted || self.extensions.has_any(&[Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH])
+    }
+
+    /// The entry that the job's handle names, once the job has left it.
+    pub(crate) fn origin(&self) -> Option<EntryId> {
+        self.extensions.pair(Tag::ORIGIN).map(|(millis, sequence)| EntryId { millis, sequence })
+    }
+
+    pub(crate) fn set_origin(&mut self, entry: EntryId) {
+        let value = u128::from(entry.millis) << 64 | u128::from(entry.sequence);
+        self.extensions.push(Tag::ORIGIN, &value.to_be_bytes());
+    }
+
+    /// The job as if it had never been tried. Its batch has had its report.
     pub(crate) fn renewed(mut self) -> Self {
-        self.extensions.retain(|tag| tag != Tag::FAILURE && tag != Tag::UNHANDLED_SINCE);
+        let spent = [Tag::FAILURE, Tag::UNHANDLED_SINCE, Tag::EXPIRES, Tag::BATCH];
+        self.extensions.retain(|tag| !spent.contains(&tag));
         Self { failures: 0, crashes: 0, ..self }
     }
 }
@@ -168,13 +221,15 @@ mod tests {
     prop_compose! {
         fn envelopes()(
             id: [u8; 16], failures: u32, crashes: u8, payload: Vec<u8>,
+            rank in 0..3usize, has_no_entry: bool, is_noted: bool,
             records in vec((any::<u8>(), vec(any::<u8>(), 0..400)), 0..6),
         ) -> Envelope {
             let mut job = Envelope::new(JobId::from_bytes(id), Format::MessagePack, payload.into());
             for (tag, value) in records {
                 job.extensions.push(Tag(tag), &value);
             }
-            Envelope { failures, crashes, ..job }
+            let priority = Priority::from_rank(rank).unwrap();
+            Envelope { priority, has_no_entry, is_noted, failures, crashes, ..job }
         }
     }
 

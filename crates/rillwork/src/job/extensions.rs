@@ -17,6 +17,19 @@ impl Tag {
     /// When a worker first put the job back because it could not handle it.
     pub(crate) const UNHANDLED_SINCE: Self = Self(6);
     pub(crate) const KEY: Self = Self(7);
+    pub(crate) const UNIQUE: Self = Self(8);
+    /// The time by which the job must start. It is removed once the job has.
+    pub(crate) const EXPIRES: Self = Self(9);
+    /// For how long the job's record is kept after its end.
+    pub(crate) const TRACK: Self = Self(10);
+    /// The batch to which the job reports its end.
+    pub(crate) const BATCH: Self = Self(11);
+    pub(crate) const BATCH_COUNTS: Self = Self(12);
+    pub(crate) const BATCH_FAILED: Self = Self(13);
+    /// One record for each header.
+    pub(crate) const HEADER: Self = Self(14);
+    /// The entry that the job's handle names, once the job has left it.
+    pub(crate) const ORIGIN: Self = Self(15);
 }
 
 /// A well-formed run of extension records.
@@ -59,6 +72,15 @@ impl Extensions {
 
     pub(crate) fn number(&self, tag: Tag) -> Option<u64> {
         Some(u64::from_be_bytes(self.get(tag)?.try_into().ok()?))
+    }
+
+    pub(crate) fn pair(&self, tag: Tag) -> Option<(u64, u64)> {
+        let (first, second) = self.get(tag)?.split_first_chunk()?;
+        Some((u64::from_be_bytes(*first), u64::from_be_bytes(second.try_into().ok()?)))
+    }
+
+    pub(crate) fn has_any(&self, tags: &[Tag]) -> bool {
+        self.records().any(|(tag, _)| tags.contains(&tag))
     }
 
     /// Every caller bounds its values well below the 64 KiB that a record can hold.

@@ -1,31 +1,43 @@
 //! What a job is, and how it is stored. Nothing here does I/O.
 
 mod backoff;
+mod batch;
 mod dead_reason;
 mod entry_id;
 mod envelope;
 mod extensions;
+mod headers;
 mod history;
 mod id;
 mod job_type;
+mod limits;
 pub(crate) mod name;
 mod options;
+mod overrides;
 pub(crate) mod payload;
+mod priority;
 pub(crate) mod time;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
-    backoff::Backoff, dead_reason::DeadReason, history::FailedAttempt, id::JobId,
+    backoff::Backoff,
+    batch::{BatchFailure, BatchOutcome},
+    dead_reason::DeadReason,
+    history::FailedAttempt,
+    id::JobId,
+    limits::Limits,
     options::JobOptions,
+    priority::Priority,
 };
 pub(crate) use self::{
     entry_id::EntryId,
     envelope::{Envelope, Format, Unreadable},
     extensions::{Extensions, Tag},
+    headers::Headers,
     history::shorten_error,
     job_type::{JobType, MAX_SHARDS, check_shards},
-    options::Overrides,
+    overrides::{Expiry, Overrides, USUAL_TRACKING, Uniqueness},
 };
 
 /// A piece of work that can be stored in a queue. Usually derived.
@@ -59,6 +71,17 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
     /// The queue, and how attempts are timed and retried.
     const OPTIONS: JobOptions = JobOptions::new();
 
-    /// What the handler returns.
+    /// What the handler returns. Unless it is `()`, it is stored for
+    /// [`JobHandle::result`](crate::JobHandle::result).
     type Output: Serialize + DeserializeOwned + Send + 'static;
+
+    /// What this job shares with others for [`Limits`] on each key, such as a customer.
+    fn key(&self) -> Option<String> {
+        None
+    }
+
+    /// What makes another job of this kind a duplicate of this one.
+    fn unique_key(&self) -> Option<String> {
+        None
+    }
 }

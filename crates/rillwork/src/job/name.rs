@@ -26,12 +26,20 @@ pub(crate) fn check_group(name: &str) -> Result<()> {
     check("group name", name, "_-./")
 }
 
-/// A job's key is data, so any text of a bounded length will do.
-pub(crate) fn check_key(key: &str) -> Result<()> {
+pub(crate) fn check_header(name: &str) -> Result<()> {
+    check("header name", name, "_-.:/")
+}
+
+pub(crate) fn check_step(name: &str) -> Result<()> {
+    check_text("step's name", name)
+}
+
+/// A key is data, so any text of a bounded length will do.
+pub(crate) fn check_text(what: &str, key: &str) -> Result<()> {
     match key.len() {
         1..=MAX_KEY_BYTES => Ok(()),
         length => Err(Error::invalid(format!(
-            "the job's key is {length} bytes long, and must have 1 to {MAX_KEY_BYTES}"
+            "the {what} is {length} bytes long, and must have 1 to {MAX_KEY_BYTES}"
         ))),
     }
 }

@@ -1,7 +1,6 @@
 use std::time::Duration;
 
-use super::{Backoff, Extensions, Tag, name, time};
-use crate::error::{Error, Result};
+use super::{Backoff, Extensions, Priority, Tag, Uniqueness};
 
 /// The settings of a job type. `#[job(...)]` writes these, and options on a call override them.
 #[derive(Debug, Clone, Copy)]
@@ -13,6 +12,10 @@ pub struct JobOptions {
     pub(crate) max_retries: u32,
     pub(crate) backoff: Backoff,
     pub(crate) timeout: Duration,
+    pub(crate) priority: Priority,
+    pub(crate) uniqueness: Option<Uniqueness>,
+    pub(crate) expires_in: Option<Duration>,
+    pub(crate) track_for: Option<Duration>,
 }
 
 impl JobOptions {
@@ -26,6 +29,10 @@ impl JobOptions {
             max_retries: 20,
             backoff: Backoff::exponential(Duration::from_secs(1)),
             timeout: Duration::from_secs(30 * 60),
+            priority: Priority::Normal,
+            uniqueness: None,
+            expires_in: None,
+            track_for: None,
         }
     }
 
@@ -60,6 +67,33 @@ impl JobOptions {
         Self { timeout, ..self }
     }
 
+    /// How urgent the jobs are within their queue.
+    pub const fn priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// Holds a job's [unique key](crate::Job::unique_key) for this long after its enqueue, in place
+    /// of until it has ended.
+    pub const fn unique_for(self, window: Duration) -> Self {
+        Self { uniqueness: Some(Uniqueness::For(window)), ..self }
+    }
+
+    /// Delays each job by this long. Meanwhile a job with the same
+    /// [unique key](crate::Job::unique_key) replaces its payload and restarts the delay.
+    pub const fn debounce(self, delay: Duration) -> Self {
+        Self { uniqueness: Some(Uniqueness::Debounce(delay)), ..self }
+    }
+
+    /// Gives up on a job that has not started this long after it was due.
+    pub const fn expires_in(self, time: Duration) -> Self {
+        Self { expires_in: Some(time), ..self }
+    }
+
+    /// Keeps a record of how each job ended, with its output, for this long.
+    pub const fn track_for(self, time: Duration) -> Self {
+        Self { track_for: Some(time), ..self }
+    }
+
     /// These options with the overrides that one job carries.
     pub(crate) fn overridden_by(mut self, extensions: &Extensions) -> Self {
         if let Some(max_retries) = extensions.number(Tag::MAX_RETRIES) {
@@ -78,41 +112,5 @@ impl JobOptions {
 impl Default for JobOptions {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-/// Options given on one call, which travel with the job.
-#[derive(Debug, Default)]
-pub(crate) struct Overrides {
-    pub(crate) max_retries: Option<u32>,
-    pub(crate) backoff: Option<Backoff>,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) key: Option<String>,
-}
-
-impl Overrides {
-    pub(crate) fn write(&self, extensions: &mut Extensions) -> Result<()> {
-        if let Some(key) = &self.key {
-            name::check_key(key)?;
-            extensions.push(Tag::KEY, key.as_bytes());
-        }
-        if let Some(max_retries) = self.max_retries {
-            extensions.set_number(Tag::MAX_RETRIES, max_retries.into());
-        }
-        if let Some(timeout) = self.timeout {
-            if timeout.is_zero() {
-                return Err(Error::invalid("a timeout of zero would fail every attempt"));
-            }
-            extensions.set_number(Tag::TIMEOUT, time::millis(timeout));
-        }
-        if let Some(backoff) = self.backoff {
-            let stored = backoff.to_bytes().ok_or_else(|| {
-                Error::invalid(
-                    "a custom backoff is code and cannot be stored; set it on the job type",
-                )
-            })?;
-            extensions.push(Tag::BACKOFF, &stored);
-        }
-        Ok(())
     }
 }

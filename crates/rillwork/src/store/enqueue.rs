@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{
-    Command, Confirm, Partition, RECORD_MARGIN, Retry, Store, lone::LoneSender, net::unexpected,
-    script::script, token,
+    Command, Confirm, LocalAddress, Partition, RECORD_MARGIN, Retry, Store, lone::LoneSender,
+    net::unexpected, script::script, token,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -32,11 +32,50 @@ pub(crate) enum Due {
     AtUnixMillis(u64),
 }
 
+impl Due {
+    /// The mode and the time, as the scripts take them.
+    pub(super) fn to_plan(self) -> [u8; 9] {
+        let (mode, time) = match self {
+            Self::Now => (0, 0),
+            Self::AfterMillis(delay) => (1, delay),
+            Self::AtUnixMillis(time) => (2, time),
+        };
+        let mut plan = [mode; 9];
+        plan[1..].copy_from_slice(&time.to_be_bytes());
+        plan
+    }
+}
+
+/// What became of a new job.
+#[derive(Debug, Clone)]
+pub(crate) enum Placed {
+    /// With its entry, unless it is delayed.
+    Stored(Option<EntryId>),
+    /// The job that holds its unique key.
+    Duplicate(Box<LocalAddress>),
+    NoRoom,
+}
+
+impl Placed {
+    fn parse(word: &[u8]) -> Option<Self> {
+        Some(match word {
+            b"-" => Self::Stored(None),
+            b"!" => Self::NoRoom,
+            [b'=', address @ ..] => {
+                Self::Duplicate(Box::new(LocalAddress::parse(std::str::from_utf8(address).ok()?)?))
+            }
+            _ => Self::Stored(Some(EntryId::parse(word)?)),
+        })
+    }
+}
+
 /// A new job in its stored form.
 #[derive(Debug, Clone)]
 pub(crate) struct Staged {
     pub(crate) id: JobId,
     pub(crate) due: Due,
+    /// Whether it only needs adding to the queue's main stream.
+    pub(crate) is_plain: bool,
     pub(crate) bytes: Bytes,
 }
 
@@ -56,19 +95,21 @@ impl Producer {
 }
 
 impl Store {
-    /// Gives each job's entry id, which a delayed job lacks, or nothing if the queue is not
-    /// declared. `sequence` must rise with each new batch.
+    /// Says what became of each job, or nothing if the queue is not declared. `sequence` must rise
+    /// with each new batch. A lone job skips the script only if the queue `is_plain`.
     pub(crate) async fn enqueue(
         &self,
         producer: &Producer,
         sequence: u64,
         jobs: &[Staged],
+        is_plain: bool,
         deadline: Instant,
-    ) -> Result<Option<Vec<Option<EntryId>>>> {
-        if let [job] = jobs
+    ) -> Result<Option<Vec<Placed>>> {
+        if is_plain
+            && let [job] = jobs
             && let Some(entry) = self.enqueue_lone(producer, sequence, job, deadline).await?
         {
-            return Ok(Some(vec![Some(entry)]));
+            return Ok(Some(vec![Placed::Stored(Some(entry))]));
         }
         Box::pin(self.enqueue_by_script(producer, sequence, jobs, deadline)).await
     }
@@ -79,7 +120,7 @@ impl Store {
         sequence: u64,
         jobs: &[Staged],
         deadline: Instant,
-    ) -> Result<Option<Vec<Option<EntryId>>>> {
+    ) -> Result<Option<Vec<Placed>>> {
         let mut retry = Retry::until(deadline);
         let keep_for = deadline.saturating_duration_since(Instant::now()) + RECORD_MARGIN;
         let plan = plan(jobs);
@@ -117,7 +158,7 @@ impl Store {
         producer: &Producer,
         wait: Duration,
         deadline: Instant,
-    ) -> Result<Option<Vec<Option<EntryId>>>> {
+    ) -> Result<Option<Vec<Placed>>> {
         let confirm = producer.confirm;
         let (reply, confirmed) = if confirm == Confirm::none() {
             (self.link.send(command, Some(deadline)).await?, Ok(()))
@@ -131,9 +172,9 @@ impl Store {
         };
         if !reply.is_list() {
             confirmed.map_err(|error| error.with_unknown_outcome(true))?;
-            return Ok(Some(
-                reply.bytes()?.split(|&byte| byte == b' ').map(EntryId::parse).collect(),
-            ));
+            let placed =
+                reply.bytes()?.split(|&byte| byte == b' ').filter_map(Placed::parse).collect();
+            return Ok(Some(placed));
         }
         let mut reply = reply.list()?;
         match reply.number::<u8>()? {
@@ -162,18 +203,8 @@ impl Store {
 }
 
 fn plan(jobs: &[Staged]) -> Bytes {
-    let mut plan = BytesMut::new();
-    if jobs.iter().any(|job| job.due != Due::Now) {
-        for job in jobs {
-            let (mode, time) = match job.due {
-                Due::Now => (0, 0),
-                Due::AfterMillis(delay) => (1, delay),
-                Due::AtUnixMillis(time) => (2, time),
-            };
-            plan.put_u8(mode);
-            plan.put_u64(time);
-            plan.put_slice(&job.id.to_ascii());
-        }
+    if jobs.iter().all(|job| job.is_plain) {
+        return Bytes::new();
     }
-    plan.freeze()
+    jobs.iter().flat_map(|job| job.due.to_plan()).collect()
 }

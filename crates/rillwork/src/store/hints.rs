@@ -8,6 +8,8 @@ use crate::error::Result;
 pub(crate) enum Hint<'a> {
     /// One of the partition's streams has gained an entry.
     Ready,
+    /// This group's limits, pause or cancellations have changed.
+    Control { group: &'a str },
     /// A job falls due sooner than any other: a retry of this group, or else a delayed job.
     Due { after: Duration, group: Option<&'a str> },
 }
@@ -17,6 +19,7 @@ impl<'a> Hint<'a> {
         let mut words = std::str::from_utf8(text).ok()?.split(' ');
         match words.next()? {
             "ready" => Some(Self::Ready),
+            "control" => Some(Self::Control { group: words.next()? }),
             "due" => Some(Self::Due {
                 after: Duration::from_micros(words.next()?.parse().ok()?),
                 group: words.next().filter(|group| !group.is_empty()),

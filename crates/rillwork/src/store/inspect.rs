@@ -15,6 +15,8 @@ pub(crate) struct Counts {
     pub(crate) dead_dropped: u64,
     pub(crate) workers: u64,
     pub(crate) oldest_waiting: Option<Duration>,
+    pub(crate) is_paused: bool,
+    pub(crate) has_outbox_rows: bool,
 }
 
 impl Counts {
@@ -29,6 +31,8 @@ impl Counts {
             dead_dropped: self.dead_dropped + other.dead_dropped,
             workers: self.workers.max(other.workers),
             oldest_waiting: self.oldest_waiting.max(other.oldest_waiting),
+            is_paused: self.is_paused || other.is_paused,
+            has_outbox_rows: self.has_outbox_rows || other.has_outbox_rows,
         }
     }
 }
@@ -51,6 +55,8 @@ impl Store {
             dead_dropped: reply.number()?,
             workers: reply.number()?,
             oldest_waiting: u64::try_from(reply.number::<i64>()?).ok().map(Duration::from_millis),
+            is_paused: reply.flag()?,
+            has_outbox_rows: reply.flag()?,
         })
     }
 

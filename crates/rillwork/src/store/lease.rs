@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::{Delivery, Lane, Reply, Seat, Start, Store, script::script, upkeep::wait_from};
-use crate::error::Result;
+use crate::{error::Result, job::EntryId};
 
 /// What a heartbeat learns about a partition on which the group is registered.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct Report {
     /// When the group was registered. It changes when the server loses its data.
     pub(crate) epoch: u64,
@@ -14,6 +15,12 @@ pub(crate) struct Report {
     pub(crate) to_trim: Vec<Lane>,
     pub(crate) layout_version: usize,
     pub(crate) has_peers: bool,
+    pub(crate) has_priorities: bool,
+    pub(crate) is_gated: bool,
+    pub(crate) is_paused: bool,
+    pub(crate) has_outbox_rows: bool,
+    /// This worker's jobs that somebody has cancelled.
+    pub(crate) cancelled: Vec<(Lane, EntryId)>,
 }
 
 /// What Redis has as pending for one seat.
@@ -44,6 +51,11 @@ impl Store {
                 to_trim: row.list()?.map(Reply::number).collect::<Result<_>>()?,
                 layout_version: row.number()?,
                 has_peers: row.flag()?,
+                has_priorities: row.flag()?,
+                is_gated: row.flag()?,
+                is_paused: row.flag()?,
+                has_outbox_rows: row.flag()?,
+                cancelled: row.rows(|mut job| Ok((job.number()?, job.entry_id()?)))?,
             }))
         })
     }
@@ -51,7 +63,7 @@ impl Store {
     /// Renews each seat's deliveries that have been idle for `min_idle`, and lists them all.
     pub(crate) async fn renew(&self, seats: &[&Seat], min_idle: Duration) -> Result<Vec<Holdings>> {
         let mut all: Vec<Holdings> = seats.iter().map(|_| Holdings::default()).collect();
-        let (mut first, mut lane, mut start) = (0, Lane::Redo, Start::Oldest);
+        let (mut first, mut lane, mut start) = (0, Lane::REDO, Start::Oldest);
         while let (Some(seats), Some(rest)) = (seats.get(first..), all.get_mut(first..)) {
             let command = Seat::call_all(script!("renew"), seats).arg(min_idle);
             let mut reply = self.eval(command.arg(lane.number()).arg(start.text())).await?;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Command, Confirm, Due, Partition, Producer, Retry, Staged, Store, token};
+use super::{Command, Confirm, Partition, Producer, Retry, Staged, Store, token};
 use crate::{
     error::{ErrorKind, Result},
     job::EntryId,
@@ -47,7 +47,7 @@ impl Store {
         // The first job goes by the script, which creates the stream.
         if sequence == 0
             || !self.lone_adds.load(Relaxed)
-            || job.due != Due::Now
+            || !job.is_plain
             || producer.confirm != Confirm::none()
         {
             return Ok(None);

@@ -1,7 +1,11 @@
 //! Everything that names fred, a key or a Redis command. There is a file for each kind of operation.
 
+mod address;
+mod admit;
+mod batch;
 mod clock;
 mod confirm;
+mod control;
 mod dead;
 mod delayed;
 mod enqueue;
@@ -13,14 +17,18 @@ mod lease;
 mod listing;
 mod lone;
 mod net;
+mod notes;
+mod pause;
 mod probe;
 mod queues;
 mod read;
+mod relay;
 mod rescue;
 mod script;
 mod seat;
 mod settle;
 mod shards;
+mod status;
 mod upkeep;
 
 use std::{
@@ -30,6 +38,29 @@ use std::{
 
 use tokio::time::{self, Instant};
 
+pub(crate) use self::{
+    address::{Address, LocalAddress},
+    admit::Admitted,
+    control::{Control, Controls},
+    dead::StoredLetter,
+    delayed::Change,
+    enqueue::{Due, Placed, Producer, Staged},
+    entry::{Delivery, Entry, Rows, Start},
+    hints::{Hint, HintListener},
+    inspect::Counts,
+    keys::{Lane, Partition},
+    lease::{Holdings, Report},
+    net::{CredentialSource, Endpoint},
+    notes::Note,
+    pause::Pauses,
+    queues::{Layout, Plan},
+    read::{Found, Stream},
+    relay::FollowUp,
+    rescue::{Claim, Claimed},
+    seat::Seat,
+    settle::{Destination, Move},
+    status::{EndListener, Stage, Standing},
+};
 use self::{
     clock::Clock,
     net::{Command, Items, Link, Reply},
@@ -38,22 +69,7 @@ use self::{
 pub use self::{
     confirm::Confirm,
     net::{Credentials, Tls},
-};
-pub(crate) use self::{
-    dead::StoredLetter,
-    delayed::Change,
-    enqueue::{Due, Producer, Staged},
-    entry::{Delivery, Entry, Rows, Start},
-    hints::{Hint, HintListener},
-    inspect::Counts,
-    keys::{Lane, Partition},
-    lease::{Holdings, Report},
-    net::{CredentialSource, Endpoint},
-    queues::{Layout, Plan},
-    read::{Found, Stream},
-    rescue::{Claim, Claimed},
-    seat::Seat,
-    settle::{Destination, Move},
+    status::Cancellation,
 };
 use crate::error::{Error, Result};
 
@@ -174,25 +190,25 @@ fn on_all<'a>(
 /// The pauses between the attempts of one call.
 struct Retry {
     deadline: Instant,
-    pause: Duration,
+    pauses: Pauses,
     outcome_unknown: bool,
 }
 
 impl Retry {
-    const FIRST_PAUSE: Duration = Duration::from_millis(10);
+    const LEAST_FOR_AN_ATTEMPT: Duration = Duration::from_millis(50);
     const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
     fn until(deadline: Instant) -> Self {
-        Self { deadline, pause: Self::FIRST_PAUSE, outcome_unknown: false }
+        Self { deadline, pauses: Pauses::up_to(Self::LONGEST_PAUSE), outcome_unknown: false }
     }
 
     /// Waits for the next attempt, or gives the error back if there is to be none.
     async fn after(&mut self, error: Error) -> Result<()> {
         self.outcome_unknown |= error.maybe_stored();
-        let pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.pause = (self.pause * 2).min(Self::LONGEST_PAUSE);
+        let pause = self.pauses.next();
         // An attempt with no time left would turn a clear failure into an unknown outcome.
-        if !error.is_transient() || Instant::now() + pause + Self::FIRST_PAUSE * 5 >= self.deadline
+        if !error.is_transient()
+            || Instant::now() + pause + Self::LEAST_FOR_AN_ATTEMPT >= self.deadline
         {
             return Err(error.with_unknown_outcome(self.outcome_unknown));
         }

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use super::{Items, Partition, Store, net::unexpected, on, script::script, shards};
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::JobOptions,
+    job::{JobOptions, Priority},
 };
 
 /// Declaring starts again only when another process has changed the queue meanwhile.
@@ -18,23 +18,27 @@ const MOST_RACES: usize = 20;
 pub(crate) struct Plan {
     groups: Vec<&'static str>,
     shards: usize,
+    pub(crate) has_priorities: bool,
+    /// Whether a worker waits for hints, which only the enqueue script sends.
+    pub(crate) is_scripted: bool,
 }
 
 impl Plan {
     pub(crate) fn with_shards(shards: usize) -> Self {
-        Self { groups: Vec::new(), shards }
+        Self { shards, ..Self::default() }
     }
 
     /// Says whether that changed the plan.
     pub(crate) fn include(&mut self, options: &JobOptions) -> bool {
-        let before = (self.groups.len(), self.shards);
+        let before = (self.groups.len(), self.shards, self.has_priorities);
         for group in options.groups {
             if !self.groups.contains(group) {
                 self.groups.push(group);
             }
         }
         self.shards = self.shards.max(options.shards.into());
-        before != (self.groups.len(), self.shards)
+        self.has_priorities |= options.priority != Priority::Normal;
+        before != (self.groups.len(), self.shards, self.has_priorities)
     }
 }
 
@@ -46,23 +50,34 @@ pub(crate) struct Layout {
     pub(crate) partitions: Vec<Partition>,
     /// Oldest first.
     pub(crate) groups: Vec<String>,
+    pub(crate) has_priorities: bool,
+    /// Whether every enqueue must go through the script, for its hints or its cap.
+    pub(crate) is_scripted: bool,
     salts: Vec<u32>,
+    /// Counts changes to the groups' limits and pauses.
+    controls: u64,
 }
 
 impl Layout {
-    fn new(prefix: &str, home: Partition, groups: Vec<String>, salts: Vec<u32>) -> Self {
-        let later = (1..)
-            .zip(&salts)
-            .map(|(shard, &salt)| Partition::later(prefix, &home.queue, shard, salt));
-        let partitions = std::iter::once(home.clone()).chain(later).collect();
-        Self { home, partitions, groups, salts }
+    fn parse(prefix: &str, home: &Partition, mut reply: Items) -> Result<Self> {
+        let (groups, salts) = (reply.texts()?, salts_in(&reply.text()?)?);
+        Ok(Self {
+            home: home.clone(),
+            partitions: partitions(prefix, home, &salts),
+            groups,
+            salts,
+            has_priorities: reply.flag()?,
+            is_scripted: reply.flag()?,
+            controls: reply.number()?,
+        })
     }
 
-    fn parse(prefix: &str, home: &Partition, mut reply: Items) -> Result<Self> {
-        let groups = reply.texts()?;
-        let salts: Result<_, _> = reply.text()?.split_whitespace().map(str::parse).collect();
-        let salts = salts.map_err(|_| unexpected("a list of shards"))?;
-        Ok(Self::new(prefix, home.clone(), groups, salts))
+    pub(super) fn partitions_in(
+        prefix: &str,
+        home: &Partition,
+        list: &str,
+    ) -> Result<Vec<Partition>> {
+        Ok(partitions(prefix, home, &salts_in(list)?))
     }
 
     fn shard_list(&self) -> String {
@@ -73,6 +88,17 @@ impl Layout {
     pub(crate) fn version(&self) -> usize {
         self.shard_list().len()
     }
+}
+
+fn salts_in(shard_list: &str) -> Result<Vec<u32>> {
+    let salts: Result<_, _> = shard_list.split_whitespace().map(str::parse).collect();
+    salts.map_err(|_| unexpected("a list of shards"))
+}
+
+fn partitions(prefix: &str, home: &Partition, salts: &[u32]) -> Vec<Partition> {
+    let later =
+        (1..).zip(salts).map(|(shard, &salt)| Partition::later(prefix, &home.queue, shard, salt));
+    std::iter::once(home.clone()).chain(later).collect()
 }
 
 impl Store {
@@ -90,7 +116,9 @@ impl Store {
 
         let home = Partition::home(&self.prefix, queue);
         for _ in 0..MOST_RACES {
-            let (added, stored) = self.declare_partition(&home, &groups).await?;
+            let (added, stored) = self
+                .declare_partition(&home, [plan.has_priorities, plan.is_scripted], &groups)
+                .await?;
             if added > 0 && stored.groups.len() > plan.groups.len().max(1) {
                 tracing::warn!(
                     queue,
@@ -104,13 +132,18 @@ impl Store {
                 salts.clone_from(&known.salts);
             }
             shards::extend(&home, &mut salts, plan.shards);
-            let wanted = Layout::new(&self.prefix, home.clone(), stored.groups.clone(), salts);
+            let partitions = partitions(&self.prefix, &home, &salts);
+            let wanted = Layout { partitions, salts, ..stored.clone() };
 
             // A shard gets its groups before anybody can learn of it, so that none misses a job.
             let all_groups: Vec<_> = wanted.groups.iter().map(String::as_str).collect();
             let mut later = Vec::new();
             for partition in wanted.partitions.iter().skip(1) {
-                later.push(self.declare_partition(partition, &all_groups));
+                later.push(self.declare_partition(
+                    partition,
+                    [stored.has_priorities, false],
+                    &all_groups,
+                ));
             }
             try_join_all(later).await?;
             if wanted.salts == stored.salts || self.add_shards(&stored, &wanted).await? {
@@ -121,16 +154,26 @@ impl Store {
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
-    async fn declare_partition(&self, on_it: &Partition, groups: &[&str]) -> Result<(u32, Layout)> {
-        let command = on(script!("declare"), on_it).args(groups.iter().copied().map(str::to_owned));
+    /// `uses` says whether the partition is to have priorities, and to be scripted.
+    async fn declare_partition(
+        &self,
+        on_it: &Partition,
+        uses: [bool; 2],
+        groups: &[&str],
+    ) -> Result<(u32, Layout)> {
+        let command = on(script!("declare"), on_it)
+            .args(uses)
+            .args(groups.iter().copied().map(str::to_owned));
         let mut reply = self.eval(command).await?;
         Ok((reply.number()?, Layout::parse(&self.prefix, on_it, reply)?))
     }
 
     async fn add_shards(&self, old: &Layout, new: &Layout) -> Result<bool> {
+        self.copy_controls(old, new.partitions.get(old.partitions.len()..).unwrap_or_default())
+            .await?;
         let command =
             on(script!("add_shards"), &old.home).arg(old.shard_list()).arg(new.shard_list());
-        self.eval(command.arg(old.groups.join(" "))).await?.flag()
+        self.eval(command.arg(old.groups.join(" ")).arg(old.controls)).await?.flag()
     }
 
     pub(crate) async fn describe(&self, queue: &str) -> Result<Option<Layout>> {

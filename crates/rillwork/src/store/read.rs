@@ -8,8 +8,14 @@ use crate::error::Result;
 /// One of the streams of a seat.
 pub(crate) type Stream<'a> = (&'a Seat, Lane);
 
-/// Entries, by the index of their stream among those asked for.
-pub(crate) type Found = Vec<(usize, Vec<Entry>)>;
+/// The entries that one stream gave.
+pub(crate) struct Found {
+    /// The stream's index among those asked for.
+    pub(crate) position: usize,
+    /// Whether the group's gate was up just after the read, so that the jobs must not start.
+    pub(crate) is_gated: bool,
+    pub(crate) entries: Vec<Entry>,
+}
 
 impl Store {
     /// Reads up to `count` entries from each stream.
@@ -18,7 +24,7 @@ impl Store {
         streams: &[Stream<'_>],
         count: usize,
         block: Option<Duration>,
-    ) -> Result<Found> {
+    ) -> Result<Vec<Found>> {
         let Some((first, _)) = streams.first() else { return Ok(Vec::new()) };
         let mut command = Command::new("XREADGROUP", first.partition.slot)
             .arg("GROUP")
@@ -32,18 +38,31 @@ impl Store {
         let keys = || streams.iter().map(|(seat, lane)| seat.stream(*lane));
         let command = command.arg("STREAMS").args(keys()).args(streams.iter().map(|_| ">"));
 
+        let gates = Command::new("MGET", first.partition.slot).blocking(block.unwrap_or_default());
+        let mut seats: Vec<_> = streams.iter().map(|&(seat, _)| seat).collect();
+        seats.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        let gates = gates.args(seats.iter().map(|seat| &seat.gate));
+        let (parts, gates) = Box::pin(self.link.pipeline(&command, &gates)).await?;
+        let closed = seats
+            .into_iter()
+            .zip(gates.list()?)
+            .filter_map(|(seat, gate)| gate.is_string().then_some(seat));
+        let closed: Vec<_> = closed.collect();
+
         let mut found = Vec::new();
-        for part in self.call(&command).await?.list()? {
+        for part in parts.list()? {
             let mut part = part.list()?;
             let key = part.bytes()?;
             let stream = keys().zip(streams).enumerate().find(|(_, (known, _))| **known == key);
-            let (index, (_, &(_, lane))) = stream.ok_or_else(|| unexpected("a stream's name"))?;
+            let (position, (_, &(seat, lane))) =
+                stream.ok_or_else(|| unexpected("a stream's name"))?;
             let replies = part.list()?;
             let mut entries = Vec::with_capacity(replies.len());
             for reply in replies {
                 entries.push(Entry::parse(reply, &key, lane, 1)?);
             }
-            found.push((index, entries));
+            let is_gated = closed.iter().any(|each| std::ptr::eq(*each, seat));
+            found.push(Found { position, is_gated, entries });
         }
         Ok(found)
     }
@@ -54,17 +73,18 @@ impl Store {
         streams: &[Stream<'_>],
         most: usize,
         wants_hint: bool,
-    ) -> Result<(usize, Found)> {
+    ) -> Result<(usize, Vec<Found>)> {
         let seats: Vec<_> = streams.iter().map(|&(seat, _)| seat).collect();
         let command = Seat::call_all(script!("sweep"), &seats).arg(most.max(1)).arg(wants_hint);
         let mut reply =
             self.eval(command.args(streams.iter().map(|(_, lane)| lane.number()))).await?;
         let tried = reply.number()?;
         let found = reply.rows(|mut row| {
-            let index: usize = row.number()?;
+            let (position, is_gated): (usize, _) = (row.number()?, row.flag()?);
             let &(seat, lane) =
-                streams.get(index).ok_or_else(|| unexpected("a stream's number"))?;
-            Ok((index, vec![Entry::parse(row.item()?, seat.stream(lane), lane, 1)?]))
+                streams.get(position).ok_or_else(|| unexpected("a stream's number"))?;
+            let entries = vec![Entry::parse(row.item()?, seat.stream(lane), lane, 1)?];
+            Ok(Found { position, is_gated, entries })
         })?;
         Ok((tried, found))
     }

@@ -14,6 +14,8 @@ pub(crate) struct Claim {
 }
 
 pub(crate) struct Claimed {
+    /// Whether the jobs must be handed back, since they may have to wait or be cancelled.
+    pub(crate) must_readmit: bool,
     pub(crate) resume: Option<String>,
     /// Pending entries that somebody had deleted from the stream.
     pub(crate) deleted: u64,
@@ -29,8 +31,8 @@ impl Store {
             seat.call(script!("claim")).arg(most).arg(suspect_welcome).arg(suspect_crashes);
         let start = resume.unwrap_or_else(|| "-".to_owned());
         let mut reply = self.eval(command.arg(lane.number()).arg(start)).await?;
-        reply.item()?;
         Ok(Claimed {
+            must_readmit: reply.flag()?,
             resume: reply.texts()?.pop(),
             deleted: reply.number()?,
             saw_suspects: reply.flag()?,
@@ -41,28 +43,26 @@ impl Store {
         })
     }
 
-    /// Fetches deliveries whose reply was lost. Also says how many of them it looked at.
+    /// Fetches deliveries whose reply was lost. Also says how many of them it looked at, and whether
+    /// they must be handed back.
     pub(crate) async fn recover(
         &self,
         seat: &Seat,
         lost: &[Delivery],
-    ) -> Result<(usize, Vec<Entry>)> {
-        let command = lost.iter().fold(seat.call(script!("recover")), with_delivery);
+    ) -> Result<(usize, bool, Vec<Entry>)> {
+        let command =
+            lost.iter().fold(seat.call(script!("recover")), |command, each| each.add_to(command));
         let mut reply = self.eval(command).await?;
-        let seen = reply.number()?;
+        let (seen, must_readmit) = (reply.number()?, reply.flag()?);
         let entries = reply.rows(|mut row| {
             let (lane, count) = (row.number()?, row.number()?);
             Entry::parse(row.item()?, seat.stream(lane), lane, count)
         })?;
-        Ok((seen, entries))
+        Ok((seen, must_readmit, entries))
     }
 
     /// Notes that this job is all that the worker runs, and says whether it still holds the job.
     pub(crate) async fn run_alone(&self, seat: &Seat, delivery: Delivery) -> Result<bool> {
-        self.eval(with_delivery(seat.call(script!("run_alone")), &delivery)).await?.flag()
+        self.eval(delivery.add_to(seat.call(script!("run_alone")))).await?.flag()
     }
-}
-
-fn with_delivery(command: super::Command, delivery: &Delivery) -> super::Command {
-    command.arg(delivery.lane.number()).arg(delivery.entry.to_string()).arg(delivery.count)
 }

@@ -2,11 +2,26 @@
 
 use std::sync::OnceLock;
 
-const INCLUDES: &[(&str, &str)] = &[
-    ("enqueue_ready", include_str!("lua/include/enqueue_ready.lua")),
-    ("prelude", include_str!("lua/include/prelude.lua")),
-    ("shared", include_str!("lua/include/shared.lua")),
-];
+macro_rules! includes {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("lua/include/", $name, ".lua")))),*]
+    };
+}
+
+const INCLUDES: &[(&str, &str)] = includes!(
+    "batch",
+    "census",
+    "ending",
+    "enqueue_ready",
+    "header",
+    "intake",
+    "key_upkeep",
+    "keyed",
+    "limits",
+    "places",
+    "prelude",
+    "shared"
+);
 
 pub(super) struct Script {
     body: &'static str,

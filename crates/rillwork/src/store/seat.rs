@@ -2,22 +2,24 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Command, Lane, Partition};
+use super::{Command, Delivery, Lane, Partition};
 
 /// A worker's place in a group, on one partition.
 #[derive(Debug)]
 pub(crate) struct Seat {
-    pub(crate) partition: Partition,
+    pub(crate) partition: Arc<Partition>,
     pub(super) group: Bytes,
     pub(super) consumer: Bytes,
+    pub(super) gate: Bytes,
     streams: [Bytes; Lane::ALL.len()],
 }
 
 impl Seat {
     pub(crate) fn new(partition: Partition, group: &Arc<str>, consumer: &Arc<str>) -> Self {
         let streams = Lane::ALL.map(|lane| partition.stream(group, lane));
+        let gate = partition.key(&format!("group:{group}:gate"));
         let [group, consumer] = [group, consumer].map(|name| Bytes::from(name.to_string()));
-        Self { partition, group, consumer, streams }
+        Self { partition: Arc::new(partition), group, consumer, gate, streams }
     }
 
     pub(super) fn stream(&self, lane: Lane) -> &Bytes {
@@ -31,7 +33,14 @@ impl Seat {
 
     /// The same for seats of one worker that one command can reach.
     pub(super) fn call_all(script: &'static super::Script, seats: &[&Self]) -> Command {
-        let command = super::on_all(script, seats.iter().map(|seat| &seat.partition));
+        let command = super::on_all(script, seats.iter().map(|seat| &*seat.partition));
         command.args(seats.iter().take(1).flat_map(|seat| [&seat.group, &seat.consumer]))
+    }
+}
+
+impl Delivery {
+    /// Adds the lane, the entry id and the count, which with the seat make the fence.
+    pub(super) fn add_to(self, command: Command) -> Command {
+        command.arg(self.lane.number()).arg(self.entry.to_string()).arg(self.count)
     }
 }

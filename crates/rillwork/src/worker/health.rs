@@ -70,7 +70,7 @@ impl Health {
         state.phase = state.phase.max(phase);
     }
 
-    pub(super) fn stopped_on_drop(&self) -> impl Sized + use<> {
+    pub(super) fn stopped_on_drop(&self) -> impl Send + Sync + use<> {
         struct Guard(Health);
         impl Drop for Guard {
             fn drop(&mut self) {

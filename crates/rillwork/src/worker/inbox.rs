@@ -7,14 +7,20 @@
 
 use std::{
     collections::VecDeque,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{pace::Pace, source::Held};
+use super::{
+    pace::Pace,
+    source::{Held, Source},
+};
 
 /// Below this, starting another task would cost more than it saves.
 const INSTANT: Duration = Duration::from_micros(20);
@@ -45,6 +51,8 @@ struct State {
     queue: VecDeque<Held>,
     suspect: Option<Held>,
     running: usize,
+    /// Jobs that wait for their batch or run in it, and take no slot.
+    detached: usize,
     /// Room promised to reads in flight.
     reserved: usize,
     room_wanted: bool,
@@ -67,6 +75,7 @@ pub(super) enum Since {
     Spawned,
     Yielded,
     Finished { took: Duration },
+    FinishedDetached,
 }
 
 pub(super) enum Next {
@@ -89,6 +98,7 @@ impl Inbox {
             queue: VecDeque::new(),
             suspect: None,
             running: 0,
+            detached: 0,
             reserved: 0,
             room_wanted: false,
             pace: Pace::new(),
@@ -160,6 +170,7 @@ impl Inbox {
         match since {
             Since::Spawned => state.unstarted_runners -= 1,
             Since::Yielded => {}
+            Since::FinishedDetached => state.detached -= 1,
             Since::Finished { took } => {
                 state.running -= 1;
                 state.last_was_instant = took < INSTANT;
@@ -189,6 +200,25 @@ impl Inbox {
         state.redeem(Some(ticket));
         state.last_was_instant = false;
         state.helper()
+    }
+
+    /// Frees the slot of a job that has joined a batch.
+    pub(super) fn detach(&self, ticket: Option<Ticket>) -> Option<Ticket> {
+        let state = &mut *self.state.lock();
+        state.redeem(ticket);
+        (state.running, state.detached) = (state.running - 1, state.detached + 1);
+        self.offer_room(state);
+        state.helper()
+    }
+
+    /// Takes out the jobs from one source that have not started.
+    pub(super) fn take_from(&self, source: &Arc<Source>) -> Vec<Held> {
+        let state = &mut *self.state.lock();
+        let (taken, others): (Vec<_>, Vec<_>) =
+            state.queue.drain(..).partition(|job| Arc::ptr_eq(&job.source, source));
+        state.queue = others.into();
+        self.offer_room(state);
+        taken
     }
 
     /// Gives a ticket for a new runner if jobs could start and none has since `started_jobs`.
@@ -239,7 +269,8 @@ impl Inbox {
     }
 
     pub(super) fn running(&self) -> usize {
-        self.state.lock().running
+        let state = self.state.lock();
+        state.running + state.detached
     }
 
     pub(super) fn started_jobs(&self) -> u64 {

@@ -99,7 +99,7 @@ impl Ledger {
     pub(super) fn record_move(&self, receipt: Receipt, moved: Move) {
         let mut state = self.state.lock();
         if state.conclude(receipt) {
-            state.move_bytes += moved.job.size();
+            state.move_bytes += moved.weight();
             state.moves.push_back((receipt, moved));
             self.recorded(&state, state.moves.len(), &self.has_moves);
         }
@@ -136,7 +136,7 @@ impl Ledger {
             && bytes < most_bytes
             && let Some((receipt, moved)) = state.moves.pop_front()
         {
-            bytes += moved.job.size();
+            bytes += moved.weight();
             receipts.push(receipt);
             moves.push(moved);
         }

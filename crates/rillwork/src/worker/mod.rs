@@ -3,8 +3,10 @@
 //! Readers and handlers run on the caller's runtime. Everything that keeps leases alive and records
 //! outcomes runs on a thread of the worker's own, the engine, which no handler can block.
 
+mod consumer;
 mod drain;
 mod engine;
+mod flow;
 mod health;
 mod inbox;
 mod ledger;
@@ -12,6 +14,7 @@ mod pace;
 mod registry;
 mod runner;
 mod services;
+mod share;
 mod shared;
 mod shutdown;
 mod signals;
@@ -19,19 +22,23 @@ mod source;
 mod throttle;
 mod verdict;
 
-use std::{fmt, future, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, future, ops::RangeInclusive, sync::Arc, time::Duration};
 
-pub use self::health::Health;
+pub use self::{
+    consumer::{Consumer, Pulled},
+    health::Health,
+};
 use self::{
     engine::Until,
+    flow::QueueOptions,
     health::Phase,
-    registry::Registry,
+    registry::{Registered, Registry},
     shared::{Settings, Shared},
 };
 use crate::{
     client::Client,
     error::{Error, ErrorKind, Result},
-    handler::{Executor, Handler},
+    handler::{BatchHandler, Collector, Executor, Handler, Middleware},
     job::{Job, JobType, name, time::MAX_DELAY},
 };
 
@@ -65,7 +72,9 @@ pub struct Worker {
     settings: Settings,
     name: Option<String>,
     client: Option<Client>,
-    handlers: Vec<(&'static JobType, Executor)>,
+    handlers: Vec<Registered>,
+    middleware: Vec<Arc<dyn Middleware>>,
+    queues: BTreeMap<String, QueueOptions>,
     ignored: Vec<String>,
     health: Health,
 }
@@ -79,15 +88,49 @@ impl Worker {
             lease: Duration::from_secs(15),
             shutdown_timeout: Duration::from_secs(25),
             unhandled_timeout: Duration::from_secs(7 * 24 * 3600),
+            pulls: false,
         };
-        let (handlers, ignored, health) = (Vec::new(), Vec::new(), Health::new());
-        Self { settings, name: None, client: None, handlers, ignored, health }
+        let (handlers, middleware, queues, ignored) = Default::default();
+        Self {
+            settings,
+            name: None,
+            client: None,
+            handlers,
+            middleware,
+            queues,
+            ignored,
+            health: Health::new(),
+        }
     }
 
     /// Runs jobs of type `J` with this handler. Name the type, as in `register::<Welcome>(mailer)`,
     /// where one handler fits several.
     pub fn register<J: Job>(mut self, handler: impl Handler<J>) -> Self {
-        self.handlers.push((JobType::of::<J>(), Executor::new(handler)));
+        self.handlers.push((JobType::of::<J>(), Some(Executor::new(handler))));
+        self
+    }
+
+    /// Runs jobs of type `J` in batches: when `max_jobs` have gathered, up to 10,000, or `max_wait`
+    /// after the first.
+    ///
+    /// Such jobs take none of the worker's [slots](Self::concurrency). It holds two batches' worth of
+    /// them, or what [`queue_slots`](Self::queue_slots) says. A job's timeout includes its wait.
+    pub fn register_batch<J: Job>(
+        mut self,
+        handler: impl BatchHandler<J>,
+        max_jobs: usize,
+        max_wait: Duration,
+    ) -> Self {
+        let mut executor =
+            Executor::new(Collector::new(handler, max_jobs, max_wait.min(MAX_DELAY)));
+        executor.batch_size = Some(max_jobs);
+        self.handlers.push((JobType::of::<J>(), Some(executor)));
+        self
+    }
+
+    /// Runs `middleware` around every attempt, inside any that was added before.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.middleware.push(Arc::new(middleware));
         self
     }
 
@@ -163,29 +206,38 @@ impl Worker {
     /// Runs until the group has no job waiting or running, for tests and batch programs.
     ///
     /// It waits for this worker's retries and snoozes of up to 5 seconds, but not for longer ones or
-    /// for delayed jobs that are not due. It fails if Redis stays unusable for the client's timeout.
+    /// for delayed jobs that are not due. Jobs behind a limit or a pause count as waiting. It fails if Redis stays unusable for the client's timeout.
     pub async fn drain(self) -> Result<()> {
         self.run_with(Until::Drained, future::pending::<()>()).await
     }
 
-    async fn run_with(self, until: Until, stop: impl Future) -> Result<()> {
-        let Self { settings, name, client, handlers, ignored, health } = self;
-        let _stopped = health.stopped_on_drop();
+    /// Checks the set-up, and connects if there is no client.
+    async fn into_shared(self) -> Result<Arc<Shared>> {
+        let Self { settings, name, client, mut handlers, middleware, queues, ignored, health } =
+            self;
         check(&settings, name.as_deref()).map_err(as_setup_error)?;
-        let registry = Registry::new(handlers, ignored).map_err(as_setup_error)?;
+        for executor in handlers.iter_mut().filter_map(|(_, executor)| executor.as_mut()) {
+            executor.set_middleware(&middleware);
+        }
+        let registry = Registry::new(handlers, ignored)
+            .and_then(|registry| registry.configure(queues, &settings));
+        let registry = registry.map_err(as_setup_error)?;
         health.enter(Phase::Starting);
-
-        let mut stop = std::pin::pin!(stop);
-        let client = if let Some(client) = client {
-            client
-        } else {
-            tokio::select! {
-                client = Box::pin(Client::from_env()) => client?,
-                _ = &mut stop => return Ok(()),
-            }
+        let client = match client {
+            Some(client) => client,
+            None => Client::from_env().await?,
         };
-        let consumer = consumer_name(name);
-        let shared = Arc::new(Shared::new(settings, consumer, client, registry, health));
+        Ok(Arc::new(Shared::new(settings, consumer_name(name), client, registry, health)))
+    }
+
+    async fn run_with(self, until: Until, stop: impl Future) -> Result<()> {
+        let _stopped = self.health.stopped_on_drop();
+        let mut stop = std::pin::pin!(stop);
+        let shared = tokio::select! {
+            biased;
+            shared = Box::pin(self.into_shared()) => shared?,
+            _ = &mut stop => return Ok(()),
+        };
         let mut engine = engine::start(shared, until)?;
         tokio::select! {
             outcome = engine.ended() => return outcome,

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::{flow::QueueOptions, share::Share, shared::Settings};
 use crate::{
     error::{Error, Result},
     handler::Executor,
@@ -11,33 +12,55 @@ use crate::{
     store::Plan,
 };
 
+const MAX_WEIGHT: u32 = 1000;
+const MAX_BATCH: usize = 10_000;
+/// One batch runs while the next is gathered.
+const BATCHES_AT_ONCE: usize = 2;
+
+/// A job type with its handler, which a consumer has none of.
+pub(super) type Registered = (&'static JobType, Option<Executor>);
+
 pub(super) struct Registry {
-    pub(super) queues: BTreeMap<&'static str, Plan>,
-    executors: FxHashMap<&'static str, Arc<Executor>>,
+    pub(super) queues: BTreeMap<&'static str, Queue>,
+    executors: FxHashMap<&'static str, Option<Arc<Executor>>>,
     ignored: FxHashSet<String>,
 }
 
+#[derive(Default)]
+pub(super) struct Queue {
+    pub(super) plan: Plan,
+    /// In their stored form.
+    pub(super) limits: Option<String>,
+    pub(super) share: Arc<Share>,
+    batched_jobs: usize,
+    has_single_jobs: bool,
+}
+
 impl Registry {
-    pub(super) fn new(
-        handlers: Vec<(&'static JobType, Executor)>,
-        ignored: Vec<String>,
-    ) -> Result<Self> {
+    pub(super) fn new(handlers: Vec<Registered>, ignored: Vec<String>) -> Result<Self> {
         if handlers.is_empty() {
             return Err(Error::invalid("it has no handler; call `register`"));
         }
-        let (mut queues, mut executors) = (BTreeMap::<_, Plan>::new(), FxHashMap::default());
+        let (mut queues, mut executors) = (BTreeMap::<_, Queue>::new(), FxHashMap::default());
         for (job_type, executor) in handlers {
             job_type.check()?;
-            queues.entry(job_type.queue()).or_default().include(&job_type.options);
-            if job_type.options.queue.is_none() {
-                // Before the rename, the jobs went to a queue of the old name.
-                for &alias in job_type.aliases {
-                    queues.entry(alias).or_default();
-                }
+            let batch_size = executor.as_ref().and_then(|executor| executor.batch_size);
+            if let Some(size) = batch_size.filter(|size| !(1..=MAX_BATCH).contains(size)) {
+                return Err(Error::invalid(format!(
+                    "a batch has 1 to {MAX_BATCH} jobs, not {size}"
+                )));
             }
-            let executor = Arc::new(executor);
+            queues.entry(job_type.queue()).or_default().plan.include(&job_type.options);
+            // Before a rename, the jobs went to a queue of the old name.
+            let earlier = if job_type.options.queue.is_none() { job_type.aliases } else { &[] };
+            for &name in [&job_type.queue()].into_iter().chain(earlier) {
+                let queue = queues.entry(name).or_default();
+                queue.batched_jobs += BATCHES_AT_ONCE * batch_size.unwrap_or(0);
+                queue.has_single_jobs |= batch_size.is_none();
+            }
+            let executor = executor.map(Arc::new);
             for &kind in [&job_type.kind].into_iter().chain(job_type.aliases) {
-                if executors.insert(kind, Arc::clone(&executor)).is_some() {
+                if executors.insert(kind, executor.clone()).is_some() {
                     return Err(Error::invalid(format!("the kind {kind:?} is registered twice")));
                 }
             }
@@ -53,8 +76,47 @@ impl Registry {
         Ok(Self { queues, executors, ignored: ignored.into_iter().collect() })
     }
 
+    pub(super) fn configure(
+        mut self,
+        mut options: BTreeMap<String, QueueOptions>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let is_weighted = options.values().any(|options| options.weight.is_some());
+        for (name, queue) in &mut self.queues {
+            let QueueOptions { limits, weight, slots } = options.remove(*name).unwrap_or_default();
+            let in_queue = |error: Error| error.context(format_args!("queue {name:?}"));
+            if weight.is_some_and(|weight| !(1..=MAX_WEIGHT).contains(&weight)) {
+                return Err(in_queue(Error::invalid(format!(
+                    "a weight must be 1 to {MAX_WEIGHT}"
+                ))));
+            }
+            if slots == Some(0) {
+                return Err(in_queue(Error::invalid("with no slots, none of its jobs would run")));
+            }
+            // Jobs in batches take no slots of the worker's, so only this bounds them.
+            let for_single_jobs = if queue.has_single_jobs { settings.concurrency } else { 0 };
+            let for_batches =
+                (queue.batched_jobs > 0).then_some(queue.batched_jobs + for_single_jobs);
+            let weight = is_weighted.then(|| weight.unwrap_or(1) as usize);
+            queue.share = Arc::new(Share::new(weight, slots.or(for_batches)));
+            queue.plan.is_scripted = queue.share.needs_admission() || settings.pulls;
+            queue.limits = limits.map(|limits| limits.to_text().map_err(in_queue)).transpose()?;
+        }
+        match options.keys().next() {
+            Some(unknown) => Err(Error::invalid(format!(
+                "it has settings for queue {unknown:?}, but its queues are {:?}",
+                self.queues.keys().collect::<Vec<_>>()
+            ))),
+            None => Ok(self),
+        }
+    }
+
     pub(super) fn executor(&self, kind: &str) -> Option<&Executor> {
-        self.executors.get(kind).map(|executor| &**executor)
+        self.executors.get(kind)?.as_deref()
+    }
+
+    pub(super) fn knows(&self, kind: &str) -> bool {
+        self.executors.contains_key(kind)
     }
 
     pub(super) fn ignores(&self, kind: &str) -> bool {

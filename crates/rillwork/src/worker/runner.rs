@@ -10,7 +10,7 @@ use super::{
     source::Held,
     verdict,
 };
-use crate::handler::{Interrupt, Started};
+use crate::handler::Started;
 
 /// How long a runner keeps its thread from the runtime's other tasks.
 const TIME_SLICE: Duration = Duration::from_millis(1);
@@ -40,11 +40,14 @@ async fn run(shared: Arc<Shared>, ticket: Ticket) {
                     now = Instant::now();
                 }
                 let started_at = now;
-                let waited = attempt(&shared, job, started_at, &mut ticket).await;
+                let ran = attempt(&shared, job, started_at, &mut ticket).await;
                 now = Instant::now();
-                since = Since::Finished { took: now - started_at };
+                since = match ran {
+                    Ran::InBatch => Since::FinishedDetached,
+                    Ran::AtOnce | Ran::WithWaits => Since::Finished { took: now - started_at },
+                };
                 if now > slice_end {
-                    if !waited {
+                    if ran == Ran::AtOnce {
                         tokio::task::yield_now().await;
                         now = Instant::now();
                     }
@@ -55,35 +58,40 @@ async fn run(shared: Arc<Shared>, ticket: Ticket) {
     }
 }
 
-/// Runs a job and records its outcome. Says whether the handler had to wait for anything.
+#[derive(PartialEq, Eq)]
+enum Ran {
+    AtOnce,
+    WithWaits,
+    InBatch,
+}
+
+/// Runs a job and records its outcome.
 async fn attempt(
     shared: &Arc<Shared>,
     job: Held,
     started_at: Instant,
     ticket: &mut Option<Ticket>,
-) -> bool {
-    if job.attempt.has_reached(Interrupt::Shutdown) {
-        verdict::hand_back(job);
-        return false;
-    }
+) -> Ran {
+    let Some(job) = verdict::startable(shared, job) else { return Ran::AtOnce };
     let Some(executor) = job.attempt.kind().and_then(|kind| shared.registry.executor(kind)) else {
         verdict::unhandled(shared, job);
-        return false;
+        return Ran::AtOnce;
     };
     let started = poll_fn(|cx| Poll::Ready(executor.start(&job.attempt, started_at, cx))).await;
-    let (outcome, waited) = match started {
-        Started::Finished(outcome) => (outcome, false),
+    let (outcome, ran) = match started {
+        Started::Finished(outcome) => (outcome, Ran::AtOnce),
         Started::Running(handler) => {
-            if let Some(helper) = ticket.take().and_then(|ticket| shared.inbox.step_aside(ticket)) {
+            let (helper, ran) = if executor.batch_size.is_some() {
+                (shared.inbox.detach(ticket.take()), Ran::InBatch)
+            } else {
+                (ticket.take().and_then(|ticket| shared.inbox.step_aside(ticket)), Ran::WithWaits)
+            };
+            if let Some(helper) = helper {
                 spawn(shared, helper);
             }
-            (handler.await, true)
+            (handler.await, ran)
         }
     };
     verdict::conclude(shared, &job, &executor.options, outcome);
-    // A task that the handler has left waiting on its context would otherwise wait for ever.
-    if Arc::strong_count(&job.attempt) > 1 {
-        job.attempt.interrupt(Interrupt::Stop);
-    }
-    waited
+    ran
 }

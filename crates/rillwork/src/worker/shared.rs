@@ -14,7 +14,7 @@ use super::{
     inbox::Inbox,
     registry::Registry,
     runner,
-    services::quarantine::{Quarantine, SUSPECT_CRASHES},
+    services::quarantine::Quarantine,
     source::{Held, Source, Team},
     throttle::Throttle,
     verdict,
@@ -31,6 +31,8 @@ pub(super) struct Settings {
     pub(super) lease: Duration,
     pub(super) shutdown_timeout: Duration,
     pub(super) unhandled_timeout: Duration,
+    /// Whether the caller takes jobs one by one, so that the worker reads none by itself.
+    pub(super) pulls: bool,
 }
 
 pub(super) struct Shared {
@@ -47,6 +49,10 @@ pub(super) struct Shared {
     pub(super) runtime: Handle,
     pub(super) inbox: Inbox,
     pub(super) quarantine: Quarantine,
+    /// Held by the queue whose turn it is, where queues have weights.
+    pub(super) weighted_turn: tokio::sync::Mutex<()>,
+    /// For a consumer, this stands for every source's bell for admission.
+    pub(super) pull: Arc<Notify>,
     pub(super) teams: RwLock<Vec<Arc<Team>>>,
     pub(super) sources_changed: Notify,
     /// Queues that have never been declared, so that no source stands for them.
@@ -75,6 +81,8 @@ impl Shared {
             runtime: Handle::current(),
             inbox: Inbox::new(settings.concurrency),
             quarantine: Quarantine::new(),
+            weighted_turn: tokio::sync::Mutex::default(),
+            pull: Arc::default(),
             teams: RwLock::default(),
             sources_changed: Notify::new(),
             undeclared_queues: registry.queues.len().into(),
@@ -99,13 +107,22 @@ impl Shared {
         self.teams().iter().flat_map(|team| team.sources()).collect()
     }
 
-    /// Takes charge of deliveries, and lines them up to run.
-    pub(super) fn admit(self: &Arc<Self>, source: &Arc<Source>, entries: Vec<Entry>) {
+    /// Takes charge of deliveries. It lines them up to run if they `may_start`, and otherwise hands
+    /// them back, so that they pass through admission.
+    pub(super) fn receive(
+        self: &Arc<Self>,
+        source: &Arc<Source>,
+        entries: Vec<Entry>,
+        may_start: bool,
+    ) {
         let mut jobs = source.hold(entries);
+        if !may_start {
+            return jobs.into_iter().for_each(verdict::hand_back);
+        }
         let can_run = |job: &Held| {
             job.attempt.kind().is_some_and(|kind| self.registry.executor(kind).is_some())
         };
-        for suspect in jobs.extract_if(.., |job| job.crashes() >= SUSPECT_CRASHES && can_run(job)) {
+        for suspect in jobs.extract_if(.., |job| job.attempt.is_suspect() && can_run(job)) {
             self.quarantine.add(suspect);
         }
         self.line_up(jobs);

@@ -1,6 +1,9 @@
 //! The order in which a worker stops. Leases are renewed until the last step.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use tokio::time::{self, Instant};
@@ -14,7 +17,7 @@ use super::{
     source::{Held, SOURCES_PER_CALL, Team, seats},
     verdict,
 };
-use crate::{handler::Interrupt, store::Lane};
+use crate::handler::Interrupt;
 
 /// For handlers to be dropped. One that blocks its thread cannot be, and is left behind.
 const STOP_TIMEOUT: Duration = Duration::from_millis(250);
@@ -24,7 +27,7 @@ const LEAVE_RETRY: Duration = Duration::from_millis(20);
 pub(super) async fn run(shared: &Arc<Shared>, abandon: &CancellationToken) {
     shared.health.enter(Phase::Stopping);
     stop_reading(shared).into_iter().for_each(verdict::hand_back);
-    interrupt(shared, Interrupt::Shutdown);
+    interrupt(shared, Interrupt::WindDown);
     // The read that was just cut off may have taken jobs.
     shared.teams().iter().for_each(|team| team.bells.renew.notify_one());
 
@@ -87,9 +90,15 @@ async fn leave(shared: &Shared, team: &Team) {
             time::sleep(LEAVE_RETRY).await;
         }
     }
+    // Follow-ups would otherwise wait for the next worker of this queue.
+    for source in sources.iter().filter(|source| source.has_used_outbox.load(Relaxed)) {
+        if let Err(error) = shared.store.relay(&source.seat().partition).await {
+            tracing::warn!(%error, queue = source.queue(), "follow-ups are left for the next worker");
+        }
+    }
     // The last worker to go would otherwise leave its last second's jobs in memory.
     for source in sources.iter().filter(|source| source.is_joined()) {
-        for lane in Lane::ALL {
+        for &lane in source.lanes() {
             if trimmer::trim(shared, source, lane).await.is_err() {
                 return;
             }

@@ -6,13 +6,20 @@ use std::sync::{
 };
 
 use parking_lot::{Mutex, RwLock};
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
-use super::ledger::{Ledger, Receipt};
+use super::{
+    ledger::{Ledger, Receipt},
+    share::Share,
+    shared::Shared,
+};
 use crate::{
     handler::{Attempt, Site},
     job::{Envelope, Format},
-    store::{Entry, Seat},
+    store::{Entry, Lane, Seat},
 };
 
 /// The sources that one command can reach: all on one server, or those of one slot in a cluster.
@@ -31,6 +38,8 @@ pub(super) struct Bells {
     pub(super) beat: Notify,
     pub(super) renew: Notify,
     pub(super) rescue: Notify,
+    /// Changes when a source leaves the reader for its admitter, or comes back.
+    pub(super) regrouped: watch::Sender<()>,
     /// Sources trim in turn, since the server would run a hundred trims sent together without a break.
     pub(super) trim_turn: tokio::sync::Mutex<()>,
 }
@@ -59,13 +68,13 @@ impl Team {
 pub(super) const SOURCES_PER_CALL: usize = 32;
 
 pub(super) fn seats(sources: &[Arc<Source>]) -> Vec<&Seat> {
-    sources.iter().map(|source| &source.seat).collect()
+    sources.iter().map(|source| source.seat()).collect()
 }
 
 /// One partition, as a worker serves it.
 pub(super) struct Source {
-    pub(super) seat: Seat,
     site: Arc<Site>,
+    pub(super) share: Arc<Share>,
     pub(super) ledger: Ledger,
     pub(super) bells: Arc<Bells>,
     /// Asks for the queue to be declared again.
@@ -75,6 +84,19 @@ pub(super) struct Source {
     pub(super) declared: AtomicBool,
     /// Whether the worker's lease is published here, without which it must not read.
     pub(super) joined: AtomicBool,
+    /// Whether the group's gate was up here when last seen.
+    is_gated: AtomicBool,
+    /// Whether this worker's own settings need admission, whatever the gate says.
+    always_admits: bool,
+    /// Rung when admission may let more through.
+    pub(super) admit: Arc<Notify>,
+    /// Shared from the start of each admission until its jobs are in the ledger.
+    pub(super) admitting: tokio::sync::RwLock<()>,
+    /// Wakes all who wait when Redis has taken some outcomes.
+    pub(super) settled: Notify,
+    pub(super) relay: Notify,
+    pub(super) has_used_outbox: AtomicBool,
+    pub(super) has_priorities: AtomicBool,
     pub(super) has_peers: AtomicBool,
     pub(super) has_abandoned_jobs: AtomicBool,
     next_due: Mutex<Option<Instant>>,
@@ -86,14 +108,25 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn new(
+        shared: &Shared,
         seat: Seat,
-        site: Arc<Site>,
+        share: Arc<Share>,
         bells: Arc<Bells>,
         redeclare: Arc<Notify>,
     ) -> Self {
+        let (client, group) = (shared.client.clone(), Arc::clone(&shared.settings.group));
+        let pulls = shared.settings.pulls;
         Self {
-            seat,
-            site,
+            site: Arc::new(Site { client, seat, group }),
+            is_gated: false.into(),
+            always_admits: pulls || share.needs_admission(),
+            admit: if pulls { Arc::clone(&shared.pull) } else { Arc::default() },
+            admitting: tokio::sync::RwLock::default(),
+            settled: Notify::new(),
+            relay: Notify::new(),
+            has_used_outbox: false.into(),
+            has_priorities: false.into(),
+            share,
             ledger: Ledger::default(),
             bells,
             redeclare,
@@ -109,8 +142,42 @@ impl Source {
         }
     }
 
+    pub(super) fn seat(&self) -> &Seat {
+        &self.site.seat
+    }
+
     pub(super) fn queue(&self) -> &str {
-        &self.seat.partition.queue
+        self.site.queue()
+    }
+
+    pub(super) fn lanes(&self) -> &'static [Lane] {
+        Lane::in_use(self.has_priorities.load(Relaxed))
+    }
+
+    /// Whether its jobs come through the admission script, in place of plain reads.
+    pub(super) fn admits(&self) -> bool {
+        self.always_admits || self.is_gated.load(Relaxed)
+    }
+
+    pub(super) fn observe_gate(&self, is_gated: bool) {
+        if self.is_gated.swap(is_gated, Relaxed) != is_gated && !self.always_admits {
+            self.bells.regrouped.send_replace(());
+            self.ring_for_jobs();
+        }
+    }
+
+    /// Wakes whichever service takes this source's jobs.
+    pub(super) fn ring_for_jobs(&self) {
+        if self.admits() { &self.admit } else { &self.bells.read }.notify_one();
+    }
+
+    pub(super) fn expect_outbox_rows(&self) {
+        self.has_used_outbox.store(true, Relaxed);
+        self.relay.notify_one();
+    }
+
+    pub(super) fn can_take_jobs(&self) -> bool {
+        self.is_joined() && !self.ledger.is_backed_up()
     }
 
     pub(super) fn is_joined(&self) -> bool {
@@ -121,13 +188,14 @@ impl Source {
     pub(super) fn hold(self: &Arc<Self>, entries: Vec<Entry>) -> Vec<Held> {
         let since = Instant::now();
         let held = entries.into_iter().map(|Entry { delivery, job }| Held {
-            attempt: Arc::new(Attempt::new(unwrapped(job), Arc::clone(&self.site))),
+            attempt: Arc::new(Attempt::new(unwrapped(job), Arc::clone(&self.site), delivery)),
             source: Arc::clone(self),
             receipt: Receipt::blank(delivery),
             since,
         });
-        let mut held = held.collect();
+        let mut held: Vec<_> = held.collect();
         self.ledger.enter(&mut held);
+        self.share.take(held.len());
         held
     }
 
@@ -159,13 +227,4 @@ pub(super) struct Held {
     pub(super) source: Arc<Source>,
     pub(super) receipt: Receipt,
     pub(super) since: Instant,
-}
-
-impl Held {
-    /// How many leases on the job have expired. Only a takeover delivers an entry again.
-    pub(super) fn crashes(&self) -> u8 {
-        let takeovers =
-            u8::try_from(self.receipt.delivery.count.saturating_sub(1)).unwrap_or(u8::MAX);
-        self.attempt.job.crashes.saturating_add(takeovers)
-    }
 }

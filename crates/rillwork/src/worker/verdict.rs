@@ -2,26 +2,54 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
     time::Duration,
 };
 
+use bytes::Bytes;
+
 use super::{shared::Shared, source::Held};
 use crate::{
-    handler::{Outcome, Retry},
+    handler::{Interrupt, Outcome, Retry},
     job::{
         DeadReason, Envelope, FailedAttempt, JobOptions, Tag, Unreadable, shorten_error,
         time::MAX_DELAY,
     },
-    store::{Destination, Move},
+    store::{Destination, LocalAddress, Move},
 };
 
 /// An unhandled job is put back for a tenth of the time that it has waited, within these bounds.
 const UNHANDLED_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
+/// Gives the job back, unless it must not start and has been dealt with.
+#[inline]
+pub(super) fn startable(shared: &Shared, held: Held) -> Option<Held> {
+    if held.attempt.has_reached(Interrupt::WindDown) {
+        hand_back(held);
+        return None;
+    }
+    let deadline = held.attempt.job.extensions.number(Tag::EXPIRES);
+    if deadline.is_some_and(|deadline| deadline < shared.store.unix_millis()) {
+        bury(
+            &held,
+            unchanged(&held),
+            DeadReason::Expired,
+            "the job did not start by its deadline".into(),
+        );
+        return None;
+    }
+    Some(held)
+}
+
 pub(super) fn conclude(shared: &Shared, held: &Held, options: &JobOptions, outcome: Outcome) {
+    // Any holder besides the caller and the ledger is a task that the handler has left behind, which
+    // would otherwise wait on its context for ever, or stage follow-ups in vain.
+    if Arc::strong_count(&held.attempt) > 2 {
+        held.attempt.interrupt(Interrupt::Stop);
+    }
     match outcome {
-        Outcome::Done => held.source.ledger.record_success(held.receipt),
-        Outcome::Interrupted => send(held, unchanged(held), Destination::Later(Duration::ZERO)),
+        Outcome::Done => succeeded(held),
+        Outcome::Interrupted => retry(held, started(held), Duration::ZERO),
         Outcome::Postponed(delay) => retry(held, survived(held), delay),
         Outcome::Failed(chain, when) => failed(shared, held, options, chain, when),
         Outcome::Undecodable(why) => {
@@ -34,13 +62,12 @@ pub(super) fn conclude(shared: &Shared, held: &Held, options: &JobOptions, outco
 /// Gives a job to the group's other workers, at no cost in attempts or crashes.
 #[expect(clippy::needless_pass_by_value, reason = "the worker is done with it")]
 pub(super) fn hand_back(held: Held) {
-    send(&held, unchanged(&held), Destination::Later(Duration::ZERO));
+    retry(&held, unchanged(&held), Duration::ZERO);
 }
 
-pub(super) fn crashed(held: &Held) {
-    let crashes = held.crashes();
-    let error =
-        format!("the job's worker died {crashes} times, the last time running nothing else");
+pub(super) fn crashed(held: &Held, was_alone: bool) {
+    let proof = if was_alone { ", the last time running nothing else" } else { "" };
+    let error = format!("the job's worker died {} times{proof}", held.attempt.crashes());
     bury(held, unchanged(held), DeadReason::Crashed, error);
 }
 
@@ -50,7 +77,7 @@ pub(super) fn unhandled(shared: &Shared, held: Held) {
     let mut job = unchanged(&held);
     let what = match held.attempt.kind() {
         Some(kind) if shared.registry.ignores(kind) => {
-            return held.source.ledger.record_success(held.receipt);
+            return succeeded(&held);
         }
         Some(kind) => format!("the kind {kind:?}"),
         None => match job.unwrapped() {
@@ -89,6 +116,17 @@ pub(super) fn unhandled(shared: &Shared, held: Held) {
     );
 }
 
+#[inline]
+fn succeeded(held: &Held) {
+    let (attempt, (output, follow_ups)) = (&held.attempt, held.attempt.take_results());
+    if follow_ups.is_empty() && !attempt.job.has_ties() && !attempt.is_noted() {
+        return held.source.ledger.record_success(held.receipt);
+    }
+    let job =
+        Envelope { is_noted: attempt.is_noted(), payload: Bytes::new(), ..attempt.job.clone() };
+    send(held, job, Destination::Done { output, follow_ups });
+}
+
 fn failed(shared: &Shared, held: &Held, options: &JobOptions, chain: Vec<String>, when: Retry) {
     let (mut job, attempt) = (survived(held), held.attempt.number());
     let options = options.overridden_by(&job.extensions);
@@ -106,8 +144,8 @@ fn failed(shared: &Shared, held: &Held, options: &JobOptions, chain: Vec<String>
         Retry::Backoff => catch_unwind(AssertUnwindSafe(|| options.backoff.delay(attempt)))
             .unwrap_or_else(|_| JobOptions::new().backoff.delay(attempt)),
     };
-    let (id, kind) = (job.id, held.attempt.kind());
-    tracing::warn!(%id, kind, attempt, ?error, retry_in = ?delay, "an attempt failed");
+    let (id, kind, handle) = (job.id, held.attempt.kind(), held.attempt.address());
+    tracing::warn!(%id, kind, attempt, ?error, retry_in = ?delay, %handle, "an attempt failed");
     retry(held, job, delay);
 }
 
@@ -117,7 +155,8 @@ fn retry(held: &Held, job: Envelope, delay: Duration) {
 
 fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
     let (id, kind, error) = (job.id, held.attempt.kind(), shorten_error(error));
-    tracing::error!(%id, kind, queue = held.source.queue(), %reason, ?error, "giving up on a job");
+    let (queue, handle) = (held.source.queue(), held.attempt.address());
+    tracing::error!(%id, kind, queue, %reason, ?error, %handle, "giving up on a job");
     send(held, job, Destination::Dead { reason, error });
 }
 
@@ -125,14 +164,31 @@ fn send(held: &Held, job: Envelope, to: Destination) {
     held.source.ledger.record_move(held.receipt, Move { delivery: held.receipt.delivery, job, to });
 }
 
-/// A new entry starts at one delivery, so the header takes over the count of crashes.
+/// The header takes over what only the present entry tells: the count of crashes, and its id.
 fn unchanged(held: &Held) -> Envelope {
-    Envelope { crashes: held.crashes(), ..held.attempt.job.clone() }
+    let attempt = &held.attempt;
+    let mut job = Envelope {
+        crashes: attempt.crashes(),
+        is_noted: attempt.is_noted(),
+        ..attempt.job.clone()
+    };
+    if let (Some(entry), None) =
+        (LocalAddress::of(&job, Some(attempt.delivery)).entry, job.origin())
+    {
+        job.set_origin(entry);
+    }
+    job
+}
+
+fn started(held: &Held) -> Envelope {
+    let mut job = unchanged(held);
+    job.extensions.remove(Tag::EXPIRES);
+    job
 }
 
 /// A job that has run to an outcome is neither a suspect nor unhandled.
 fn survived(held: &Held) -> Envelope {
-    let mut job = Envelope { crashes: 0, ..held.attempt.job.clone() };
+    let mut job = Envelope { crashes: 0, ..started(held) };
     job.extensions.remove(Tag::UNHANDLED_SINCE);
     job
 }

@@ -2,9 +2,9 @@
 -- Takes over jobs from workers that have been silent for their whole lease.
 -- Keys: the partition. Arguments: group; consumer; most jobs; 1 if a suspect is welcome; the number of crashes that
 --   makes a suspect; lane; range start.
--- Reply: {the range start at which to go on, as a list that is empty at the lane's end; how many entries had been
---   deleted; whether suspects were seen; {{deliveries, whether it killed a worker that it had to itself, entry}...}},
---   after a leading 0.
+-- Reply: {whether the jobs must be handed back for admission; the range start at which to go on, as a list that is
+--   empty at the lane's end; how many entries had been deleted; whether suspects were seen;
+--   {{deliveries, whether it killed a worker that it had to itself, entry}...}}.
 local group, consumer, most = group_of(KEYS[1], ARGV[1]), ARGV[2], tonumber(ARGV[3])
 local suspect_welcome, suspect_crashes = ARGV[4] == '1', tonumber(ARGV[5])
 local stream = group.lanes[tonumber(ARGV[6])]
@@ -59,7 +59,7 @@ for number, row in ipairs(rows) do
     end
   end
   if took_suspect or #claimed == most or bytes >= MAX_BYTES or number == PAGE then
-    return { 0, { '(' .. id }, deleted, suspects, claimed }
+    return { must_readmit(group), { '(' .. id }, deleted, suspects, claimed }
   end
 end
-return { 0, {}, deleted, suspects, claimed }
+return { must_readmit(group), {}, deleted, suspects, claimed }

@@ -1,7 +1,7 @@
 -- Includes: prelude, shared.
 -- Creates a partition, and registers groups on it. A new group starts at the oldest entry kept.
--- Keys: the partition. Arguments: the groups.
--- Reply: {how many groups are new, the registered groups, the list of shards}.
+-- Keys: the partition. Arguments: 1 to use priorities; 1 if a worker waits for hints; then the groups.
+-- Reply: its layout, after how many groups are new.
 local base = KEYS[1]
 local meta = base .. 'meta'
 expect_type(meta, 'hash')
@@ -13,20 +13,39 @@ end
 
 allow_when_full()
 redis.call('HSETNX', meta, 'format', 1)
+local names = { unpack(ARGV, 3) }
+local gains_priorities = ARGV[1] == '1' and not has_priorities(base)
+if gains_priorities then
+  prioritised[base] = true
+  for _, name in ipairs(registered(base)) do
+    names[#names + 1] = name
+  end
+end
+
 local added = 0
-for _, name in ipairs(ARGV) do
+for _, name in ipairs(names) do
   local group = group_of(base, name)
   expect_schedule(group.retry)
   expect_type(group.dead, 'stream')
   for _, key in ipairs({ group.dead_ids, group.workers, group.state }) do
     expect_type(key, 'hash')
   end
-  for _, stream in ipairs(group.lanes) do
+  for _, stream in ipairs(lanes_in_use(group)) do
+    expect_type(stream, 'stream')
     if not groups_on(stream)[name] then
       redis.call('XGROUP', 'CREATE', stream, name, '0', 'MKSTREAM')
+      if has_priorities(base) or redis.call('EXISTS', stream .. ':cancelled') == 1 then
+        raise_gate(group)
+      end
     end
   end
   added = added + redis.call('HSETNX', meta, 'group:' .. name, now())
   redis.call('HSETNX', meta, 'primary', name)
 end
-return { added, registered(base), shard_list(base) }
+if gains_priorities then
+  redis.call('HSET', meta, 'priorities', 1)
+end
+if gains_priorities or ARGV[2] == '1' then
+  redis.call('HSET', meta, 'scripted', 1)
+end
+return layout_of(added, base)

@@ -1,4 +1,4 @@
--- Includes: prelude, shared.
+-- Includes: prelude, shared, header, places, limits, keyed, ending.
 -- Runs, reschedules or removes one delayed job.
 -- Keys: the partition. Arguments: call token; how long to remember it; a group for its retries, or an empty string;
 --   job id; `now`, `remove`, or `at` and a time.
@@ -17,11 +17,13 @@ return once(ARGV[1], ARGV[2], function()
     announce(schedule, due)
     return 1
   end
+  local group = group_of(KEYS[1], ARGV[3])
   if action == 'now' then
-    redis.call('XADD', schedule.stream, '*', 'job', job)
-    wake(KEYS[1])
+    make_ready(schedule, id, job)
+  else
+    finish(group, id, job, 'cancelled')
   end
-  redis.call('ZREM', schedule.ids, id)
-  redis.call('HDEL', schedule.jobs, id)
+  unschedule(schedule, id)
+  conclude(KEYS[1], group)
   return 1
 end)

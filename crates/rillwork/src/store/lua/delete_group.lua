@@ -10,9 +10,16 @@ if workers > 0 then
 end
 
 redis.call('HDEL', meta, 'group:' .. name)
-if_present('XGROUP', 'DESTROY', group.lanes[FIRST], name)
-redis.call('UNLINK', group.lanes[REDO], group.retry.ids, group.retry.jobs, group.dead, group.dead_ids)
-redis.call('UNLINK', group.workers, group.state)
+for lane = REDO, #group.lanes, 2 do
+  local redo = group.lanes[lane]
+  if_present('XGROUP', 'DESTROY', group.lanes[lane + 1], name)
+  redis.call('UNLINK', redo, redo .. ':places', redo .. ':cancelled')
+end
+redis.call('UNLINK', group.retry.ids, group.retry.jobs, group.dead, group.dead_ids)
+redis.call('UNLINK', group.workers, group.state, group.gate, group.stopping)
+for _, key in ipairs({ 'keys', 'holders', 'cooling', 'parked', 'parked:jobs', 'parked:since' }) do
+  redis.call('UNLINK', group.own .. key)
+end
 if redis.call('HGET', meta, 'primary') == name then
   local heir = registered(base)[1]
   if heir then

@@ -1,6 +1,6 @@
 -- Includes: prelude, shared.
 -- Keys: the partition.
--- Reply: {whether it exists, the registered groups, the list of shards}.
+-- Reply: its layout, after whether it exists.
 local meta = KEYS[1] .. 'meta'
 expect_type(meta, 'hash')
-return { redis.call('EXISTS', meta), registered(KEYS[1]), shard_list(KEYS[1]) }
+return layout_of(redis.call('EXISTS', meta), KEYS[1])

@@ -4,14 +4,16 @@
 -- Keys: the partitions. Arguments: group; consumer; lease.
 -- Reply: {now, a report for each partition}. A report is {0} where the group must be registered again, or
 --   {when the group was registered, whether silent workers hold jobs, microseconds until the next due time or -1,
---   the lanes to trim, the length of the list of shards, whether the group has other workers}.
+--   the lanes to trim, the length of the list of shards, whether the group has other workers,
+--   whether there are priorities, whether the gate is up, whether the group is paused, whether the outbox has rows,
+--   {{lane, entry id}...} of this worker's jobs that are cancelled}.
 local name, consumer, lease = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local TURN = 900
+local TURN, MOST_STOPPED = 900, 250
 
 -- Removes silent workers that hold nothing, and says whether any still hold something.
 local function tidy(group)
   local workers, holding = as_map(redis.call('HGETALL', group.workers)), {}
-  for _, stream in ipairs(group.lanes) do
+  for _, stream in ipairs(lanes_in_use(group)) do
     for _, info in ipairs(redis.call('XINFO', 'CONSUMERS', stream, name)) do
       local peer = as_map(info)
       if not is_alive(parse_worker(workers[peer.name])) then
@@ -32,6 +34,21 @@ local function tidy(group)
   return next(holding) and 1 or 0
 end
 
+local function cancelled_jobs(group)
+  local own = {}
+  for id, place in pairs(as_map(redis.call('HRANDFIELD', group.stopping, MOST_STOPPED, 'WITHVALUES'))) do
+    local lane, entry_id = place:match('^(%d) (.+)$')
+    local row = redis.call('XPENDING', group.lanes[tonumber(lane)], name, entry_id, entry_id, 1)[1]
+    if not row then
+      -- It has succeeded, which takes no script.
+      redis.call('HDEL', group.stopping, id)
+    elseif row[2] == consumer then
+      own[#own + 1] = { tonumber(lane), entry_id }
+    end
+  end
+  return own
+end
+
 local function beat(base)
   local epoch = registered_at(base, name)
   if epoch == 0 then
@@ -42,12 +59,12 @@ local function beat(base)
   local since = before and now() - before.seen <= longest_gap(lease) and before.since or now()
   redis.call('HSET', group.workers, consumer, string.format('%d %d %d', lease, now(), since))
 
-  local state = redis.call('HMGET', group.state, 'tidied', 'abandoned')
+  local state = redis.call('HMGET', group.state, 'tidied', 'abandoned', 'paused_until')
   local abandoned, to_trim = tonumber(state[2]) or 0, {}
   if math.abs(now() - (tonumber(state[1]) or 0)) >= TURN then
     abandoned = tidy(group)
     redis.call('HSET', group.state, 'tidied', now(), 'abandoned', abandoned)
-    for lane, stream in ipairs(group.lanes) do
+    for lane, stream in ipairs(lanes_in_use(group)) do
       if redis.call('XLEN', stream) > 0 then
         to_trim[#to_trim + 1] = lane
       end
@@ -55,7 +72,16 @@ local function beat(base)
   end
   local next_due = math.min(first_due(delayed_of(base)) or math.huge, first_due(group.retry) or math.huge)
   local has_peers = redis.call('HLEN', group.workers) > 1 and 1 or 0
-  return { epoch, abandoned, wait_for(next_due), to_trim, #shard_list(base), has_peers }
+  local is_paused = (tonumber(state[3]) or 0) > now()
+  local gated, has_rows, cancelled = 0, 0, {}
+  if redis.call('EXISTS', group.gate, base .. 'outboxes', group.stopping) > 0 then
+    gated, has_rows = redis.call('EXISTS', group.gate), redis.call('EXISTS', base .. 'outboxes')
+    cancelled = cancelled_jobs(group)
+  end
+  return {
+    epoch, abandoned, wait_for(next_due), to_trim, #shard_list(base), has_peers,
+    has_priorities(base) and 1 or 0, gated, is_paused and 1 or 0, has_rows, cancelled,
+  }
 end
 
 allow_when_full()

@@ -1,7 +1,7 @@
 -- Includes: prelude, shared.
 -- Fetches entries that were delivered to this consumer in a reply that it never got. That counts as no delivery.
 -- Keys: the partition. Arguments: group; consumer; then for each entry: lane, entry id, deliveries.
--- Reply: {how many were looked at, {{lane, deliveries, entry}...}}.
+-- Reply: {how many were looked at, whether the jobs must be handed back for admission, {{lane, deliveries, entry}...}}.
 local group, consumer = group_of(KEYS[1], ARGV[1]), ARGV[2]
 local seen, found, bytes = 0, {}, 0
 for i = 3, #ARGV, 3 do
@@ -16,4 +16,4 @@ for i = 3, #ARGV, 3 do
     end
   end
 end
-return { seen, found }
+return { seen, must_readmit(group), found }

@@ -10,7 +10,7 @@ local PAGE = 500
 
 local held, epochs = {}, {}
 for number, base in ipairs(KEYS) do
-  local lanes = group_of(base, name).lanes
+  local lanes = lanes_in_use(group_of(base, name))
   epochs[number] = registered_at(base, name)
   for lane = first_lane, #lanes do
     local stream, stale = lanes[lane], {}

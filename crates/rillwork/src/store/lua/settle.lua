@@ -1,11 +1,13 @@
--- Includes: prelude, shared.
--- Moves jobs of one lane that did not simply succeed to their next place, each only if the worker still holds it.
--- Keys: the partition. Arguments: group; consumer; lane; the lowest and the highest entry id; then for each job: entry
---   id, deliveries, job, and `redo`, or `later` with a job id and a delay, or `dead` with a job id, reason and error.
--- Reply: {how many jobs the worker no longer held, how many dead letters the cap dropped}.
+-- Includes: prelude, shared, header, places, limits, keyed, ending.
+-- Moves jobs of one lane that need more than an XACK to their next place, each only if the worker still holds it.
+-- Keys: the partition. Arguments: group; consumer; lane; the lowest and the highest entry id; the number of jobs; then
+--   for each: entry id, deliveries, job, job id, and one of
+--     `later`, a delay, which may be 0;
+--     `dead`, a reason, an error;
+--     `done`, the output, a number of follow-ups, and for each its target and its outbox row.
+-- Reply: {how many jobs the worker no longer held, how many dead letters the cap dropped, whether the outbox grew}.
 local group, consumer = group_of(KEYS[1], ARGV[1]), ARGV[2]
 local stream = group.lanes[tonumber(ARGV[3])]
-local WIDTH = { redo = 4, later = 6, dead = 7 }
 expect_schedule(group.retry)
 expect_type(group.dead, 'stream')
 expect_type(group.dead_ids, 'hash')
@@ -13,36 +15,59 @@ allow_when_full()
 
 -- Jobs that end together are mostly neighbours, so one listing spares most of them a check of their own.
 local listed = {}
-local most = math.ceil(#ARGV / WIDTH.redo)
-for _, row in ipairs(if_present('XPENDING', stream, group.name, ARGV[4], ARGV[5], most, consumer) or {}) do
+for _, row in ipairs(if_present('XPENDING', stream, group.name, ARGV[4], ARGV[5], 2 * ARGV[6], consumer) or {}) do
   listed[row[1]] = row[4]
 end
+local any_stopping = redis.call('EXISTS', group.stopping) == 1
 
-local moved, lost, died, ready, earliest = {}, 0, 0, false, nil
+local function run_again(id, job, delay)
+  if delay == 0 then
+    make_ready(group.retry, id, job)
+  else
+    make_due(group.retry, id, job, due_after(delay))
+  end
+  if has_flag(job, NOTED) then
+    redis.call('PEXPIRE', record_of(group, id), string.format('%.0f', delay + KEEP_NOTES))
+  end
+  -- Only a limit on concurrency keeps a key through a retry.
+  if has_holders(group) and not limits_of(group).key_concurrency then
+    release(group, id)
+  end
+end
+
+local function move(i, next_job)
+  local entry_id, _, job, id, action, first, second = unpack(ARGV, i, i + 6)
+  local was_asked_to_stop = any_stopping and redis.call('HDEL', group.stopping, id) == 1
+  if action == 'done' then
+    for follow_up = i + 7, next_job - 1, 2 do
+      post(KEYS[1], ARGV[follow_up], ARGV[follow_up + 1])
+    end
+    finish(group, id, job, 'done', { 'output', first })
+  elseif was_asked_to_stop then
+    finish(group, id, job, 'cancelled')
+  elseif is_tombstoned(stream, entry_id) then
+    -- It was cancelled before it was read, and has had its ending.
+    release(group, id)
+  elseif action == 'later' then
+    run_again(id, job, tonumber(first))
+  else
+    bury(group, id, job, first, second)
+  end
+end
+
+local moved, lost = {}, 0
 local function move_all()
-  local i = 6
+  local i = 7
   while i <= #ARGV do
-    local entry_id, deliveries, job, action, id = unpack(ARGV, i, i + 4)
+    local entry_id, deliveries, action = ARGV[i], ARGV[i + 1], ARGV[i + 4]
+    local next_job = i + (action == 'later' and 6 or 7) + (action == 'done' and 2 * ARGV[i + 6] or 0)
     if listed[entry_id] == tonumber(deliveries) or owns(stream, group.name, consumer, entry_id, deliveries) then
-      if action == 'redo' then
-        redis.call('XADD', group.retry.stream, '*', 'job', job)
-        ready = true
-      elseif action == 'later' then
-        local due = due_after(tonumber(ARGV[i + 5]))
-        redis.call('HSET', group.retry.jobs, id, job)
-        redis.call('ZADD', group.retry.ids, due, id)
-        earliest = math.min(earliest or due, due)
-      else
-        local reason, message = ARGV[i + 5], ARGV[i + 6]
-        local letter = redis.call('XADD', group.dead, '*', 'id', id, 'reason', reason, 'error', message, 'job', job)
-        redis.call('HSET', group.dead_ids, id, letter)
-        died = died + 1
-      end
+      move(i, next_job)
       moved[#moved + 1] = entry_id
     else
       lost = lost + 1
     end
-    i = i + WIDTH[action]
+    i = next_job
   end
 end
 
@@ -51,14 +76,8 @@ local complete, failure = pcall(move_all)
 if #moved > 0 then
   redis.call('XACK', stream, group.name, unpack(moved))
 end
+conclude(KEYS[1], group)
 if not complete then
   fail(type(failure) == 'table' and failure.err or tostring(failure))
 end
-
-if ready then
-  wake(KEYS[1])
-end
-if earliest then
-  announce(group.retry, earliest)
-end
-return { lost, died > 0 and enforce_dead_cap(group, 2 * died) or 0 }
+return { lost, buried > 0 and enforce_dead_cap(group, 2 * buried) or 0, has_posted and 1 or 0 }

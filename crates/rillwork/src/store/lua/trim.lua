@@ -1,4 +1,4 @@
--- Includes: prelude, shared.
+-- Includes: prelude, shared, header, places.
 -- Frees a bounded number of entries that every group has finished.
 --
 -- Two rules keep the `lag` that Redis reports exact: trim only below what any group still needs, and delete by id only
@@ -9,10 +9,11 @@
 local base, lane, resume = KEYS[1], tonumber(ARGV[2]), ARGV[3]
 local group = group_of(base, ARGV[1])
 local stream = group.lanes[lane]
-local TRIM, PAGE = 10000, 500
+-- A place costs more to drop than its entry.
+local TRIM, PAGE = redis.call('EXISTS', stream .. ':places') == 1 and 3000 or 10000, 500
 
 local readers = groups_on(stream)
-local required = lane == REDO and { group.name } or registered(base)
+local required = lane % 2 == REDO and { group.name } or registered(base)
 for _, name in ipairs(required) do
   if not readers[name] then
     return { 0, {}, {} }
@@ -37,6 +38,28 @@ for name, reader in pairs(readers) do
   end
 end
 local ceiling = slowest['last-delivered-id']
+
+-- Drops the places of entries whose time lies strictly between these.
+local function forget_places(after, before)
+  local from = string.format('%.0f', (after + 1) * SCORES_PER_MILLI)
+  redis.call('ZREMRANGEBYSCORE', stream .. ':places', from, string.format('(%.0f', before * SCORES_PER_MILLI))
+end
+
+-- Drops the places and tombstones of entries that have been trimmed.
+local function forget_trimmed()
+  local places, tombstones = stream .. ':places', stream .. ':cancelled'
+  if redis.call('EXISTS', places, tombstones) == 0 then
+    return
+  end
+  local oldest = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
+  if not oldest then
+    return redis.call('UNLINK', places, tombstones)
+  end
+  forget_places(-1, (split_id(oldest[1])))
+  if redis.call('EXISTS', tombstones) == 1 then
+    redis.call('ZREMRANGEBYLEX', tombstones, '-', '(' .. tombstone_for(oldest[1]))
+  end
+end
 
 -- Deletes the finished entries that lie between pending ones, without loading the pending ones.
 local function delete_between(after)
@@ -64,6 +87,7 @@ local function delete_between(after)
     end
     if #ids > 0 then
       redis.call('XDEL', stream, unpack(ids))
+      forget_places(split_id(after), (split_id(ids[#ids])))
     end
     if not whole then
       return { ids[#ids] or after }
@@ -87,9 +111,11 @@ end
 
 -- Only the approximate form takes a limit.
 if redis.call('XTRIM', stream, 'MINID', '~', floor, 'LIMIT', TRIM) >= TRIM / 2 then
+  forget_trimmed()
   return { 0, { 'trim' }, {} }
 end
 redis.call('XTRIM', stream, 'MINID', floor)
+forget_trimmed()
 
 local length, absent = redis.call('XLEN', stream), {}
 if length > 0 and slowest.name ~= group.name and live_workers(group_of(base, slowest.name)) == 0 then

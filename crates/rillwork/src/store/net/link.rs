@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::time::{self, Instant};
 
@@ -82,6 +83,19 @@ impl Link {
         let connection = self.connection_for(first.slot, limit).await?;
         let reply = connection.call(first, limit).await.inspect_err(learn)?;
         Ok((reply, connection.call(second, limit).await.inspect_err(learn)))
+    }
+
+    /// Sends two commands at once, which the server runs in this order. Neither may be a script.
+    pub(crate) async fn pipeline(
+        &self,
+        first: &Command,
+        second: &Command,
+    ) -> Result<(Reply, Reply)> {
+        let connection = self.connection_for(first.slot, None).await?;
+        // Each is handed to the connection when it is first polled.
+        let (first, second) =
+            join(connection.call(first, None), connection.call(second, None)).await;
+        first.and_then(|first| Ok((first, second?))).inspect_err(|error| self.learn_from(error))
     }
 
     pub(crate) fn close(&self) {

@@ -5,16 +5,19 @@ use std::{
     time::Duration,
 };
 
+use rustc_hash::FxHashSet;
 use tokio::time::{self, Instant};
 
 use super::Service;
 use crate::{
     error::Result,
+    handler::Interrupt,
     store::Report,
     worker::{
         health::Phase,
         shared::Shared,
         source::{SOURCES_PER_CALL, Source, Team, seats},
+        verdict,
     },
 };
 
@@ -48,7 +51,11 @@ impl Service for Heartbeat {
         for (source, (report, at)) in sources.iter().zip(reports) {
             if let Some(report) = report {
                 act_on(source, &report, at);
-                joined_any |= !source.joined.swap(true, Relaxed);
+                obey_controls(shared, source, &report);
+                if !source.joined.swap(true, Relaxed) {
+                    joined_any = true;
+                    source.admit.notify_one();
+                }
             } else {
                 source.ledger.observe_epoch(0);
                 source.joined.store(false, Relaxed);
@@ -66,9 +73,31 @@ impl Service for Heartbeat {
     }
 }
 
+fn obey_controls(shared: &Shared, source: &Arc<Source>, report: &Report) {
+    // Only admission may say that the gate is down, since it is what takes it down.
+    if report.is_gated {
+        source.observe_gate(true);
+    }
+    if report.is_paused {
+        shared.inbox.take_from(source).into_iter().for_each(verdict::hand_back);
+    }
+    if !report.cancelled.is_empty() {
+        let cancelled: FxHashSet<_> = report.cancelled.iter().collect();
+        for (_, attempt) in source.ledger.unfinished() {
+            if cancelled.contains(&(attempt.delivery.lane, attempt.delivery.entry)) {
+                attempt.interrupt(Interrupt::WindDown);
+            }
+        }
+    }
+}
+
 fn act_on(source: &Source, report: &Report, at: Instant) {
     source.ledger.observe_epoch(report.epoch);
     source.has_peers.store(report.has_peers, Relaxed);
+    source.has_priorities.store(report.has_priorities, Relaxed);
+    if report.has_outbox_rows {
+        source.expect_outbox_rows();
+    }
     if report.has_abandoned_jobs {
         source.has_abandoned_jobs.store(true, Relaxed);
         source.bells.rescue.notify_one();
@@ -80,7 +109,7 @@ fn act_on(source: &Source, report: &Report, at: Instant) {
         source.to_trim.fetch_or(1 << lane.index(), Relaxed);
         source.trim.notify_one();
     }
-    if source.seat.partition.shard == 0
+    if source.seat().partition.shard == 0
         && report.layout_version != source.layout_version.load(Relaxed)
     {
         source.redeclare.notify_one();

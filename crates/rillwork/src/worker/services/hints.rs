@@ -28,7 +28,11 @@ impl Hints {
         let (sources, own_group) = (Arc::clone(&by_channel), Arc::clone(&shared.settings.group));
         let listener =
             HintListener::new(move |channel, hint| match (sources.read().get(channel), hint) {
-                (Some(source), Hint::Ready) => source.bells.read.notify_one(),
+                (Some(source), Hint::Ready) => source.ring_for_jobs(),
+                (Some(source), Hint::Control { group }) if *group == *own_group => {
+                    source.bells.beat.notify_one();
+                    source.admit.notify_one();
+                }
                 (Some(source), Hint::Due { after, group })
                     if group.is_none_or(|name| *name == *own_group) =>
                 {
@@ -51,12 +55,12 @@ impl Service for Hints {
         let sources = shared.sources();
         let mut new = Vec::new();
         for source in &sources {
-            let channel = source.seat.partition.hint_channel();
+            let channel = source.seat().partition.hint_channel();
             if self.by_channel.write().insert(channel, Arc::clone(source)).is_none() {
                 new.push(source);
             }
         }
-        let partitions: Vec<_> = sources.iter().map(|source| &source.seat.partition).collect();
+        let partitions: Vec<_> = sources.iter().map(|source| &*source.seat().partition).collect();
         if let Err(error) = self.listener.follow(&shared.store, &partitions).await
             && !error.is_transient()
             && self.refusal_warning.is_due()
@@ -66,7 +70,7 @@ impl Service for Hints {
         // Whatever happened before the subscription went unheard.
         for source in new {
             source.bells.beat.notify_one();
-            source.bells.read.notify_one();
+            source.ring_for_jobs();
         }
         Ok(())
     }

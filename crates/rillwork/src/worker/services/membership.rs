@@ -10,10 +10,11 @@ use tokio::sync::Notify;
 
 use super::{Service, serve, start_source, start_team};
 use crate::{
-    error::Result,
-    handler::Site,
-    store::{Layout, Partition, Plan, Seat},
+    error::{Error, Result},
+    store::{Control, Layout, Partition, Plan, Seat},
     worker::{
+        registry::Queue,
+        share::Share,
         shared::Shared,
         source::{Source, Team},
     },
@@ -21,8 +22,7 @@ use crate::{
 
 pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
     let queues = shared.registry.queues.iter();
-    let members: Vec<_> =
-        queues.map(|(queue, plan)| Membership::new(shared, queue, plan)).collect();
+    let members: Vec<_> = queues.map(|(name, queue)| Membership::new(name, queue)).collect();
     // All at once, so that the first blocking read covers every queue.
     let layouts = join_all(members.iter().map(|member| member.declare(shared))).await;
     for (mut member, layout) in members.into_iter().zip(layouts) {
@@ -37,20 +37,22 @@ pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
 }
 
 struct Membership {
-    site: Arc<Site>,
+    queue: &'static str,
     plan: Plan,
+    limits: Option<String>,
+    share: Arc<Share>,
     layout: Option<Arc<Layout>>,
     sources: Vec<Arc<Source>>,
     redeclare: Arc<Notify>,
 }
 
 impl Membership {
-    fn new(shared: &Shared, queue: &str, plan: &Plan) -> Self {
-        let (client, group) = (shared.client.clone(), Arc::clone(&shared.settings.group));
-        let site = Arc::new(Site { client, queue: queue.into(), group });
+    fn new(name: &'static str, queue: &Queue) -> Self {
         Self {
-            site,
-            plan: plan.clone(),
+            queue: name,
+            plan: queue.plan.clone(),
+            limits: queue.limits.clone(),
+            share: Arc::clone(&queue.share),
             layout: None,
             sources: Vec::new(),
             redeclare: Arc::default(),
@@ -58,20 +60,28 @@ impl Membership {
     }
 
     async fn declare(&self, shared: &Shared) -> Result<Arc<Layout>> {
-        let Site { queue, group, .. } = &*self.site;
-        let declared = shared.store.declare(queue, &self.plan, Some(group), self.layout.as_deref());
+        let (store, queue, group) = (&shared.store, self.queue, &shared.settings.group);
+        let declared = async {
+            let layout =
+                store.declare(queue, &self.plan, Some(group), self.layout.as_deref()).await?;
+            if let Some(limits) = &self.limits {
+                store.control(&layout.home, group, &[Control::Declare(limits.clone())]).await?;
+            }
+            Ok::<_, Error>(layout)
+        };
         declared.await.map_err(|error| error.context(format_args!("queue {queue:?}")))
     }
 
     fn adopt(&mut self, shared: &Arc<Shared>, layout: Arc<Layout>) {
         for partition in &layout.partitions {
             let known =
-                self.sources.iter().find(|source| source.seat.partition == *partition).cloned();
+                self.sources.iter().find(|source| *source.seat().partition == *partition).cloned();
             let source = known.unwrap_or_else(|| self.add_source(shared, partition));
             source.layout_version.store(layout.version(), Relaxed);
             source.declared.store(true, Relaxed);
             source.bells.beat.notify_one();
         }
+        self.share.shards.store(layout.partitions.len(), Relaxed);
         if self.layout.replace(layout).is_none() {
             shared.undeclared_queues.fetch_sub(1, Relaxed);
         }
@@ -85,9 +95,9 @@ impl Membership {
             start_team(shared, &team);
             team
         });
-        let seat = Seat::new(partition.clone(), &self.site.group, &shared.consumer);
-        let (site, bells) = (Arc::clone(&self.site), Arc::clone(&team.bells));
-        let source = Arc::new(Source::new(seat, site, bells, Arc::clone(&self.redeclare)));
+        let seat = Seat::new(partition.clone(), &shared.settings.group, &shared.consumer);
+        let (share, bells) = (Arc::clone(&self.share), Arc::clone(&team.bells));
+        let source = Arc::new(Source::new(shared, seat, share, bells, Arc::clone(&self.redeclare)));
         team.add(Arc::clone(&source));
         self.sources.push(Arc::clone(&source));
         start_source(shared, &source);

@@ -1,11 +1,13 @@
 //! The loops that a worker runs. Each is a [`Service`], and none can die quietly.
 
+pub(super) mod admitter;
 mod heartbeat;
 mod hints;
 mod membership;
 mod promoter;
 pub(super) mod quarantine;
 mod reader;
+mod relayer;
 mod renewer;
 mod rescuer;
 mod settler;
@@ -25,9 +27,9 @@ use super::{
 use crate::{
     error::{Error, ErrorKind, Result},
     handler::panic_message,
+    store::Pauses,
 };
 
-const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
 trait Service: Send + 'static {
@@ -54,15 +56,14 @@ fn serve_until<S: Service>(
     let serving = async move {
         loop {
             service.wait(&shared).await;
-            let mut pause = FIRST_RETRY;
+            let mut pauses = Pauses::up_to(LONGEST_RETRY);
             while let Err(error) = tick(&mut service, &shared).await {
                 // Shutdown ends a blocked read by closing its connection, which is no trouble.
                 if ended.is_cancelled() {
                     return;
                 }
                 health.failed(&error.context(format_args!("the worker cannot {}", S::PURPOSE)));
-                time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                pause = (pause * 2).min(LONGEST_RETRY);
+                time::sleep(pauses.next()).await;
             }
             health.succeeded();
         }
@@ -86,13 +87,19 @@ pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
 }
 
 fn start_team(shared: &Arc<Shared>, team: &Arc<Team>) {
-    shared.runtime.spawn(serve_until(shared, reader::Reader::new(team), &shared.reading));
+    if !shared.settings.pulls {
+        shared.runtime.spawn(serve_until(shared, reader::Reader::new(team), &shared.reading));
+    }
     tokio::spawn(serve_until(shared, heartbeat::Heartbeat(Arc::clone(team)), &shared.beating));
     tokio::spawn(serve(shared, renewer::Renewer(Arc::clone(team))));
     tokio::spawn(serve(shared, rescuer::Rescuer::new(team)));
 }
 
 fn start_source(shared: &Arc<Shared>, source: &Arc<Source>) {
+    if !shared.settings.pulls {
+        tokio::spawn(serve_until(shared, admitter::Admitter::new(source), &shared.reading));
+    }
+    tokio::spawn(serve(shared, relayer::Relayer(Arc::clone(source))));
     tokio::spawn(serve(shared, settler::Acker::new(source)));
     tokio::spawn(serve(shared, settler::Mover::new(source)));
     tokio::spawn(serve(shared, promoter::Promoter(Arc::clone(source))));

@@ -28,7 +28,7 @@ impl Service for Promoter {
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
         self.0.clear_due();
-        let promoted = shared.store.promote(&self.0.seat).await?;
+        let promoted = shared.store.promote(self.0.seat()).await?;
         if promoted.missing > 0 {
             let (queue, jobs) = (self.0.queue(), promoted.missing);
             tracing::error!(queue, jobs, "somebody has deleted the payloads of delayed jobs");

@@ -11,7 +11,6 @@ use crate::{
     worker::{inbox::Gate, runner, shared::Shared, source::Held, verdict},
 };
 
-pub(crate) const SUSPECT_CRASHES: u8 = 2;
 const ALONE_CRASHES: u8 = 3;
 
 /// A crash takes the whole process, so its workers take turns to run suspects.
@@ -86,7 +85,7 @@ impl Service for Warden {
         let (source, receipt) = (Arc::clone(&suspect.source), suspect.receipt);
         let trial = shared.reading.run_until_cancelled(TRIAL.lock()).await;
         let may_run = trial.is_some()
-            && (suspect.crashes() < ALONE_CRASHES || isolate(shared, suspect).await?);
+            && (suspect.attempt.crashes() < ALONE_CRASHES || isolate(shared, suspect).await?);
         if let Some(suspect) = self.suspect.take() {
             match if may_run { shared.inbox.push_suspect(suspect) } else { Err(suspect) } {
                 Ok(Some(ticket)) => runner::spawn(shared, ticket),
@@ -103,7 +102,7 @@ impl Service for Warden {
 
 /// Empties the worker, and says whether the suspect may then run.
 async fn isolate(shared: &Shared, suspect: &Held) -> Result<bool> {
-    let (id, crashes) = (suspect.attempt.job.id, suspect.crashes());
+    let (id, crashes) = (suspect.attempt.job.id, suspect.attempt.crashes());
     tracing::warn!(%id, crashes, "a job may be killing its workers, so it will run with nothing else");
     shared.inbox.set_gate(Gate::SuspectOnly).into_iter().for_each(verdict::hand_back);
     let is_empty = || {
@@ -111,7 +110,7 @@ async fn isolate(shared: &Shared, suspect: &Held) -> Result<bool> {
             && shared.sources().iter().all(|source| source.ledger.unsettled() == 0)
     };
     match shared.reading.run_until_cancelled(poll_until(is_empty)).await {
-        Some(()) => shared.store.run_alone(&suspect.source.seat, suspect.receipt.delivery).await,
+        Some(()) => shared.store.run_alone(suspect.source.seat(), suspect.receipt.delivery).await,
         None => Ok(false),
     }
 }

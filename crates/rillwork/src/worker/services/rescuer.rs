@@ -7,9 +7,10 @@ use std::{
 
 use tokio::time;
 
-use super::{Service, quarantine::SUSPECT_CRASHES};
+use super::Service;
 use crate::{
     error::Result,
+    handler::SUSPECT_CRASHES,
     store::{Claim, Claimed, Lane},
     worker::{
         inbox::Room,
@@ -40,14 +41,19 @@ impl Rescuer {
             return Ok(());
         }
         // Their read may only be slow. After the readers have stopped, nothing more will start.
-        shared.reading.run_until_cancelled(async { drop(self.team.reading.write().await) }).await;
+        let reads_ended = async {
+            drop(self.team.reading.write().await);
+            drop(source.admitting.write().await);
+        };
+        shared.reading.run_until_cancelled(reads_ended).await;
         source.ledger.retain_unheld(&mut strays);
         while !strays.is_empty() {
             let step = &strays[..strays.len().min(RECOVER_STEP)];
-            let recovered = shared.store.recover(&source.seat, step).await;
-            let (seen, entries) = recovered.inspect_err(|_| self.team.bells.renew.notify_one())?;
+            let recovered = shared.store.recover(source.seat(), step).await;
+            let (seen, must_readmit, entries) =
+                recovered.inspect_err(|_| self.team.bells.renew.notify_one())?;
             strays.drain(..seen.clamp(1, step.len()));
-            shared.admit(source, entries);
+            shared.receive(source, entries, !must_readmit && !source.admits());
         }
         Ok(())
     }
@@ -76,7 +82,7 @@ impl Rescuer {
                 suspect_welcome,
                 suspect_crashes: SUSPECT_CRASHES,
             };
-            let (claimed, room) = room.during(shared.store.claim(&source.seat, claim)).await;
+            let (claimed, room) = room.during(shared.store.claim(source.seat(), claim)).await;
             let claimed = claimed.inspect_err(|_| self.team.bells.renew.notify_one())?;
             if claimed.saw_suspects && !self.revisit.iter().any(|known| Arc::ptr_eq(known, source))
             {
@@ -108,8 +114,10 @@ fn take_over(shared: &Arc<Shared>, source: &Arc<Source>, claimed: Claimed) -> Op
     for (entry, died_alone) in claimed.entries {
         if died_alone { guilty.push(entry) } else { others.push(entry) }
     }
-    source.hold(guilty).iter().for_each(verdict::crashed);
-    shared.admit(source, others);
+    for held in source.hold(guilty) {
+        verdict::crashed(&held, true);
+    }
+    shared.receive(source, others, !claimed.must_readmit && !source.admits());
     claimed.resume
 }
 
@@ -132,7 +140,7 @@ impl Service for Rescuer {
         let mut spare = None;
         for source in &sources {
             if source.has_abandoned_jobs.swap(false, Relaxed) && source.is_joined() {
-                for lane in Lane::ALL {
+                for &lane in source.lanes() {
                     if !self.claim(shared, source, lane, &mut spare).await? {
                         return Ok(());
                     }

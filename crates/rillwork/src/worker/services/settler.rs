@@ -38,7 +38,8 @@ impl Service for Acker {
         while ledger.backlog().0 == 0 {
             ledger.has_acks.notified().await;
         }
-        if ledger.backlog().0 < WORTHWHILE_ACKS {
+        // Under a limit, a job keeps its slot until it is acknowledged.
+        if ledger.backlog().0 < WORTHWHILE_ACKS && !self.source.admits() {
             time::sleep(LINGER).await;
         }
         self.batch = ledger.take_acks(MAX_ACKS);
@@ -53,7 +54,7 @@ impl Service for Acker {
                 .filter(|delivery| delivery.lane == lane);
             let entries: Vec<_> = in_lane.map(|delivery| delivery.entry).collect();
             if !entries.is_empty() {
-                shared.store.ack(&self.source.seat, lane, &entries).await?;
+                shared.store.ack(self.source.seat(), lane, &entries).await?;
             }
         }
         settled(&self.source, &self.batch);
@@ -76,7 +77,7 @@ impl Mover {
 }
 
 impl Service for Mover {
-    const PURPOSE: &'static str = "record retries and dead letters";
+    const PURPOSE: &'static str = "record the outcomes of jobs";
 
     async fn wait(&mut self, _: &Arc<Shared>) {
         let ledger = &self.source.ledger;
@@ -87,7 +88,7 @@ impl Service for Mover {
     }
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
-        let moved = shared.store.settle(&self.source.seat, &self.batch).await?;
+        let moved = shared.store.settle(self.source.seat(), &self.batch).await?;
         let queue = self.source.queue();
         if moved.no_longer_held > 0 {
             tracing::debug!(
@@ -99,6 +100,9 @@ impl Service for Mover {
         if moved.dead_letters_dropped > 0 && self.drop_warning.is_due() {
             tracing::warn!(queue, "dead letters are at their cap, so the oldest are dropped");
         }
+        if moved.has_outbox_rows {
+            self.source.expect_outbox_rows();
+        }
         drain::expect_retries(shared, &self.batch);
         self.batch.clear();
         settled(&self.source, &self.receipts);
@@ -107,7 +111,10 @@ impl Service for Mover {
 }
 
 fn settled(source: &Source, receipts: &[Receipt]) {
-    if source.ledger.settled(receipts) {
-        source.bells.read.notify_one();
+    let ends_backup = source.ledger.settled(receipts);
+    source.share.give_back(receipts.len());
+    source.settled.notify_waiters();
+    if ends_backup || source.admits() {
+        source.ring_for_jobs();
     }
 }

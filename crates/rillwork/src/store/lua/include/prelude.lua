@@ -45,11 +45,16 @@ end
 
 local function group_of(base, name)
   local own = base .. 'group:' .. name .. ':'
+  local redo, first = own .. 'redo', base .. 'stream'
   return {
     name = name,
-    -- Indexed by lane number.
-    lanes = { own .. 'redo', base .. 'stream' },
-    retry = { ids = own .. 'retry', jobs = own .. 'retry:jobs', stream = own .. 'redo', base = base, group = name },
+    base = base,
+    own = own,
+    -- Indexed by lane number: redo and first deliveries, for normal, high and low priority.
+    lanes = { redo, first, redo .. ':high', first .. ':high', redo .. ':low', first .. ':low' },
+    retry = { ids = own .. 'retry', jobs = own .. 'retry:jobs', stream = redo, base = base, group = name },
+    gate = own .. 'gate',
+    stopping = own .. 'stopping',
     dead = own .. 'dead',
     dead_ids = own .. 'dead:ids',
     workers = own .. 'workers',
@@ -80,7 +85,11 @@ local function announce(schedule, due)
   end
 end
 
--- Tells workers that wait without a blocking read that there is something to read. They ask for it with `asleep`.
+local function ask_for_hint(base)
+  redis.call('SET', base .. 'asleep', 1, 'PX', 5000)
+end
+
+-- Tells workers that wait without a blocking read that there is something to read.
 local function wake(base)
   if redis.call('DEL', base .. 'asleep') == 1 then
     redis.pcall('SPUBLISH', base .. 'hints', 'ready')

@@ -1,4 +1,4 @@
--- Helpers that the producer's script leaves out, since each definition costs time on every call.
+-- Streams, groups and workers.
 
 local REDO, FIRST = 1, 2
 
@@ -30,6 +30,59 @@ local function id_below(a, b)
   local a_millis, a_sequence = split_id(a)
   local b_millis, b_sequence = split_id(b)
   return a_millis < b_millis or (a_millis == b_millis and a_sequence < b_sequence)
+end
+
+-- Writes that can wait go out as one command for each key, in the order of their first use.
+local deferred, deferred_by_name = {}, {}
+local function defer(command, key, first, second)
+  local name = command .. key
+  local call = deferred_by_name[name]
+  if not call then
+    call = { command, key }
+    deferred[#deferred + 1], deferred_by_name[name] = call, call
+  end
+  call[#call + 1] = first
+  call[#call + 1] = second
+end
+
+local function flush()
+  for _, call in ipairs(deferred) do
+    redis.call(unpack(call))
+  end
+  deferred, deferred_by_name = {}, {}
+end
+
+local prioritised = {}
+local function has_priorities(base)
+  if prioritised[base] == nil then
+    prioritised[base] = redis.pcall('HGET', base .. 'meta', 'priorities') == '1'
+  end
+  return prioritised[base]
+end
+
+local function lanes_in_use(group)
+  return has_priorities(group.base) and group.lanes or { group.lanes[REDO], group.lanes[FIRST] }
+end
+
+-- The name of the primary group, which is empty while there is none.
+local function primary_of(base)
+  return redis.call('HGET', base .. 'meta', 'primary') or ''
+end
+
+-- Has a group's workers look at its controls without waiting for their next heartbeat.
+local function alert(group)
+  redis.pcall('SPUBLISH', group.base .. 'hints', 'control ' .. group.name)
+end
+
+-- While its gate is up, a group starts only jobs that admit.lua has let through. That script takes the gate down.
+local function raise_gate(group)
+  redis.call('SET', group.gate, 1)
+  alert(group)
+end
+
+-- Whether a job that was taken over has to be handed back, since it may have to wait or be cancelled.
+local function must_readmit(group)
+  return redis.call('EXISTS', group.gate, group.stopping) > 0 and 1 or 0
 end
 
 local function size_of(fields)
@@ -98,6 +151,13 @@ end
 -- The numbers in the hash tags of the shards after the first, joined by spaces.
 local function shard_list(base)
   return redis.call('HGET', base .. 'meta', 'shards') or ''
+end
+
+-- {a number of the caller's, the groups, the list of shards, whether there are priorities, whether every enqueue must
+-- go through its script, the count of changes to controls}.
+local function layout_of(number, base)
+  local meta = as_map(redis.call('HGETALL', base .. 'meta'))
+  return { number, registered(base), meta.shards or '', meta.priorities or 0, meta.scripted or 0, meta.controls or 0 }
 end
 
 -- When a group was registered, or 0. A change means that the server has lost its data.

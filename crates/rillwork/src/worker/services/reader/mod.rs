@@ -36,7 +36,7 @@ pub(super) struct Reader {
 struct Answer<'a> {
     plan: Plan,
     /// How many of the plan's streams were tried, and what was found in which.
-    found: Result<(usize, Found)>,
+    found: Result<(usize, Vec<Found>)>,
     _guards: (Option<Room<'a>>, RwLockReadGuard<'a, ()>),
 }
 
@@ -52,18 +52,31 @@ impl Reader {
         // What arrives after a lull may be slower than what came before it.
         let room = time::timeout(POLL, shared.inbox.reserve(self.rota.any_hot())).await;
         let Ok(room) = room else { return Ok(()) };
+        let mut regrouped = team.bells.regrouped.subscribe();
         let Some(plan) = self.rota.plan(room.jobs, lone_team) else { return Ok(()) };
-        reads.push_back(read(shared, team, plan, room));
+        let mut is_blocked = plan.blocks();
+        // Room that is kept for jobs which may not come would hold up admission.
+        let keeps_room = !(is_blocked && self.rota.any_admits());
+        reads.push_back(read(shared, team, plan, room, keeps_room));
         while !reads.is_empty() {
             let wants_more =
                 reads.len() < READS_IN_FLIGHT && self.rota.any_hot() && Instant::now() < end;
             tokio::select! {
                 biased;
-                Some(answer) = reads.next() => self.take(shared, answer)?,
+                Some(answer) = reads.next() => {
+                    is_blocked = false;
+                    self.take(shared, answer)?;
+                }
+                // The read is waiting on the wrong streams, and only closing its connection ends it.
+                _ = regrouped.changed(), if is_blocked => {
+                    shared.reads.disconnect();
+                    team.bells.renew.notify_one();
+                    return Ok(());
+                }
                 room = shared.inbox.reserve(true), if wants_more => {
                     // The hot streams may have become unreadable meanwhile.
                     if let Some(plan) = self.rota.plan(room.jobs, lone_team).filter(|plan| !plan.waits()) {
-                        reads.push_back(read(shared, team, plan, room));
+                        reads.push_back(read(shared, team, plan, room, true));
                     }
                 }
             }
@@ -73,23 +86,33 @@ impl Reader {
 
     fn take(&mut self, shared: &Arc<Shared>, answer: Answer<'_>) -> Result<()> {
         let (tried, found) = answer.found?;
-        let sizes = found.iter().map(|(position, entries)| (*position, entries.len()));
+        let sizes = found.iter().map(|found| (found.position, found.entries.len()));
         let saw_all = self.rota.record(&answer.plan, tried, sizes);
         self.hint_requested =
             saw_all && found.is_empty() && answer.plan.method == Method::Sweep { wants_hint: true };
-        for (position, entries) in found {
+        for Found { position, is_gated, entries } in found {
             if let Some(stream) = answer.plan.streams.get(position) {
-                shared.admit(&stream.source, entries);
+                if is_gated {
+                    stream.source.observe_gate(true);
+                }
+                shared.receive(&stream.source, entries, !is_gated);
             }
         }
         Ok(())
     }
 }
 
-async fn read<'a>(shared: &'a Shared, team: &'a Team, plan: Plan, room: Room<'a>) -> Answer<'a> {
-    let (most, reading) = (room.jobs, team.reading.read().await);
+async fn read<'a>(
+    shared: &'a Shared,
+    team: &'a Team,
+    plan: Plan,
+    room: Room<'a>,
+    keeps_room: bool,
+) -> Answer<'a> {
+    let (most, room) = (room.jobs, keeps_room.then_some(room));
+    let reading = team.reading.read().await;
     let streams: Vec<Stream<'_>> =
-        plan.streams.iter().map(|each| (&each.source.seat, each.lane)).collect();
+        plan.streams.iter().map(|each| (each.source.seat(), each.lane)).collect();
     let request = async {
         match plan.method {
             Method::Read { count, block } => {
@@ -98,7 +121,10 @@ async fn read<'a>(shared: &'a Shared, team: &'a Team, plan: Plan, room: Room<'a>
             Method::Sweep { wants_hint } => shared.reads.sweep(&streams, most, wants_hint).await,
         }
     };
-    let (found, room) = room.during(request).await;
+    let (found, room) = match room {
+        Some(room) => room.during(request).await,
+        None => (request.await, None),
+    };
     Answer { plan, found, _guards: (room, reading) }
 }
 

@@ -38,7 +38,7 @@ struct State {
 
 impl State {
     fn is_readable(&self) -> bool {
-        self.source.is_joined() && !self.source.ledger.is_backed_up()
+        self.source.can_take_jobs() && !self.source.admits()
     }
 }
 
@@ -61,29 +61,34 @@ pub(super) enum Method {
 }
 
 impl Plan {
+    pub(super) fn blocks(&self) -> bool {
+        matches!(self.method, Method::Read { block: Some(_), .. })
+    }
+
     pub(super) fn waits(&self) -> bool {
-        matches!(
-            self.method,
-            Method::Read { block: Some(_), .. } | Method::Sweep { wants_hint: true }
-        )
+        self.blocks() || self.method == Method::Sweep { wants_hint: true }
     }
 }
 
 impl Rota {
     pub(super) fn sources(&self) -> usize {
-        self.streams.len() / Lane::ALL.len()
+        self.streams.len() / Lane::NORMAL.len()
     }
 
     pub(super) fn add(&mut self, sources: Vec<Arc<Source>>) {
         for source in sources {
             let state =
                 |lane| State { source: Arc::clone(&source), lane, hot: false, last_turn: 0 };
-            self.streams.extend(Lane::ALL.map(state));
+            self.streams.extend(Lane::NORMAL.map(state));
         }
     }
 
     pub(super) fn any_readable(&self) -> bool {
         self.streams.iter().any(State::is_readable)
+    }
+
+    pub(super) fn any_admits(&self) -> bool {
+        self.streams.iter().any(|stream| stream.source.admits())
     }
 
     pub(super) fn any_hot(&self) -> bool {

@@ -1,0 +1,131 @@
+//! Code around every enqueue.
+
+use std::{error::Error as StdError, fmt, sync::Arc};
+
+use super::Client;
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::{Headers, JobId, JobType},
+};
+
+/// Sees every job that a client enqueues, including follow-ups and the jobs of a batch. Add it with
+/// [`ClientBuilder::middleware`](crate::ClientBuilder::middleware).
+///
+/// ```
+/// use rillwork::{EnqueueMiddleware, Outgoing};
+///
+/// struct Release;
+///
+/// impl EnqueueMiddleware for Release {
+///     fn before(&self, job: &mut Outgoing) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+///         job.set_header("release", "2.4");
+///         Ok(())
+///     }
+/// }
+/// ```
+pub trait EnqueueMiddleware: Send + Sync + 'static {
+    /// Runs in the caller's task before the job is encoded. An error refuses the job.
+    fn before(&self, job: &mut Outgoing) -> Result<(), Box<dyn StdError + Send + Sync>> {
+        let _ = job;
+        Ok(())
+    }
+
+    /// Runs once for each call of `before` that succeeded, in the opposite order. It gets the id of the
+    /// stored job, which for a duplicate is the first one's, or the reason that there is none.
+    fn after(&self, job: &Outgoing, outcome: Result<JobId, &Error>) {
+        let _ = (job, outcome);
+    }
+}
+
+/// A job that is being enqueued, as [`EnqueueMiddleware`] sees it.
+#[derive(Debug)]
+pub struct Outgoing {
+    id: JobId,
+    job_type: &'static JobType,
+    headers: Headers,
+}
+
+impl Outgoing {
+    /// The job's id.
+    pub fn id(&self) -> JobId {
+        self.id
+    }
+
+    /// The job's kind.
+    pub fn kind(&self) -> &'static str {
+        self.job_type.kind
+    }
+
+    /// The job's queue.
+    pub fn queue(&self) -> &'static str {
+        self.job_type.queue()
+    }
+
+    /// A header that the call or earlier middleware has set.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)
+    }
+
+    /// Sets a [header](crate::Enqueue::header).
+    pub fn set_header(&mut self, name: impl Into<String>, value: impl Into<String>) {
+        self.headers.set(name.into(), value.into());
+    }
+}
+
+/// The middleware that has seen a job and is owed its outcome.
+pub(super) struct Watch {
+    job: Outgoing,
+    owed: Vec<Arc<dyn EnqueueMiddleware>>,
+}
+
+impl Watch {
+    #[inline]
+    pub(super) fn start(
+        client: &Client,
+        job_type: &'static JobType,
+        id: JobId,
+        headers: &mut Headers,
+    ) -> Result<Option<Box<Self>>> {
+        if client.0.middleware.is_empty() {
+            return Ok(None);
+        }
+        let job = Outgoing { id, job_type, headers: headers.clone() };
+        let mut watch = Box::new(Self { job, owed: Vec::new() });
+        for middleware in &client.0.middleware {
+            if let Err(reason) = middleware.before(&mut watch.job) {
+                let error =
+                    Error::new(ErrorKind::Refused, format!("middleware refused it: {reason}"));
+                watch.report(Err(&error));
+                return Err(error);
+            }
+            watch.owed.push(Arc::clone(middleware));
+        }
+        headers.clone_from(&watch.job.headers);
+        Ok(Some(watch))
+    }
+
+    pub(super) fn report(mut self, outcome: Result<JobId, &Error>) {
+        self.tell(outcome);
+    }
+
+    fn tell(&mut self, outcome: Result<JobId, &Error>) {
+        while let Some(middleware) = self.owed.pop() {
+            middleware.after(&self.job, outcome);
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if !self.owed.is_empty() {
+            let error = Error::new(ErrorKind::Unavailable, "the enqueue was abandoned");
+            self.tell(Err(&error.with_unknown_outcome(true)));
+        }
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.job.fmt(f)
+    }
+}

@@ -1,0 +1,220 @@
+//! One task that watches for the end of every job that a client waits for. It listens for hints, and
+//! polls a bounded number of jobs a second in case one is lost.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ops::Bound,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, oneshot},
+    task::JoinHandle,
+    time::{self, Instant},
+};
+
+use super::Client;
+use crate::{
+    error::{Error, Result},
+    job::JobId,
+    store::{Address, EndListener, LocalAddress, Partition, Stage, Store},
+};
+
+const POLL: Duration = Duration::from_secs(1);
+const JOBS_PER_POLL: usize = 1000;
+const JOBS_PER_ROUND: usize = 200;
+/// After this many polls with no waiter, the task ends and closes its connections.
+const IDLE_POLLS: u32 = 30;
+
+#[derive(Default)]
+pub(super) struct Waits {
+    state: Mutex<State>,
+    bell: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    waiters: BTreeMap<JobId, Vec<Waiter>>,
+    to_check: BTreeSet<JobId>,
+    task: Option<JoinHandle<()>>,
+}
+
+/// A partition, and a group unless it is the primary one.
+type Place = (Arc<Partition>, Option<Arc<str>>);
+/// How a job has ended, or nothing if its queue or group is unknown.
+type Answer = Result<Option<Stage>>;
+
+struct Waiter {
+    place: Place,
+    job: LocalAddress,
+    reply: oneshot::Sender<Answer>,
+}
+
+impl Waits {
+    pub(super) async fn wait(
+        self: &Arc<Self>,
+        client: &Client,
+        address: &Address,
+        group: Option<&Arc<str>>,
+    ) -> Answer {
+        let (reply, mut answer) = oneshot::channel();
+        let (place, job) = ((Arc::clone(&address.partition), group.cloned()), address.local);
+        self.state.lock().waiters.entry(job.id).or_default().push(Waiter { place, job, reply });
+        self.check_soon(job.id);
+        loop {
+            // The task may be on a runtime that ends while this caller's goes on.
+            self.keep_watching(client);
+            if let Ok(Ok(answer)) = time::timeout(5 * POLL, &mut answer).await {
+                return answer;
+            }
+        }
+    }
+
+    fn keep_watching(self: &Arc<Self>, client: &Client) {
+        let mut state = self.state.lock();
+        if state.task.as_ref().is_none_or(JoinHandle::is_finished) {
+            let watcher = Watcher {
+                waits: Arc::clone(self),
+                store: client.store().sibling(),
+                patience: client.timeout(),
+                failing_since: Mutex::default(),
+            };
+            state.task = Some(tokio::spawn(watcher.run()));
+        }
+    }
+
+    fn check_soon(&self, id: JobId) {
+        let mut state = self.state.lock();
+        if state.waiters.contains_key(&id) {
+            state.to_check.insert(id);
+            self.bell.notify_one();
+        }
+    }
+
+    fn answer(&self, place: &Place, job: LocalAddress, answer: &Answer) {
+        let waiters = &mut self.state.lock().waiters;
+        let Some(all) = waiters.get_mut(&job.id) else { return };
+        for waiter in all.extract_if(.., |waiter| waiter.place == *place && waiter.job == job) {
+            // A caller that has gone needs no answer.
+            let _ = waiter.reply.send(answer.clone());
+        }
+        if all.is_empty() {
+            waiters.remove(&job.id);
+        }
+    }
+}
+
+impl State {
+    /// Marks the next jobs for a check, and gives where to go on.
+    fn poll_after(&mut self, after: Bound<JobId>) -> Bound<JobId> {
+        self.waiters.retain(|_, all| {
+            all.retain(|waiter| !waiter.reply.is_closed());
+            !all.is_empty()
+        });
+        let next = self.waiters.range((after, Bound::Unbounded)).map(|(id, _)| *id);
+        let next: Vec<_> = next.take(JOBS_PER_POLL).collect();
+        self.to_check.extend(&next);
+        next.get(JOBS_PER_POLL - 1).map_or(Bound::Unbounded, |last| Bound::Excluded(*last))
+    }
+
+    fn take_questions(&mut self) -> HashMap<Place, HashSet<LocalAddress>> {
+        let mut questions = HashMap::<_, HashSet<_>>::new();
+        let ids = std::iter::from_fn(|| self.to_check.pop_first()).take(JOBS_PER_ROUND);
+        for waiter in ids.filter_map(|id| self.waiters.get(&id)).flatten() {
+            questions.entry(waiter.place.clone()).or_default().insert(waiter.job);
+        }
+        questions
+    }
+}
+
+struct Watcher {
+    waits: Arc<Waits>,
+    store: Store,
+    /// For how long Redis may be away before the waiters are told.
+    patience: Duration,
+    failing_since: Mutex<HashMap<Place, Instant>>,
+}
+
+impl Watcher {
+    async fn run(self) {
+        let waits = Arc::clone(&self.waits);
+        let mut listener = EndListener::new(move |id| waits.check_soon(id));
+        let (mut followed, mut resume) = (HashSet::new(), Bound::Unbounded);
+        let (mut next_poll, mut idle_polls) = (Instant::now() + POLL, 0);
+        loop {
+            let is_poll = Instant::now() >= next_poll;
+            let (questions, has_more) = {
+                let mut state = self.waits.state.lock();
+                if is_poll {
+                    (resume, next_poll) = (state.poll_after(resume), Instant::now() + POLL);
+                    idle_polls = if state.waiters.is_empty() { idle_polls + 1 } else { 0 };
+                    if idle_polls > IDLE_POLLS {
+                        state.task = None;
+                        return;
+                    }
+                }
+                (state.take_questions(), !state.to_check.is_empty())
+            };
+
+            // Listening comes before asking, so that no end falls between the two.
+            let known = followed.len();
+            followed.extend(questions.keys().map(|(partition, _)| Arc::clone(partition)));
+            if is_poll || followed.len() > known {
+                let partitions: Vec<_> = followed.iter().map(|partition| &**partition).collect();
+                if let Err(error) = listener.follow(&self.store, &partitions).await {
+                    tracing::debug!(%error, "cannot subscribe, so results may come a second late");
+                }
+            }
+            let mut asking = Vec::new();
+            for (place, jobs) in questions {
+                asking.push(self.ask(place, jobs.into_iter().collect()));
+            }
+            join_all(asking).await;
+            if !has_more {
+                let _ = time::timeout_at(next_poll, self.waits.bell.notified()).await;
+            }
+        }
+    }
+
+    async fn ask(&self, place: Place, jobs: Vec<LocalAddress>) {
+        let outcome = self.store.standings((&place.0, place.1.as_deref()), &jobs, true).await;
+        if !self.is_worth_telling(&place, outcome.as_ref().err()) {
+            return;
+        }
+        for (position, &job) in jobs.iter().enumerate() {
+            let answer = match &outcome {
+                Ok(Some(standings)) => {
+                    match standings.get(position).map(|standing| &standing.stage) {
+                        Some(
+                            stage @ (Stage::Done { .. }
+                            | Stage::Dead { .. }
+                            | Stage::Cancelled
+                            | Stage::Gone),
+                        ) => Ok(Some(stage.clone())),
+                        Some(_) => continue,
+                        // Large outputs have cut the reply short.
+                        None => {
+                            self.waits.check_soon(job.id);
+                            continue;
+                        }
+                    }
+                }
+                Ok(None) => Ok(None),
+                Err(error) => Err(error.clone()),
+            };
+            self.waits.answer(&place, job, &answer);
+        }
+    }
+
+    fn is_worth_telling(&self, place: &Place, error: Option<&Error>) -> bool {
+        let mut failing_since = self.failing_since.lock();
+        if !error.is_some_and(Error::is_transient) {
+            failing_since.remove(place);
+            return true;
+        }
+        failing_since.entry(place.clone()).or_insert_with(Instant::now).elapsed() > self.patience
+    }
+}

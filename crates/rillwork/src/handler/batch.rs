@@ -1,0 +1,172 @@
+//! Handlers that take many jobs at once. To the worker each job is still an attempt of its own, which
+//! waits for its batch.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Context, Handler, JobError, JobResult, panic_message};
+use crate::job::Job;
+
+/// The code that runs many jobs of type `J` at once, as for a bulk insert. Add it with
+/// [`Worker::register_batch`](crate::Worker::register_batch). An async function or closure of the
+/// same shape is one.
+///
+/// ```
+/// use rillwork::{Context, Job, JobError, JobResult};
+///
+/// #[derive(serde::Serialize, serde::Deserialize, Job)]
+/// struct Line(String);
+///
+/// async fn insert(lines: Vec<(Line, Context)>) -> JobResult<Vec<JobResult>> {
+///     let check = |line: &Line| if line.0.is_empty() { Err(JobError::permanent("empty")) } else { Ok(()) };
+///     Ok(lines.iter().map(|(line, _)| check(line)).collect())
+/// }
+/// ```
+#[async_trait]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a batch handler of a job",
+    note = "it must look like `async fn(jobs: Vec<(MyJob, Context)>) -> JobResult<Vec<JobResult>>`"
+)]
+pub trait BatchHandler<J: Job>: Send + Sync + 'static {
+    /// Gives an outcome for each job, in their order. An error for the whole, or a panic, is a failed
+    /// attempt of every job.
+    async fn handle(&self, jobs: Vec<(J, Context)>) -> JobResult<Vec<JobResult<J::Output>>>;
+}
+
+#[async_trait]
+#[diagnostic::do_not_recommend]
+impl<J, F, Fut> BatchHandler<J> for F
+where
+    J: Job,
+    F: Fn(Vec<(J, Context)>) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = JobResult<Vec<JobResult<J::Output>>>> + Send,
+{
+    async fn handle(&self, jobs: Vec<(J, Context)>) -> JobResult<Vec<JobResult<J::Output>>> {
+        self(jobs).await
+    }
+}
+
+type Member<J> = ((J, Context), oneshot::Sender<JobResult<<J as Job>::Output>>);
+/// The members own their batch's task, so that it stops when the last of them is stopped.
+type Task = AbortOnDropHandle<()>;
+
+pub(crate) struct Collector<J: Job, H> {
+    handler: Arc<H>,
+    max_jobs: usize,
+    max_wait: Duration,
+    open: Mutex<Option<Open<J>>>,
+}
+
+struct Open<J: Job> {
+    members: mpsc::Sender<Member<J>>,
+    room: usize,
+    task: Weak<Task>,
+}
+
+impl<J: Job, H: BatchHandler<J>> Collector<J, H> {
+    pub(crate) fn new(handler: H, max_jobs: usize, max_wait: Duration) -> Self {
+        Self { handler: Arc::new(handler), max_jobs, max_wait, open: Mutex::default() }
+    }
+
+    fn join(&self, mut member: Member<J>) -> Arc<Task> {
+        // In company, a job that kills its process would take the others' blame and share its own.
+        if member.0.1.0.is_suspect() {
+            return self.start(member, 0).1;
+        }
+        let mut open = self.open.lock();
+        if let Some(mut batch) = open.take()
+            && let Some(task) = batch.task.upgrade()
+        {
+            match batch.members.try_send(member) {
+                Ok(()) => {
+                    batch.room -= 1;
+                    *open = Some(batch).filter(|batch| batch.room > 0);
+                    return task;
+                }
+                Err(closed) => member = closed.into_inner(),
+            }
+        }
+        let (batch, task) = self.start(member, self.max_jobs - 1);
+        *open = Some(batch).filter(|batch| batch.room > 0);
+        task
+    }
+
+    /// Dropping the open batch closes it.
+    fn start(&self, first: Member<J>, room: usize) -> (Open<J>, Arc<Task>) {
+        let (members, rest) = mpsc::channel(room.max(1));
+        let (handler, max_wait) = (Arc::clone(&self.handler), self.max_wait);
+        let batch = async move { run(&*handler, collect(first, rest, max_wait).await).await };
+        let task = Arc::new(Task::new(tokio::spawn(batch)));
+        (Open { members, room, task: Arc::downgrade(&task) }, task)
+    }
+}
+
+async fn collect<J: Job>(
+    first: Member<J>,
+    mut rest: mpsc::Receiver<Member<J>>,
+    max_wait: Duration,
+) -> Vec<Member<J>> {
+    let (oldest, mut members) = (first.0.1.clone(), vec![first]);
+    // A shutdown ends the wait too.
+    let mut waited = std::pin::pin!(time::timeout(max_wait, oldest.cancelled()));
+    let mut is_open = true;
+    loop {
+        tokio::select! {
+            member = rest.recv() => match member {
+                Some(member) => members.push(member),
+                None => return members,
+            },
+            _ = &mut waited, if is_open => {
+                rest.close();
+                is_open = false;
+            }
+        }
+    }
+}
+
+async fn run<J: Job>(handler: &impl BatchHandler<J>, members: Vec<Member<J>>) {
+    let (jobs, replies): (Vec<_>, Vec<_>) =
+        members.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
+    if jobs.is_empty() {
+        return;
+    }
+    let failure: JobError = match AssertUnwindSafe(handler.handle(jobs)).catch_unwind().await {
+        Ok(Ok(outcomes)) if outcomes.len() == replies.len() => {
+            for (reply, outcome) in replies.into_iter().zip(outcomes) {
+                // An attempt that has been stopped needs no answer.
+                let _ = reply.send(outcome);
+            }
+            return;
+        }
+        Ok(Ok(outcomes)) => {
+            format!("the batch handler gave {} outcomes for {} jobs", outcomes.len(), replies.len())
+                .into()
+        }
+        Ok(Err(error)) => error,
+        Err(panic) => format!("the handler panicked: {}", panic_message(&*panic)).into(),
+    };
+    for (reply, failure) in replies.into_iter().zip(failure.copies()) {
+        let _ = reply.send(Err(failure));
+    }
+}
+
+#[async_trait]
+impl<J: Job, H: BatchHandler<J>> Handler<J> for Collector<J, H> {
+    async fn handle(&self, job: J, ctx: Context) -> JobResult<J::Output> {
+        let (reply, outcome) = oneshot::channel();
+        let _task = self.join(((job, ctx), reply));
+        outcome.await.unwrap_or_else(|_| Err("the job's batch was stopped".into()))
+    }
+}

@@ -1,0 +1,125 @@
+//! The options that travel with one job.
+
+use std::{any::TypeId, time::Duration};
+
+use super::{
+    Backoff, Extensions, Headers, Job, Priority, Tag, name,
+    time::{self, MAX_DELAY},
+};
+use crate::error::{Error, Result};
+
+/// For how long a tracked job's record is kept unless it is told.
+pub(crate) const USUAL_TRACKING: Duration = Duration::from_secs(24 * 3600);
+
+/// What a unique key does, where that is not to refuse duplicates until the job has ended.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Uniqueness {
+    For(Duration),
+    Debounce(Duration),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Expiry {
+    AfterDue(Duration),
+    AtUnixMillis(u64),
+}
+
+/// It starts with what the job's type says, and the call changes that.
+#[derive(Debug, Default)]
+pub(crate) struct Overrides {
+    pub(crate) max_retries: Option<u32>,
+    pub(crate) backoff: Option<Backoff>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) priority: Priority,
+    pub(crate) key: Option<String>,
+    pub(crate) unique_key: Option<String>,
+    pub(crate) uniqueness: Option<Uniqueness>,
+    pub(crate) expiry: Option<Expiry>,
+    pub(crate) track_for: Option<Duration>,
+    pub(crate) headers: Headers,
+}
+
+impl Overrides {
+    pub(crate) fn of<J: Job>(job: &J) -> Self {
+        let has_output = TypeId::of::<J::Output>() != TypeId::of::<()>();
+        Self {
+            priority: J::OPTIONS.priority,
+            key: job.key(),
+            unique_key: job.unique_key(),
+            uniqueness: J::OPTIONS.uniqueness,
+            expiry: J::OPTIONS.expires_in.map(Expiry::AfterDue),
+            track_for: J::OPTIONS.track_for.or(has_output.then_some(USUAL_TRACKING)),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn write(&self, extensions: &mut Extensions, kind: &str, due: u64) -> Result<()> {
+        if let Some(key) = &self.key {
+            name::check_text("job's key", key)?;
+            extensions.push(Tag::KEY, key.as_bytes());
+        }
+        if let Some(max_retries) = self.max_retries {
+            extensions.set_number(Tag::MAX_RETRIES, max_retries.into());
+        }
+        if let Some(timeout) = self.timeout {
+            if timeout.is_zero() {
+                return Err(Error::invalid("a timeout of zero would fail every attempt"));
+            }
+            extensions.set_number(Tag::TIMEOUT, time::millis(timeout));
+        }
+        if let Some(backoff) = self.backoff {
+            let stored = backoff.to_bytes().ok_or_else(|| {
+                Error::invalid(
+                    "a custom backoff is code and cannot be stored; set it on the job type",
+                )
+            })?;
+            extensions.push(Tag::BACKOFF, &stored);
+        }
+        if let Some(expiry) = self.expiry {
+            extensions.set_number(Tag::EXPIRES, expiry.deadline(due)?);
+        }
+        if let Some(time) = self.track_for {
+            extensions.set_number(Tag::TRACK, positive("the time to keep a record", time)?);
+        }
+        self.write_uniqueness(extensions, kind)?;
+        self.headers.write(extensions)
+    }
+
+    fn write_uniqueness(&self, extensions: &mut Extensions, kind: &str) -> Result<()> {
+        let key = match (&self.unique_key, self.uniqueness) {
+            (Some(key), _) => key,
+            (None, None) => return Ok(()),
+            (None, Some(_)) => {
+                return Err(Error::invalid(
+                    "`unique_for` and `debounce` need a unique key; give one with `unique`",
+                ));
+            }
+        };
+        name::check_text("job's unique key", key)?;
+        let (mode, millis) = match self.uniqueness {
+            None => (1, 0),
+            Some(Uniqueness::For(window)) => (2, positive("the time for `unique_for`", window)?),
+            Some(Uniqueness::Debounce(delay)) => (3, positive("the delay for `debounce`", delay)?),
+        };
+        let parts: [&[u8]; 5] =
+            [&[mode], &millis.to_be_bytes(), kind.as_bytes(), b" ", key.as_bytes()];
+        extensions.push(Tag::UNIQUE, &parts.concat());
+        Ok(())
+    }
+}
+
+impl Expiry {
+    fn deadline(self, due: u64) -> Result<u64> {
+        match self {
+            Self::AfterDue(time) => Ok(due + positive("the time for `expires_in`", time)?),
+            Self::AtUnixMillis(deadline) => Ok(deadline),
+        }
+    }
+}
+
+fn positive(what: &str, time: Duration) -> Result<u64> {
+    if time.is_zero() {
+        return Err(Error::invalid(format!("{what} is zero")));
+    }
+    Ok(time::millis(time.min(MAX_DELAY)))
+}

@@ -1,0 +1,31 @@
+//! Taking new deliveries from a partition whose gate is up.
+
+use std::time::Duration;
+
+use super::{Entry, Seat, Store, script::script, upkeep::wait_from};
+use crate::error::Result;
+
+pub(crate) struct Admitted {
+    pub(crate) is_gated: bool,
+    pub(crate) is_limited: bool,
+    /// When it pays to ask again. With none, a hint or the end of a job will tell.
+    pub(crate) again_in: Option<Duration>,
+    pub(crate) expired: u64,
+    pub(crate) entries: Vec<Entry>,
+}
+
+impl Store {
+    pub(crate) async fn admit(&self, seat: &Seat, most: usize) -> Result<Admitted> {
+        let mut reply = self.eval(seat.call(script!("admit")).arg(most)).await?;
+        Ok(Admitted {
+            is_gated: reply.flag()?,
+            is_limited: reply.flag()?,
+            again_in: wait_from(reply.number()?),
+            expired: reply.number()?,
+            entries: reply.rows(|mut row| {
+                let lane = row.number()?;
+                Entry::parse(row.item()?, seat.stream(lane), lane, 1)
+            })?,
+        })
+    }
+}

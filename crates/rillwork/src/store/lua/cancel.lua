@@ -1,0 +1,55 @@
+-- Includes: prelude, shared, header, places, limits, keyed, ending, intake, batch.
+-- Cancels a job for every group that has not finished it.
+-- Keys: the partition. Arguments: the job's id; the lane and the id of its first entry, which may be empty.
+-- Reply: {0 if it had ended otherwise, 1 if it will not run again, 2 if a worker is asked to stop it; whether the
+--   outbox grew}.
+local base, id = KEYS[1], ARGV[1]
+local ENDED, STOPPED, ASKED = 0, 1, 2
+local all_groups, groups, places = group_of(base, ''), {}, {}
+for i, name in ipairs(registered(base)) do
+  groups[i] = group_of(base, name)
+end
+groups[1] = groups[1] or all_groups
+-- Before any change, since a tombstone hides the job from the other groups.
+for i, group in ipairs(groups) do
+  places[i] = locate(group, id, tonumber(ARGV[2]), ARGV[3]) or false
+end
+allow_when_full()
+
+local function was_cancelled(group)
+  return redis.call('HGET', record_of(group, id), 'state') == 'cancelled'
+end
+
+local function cancel(group, place)
+  if not place then
+    return (was_cancelled(group) or was_cancelled(all_groups)) and STOPPED or ENDED
+  elseif place.state == 'running' then
+    redis.call('HSET', group.stopping, id, place.lane .. ' ' .. place.entry_id)
+    alert(group)
+    return ASKED
+  elseif place.state == 'waiting' then
+    redis.call('ZADD', group.lanes[place.lane] .. ':cancelled', 0, tombstone_for(place.entry_id))
+    if group ~= all_groups then
+      raise_gate(group)
+    end
+  elseif place.state == 'parked' then
+    discard_parked(group, id)
+  elseif place.state == 'blocked' then
+    delete_batch(batch_of(base, id))
+  else
+    unschedule(place.schedule, id)
+  end
+  finish(group, id, place.job, 'cancelled')
+  return STOPPED
+end
+
+local outcome = ENDED
+if places[1] and (places[1].state == 'delayed' or places[1].state == 'blocked') then
+  outcome = cancel(all_groups, places[1])
+else
+  for i, group in ipairs(groups) do
+    outcome = math.max(outcome, cancel(group, places[i]))
+  end
+end
+conclude(base, unpack(groups))
+return { outcome, has_posted and 1 or 0 }

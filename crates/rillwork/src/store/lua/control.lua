@@ -1,0 +1,55 @@
+-- Includes: prelude, shared, limits.
+-- Changes a group's limits or its pause, and reads them. The first partition is changed before the others.
+-- Keys: the partition. Arguments: group; then any number of changes, each a name and a value:
+--   `limits` or `override` with their text; `clear_override`; `pause_for` or `pause_until` with a time; `resume`.
+-- Reply: {paused until, or 0; the declared limits; the override as a list; the list of shards}.
+local base = KEYS[1]
+local group, meta = group_of(base, ARGV[1]), base .. 'meta'
+expect_type(group.state, 'hash')
+expect_type(meta, 'hash')
+local function stored()
+  return unpack(redis.call('HMGET', group.state, 'paused_until', 'limits', 'override'))
+end
+
+local function change(name, value)
+  local paused_until, declared, override = stored()
+  if name == 'resume' then
+    return redis.call('HDEL', group.state, 'paused_until') == 1
+  elseif name == 'pause_for' or name == 'pause_until' then
+    -- A handler's short pause must not end an operator's.
+    local time = math.max(tonumber(paused_until) or 0, name == 'pause_for' and now() + value or tonumber(value))
+    return redis.call('HSET', group.state, 'paused_until', string.format('%.0f', time))
+  elseif name == 'clear_override' then
+    if redis.call('HDEL', group.state, 'override') == 0 then
+      return false
+    end
+  elseif value == (name == 'limits' and (declared or '') or override) then
+    return false
+  elseif shard_list(base) ~= '' and unshardable(value) then
+    fail('REFUSED a queue with several shards cannot have ' .. unshardable(value) .. '; limits for each key do work')
+  else
+    redis.call('HSET', group.state, name, value)
+  end
+  -- A start that the old rate has put far off must not hold up the new one.
+  redis.call('HDEL', group.state, 'ready_at')
+  redis.call('HSET', group.state, 'rescan', 0)
+  if limits_of(group).any and redis.call('EXISTS', meta) == 1 then
+    redis.call('HSET', meta, 'scripted', 1)
+  end
+  return true
+end
+
+for i = 2, #ARGV, 2 do
+  allow_when_full()
+  group.limits = nil
+  if change(ARGV[i], ARGV[i + 1]) then
+    raise_gate(group)
+    if redis.call('EXISTS', meta) == 1 then
+      redis.call('HINCRBY', meta, 'controls', 1)
+    end
+  end
+end
+
+local paused_until, declared, override = stored()
+paused_until = tonumber(paused_until) or 0
+return { paused_until > now() and paused_until or 0, declared or '', { override or nil }, shard_list(base) }

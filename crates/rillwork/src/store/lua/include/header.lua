@@ -1,0 +1,62 @@
+-- Reads the header of a stored job. A payload is never decoded, and a damaged header reads as an empty one.
+
+local KEY, UNIQUE, EXPIRES, TRACK, BATCH, BATCH_COUNTS, BATCH_FAILED, ORIGIN = 7, 8, 9, 10, 11, 12, 13, 15
+local NO_ENTRY, NOTED = 16, 32
+local PREFIX_BYTES = 28
+
+local function is_job(job)
+  return #job >= PREFIX_BYTES and job:byte(1) == 0xc1 and job:byte(2) == 1
+end
+
+local function job_in(fields)
+  return #fields == 2 and fields[1] == 'job' and is_job(fields[2]) and fields[2] or nil
+end
+
+local function has_flag(job, flag)
+  return is_job(job) and bit.band(job:byte(4), flag) > 0
+end
+
+-- 0 for normal priority, 1 for high and 2 for low.
+local function rank_of(job)
+  return is_job(job) and math.floor(job:byte(4) / 4) % 4 % 3 or 0
+end
+
+local function id_of(job)
+  return string.format('%08x-%04x-%04x-%04x-%04x%08x', struct.unpack('>I4I2I2I2I2I4', job, 5))
+end
+
+local function header_size(job)
+  return is_job(job) and math.min(PREFIX_BYTES + struct.unpack('>I3', job, 26), #job) or 0
+end
+
+-- The value of each tag.
+local function extensions_of(job)
+  local found, position, last = {}, PREFIX_BYTES + 1, header_size(job)
+  while position + 2 <= last do
+    local tag, high, low = job:byte(position, position + 2)
+    local stop = position + 2 + high * 256 + low
+    found[tag], position = stop <= last and job:sub(position + 3, stop) or nil, stop + 1
+  end
+  return found
+end
+
+local function number_in(value)
+  return value and #value == 8 and struct.unpack('>I8', value) or nil
+end
+
+local function extension(tag, value)
+  return struct.pack('>BI2', tag, #value) .. value
+end
+
+local function extended(job, records)
+  local size = header_size(job) - PREFIX_BYTES + #records
+  return job:sub(1, 25) .. struct.pack('>I3', size) .. records .. job:sub(PREFIX_BYTES + 1)
+end
+
+-- A job that leaves the entry which its handle names takes that entry's id along.
+local function leaving(job, lane, entry_id)
+  if lane % 2 == 1 or has_flag(job, NO_ENTRY) then
+    return job
+  end
+  return extended(job, extension(ORIGIN, struct.pack('>I8I8', split_id(entry_id))))
+end

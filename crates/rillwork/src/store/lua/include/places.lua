@@ -1,0 +1,137 @@
+-- Puts jobs on streams, and finds a job without a scan.
+--
+-- A job's handle names its first entry. Any other entry is noted in the stream's `:places`, with a score that stands
+-- for the entry's id, so that trimming can drop both by range. A tombstone in `:cancelled` marks an entry that must not
+-- run, since unread entries are never deleted.
+
+local SUFFIXES = { [0] = '', ':high', ':low' }
+local SCORES_PER_MILLI = 1024
+
+local function stream_for(schedule, job)
+  local rank = rank_of(job)
+  return rank > 0 and has_priorities(schedule.base) and schedule.stream .. SUFFIXES[rank] or schedule.stream
+end
+
+local made_ready = false
+local function make_ready(schedule, id, job)
+  local stream = stream_for(schedule, job)
+  local entry_id = redis.call('XADD', stream, '*', 'job', job)
+  local millis, sequence = split_id(entry_id)
+  defer('ZADD', stream .. ':places', millis * SCORES_PER_MILLI + sequence % SCORES_PER_MILLI, id)
+  made_ready = true
+  return entry_id
+end
+
+local soonest = {}
+local function make_due(schedule, id, job, due)
+  redis.call('HSET', schedule.jobs, id, job)
+  redis.call('ZADD', schedule.ids, due, id)
+  soonest[schedule] = math.min(soonest[schedule] or due, due)
+end
+
+local function unschedule(schedule, id)
+  redis.call('ZREM', schedule.ids, id)
+  redis.call('HDEL', schedule.jobs, id)
+end
+
+-- Ends a script that may have used the functions above.
+local function publish(base)
+  flush()
+  if made_ready then
+    wake(base)
+  end
+  for schedule, due in pairs(soonest) do
+    announce(schedule, due)
+  end
+end
+
+-- Tombstones sort as their entries do.
+local function tombstone_for(entry_id)
+  return string.format('%015.0f-%015.0f', split_id(entry_id))
+end
+
+local has_tombstones = {}
+local function is_tombstoned(stream, entry_id)
+  if has_tombstones[stream] == nil then
+    has_tombstones[stream] = redis.call('EXISTS', stream .. ':cancelled') == 1
+  end
+  return has_tombstones[stream] and redis.call('ZSCORE', stream .. ':cancelled', tombstone_for(entry_id)) ~= false
+end
+
+local function unread_tombstones(stream, reader)
+  local after = reader and '(' .. tombstone_for(reader['last-delivered-id']) or '-'
+  local tombstones = stream .. ':cancelled'
+  return redis.call('EXISTS', tombstones) == 1 and redis.call('ZLEXCOUNT', tombstones, after, '+') or 0
+end
+
+local function noted_entry(stream, id)
+  local score = tonumber(redis.call('ZSCORE', stream .. ':places', id))
+  if not score then
+    return nil
+  end
+  local millis, sequence = string.format('%.0f', math.floor(score / SCORES_PER_MILLI)), score % SCORES_PER_MILLI
+  -- A millisecond has more entries than scores only after the server's clock has gone back.
+  for _ = 1, 1000 do
+    local entry = redis.call('XRANGE', stream, string.format('%s-%.0f', millis, sequence), millis, 'COUNT', 1)[1]
+    local job = entry and job_in(entry[2])
+    if not entry or (job and id_of(job) == id) then
+      return entry and entry[1]
+    end
+    local steps = math.ceil((select(2, split_id(entry[1])) - sequence) / SCORES_PER_MILLI)
+    sequence = sequence + SCORES_PER_MILLI * math.max(1, steps)
+  end
+end
+
+local readers_on = {}
+local function place_at(group, id, lane, entry_id)
+  local stream = group.lanes[lane]
+  local fields = entry_id and fields_at(stream, entry_id)
+  local job = fields and job_in(fields)
+  if not fields or (job and id_of(job) ~= id) then
+    return nil
+  end
+  readers_on[stream] = readers_on[stream] or groups_on(stream)
+  local reader = readers_on[stream][group.name]
+  local place = { state = 'waiting', job = job or '', lane = lane, entry_id = entry_id }
+  if reader and not id_below(reader['last-delivered-id'], entry_id) then
+    local row = redis.call('XPENDING', stream, group.name, entry_id, entry_id, 1)[1]
+    if not row then
+      return nil
+    end
+    place.state, place.worker = 'running', row[2]
+  end
+  local is_stopping = place.worker and redis.call('HEXISTS', group.stopping, id) == 1
+  return (is_stopping or not is_tombstoned(stream, entry_id)) and place or nil
+end
+
+-- A parked job is stored after the 12 bytes that say when it became ready.
+local function parked_job(group, id)
+  local stored = redis.call('HGET', group.own .. 'parked:jobs', id)
+  return stored and stored:sub(13), stored and stored:sub(1, 12)
+end
+
+-- Where a job is, unless it has ended for this group. The lane and the entry id are optional.
+local function locate(group, id, lane, entry_id)
+  local place = place_at(group, id, lane, entry_id ~= '' and entry_id or nil)
+  if place then
+    return place
+  end
+  for state, schedule in pairs({ delayed = delayed_of(group.base), retrying = group.retry }) do
+    local job = redis.call('HGET', schedule.jobs, id)
+    if job then
+      return { state = state, job = job, schedule = schedule }
+    end
+  end
+  for each, stream in ipairs(lanes_in_use(group)) do
+    place = place_at(group, id, each, noted_entry(stream, id))
+    if place then
+      return place
+    end
+  end
+  local parked = parked_job(group, id)
+  if parked then
+    return { state = 'parked', job = parked }
+  end
+  local callback = redis.call('HGET', group.base .. 'batch:' .. id, 'job')
+  return callback and { state = 'blocked', job = callback } or nil
+end

@@ -1,0 +1,286 @@
+//! Taking jobs one at a time, for callers with a loop of their own.
+
+use std::{
+    fmt,
+    marker::PhantomData,
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::time::{self, Instant};
+
+use super::{
+    Worker, as_setup_error,
+    engine::{self, Engine, Until},
+    services::{
+        admitter::{self, POLL},
+        poll_until,
+    },
+    shared::Shared,
+    source::{Held, Source},
+    verdict,
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    handler::{Context, Interrupt, JobError, JobResult, Outcome, decode, outcome_of},
+    job::{Job, JobOptions, JobType, time::MAX_DELAY},
+    store::Pauses,
+};
+
+/// A consumer cannot run a job alone to find out whether it is guilty.
+const MOST_CRASHES: u8 = 5;
+
+impl Worker {
+    /// Joins the group as a consumer of `J`, whose caller takes the jobs one by one in place of a handler.
+    ///
+    /// ```no_run
+    /// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)]
+    /// # struct Welcome { to: String }
+    /// # async fn example() -> rillwork::Result<()> {
+    /// let consumer = rillwork::Worker::new("mailers").pull::<Welcome>().await?;
+    /// while let Some(job) = consumer.next(std::time::Duration::from_secs(5)).await? {
+    ///     println!("hello {}", job.to);
+    ///     job.ack().await?;
+    /// }
+    /// consumer.close().await
+    /// # }
+    /// ```
+    pub async fn pull<J: Job>(mut self) -> Result<Consumer<J>> {
+        let has_shares =
+            self.queues.values().any(|queue| queue.weight.is_some() || queue.slots.is_some());
+        if !self.handlers.is_empty() || !self.middleware.is_empty() || has_shares {
+            return Err(as_setup_error(Error::invalid(
+                "a consumer has no handlers, middleware, weights or slots",
+            )));
+        }
+        self.settings.pulls = true;
+        self.handlers.push((JobType::of::<J>(), None));
+        let stopped = Box::new(self.health.stopped_on_drop());
+        let shared = Box::pin(self.into_shared()).await?;
+        let mut engine = engine::start(Arc::clone(&shared), Until::Stopped)?;
+        let ready = time::timeout(shared.client.timeout(), poll_until(|| shared.health.is_ready()));
+        tokio::select! {
+            outcome = engine.ended() => outcome?,
+            _ = ready => {}
+        }
+        shared.health.check()?;
+        Ok(Consumer { shared, engine, turn: 0.into(), _stopped: stopped, job: PhantomData })
+    }
+}
+
+/// Takes jobs of one type on demand, under the same leases and limits as a worker. Made by
+/// [`Worker::pull`].
+///
+/// Dropping it hands back the jobs that it holds, in the background.
+pub struct Consumer<J> {
+    shared: Arc<Shared>,
+    engine: Engine,
+    /// Shards go first in turn.
+    turn: AtomicUsize,
+    _stopped: Box<dyn Send + Sync>,
+    job: PhantomData<fn() -> J>,
+}
+
+/// What one look at a queue gave.
+enum Look<J> {
+    Job(Pulled<J>),
+    AgainIn(Duration),
+}
+
+impl<J: Job> Consumer<J> {
+    /// Takes a job if one may start now.
+    pub async fn try_next(&self) -> Result<Option<Pulled<J>>> {
+        self.next(Duration::ZERO).await
+    }
+
+    /// Waits up to `timeout` for a job. It fails only if Redis still cannot serve by then.
+    ///
+    /// If this is dropped just as a job arrives, that job is handed back within a quarter of the lease.
+    pub async fn next(&self, timeout: Duration) -> Result<Option<Pulled<J>>> {
+        let (start, mut pauses) = (Instant::now(), Pauses::up_to(POLL));
+        let end = start + timeout.min(MAX_DELAY);
+        loop {
+            let now = Instant::now();
+            let wait = match self.look().await {
+                Ok(Look::Job(job)) => {
+                    // Another caller may be waiting, and there may be more.
+                    self.shared.pull.notify_one();
+                    return Ok(Some(job));
+                }
+                // Jobs that could not start were in the way, so it is not yet known that there is none.
+                Ok(Look::AgainIn(Duration::ZERO)) if now < end + self.shared.client.timeout() => {
+                    continue;
+                }
+                Ok(Look::AgainIn(_)) if now >= end => return Ok(None),
+                Ok(Look::AgainIn(wait)) => wait,
+                Err(error) if now >= end || !error.is_transient() => return Err(error),
+                Err(_) => pauses.next(),
+            };
+            let _ = time::timeout_at(end.min(now + wait), self.shared.pull.notified()).await;
+        }
+    }
+
+    /// Waits up to the [shutdown timeout](Worker::shutdown_timeout) for the jobs that are out, hands
+    /// back the rest, and leaves the group.
+    pub async fn close(mut self) -> Result<()> {
+        self.engine.stop();
+        self.engine.ended().await
+    }
+
+    async fn look(&self) -> Result<Look<J>> {
+        let mut sources = self.shared.sources();
+        let first = self.turn.fetch_add(1, Relaxed) % sources.len().max(1);
+        sources.rotate_left(first);
+        let (mut soonest, mut failure) = (POLL, None);
+        for source in &sources {
+            match self.look_at(source).await {
+                Ok(Look::AgainIn(wait)) => soonest = soonest.min(wait),
+                Ok(job) => return Ok(job),
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.map_or(Ok(Look::AgainIn(soonest)), Err)
+    }
+
+    async fn look_at(&self, source: &Arc<Source>) -> Result<Look<J>> {
+        if !source.can_take_jobs() {
+            self.shared.health.check()?;
+            return Ok(Look::AgainIn(POLL));
+        }
+        let _admitting = source.admitting.read().await;
+        let admitted = admitter::admit(&self.shared.reads, source, 1).await?;
+        Ok(match source.hold(admitted.entries).pop() {
+            Some(held) => self.open(held).map_or(Look::AgainIn(Duration::ZERO), Look::Job),
+            None => Look::AgainIn(admitted.again_in.unwrap_or(POLL)),
+        })
+    }
+
+    /// Gives nothing for a job that is not the caller's to run.
+    fn open(&self, held: Held) -> Option<Pulled<J>> {
+        let shared = &self.shared;
+        let held = verdict::startable(shared, held)?;
+        if !held.attempt.kind().is_some_and(|kind| shared.registry.knows(kind)) {
+            verdict::unhandled(shared, held);
+            return None;
+        }
+        if held.attempt.crashes() >= MOST_CRASHES {
+            verdict::crashed(&held, false);
+            return None;
+        }
+        let lease =
+            Lease { shared: Arc::clone(shared), ctx: Context(Arc::clone(&held.attempt)), held };
+        let job =
+            decode(&lease.held.attempt).map_err(|error| lease.conclude::<J>(Err(error))).ok()?;
+        Some(Pulled { job, lease })
+    }
+}
+
+impl<J> fmt::Debug for Consumer<J> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer").field("name", &self.shared.consumer).finish_non_exhaustive()
+    }
+}
+
+/// A job that a [`Consumer`] has taken, usable as the job itself. Its lease is renewed for as long as
+/// this lives, whatever its timeout. Dropping it hands the job back, at no cost in attempts.
+#[must_use = "dropping it hands the job back"]
+pub struct Pulled<J> {
+    job: J,
+    lease: Lease,
+}
+
+struct Lease {
+    shared: Arc<Shared>,
+    ctx: Context,
+    held: Held,
+}
+
+impl<J: Job> Pulled<J> {
+    /// What a handler would know of this attempt, and its steps, progress and follow-ups.
+    pub fn context(&self) -> &Context {
+        &self.lease.ctx
+    }
+
+    /// Completes the job, and returns once Redis has that.
+    pub async fn ack(self) -> Result<()>
+    where
+        J: Job<Output = ()>,
+    {
+        self.ack_with(()).await
+    }
+
+    /// Completes a job that has an output.
+    pub async fn ack_with(self, output: J::Output) -> Result<()> {
+        let kept = self.lease.held.attempt.keep_output(&output);
+        let refusal =
+            kept.as_ref().err().map(|error| Error::new(ErrorKind::Encode, error.to_string()));
+        self.lease.settle::<J>(kept).await?;
+        refusal.map_or(Ok(()), Err)
+    }
+
+    /// Fails the attempt as a handler's error would. It is retried by the job's backoff, or with
+    /// [`JobError::permanent`] not at all.
+    pub async fn nack(self, error: impl Into<JobError>) -> Result<()> {
+        let outcome = Err(error.into());
+        self.lease.settle::<J>(outcome).await
+    }
+}
+
+impl Lease {
+    fn conclude<J: Job>(&self, result: JobResult) {
+        verdict::conclude(
+            &self.shared,
+            &self.held,
+            &J::OPTIONS,
+            outcome_of(result, &self.held.attempt),
+        );
+    }
+
+    async fn settle<J: Job>(self, result: JobResult) -> Result<()> {
+        let Held { attempt, source, receipt, .. } = &self.held;
+        let is_lost = attempt.has_reached(Interrupt::LeaseLost);
+        self.conclude::<J>(result);
+        if is_lost {
+            return Err(Error::new(ErrorKind::LeaseLost, "this consumer no longer holds the job"));
+        }
+        let settled = async {
+            loop {
+                let changed = source.settled.notified();
+                if !source.ledger.holds(*receipt) {
+                    return;
+                }
+                changed.await;
+            }
+        };
+        time::timeout(self.shared.client.timeout(), settled).await.map_err(|_| {
+            let message =
+                "Redis has not taken the job's outcome in time; the consumer keeps sending it";
+            Error::new(ErrorKind::Unavailable, message).with_unknown_outcome(true)
+        })
+    }
+}
+
+impl Drop for Lease {
+    /// Only a delivery's first outcome counts, so this changes nothing after another.
+    fn drop(&mut self) {
+        verdict::conclude(&self.shared, &self.held, &JobOptions::new(), Outcome::Interrupted);
+    }
+}
+
+impl<J> Deref for Pulled<J> {
+    type Target = J;
+
+    fn deref(&self) -> &J {
+        &self.job
+    }
+}
+
+impl<J: fmt::Debug> fmt::Debug for Pulled<J> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pulled").field("job", &self.job).field("context", &self.lease.ctx).finish()
+    }
+}
