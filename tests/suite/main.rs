@@ -3,7 +3,11 @@
 #![expect(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
 mod basics;
+mod compose;
 mod cost;
 mod deployment;
 mod faults;
+mod flow;
+mod intake;
 mod support;
+mod timing;

@@ -1,0 +1,1 @@
+//! Following single jobs, and building larger work from them.

@@ -1,0 +1,1 @@
+//! Priorities, limits and pauses: which job may start, and when.

@@ -1,0 +1,1 @@
+//! What gets into a queue, and the other ways of taking it out.

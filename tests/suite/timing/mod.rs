@@ -1,0 +1,1 @@
+//! Schedules, retention and rewinding.
