@@ -9,6 +9,7 @@ use syn::{Data, DeriveInput, Error, Expr, Ident, LitStr, Result, Type};
 
 use crate::attr::{self, Key};
 use crate::name::Role;
+use crate::template::Template;
 use crate::value::{Value, is_negative};
 
 #[derive(Default)]
@@ -16,6 +17,10 @@ struct Settings {
     kind: Option<LitStr>,
     aliases: Vec<LitStr>,
     output: Option<Type>,
+    key: Option<Template>,
+    unique: Option<Template>,
+    /// Which of `unique_for` and `debounce` is given, and where.
+    uniqueness: Option<(&'static str, Span)>,
     /// Calls to chain onto `JobOptions::new()`.
     options: TokenStream,
 }
@@ -24,6 +29,27 @@ impl Settings {
     fn option(&mut self, builder: &str, argument: impl ToTokens) {
         let builder = Ident::new(builder, Span::call_site());
         self.options.extend(quote!(.#builder(#argument)));
+    }
+
+    /// Sets a duration, and says what `zero_would` do if it is zero.
+    fn time(&mut self, value: &Value<'_>, zero_would: &str) -> Result<Span> {
+        let (key, (time, span)) = (value.key(), value.duration()?);
+        if time.is_zero() {
+            let message =
+                format!("a zero `{key}` would {zero_would}; give a longer time, or remove `{key}`");
+            return Err(Error::new(span, message));
+        }
+        self.option(key, duration_tokens(time));
+        Ok(span)
+    }
+
+    fn uniqueness(&mut self, value: &Value<'_>) -> Result<()> {
+        let span = self.time(value, "let every duplicate through")?;
+        if self.uniqueness.replace((value.key(), span)).is_some() {
+            let message = "`unique_for` keeps the first job and `debounce` the last; remove one";
+            return Err(Error::new(span, message));
+        }
+        Ok(())
     }
 }
 
@@ -74,7 +100,34 @@ const KEYS: &[Key<Settings>] = &[
     Key {
         name: "timeout",
         example: r#""30s""#,
-        read: |job, value| timeout(value).map(|t| job.option("timeout", t)),
+        read: |job, value| job.time(value, "fail every attempt").map(drop),
+    },
+    Key {
+        name: "priority",
+        example: r#""high""#,
+        read: |job, value| priority(value).map(|p| job.option("priority", p)),
+    },
+    Key {
+        name: "key",
+        example: r#""tenant-{tenant_id}""#,
+        read: |job, value| Template::parse(value.string()?).map(|key| job.key = Some(key)),
+    },
+    Key {
+        name: "unique",
+        example: r#""{order.id}""#,
+        read: |job, value| Template::parse(value.string()?).map(|key| job.unique = Some(key)),
+    },
+    Key { name: "unique_for", example: r#""10m""#, read: Settings::uniqueness },
+    Key { name: "debounce", example: r#""5s""#, read: Settings::uniqueness },
+    Key {
+        name: "expires_in",
+        example: r#""5m""#,
+        read: |job, value| job.time(value, "let no job start").map(drop),
+    },
+    Key {
+        name: "track_for",
+        example: r#""1h""#,
+        read: |job, value| job.time(value, "keep no record").map(drop),
     },
     Key {
         name: "output",
@@ -85,7 +138,7 @@ const KEYS: &[Key<Settings>] = &[
 
 pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
     check_shape(input)?;
-    let Settings { kind, aliases, output, options } =
+    let Settings { kind, aliases, output, key, unique, uniqueness, options } =
         attr::parse(attr::on_type(input, "job")?, KEYS)?;
     let kind = kind.map_or_else(|| default_kind(&input.ident), Ok)?;
     if let Some(alias) = aliases.iter().find(|alias| alias.value() == kind.value()) {
@@ -93,6 +146,14 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
             format!("{:?} is already this job's kind; list only its former names", alias.value());
         return Err(Error::new(alias.span(), message));
     }
+    if let (None, Some((name, span))) = (&unique, uniqueness) {
+        let message = format!(
+            "`{name}` needs to know which jobs are the same; add a key, as in `unique = \"{{order.id}}\"`"
+        );
+        return Err(Error::new(span, message));
+    }
+    let key = key.map(|template| template.method("key", input)).transpose()?;
+    let unique = unique.map(|template| template.method("unique_key", input)).transpose()?;
 
     let ident = &input.ident;
     let where_clause = &input.generics.where_clause;
@@ -104,6 +165,8 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
             const ALIASES: &'static [&'static ::core::primitive::str] = &[#(#aliases),*];
             const OPTIONS: ::rillwork::JobOptions = ::rillwork::JobOptions::new() #options;
             type Output = #output;
+            #key
+            #unique
         }
     })
 }
@@ -150,15 +213,19 @@ fn backoff(value: &Value<'_>) -> Result<TokenStream> {
     Ok(expr.into_token_stream())
 }
 
-fn timeout(value: &Value<'_>) -> Result<TokenStream> {
-    let (timeout, span) = value.duration()?;
-    if timeout.is_zero() {
-        return Err(Error::new(
-            span,
-            "a zero timeout would fail every attempt; give a longer one, or remove `timeout` for the default",
-        ));
+fn priority(value: &Value<'_>) -> Result<TokenStream> {
+    const WHAT: &str = r#""high", "normal" or "low""#;
+    let expr = value.expr()?;
+    if !matches!(expr, Expr::Lit(_)) && !is_negative(&expr) {
+        return Ok(expr.into_token_stream());
     }
-    Ok(duration_tokens(timeout))
+    let name = value.string_from(expr, WHAT)?;
+    match name.value().trim().to_lowercase().as_str() {
+        "high" => Ok(quote!(::rillwork::Priority::High)),
+        "normal" => Ok(quote!(::rillwork::Priority::Normal)),
+        "low" => Ok(quote!(::rillwork::Priority::Low)),
+        _ => Err(value.expected(WHAT, name)),
+    }
 }
 
 fn duration_tokens(duration: Duration) -> TokenStream {

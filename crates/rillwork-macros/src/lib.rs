@@ -4,6 +4,7 @@ mod attr;
 mod handler;
 mod job;
 mod name;
+mod template;
 mod value;
 
 use proc_macro::TokenStream;
@@ -36,11 +37,38 @@ use syn::{DeriveInput, Error, parse_macro_input};
 /// | `max_retries = 5` | Retries after the first attempt. |
 /// | `backoff = "1s"` | The base of an exponential backoff; `"0s"` retries at once. |
 /// | `backoff = EXPR` | Any constant `Backoff`. |
-/// | `timeout = "30s"` | How long one attempt may take. Not zero. |
+/// | `timeout = "30s"` | How long one attempt may take. |
+/// | `priority = "high"` | `"high"`, `"normal"` or `"low"`, or any constant `Priority`. |
+/// | `key = "tenant-{id}"` | A template for the key that limits on each key go by. |
+/// | `unique = "{order.id}"` | A template for the key that refuses duplicates until the job ends. |
+/// | `unique_for = "10m"` | Refuse duplicates for this long instead. Needs `unique`. |
+/// | `debounce = "5s"` | Delay the job, and let a duplicate replace it instead. Needs `unique`. |
+/// | `expires_in = "5m"` | Give up on a job that has not started this long after it was due. |
+/// | `track_for = "1h"` | Keep a record of how each job ended for this long. |
 /// | `output = Type` | What the handler returns. By default, `()`. |
 ///
-/// Durations are written like `"250ms"`, `"30s"` or `"1h 30m"`. A name is 1 to 128 bytes of
-/// letters, digits and `_ - . : /`, except that a group may not contain `:`.
+/// Durations are written like `"250ms"`, `"30s"` or `"1h 30m"`, and only `backoff` may be zero.
+/// A name is 1 to 128 bytes of letters, digits and `_ - . : /`, except that a group may not
+/// contain `:`.
+///
+/// A template is a text with a struct's fields in braces, such as `{id}`, `{order.id}` or `{0}`.
+/// Each field is written with `Display`, and `{{` and `}}` are plain braces. An enum's template can
+/// only be a constant text. A job is refused unless its key comes to 1 to 512 bytes.
+///
+/// ```
+/// # use rillwork::Job;
+/// # use serde::{Deserialize, Serialize};
+/// #[derive(Serialize, Deserialize, Job)]
+/// #[job(key = "tenant-{tenant}", unique = "{tenant}/{page}", debounce = "5s")]
+/// struct Reindex {
+///     tenant: u32,
+///     page: String,
+/// }
+///
+/// let job = Reindex { tenant: 7, page: "home".into() };
+/// assert_eq!(job.key().as_deref(), Some("tenant-7"));
+/// assert_eq!(job.unique_key().as_deref(), Some("7/home"));
+/// ```
 ///
 /// Generic types are refused, because all their instances would share one kind. Implement `Job`
 /// by hand for each instance instead.

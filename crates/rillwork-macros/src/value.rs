@@ -23,6 +23,10 @@ impl<'a> Value<'a> {
         Self { input, key, example }
     }
 
+    pub(crate) fn key(&self) -> &'static str {
+        self.key
+    }
+
     pub(crate) fn string(&self) -> Result<LitStr> {
         self.string_from(self.expr()?, "a string")
     }
@@ -98,14 +102,14 @@ impl<'a> Value<'a> {
         self.input.parse().map_err(|error| Error::new(error.span(), self.usage(what)))
     }
 
-    fn string_from(&self, expr: Expr, what: &str) -> Result<LitStr> {
+    pub(crate) fn string_from(&self, expr: Expr, what: &str) -> Result<LitStr> {
         match ungroup(expr) {
             Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) if text.suffix().is_empty() => Ok(text),
             other => Err(self.expected(what, other)),
         }
     }
 
-    fn expected(&self, what: &str, found: impl ToTokens) -> Error {
+    pub(crate) fn expected(&self, what: &str, found: impl ToTokens) -> Error {
         Error::new_spanned(found, self.usage(what))
     }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use rillwork::{Backoff, Job, JobOptions};
+use rillwork::{Backoff, Job, JobOptions, Priority};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize, Job)]
@@ -31,6 +31,23 @@ struct Custom;
 
 #[derive(Serialize, Deserialize, Job)]
 struct r#Raw;
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(priority = " High", unique = "all", unique_for = "10m", expires_in = "5m", track_for = "1h")]
+struct Urgent;
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(debounce = "5s", priority = "low")]
+#[job(unique = "all")]
+struct Lazy;
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(priority = "normal")]
+struct Usual;
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(priority = Priority::High)]
+struct ByExpression;
 
 macro_rules! job {
     ($name:ident, $kind:expr, $alias:literal, $retries:expr, $backoff:expr, $output:ty) => {
@@ -70,4 +87,16 @@ fn each_key_sets_its_option() {
     assert_job::<Fixed, ()>("Fixed", &[], new().backoff(Backoff::fixed(Duration::from_secs(2))));
     assert_job::<FromMacro, u8>("made", &["old"], new().max_retries(3).backoff(exponential(2000)));
     assert_eq!(Custom::KIND, "Custom");
+}
+
+#[test]
+fn each_key_for_flow_sets_its_option() {
+    let (new, secs) = (JobOptions::new, Duration::from_secs);
+    let high = new().priority(Priority::High);
+
+    let urgent = high.unique_for(secs(600)).expires_in(secs(300)).track_for(secs(3600));
+    assert_job::<Urgent, ()>("Urgent", &[], urgent);
+    assert_job::<Lazy, ()>("Lazy", &[], new().priority(Priority::Low).debounce(secs(5)));
+    assert_job::<Usual, ()>("Usual", &[], new());
+    assert_job::<ByExpression, ()>("ByExpression", &[], high);
 }

@@ -4,3 +4,4 @@
 
 mod handlers;
 mod jobs;
+mod templates;
