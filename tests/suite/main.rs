@@ -9,5 +9,6 @@ mod deployment;
 mod faults;
 mod flow;
 mod intake;
+mod kit;
 mod support;
 mod timing;

@@ -39,6 +39,8 @@ mod error;
 mod handler;
 mod job;
 mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod worker;
 
 pub use async_trait::async_trait;
@@ -49,7 +51,8 @@ pub use crate::{
         AwaitResult, Batch, BulkError, Client, ClientBuilder, Cursor, DeadLetter, DeadLetterSweep,
         DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch, EnqueueMiddleware,
         GroupLimits, IntoNewJob, JobHandle, JobState, JobStatus, List, NewJob, Outgoing, Page,
-        Pause, Pending, PendingEntries, PendingEntry, PendingSummary, Stats, StoredJob,
+        Pause, Pending, PendingEntries, PendingEntry, PendingSummary, Schedule, ScheduleInfo,
+        Schedules, Stats, StoredJob,
     },
     error::{Error, ErrorKind, Result},
     handler::{BatchHandler, Context, Handler, JobError, JobResult, Middleware, Next},

@@ -205,7 +205,7 @@ async fn a_zero_backoff_skips_the_sorted_set() {
     client.enqueue(Task(0)).await.unwrap();
     drain(worker(&client).register(fail::<Task>)).await;
 
-    assert_eq!((only_letter(&client, QUEUE).await.failures(), server.calls("zadd")), (3, 0));
+    assert_eq!((only_letter(&client, QUEUE).await.failures(), server.calls("zrem")), (3, 0));
 }
 
 #[tokio::test]

@@ -52,6 +52,16 @@ impl<'a, J: IntoNewJob + 'a, C: IntoNewJob + 'a> IntoFuture for EnqueueBatch<'a,
             let Prepared { route, staged, ticket } = callback.map_err(before_any)?;
             let stored = async {
                 let home = client.partition_for(route).await.map_err(before_any)?;
+                let callback = JobHandle::new(
+                    &client,
+                    Address { partition: Arc::clone(&home), local: ticket.address },
+                );
+                #[cfg(feature = "testing")]
+                if let Some(recorder) = client.recorder() {
+                    let jobs = jobs.send_as(Role::InBatch(&[])).await?;
+                    recorder.enqueued.lock().push((home, staged.clone()));
+                    return Ok(Batch { jobs, callback });
+                }
                 let name = client.store().open_batch(&home, &staged).await.map_err(before_any)?;
                 let jobs = jobs.send_as(Role::InBatch(&name)).await?;
                 let sealed = client.store().seal_batch(&home, staged.id, jobs.len()).await;
@@ -60,8 +70,7 @@ impl<'a, J: IntoNewJob + 'a, C: IntoNewJob + 'a> IntoFuture for EnqueueBatch<'a,
                     let error = error.context("cannot store the batch's callback");
                     return Err(BulkError::new(&jobs, error, [].into_iter()));
                 }
-                let address = Address { partition: Arc::clone(&home), local: ticket.address };
-                Ok(Batch { jobs, callback: JobHandle::new(&client, address) })
+                Ok(Batch { jobs, callback })
             };
             let stored = stored.await;
             ticket.close(stored.as_ref().map(|_| staged.id).map_err(BulkError::cause));

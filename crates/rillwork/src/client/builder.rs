@@ -107,8 +107,7 @@ impl ClientBuilder {
 
     /// Connects, and checks the credentials and the server's version.
     pub async fn connect(self) -> Result<Client> {
-        let Self { url, prefix, max_payload, timeout, confirm, tls, credentials, middleware } =
-            self;
+        let Self { url, prefix, max_payload, timeout, tls, credentials, .. } = self.clone();
         if !(1..=LARGEST_PAYLOAD).contains(&max_payload) {
             return Err(Error::invalid(format!(
                 "`max_payload` must be 1 to {LARGEST_PAYLOAD} bytes"
@@ -133,7 +132,7 @@ impl ClientBuilder {
         };
         name::check_prefix(&prefix)?;
 
-        let store = Arc::new(Store::new(endpoint, &prefix, timeout));
+        let store = Store::new(endpoint, &prefix, timeout);
         store.probe().await?;
         if let Some(policy) = store.unsafe_eviction_policy().await {
             tracing::warn!(
@@ -142,9 +141,14 @@ impl ClientBuilder {
                  `maxmemory-policy noeviction`"
             );
         }
+        Ok(Client(Arc::new(self.into_inner(store))))
+    }
+
+    fn into_inner(self, store: Store) -> Inner {
+        let Self { max_payload, timeout, confirm, middleware, .. } = self;
         let (confirming, outlets, waits) = Default::default();
-        Ok(Client(Arc::new(Inner {
-            store,
+        Inner {
+            store: Arc::new(store),
             confirming,
             confirm,
             max_payload,
@@ -152,7 +156,19 @@ impl ClientBuilder {
             middleware,
             outlets,
             waits,
-        })))
+            #[cfg(feature = "testing")]
+            recorder: None,
+        }
+    }
+
+    /// A client with these settings that records its enqueues, and reaches no server.
+    #[cfg(feature = "testing")]
+    pub(crate) fn into_recorder(self) -> Client {
+        let store = Store::new(Endpoint::offline(), DEFAULT_PREFIX, self.timeout);
+        Client(Arc::new(Inner {
+            recorder: Some(super::Recorder::default()),
+            ..self.into_inner(store)
+        }))
     }
 }
 

@@ -34,7 +34,12 @@ impl Client {
         let Prepared { route, staged, ticket } = job.prepare(self, Role::FollowUp)?;
         let target = self.partition_for(route).await;
         ticket.close(target.as_ref().map(|_| staged.id));
-        Ok((staged.id, FollowUp::new(&*target?, &staged)))
+        let target = target?;
+        #[cfg(feature = "testing")]
+        if let Some(recorder) = self.recorder() {
+            recorder.staged.lock().insert(staged.id, (target.clone(), staged.clone()));
+        }
+        Ok((staged.id, FollowUp::new(&target, &staged)))
     }
 }
 

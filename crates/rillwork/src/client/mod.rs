@@ -18,7 +18,12 @@ mod page;
 mod pending;
 mod prepared;
 mod queues;
+#[cfg(feature = "testing")]
+mod recorder;
 mod result;
+mod retention;
+mod schedule;
+mod schedules;
 mod spread;
 mod stats;
 mod status;
@@ -44,10 +49,15 @@ pub use self::{
     page::{Cursor, List, Page},
     pending::{Pending, PendingEntries, PendingEntry, PendingSummary},
     result::AwaitResult,
+    schedule::Schedule,
+    schedules::{ScheduleInfo, Schedules},
     stats::Stats,
     status::{JobState, JobStatus},
     stored_job::StoredJob,
 };
+
+#[cfg(feature = "testing")]
+pub(crate) use self::recorder::Recorder;
 use self::{outlet::Outlets, waits::Waits};
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -86,6 +96,8 @@ struct Inner {
     middleware: Vec<Arc<dyn EnqueueMiddleware>>,
     outlets: Outlets,
     waits: Arc<Waits>,
+    #[cfg(feature = "testing")]
+    recorder: Option<Recorder>,
 }
 
 impl Client {

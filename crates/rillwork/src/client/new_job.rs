@@ -46,6 +46,12 @@ impl NewJob {
     option_setters!();
 }
 
+impl<J: Job> From<J> for NewJob {
+    fn from(job: J) -> Self {
+        Self::new(job)
+    }
+}
+
 impl fmt::Debug for NewJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NewJob")

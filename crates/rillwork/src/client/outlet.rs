@@ -54,6 +54,10 @@ impl Client {
             let state = &mut *outlet.state.lock();
             state.wanted += u64::from(!std::mem::replace(&mut state.plan.has_priorities, true));
         }
+        #[cfg(feature = "testing")]
+        if self.recorder().is_some() {
+            return Ok((outlet, None));
+        }
         let Some(hash) = route.key_hash else { return Ok((outlet, None)) };
         loop {
             let key_shards = outlet.state.lock().key_shards;
@@ -72,6 +76,10 @@ impl Client {
     pub(super) async fn partition_for(&self, route: Route) -> Result<Arc<Partition>> {
         let deadline = Instant::now() + self.timeout();
         let (outlet, shard) = self.outlet_for(route, deadline).await?;
+        #[cfg(feature = "testing")]
+        if self.recorder().is_some() {
+            return Ok(self.home_of(&outlet.queue));
+        }
         loop {
             if let Some((outbox, _)) = outlet.outbox(self, shard, 1, Confirm::none()) {
                 return Ok(Arc::clone(&outbox.partition));
@@ -171,6 +179,16 @@ impl Outlet {
         sending: Sending,
         deadline: Instant,
     ) -> Result<Stored> {
+        #[cfg(feature = "testing")]
+        if let Some(recorder) = client.recorder() {
+            let (partition, placed) =
+                (client.home_of(&self.queue), jobs.iter().map(|_| Placed::Stored(None)).collect());
+            recorder
+                .enqueued
+                .lock()
+                .extend(jobs.into_iter().map(|job| (Arc::clone(&partition), job)));
+            return Ok(Stored { partition, placed, failure: None });
+        }
         let kept = (!sending.wait_for_room.is_zero()).then(|| jobs.clone());
         let mut stored = self.send_once(client, shard, jobs, sending.confirm, deadline).await?;
         if let Some(jobs) = kept {

@@ -6,7 +6,7 @@ use super::Client;
 use crate::{
     error::{Error, ErrorKind, Result},
     job::{check_shards, name},
-    store::{Layout, Plan},
+    store::{Layout, Plan, Setting},
 };
 
 const MOST_NAMES_SHOWN: usize = 30;
@@ -38,10 +38,7 @@ impl Client {
 
     /// Deletes a group with its pending jobs, retries and dead letters. Refused while it has workers.
     pub async fn delete_group(&self, queue: &str, group: &str) -> Result<()> {
-        let layout = self.layout(queue, Some(group)).await?;
-        if layout.groups.is_empty() {
-            return Err(unknown_group(queue, group, &[]));
-        }
+        let layout = self.registered_layout(queue, group).await?;
         let refuse = |workers: u64| {
             let message =
                 format!("the group {group:?} has {workers} live worker(s); stop them first");
@@ -54,6 +51,19 @@ impl Client {
             refuse(self.store().delete_group(partition, group).await?)?;
         }
         Ok(())
+    }
+
+    /// The group that uniqueness, batches, results and statuses follow: the queue's first, unless it
+    /// has been [changed](Self::set_primary_group).
+    pub async fn primary_group(&self, queue: &str) -> Result<Option<String>> {
+        Ok(self.store().settings(&self.layout(queue, None).await?.home, &[]).await?.primary)
+    }
+
+    /// Makes another group the [primary](Self::primary_group) one. A batch does not hear of jobs that
+    /// this group has finished and the old one has not, so let batches end first.
+    pub async fn set_primary_group(&self, queue: &str, group: &str) -> Result<()> {
+        let layout = self.registered_layout(queue, group).await?;
+        self.store().settings(&layout.home, &[Setting::Primary(group.to_owned())]).await.map(drop)
     }
 
     /// How many shards a queue has.
@@ -72,6 +82,14 @@ impl Client {
             return Err(Error::invalid(message));
         }
         self.store().declare(queue, &Plan::with_shards(shards), None, None).await.map(drop)
+    }
+
+    pub(super) async fn registered_layout(&self, queue: &str, group: &str) -> Result<Layout> {
+        let layout = self.layout(queue, Some(group)).await?;
+        if layout.groups.is_empty() {
+            return Err(unknown_group(queue, group, &[]));
+        }
+        Ok(layout)
     }
 
     /// Checks both names. Any group will do for a queue that has none yet.

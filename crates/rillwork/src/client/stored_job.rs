@@ -15,7 +15,7 @@ pub struct StoredJob {
 }
 
 impl StoredJob {
-    pub(super) fn new(partition: &Partition, envelope: Envelope) -> Self {
+    pub(crate) fn new(partition: &Partition, envelope: Envelope) -> Self {
         Self { queue: Arc::clone(&partition.queue), shard: partition.shard, envelope }
     }
 

@@ -84,6 +84,11 @@ impl Context {
     /// Stops all workers of this group from starting this queue's jobs for a time, as after a reply of
     /// 429. Return [`JobError::snooze`](crate::JobError::snooze) as well, so that it costs no attempt.
     pub async fn pause_queue(&self, duration: Duration) -> Result<()> {
+        #[cfg(feature = "testing")]
+        if let Some(recorder) = self.client().recorder() {
+            recorder.pauses.lock().insert(self.id(), duration);
+            return Ok(());
+        }
         self.client().pause(self.queue(), self.group()).duration(duration).await
     }
 

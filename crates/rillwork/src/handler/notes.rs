@@ -25,6 +25,8 @@ pub(super) struct Notes {
     has_written: bool,
     steps: HashSet<String>,
     follow_ups: Vec<FollowUp>,
+    #[cfg(feature = "testing")]
+    follow_up_ids: Vec<JobId>,
     output: Bytes,
 }
 
@@ -100,6 +102,8 @@ impl Context {
             )));
         }
         notes.follow_ups.push(follow_up);
+        #[cfg(feature = "testing")]
+        notes.follow_up_ids.push(id);
         Ok(id)
     }
 }
@@ -139,6 +143,11 @@ impl Attempt {
         Ok(())
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn follow_up_ids(&self) -> Vec<JobId> {
+        self.notes().follow_up_ids.clone()
+    }
+
     fn begin_step(&self, name: &str) -> Result<()> {
         name::check_step(name)?;
         let steps = &mut self.notes().steps;
@@ -155,6 +164,10 @@ impl Attempt {
 
     async fn note(&self, note: Note<'_>, value: Option<Bytes>) -> Result<Option<Bytes>> {
         self.notes().has_written |= value.is_some();
+        #[cfg(feature = "testing")]
+        if let Some(recorder) = self.site.client.recorder() {
+            return Ok(recorder.note(self.job.id, note, value));
+        }
         let held = (&self.site.seat, self.delivery, self.job.id);
         self.site.client.store().note(held, note, value).await.inspect_err(|error| {
             if error.kind() == ErrorKind::LeaseLost {

@@ -192,6 +192,16 @@ impl Envelope {
         self.extensions.push(Tag::ORIGIN, &value.to_be_bytes());
     }
 
+    /// A new job like this one, as if it had been enqueued at another time.
+    pub(crate) fn copy_at(&self, unix_millis: u64) -> Self {
+        let mut copy = Self { id: JobId::at(unix_millis), ..self.clone() };
+        if let Some(deadline) = self.extensions.number(Tag::EXPIRES) {
+            let time_to_start = deadline.saturating_sub(self.id.unix_millis());
+            copy.extensions.set_number(Tag::EXPIRES, unix_millis.saturating_add(time_to_start));
+        }
+        copy
+    }
+
     /// The job as if it had never been tried. Its batch has had its report.
     pub(crate) fn renewed(mut self) -> Self {
         let spent = [Tag::FAILURE, Tag::UNHANDLED_SINCE, Tag::EXPIRES, Tag::BATCH];

@@ -20,6 +20,13 @@ impl JobId {
         Self(Uuid::new_v7(stamp))
     }
 
+    /// An id for a time that may lie in the past.
+    pub(crate) fn at(unix_millis: u64) -> Self {
+        let mut rest = [0; 10];
+        rest.copy_from_slice(&Uuid::new_v4().as_bytes()[6..]);
+        Self(Builder::from_unix_timestamp_millis(unix_millis, &rest).into_uuid())
+    }
+
     /// The id of an entry that brought none, the same at every delivery.
     pub(crate) fn of_place(stream_key: &[u8], entry: EntryId) -> Self {
         let mut rest = [0; 10];
@@ -42,8 +49,12 @@ impl JobId {
         text
     }
 
+    pub(crate) fn unix_millis(self) -> u64 {
+        self.0.as_u64_pair().0 >> 16
+    }
+
     pub(crate) fn enqueued_at(self) -> SystemTime {
-        time::from_unix_millis(self.0.as_u64_pair().0 >> 16)
+        time::from_unix_millis(self.unix_millis())
     }
 }
 

@@ -17,6 +17,7 @@ mod overrides;
 pub(crate) mod payload;
 mod priority;
 pub(crate) mod time;
+mod timing;
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -38,6 +39,7 @@ pub(crate) use self::{
     history::shorten_error,
     job_type::{JobType, MAX_SHARDS, check_shards},
     overrides::{Expiry, Overrides, USUAL_TRACKING, Uniqueness},
+    timing::Timing,
 };
 
 /// A piece of work that can be stored in a queue. Usually derived.

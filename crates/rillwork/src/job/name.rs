@@ -30,6 +30,10 @@ pub(crate) fn check_header(name: &str) -> Result<()> {
     check("header name", name, "_-.:/")
 }
 
+pub(crate) fn check_schedule(name: &str) -> Result<()> {
+    check("schedule name", name, "_-.:/")
+}
+
 pub(crate) fn check_step(name: &str) -> Result<()> {
     check_text("step's name", name)
 }

@@ -3,7 +3,7 @@
 //! Serde recurses, and a stack overflow cannot be caught. So depth is measured without recursion,
 //! while encoding and before decoding.
 
-use std::io;
+use std::{any::TypeId, io};
 
 use rmp::Marker;
 use serde::{Serialize, de::DeserializeOwned};
@@ -48,6 +48,13 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         }
         _ => malformed(&error.to_string()),
     })
+}
+
+/// A caller that expects no output does not mind what there is, or that there is none.
+pub(crate) fn decode_output<T: DeserializeOwned + 'static>(bytes: &[u8]) -> Result<T> {
+    let is_wanted = TypeId::of::<T>() != TypeId::of::<()>();
+    decode(if is_wanted { bytes } else { &[0xc0] })
+        .map_err(|error| error.context("the job's output is of another type"))
 }
 
 fn describe(marker: Marker) -> &'static str {

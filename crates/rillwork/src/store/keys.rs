@@ -20,7 +20,7 @@ pub(crate) struct Partition {
 
 impl Partition {
     /// The first shard, whose metadata speaks for the whole queue.
-    pub(super) fn home(prefix: &str, queue: &str) -> Self {
+    pub(crate) fn home(prefix: &str, queue: &str) -> Self {
         Self::tagged(prefix, queue.into(), 0, queue)
     }
 

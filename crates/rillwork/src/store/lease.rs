@@ -21,6 +21,7 @@ pub(crate) struct Report {
     pub(crate) has_outbox_rows: bool,
     /// This worker's jobs that somebody has cancelled.
     pub(crate) cancelled: Vec<(Lane, EntryId)>,
+    pub(crate) next_tick: Option<Duration>,
 }
 
 /// What Redis has as pending for one seat.
@@ -56,6 +57,7 @@ impl Store {
                 is_paused: row.flag()?,
                 has_outbox_rows: row.flag()?,
                 cancelled: row.rows(|mut job| Ok((job.number()?, job.entry_id()?)))?,
+                next_tick: wait_from(row.number()?),
             }))
         })
     }

@@ -24,8 +24,10 @@ mod queues;
 mod read;
 mod relay;
 mod rescue;
+mod schedules;
 mod script;
 mod seat;
+mod settings;
 mod settle;
 mod shards;
 mod status;
@@ -57,7 +59,9 @@ pub(crate) use self::{
     read::{Found, Stream},
     relay::FollowUp,
     rescue::{Claim, Claimed},
+    schedules::{Fired, NewSchedule, ScheduleChange, StoredSchedule, Which},
     seat::Seat,
+    settings::{Rewound, Setting},
     settle::{Destination, Move},
     status::{EndListener, Stage, Standing},
 };

@@ -169,8 +169,9 @@ impl Store {
     }
 
     async fn add_shards(&self, old: &Layout, new: &Layout) -> Result<bool> {
-        self.copy_controls(old, new.partitions.get(old.partitions.len()..).unwrap_or_default())
-            .await?;
+        let added = new.partitions.get(old.partitions.len()..).unwrap_or_default();
+        self.copy_controls(old, added).await?;
+        self.copy_settings(&old.home, added).await?;
         let command =
             on(script!("add_shards"), &old.home).arg(old.shard_list()).arg(new.shard_list());
         self.eval(command.arg(old.groups.join(" ")).arg(old.controls)).await?.flag()

@@ -3,6 +3,7 @@
 //! Readers and handlers run on the caller's runtime. Everything that keeps leases alive and records
 //! outcomes runs on a thread of the worker's own, the engine, which no handler can block.
 
+mod alarm;
 mod consumer;
 mod drain;
 mod engine;
@@ -36,10 +37,11 @@ use self::{
     shared::{Settings, Shared},
 };
 use crate::{
-    client::Client,
+    client::{Client, Schedule},
     error::{Error, ErrorKind, Result},
     handler::{BatchHandler, Collector, Executor, Handler, Middleware},
     job::{Job, JobType, name, time::MAX_DELAY},
+    store::NewSchedule,
 };
 
 const LEASES: RangeInclusive<Duration> =
@@ -75,6 +77,7 @@ pub struct Worker {
     handlers: Vec<Registered>,
     middleware: Vec<Arc<dyn Middleware>>,
     queues: BTreeMap<String, QueueOptions>,
+    schedules: Vec<Schedule>,
     ignored: Vec<String>,
     health: Health,
 }
@@ -90,7 +93,7 @@ impl Worker {
             unhandled_timeout: Duration::from_secs(7 * 24 * 3600),
             pulls: false,
         };
-        let (handlers, middleware, queues, ignored) = Default::default();
+        let (handlers, middleware, queues, schedules, ignored) = Default::default();
         Self {
             settings,
             name: None,
@@ -98,6 +101,7 @@ impl Worker {
             handlers,
             middleware,
             queues,
+            schedules,
             ignored,
             health: Health::new(),
         }
@@ -131,6 +135,12 @@ impl Worker {
     /// Runs `middleware` around every attempt, inside any that was added before.
     pub fn middleware(mut self, middleware: impl Middleware) -> Self {
         self.middleware.push(Arc::new(middleware));
+        self
+    }
+
+    /// Declares a schedule when the worker starts. Any number of workers may declare the same one.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.schedules.push(schedule);
         self
     }
 
@@ -213,8 +223,17 @@ impl Worker {
 
     /// Checks the set-up, and connects if there is no client.
     async fn into_shared(self) -> Result<Arc<Shared>> {
-        let Self { settings, name, client, mut handlers, middleware, queues, ignored, health } =
-            self;
+        let Self {
+            settings,
+            name,
+            client,
+            mut handlers,
+            middleware,
+            queues,
+            schedules,
+            ignored,
+            health,
+        } = self;
         check(&settings, name.as_deref()).map_err(as_setup_error)?;
         for executor in handlers.iter_mut().filter_map(|(_, executor)| executor.as_mut()) {
             executor.set_middleware(&middleware);
@@ -227,7 +246,15 @@ impl Worker {
             Some(client) => client,
             None => Client::from_env().await?,
         };
-        Ok(Arc::new(Shared::new(settings, consumer_name(name), client, registry, health)))
+        let schedules = prepare(schedules, &client).map_err(as_setup_error)?;
+        Ok(Arc::new(Shared::new(
+            settings,
+            consumer_name(name),
+            client,
+            registry,
+            schedules,
+            health,
+        )))
     }
 
     async fn run_with(self, until: Until, stop: impl Future) -> Result<()> {
@@ -246,6 +273,18 @@ impl Worker {
         engine.stop();
         engine.ended().await
     }
+}
+
+fn prepare(schedules: Vec<Schedule>, client: &Client) -> Result<Vec<NewSchedule>> {
+    let mut all = Vec::<NewSchedule>::new();
+    for schedule in schedules {
+        let new = schedule.prepare(client)?;
+        if all.iter().any(|known| known.queue == new.queue && known.name == new.name) {
+            return Err(Error::invalid(format!("the schedule {:?} is declared twice", new.name)));
+        }
+        all.push(new);
+    }
+    Ok(all)
 }
 
 fn check(settings: &Settings, name: Option<&str>) -> Result<()> {

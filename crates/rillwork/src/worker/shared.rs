@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    store::{Entry, Store},
+    store::{Entry, NewSchedule, Store},
 };
 
 #[derive(Debug)]
@@ -40,6 +40,8 @@ pub(super) struct Shared {
     pub(super) consumer: Arc<str>,
     pub(super) client: Client,
     pub(super) registry: Registry,
+    pub(super) schedules: Vec<NewSchedule>,
+    pub(super) redeclare_schedules: Notify,
     pub(super) health: Health,
     /// For reads, which may block their connection. Used on the caller's runtime.
     pub(super) reads: Store,
@@ -73,6 +75,7 @@ impl Shared {
         consumer: Arc<str>,
         client: Client,
         registry: Registry,
+        schedules: Vec<NewSchedule>,
         health: Health,
     ) -> Self {
         Self {
@@ -95,6 +98,8 @@ impl Shared {
             consumer,
             client,
             registry,
+            schedules,
+            redeclare_schedules: Notify::new(),
             health,
         }
     }

@@ -2,16 +2,17 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use tokio::{
     sync::{Notify, watch},
     time::Instant,
 };
 
 use super::{
+    alarm::Alarm,
     ledger::{Ledger, Receipt},
     share::Share,
     shared::Shared,
@@ -99,8 +100,10 @@ pub(super) struct Source {
     pub(super) has_priorities: AtomicBool,
     pub(super) has_peers: AtomicBool,
     pub(super) has_abandoned_jobs: AtomicBool,
-    next_due: Mutex<Option<Instant>>,
-    pub(super) due_changed: Notify,
+    pub(super) next_due: Alarm,
+    pub(super) next_tick: Alarm,
+    /// The server's time when the worker last joined, as at its start or after an outage.
+    pub(super) joined_at: AtomicU64,
     /// A bit for each lane.
     pub(super) to_trim: AtomicU8,
     pub(super) trim: Notify,
@@ -135,8 +138,9 @@ impl Source {
             joined: false.into(),
             has_peers: false.into(),
             has_abandoned_jobs: false.into(),
-            next_due: Mutex::default(),
-            due_changed: Notify::new(),
+            next_due: Alarm::default(),
+            next_tick: Alarm::default(),
+            joined_at: 0.into(),
             to_trim: 0.into(),
             trim: Notify::new(),
         }
@@ -197,22 +201,6 @@ impl Source {
         self.ledger.enter(&mut held);
         self.share.take(held.len());
         held
-    }
-
-    pub(super) fn next_due(&self) -> Option<Instant> {
-        *self.next_due.lock()
-    }
-
-    pub(super) fn clear_due(&self) {
-        *self.next_due.lock() = None;
-    }
-
-    pub(super) fn expect_due(&self, due: Instant) {
-        let mut next = self.next_due.lock();
-        if next.is_none_or(|next| due < next) {
-            *next = Some(due);
-            self.due_changed.notify_one();
-        }
     }
 }
 

@@ -1,10 +1,6 @@
 //! Decides where a job goes next, and records that in its ledger.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
@@ -134,15 +130,9 @@ fn failed(shared: &Shared, held: &Held, options: &JobOptions, chain: Vec<String>
     failure.append_to(&mut job.extensions);
     job.failures = attempt;
     let error = failure.error();
-    let delay = match when {
-        Retry::Never => return bury(held, job, DeadReason::Permanent, error.into()),
-        _ if attempt > options.max_retries => {
-            return bury(held, job, DeadReason::Exhausted, error.into());
-        }
-        Retry::After(delay) => delay,
-        // A custom backoff is the user's code.
-        Retry::Backoff => catch_unwind(AssertUnwindSafe(|| options.backoff.delay(attempt)))
-            .unwrap_or_else(|_| JobOptions::new().backoff.delay(attempt)),
+    let delay = match when.decide(&options, attempt) {
+        Ok(delay) => delay,
+        Err(reason) => return bury(held, job, reason, error.into()),
     };
     let (id, kind, handle) = (job.id, held.attempt.kind(), held.attempt.address());
     tracing::warn!(%id, kind, attempt, ?error, retry_in = ?delay, %handle, "an attempt failed");

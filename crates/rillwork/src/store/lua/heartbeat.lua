@@ -6,7 +6,7 @@
 --   {when the group was registered, whether silent workers hold jobs, microseconds until the next due time or -1,
 --   the lanes to trim, the length of the list of shards, whether the group has other workers,
 --   whether there are priorities, whether the gate is up, whether the group is paused, whether the outbox has rows,
---   {{lane, entry id}...} of this worker's jobs that are cancelled}.
+--   {{lane, entry id}...} of this worker's jobs that are cancelled, microseconds until a schedule's tick or -1}.
 local name, consumer, lease = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local TURN, MOST_STOPPED = 900, 250
 
@@ -73,14 +73,14 @@ local function beat(base)
   local next_due = math.min(first_due(delayed_of(base)) or math.huge, first_due(group.retry) or math.huge)
   local has_peers = redis.call('HLEN', group.workers) > 1 and 1 or 0
   local is_paused = (tonumber(state[3]) or 0) > now()
-  local gated, has_rows, cancelled = 0, 0, {}
-  if redis.call('EXISTS', group.gate, base .. 'outboxes', group.stopping) > 0 then
+  local gated, has_rows, cancelled, next_tick = 0, 0, {}, math.huge
+  if redis.call('EXISTS', group.gate, base .. 'outboxes', group.stopping, base .. 'schedules') > 0 then
     gated, has_rows = redis.call('EXISTS', group.gate), redis.call('EXISTS', base .. 'outboxes')
-    cancelled = cancelled_jobs(group)
+    cancelled, next_tick = cancelled_jobs(group), first_due({ ids = base .. 'schedules' }) or next_tick
   end
   return {
     epoch, abandoned, wait_for(next_due), to_trim, #shard_list(base), has_peers,
-    has_priorities(base) and 1 or 0, gated, is_paused and 1 or 0, has_rows, cancelled,
+    has_priorities(base) and 1 or 0, gated, is_paused and 1 or 0, has_rows, cancelled, wait_for(next_tick),
   }
 end
 

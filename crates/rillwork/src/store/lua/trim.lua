@@ -38,6 +38,12 @@ for name, reader in pairs(readers) do
   end
 end
 local ceiling = slowest['last-delivered-id']
+local retention = lane % 2 ~= REDO and tonumber(redis.call('HGET', base .. 'meta', 'retention')) or 0
+if retention > 0 then
+  local kept_from = string.format('%.0f-0', math.max(0, now() - retention))
+  floor = id_below(kept_from, floor) and kept_from or floor
+  ceiling = id_below(kept_from, ceiling) and kept_from or ceiling
+end
 
 -- Drops the places of entries whose time lies strictly between these.
 local function forget_places(after, before)
@@ -118,7 +124,8 @@ redis.call('XTRIM', stream, 'MINID', floor)
 forget_trimmed()
 
 local length, absent = redis.call('XLEN', stream), {}
-if length > 0 and slowest.name ~= group.name and live_workers(group_of(base, slowest.name)) == 0 then
+local is_behind = length > 0 and (slowest.lag or 1) + slowest.pending > 0
+if is_behind and slowest.name ~= group.name and live_workers(group_of(base, slowest.name)) == 0 then
   absent = { slowest.name, length }
 end
 

@@ -101,6 +101,28 @@ impl Endpoint {
         Ok(Self { topology, database, tls, credentials, credential_source, prefix })
     }
 
+    /// One with no servers, for a client that only records.
+    #[cfg(feature = "testing")]
+    pub(crate) fn offline() -> Self {
+        let (tls, credentials, credential_source, prefix) = Default::default();
+        Self {
+            topology: Topology::Cluster(Vec::new()),
+            database: 0,
+            tls,
+            credentials,
+            credential_source,
+            prefix,
+        }
+    }
+
+    pub(super) fn check_online(&self) -> Result<()> {
+        if matches!(&self.topology, Topology::Cluster(seeds) if seeds.is_empty()) {
+            let message = "this client only records enqueues; use a `TestServer` for anything else";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(())
+    }
+
     pub(super) async fn credentials(&self) -> Result<Option<Credentials>> {
         match &self.credential_source {
             Some(source) => source().await.map(Some),

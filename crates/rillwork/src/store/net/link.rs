@@ -134,6 +134,7 @@ impl Link {
     }
 
     async fn connect(&self, slot: u16) -> Result<Arc<Connection>> {
+        self.endpoint.check_online()?;
         let address = self.router.find(slot).await?;
         let node = {
             let mut nodes = self.nodes.lock();

@@ -39,6 +39,7 @@ impl Subscriber {
 
     /// Subscribes wherever `link` now finds the channels. It sends nothing while nothing changes.
     pub(crate) async fn follow(&mut self, link: &Link, channels: Vec<Bytes>) -> Result<()> {
+        link.endpoint.check_online()?;
         let mut wanted: HashMap<Address, HashSet<Bytes>> = HashMap::new();
         for channel in channels {
             wanted.entry(link.router.find(slot_of(&channel)).await?).or_default().insert(channel);

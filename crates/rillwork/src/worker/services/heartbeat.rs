@@ -50,6 +50,9 @@ impl Service for Heartbeat {
         let mut joined_any = false;
         for (source, (report, at)) in sources.iter().zip(reports) {
             if let Some(report) = report {
+                if !source.is_joined() {
+                    source.joined_at.store(shared.store.unix_millis(), Relaxed);
+                }
                 act_on(source, &report, at);
                 obey_controls(shared, source, &report);
                 if !source.joined.swap(true, Relaxed) {
@@ -103,7 +106,10 @@ fn act_on(source: &Source, report: &Report, at: Instant) {
         source.bells.rescue.notify_one();
     }
     if let Some(wait) = report.next_due {
-        source.expect_due(at + wait);
+        source.next_due.set(at + wait);
+    }
+    if let Some(wait) = report.next_tick {
+        source.next_tick.set(at + wait);
     }
     for lane in &report.to_trim {
         source.to_trim.fetch_or(1 << lane.index(), Relaxed);

@@ -36,7 +36,7 @@ impl Hints {
                 (Some(source), Hint::Due { after, group })
                     if group.is_none_or(|name| *name == *own_group) =>
                 {
-                    source.expect_due(Instant::now() + after.min(crate::job::time::MAX_DELAY));
+                    source.next_due.set(Instant::now() + after.min(crate::job::time::MAX_DELAY));
                 }
                 _ => {}
             });

@@ -10,6 +10,7 @@ mod reader;
 mod relayer;
 mod renewer;
 mod rescuer;
+mod scheduler;
 mod settler;
 pub(super) mod trimmer;
 mod watchdog;
@@ -79,6 +80,12 @@ async fn tick(service: &mut impl Service, shared: &Arc<Shared>) -> Result<()> {
 
 /// Fails if a queue cannot be used and waiting would not help.
 pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
+    // First, so that the first heartbeat finds them.
+    match scheduler::declare(shared).await {
+        Err(error) if error.is_transient() => shared.redeclare_schedules.notify_one(),
+        declared => declared?,
+    }
+    tokio::spawn(serve(shared, scheduler::Declarer));
     membership::start(shared).await?;
     tokio::spawn(serve(shared, hints::Hints::new(shared)));
     tokio::spawn(serve(shared, watchdog::Watchdog::default()));
@@ -99,6 +106,7 @@ fn start_source(shared: &Arc<Shared>, source: &Arc<Source>) {
     if !shared.settings.pulls {
         tokio::spawn(serve_until(shared, admitter::Admitter::new(source), &shared.reading));
     }
+    tokio::spawn(serve_until(shared, scheduler::Scheduler(Arc::clone(source)), &shared.reading));
     tokio::spawn(serve(shared, relayer::Relayer(Arc::clone(source))));
     tokio::spawn(serve(shared, settler::Acker::new(source)));
     tokio::spawn(serve(shared, settler::Mover::new(source)));

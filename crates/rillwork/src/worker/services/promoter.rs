@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::time::{self, Instant};
+use tokio::time::Instant;
 
 use super::Service;
 use crate::{
@@ -16,25 +16,17 @@ impl Service for Promoter {
     const PURPOSE: &'static str = "promote due jobs";
 
     async fn wait(&mut self, _: &Arc<Shared>) {
-        loop {
-            let changed = self.0.due_changed.notified();
-            match self.0.next_due() {
-                None => changed.await,
-                Some(due) if due <= Instant::now() => return,
-                Some(due) => drop(time::timeout_at(due, changed).await),
-            }
-        }
+        self.0.next_due.rung().await;
     }
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
-        self.0.clear_due();
         let promoted = shared.store.promote(self.0.seat()).await?;
         if promoted.missing > 0 {
             let (queue, jobs) = (self.0.queue(), promoted.missing);
             tracing::error!(queue, jobs, "somebody has deleted the payloads of delayed jobs");
         }
         if let Some(wait) = promoted.next_due {
-            self.0.expect_due(Instant::now() + wait);
+            self.0.next_due.set(Instant::now() + wait);
         }
         Ok(())
     }

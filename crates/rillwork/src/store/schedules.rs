@@ -1,0 +1,164 @@
+//! A queue's schedules, which live on its first partition.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{
+    Command, LocalAddress, Partition, Plan, Store, net::unexpected, on, script::script,
+    upkeep::wait_from,
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::{Envelope, Timing},
+};
+
+/// A schedule on its way in.
+#[derive(Debug)]
+pub(crate) struct NewSchedule {
+    pub(crate) name: String,
+    pub(crate) queue: &'static str,
+    pub(crate) plan: Plan,
+    pub(crate) timing: Timing,
+    pub(crate) job: Bytes,
+    pub(crate) is_keyed: bool,
+    pub(crate) skips_overlap: bool,
+    pub(crate) latest_start: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct StoredSchedule {
+    pub(crate) name: String,
+    pub(crate) next_tick: Option<u64>,
+    pub(crate) is_paused: bool,
+    pub(crate) timing: String,
+    pub(crate) skips_overlap: bool,
+    pub(crate) latest_start: Option<Duration>,
+    pub(crate) last_job: Option<LocalAddress>,
+    pub(crate) job: Envelope,
+}
+
+pub(crate) struct Timetable {
+    pub(crate) now: u64,
+    /// Until the first tick that is not due.
+    pub(crate) wait: Option<Duration>,
+    pub(crate) schedules: Vec<StoredSchedule>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Which<'a> {
+    /// Without payloads.
+    All,
+    Due,
+    Named(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum ScheduleChange {
+    Pause,
+    Resume { next_tick: Option<u64> },
+    Remove,
+}
+
+pub(crate) enum Fired {
+    Job(LocalAddress),
+    Overlapped,
+    Nothing,
+}
+
+impl Store {
+    pub(crate) async fn set_schedule(&self, new: &NewSchedule) -> Result<()> {
+        let layout = self.declare(new.queue, &new.plan, None, None).await?;
+        // Its jobs go to the first shard, so their key must belong there.
+        if new.is_keyed && self.key_shards(&layout).await? > Some(1) {
+            let message =
+                "on a queue with several shards, a scheduled job cannot have a key or a unique key";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let command = self.once(script!("schedule_change"), &layout.home).arg(new.name.clone());
+        let command = command.arg("set").arg(score(new.timing.next_after(self.unix_millis())));
+        let command = command.arg(new.timing.to_text()).arg(&new.job).arg(new.skips_overlap);
+        self.eval(command.arg(new.latest_start.unwrap_or_default())).await.map(drop)
+    }
+
+    /// Says whether there was such a schedule.
+    pub(crate) async fn change_schedule(
+        &self,
+        home: &Partition,
+        name: &str,
+        change: ScheduleChange,
+    ) -> Result<bool> {
+        let command = self.once(script!("schedule_change"), home).arg(name.to_owned());
+        let command = match change {
+            ScheduleChange::Pause => command.arg("pause"),
+            ScheduleChange::Resume { next_tick } => command.arg("resume").arg(score(next_tick)),
+            ScheduleChange::Remove => command.arg("remove"),
+        };
+        self.eval(command).await?.flag()
+    }
+
+    pub(crate) async fn schedules(&self, home: &Partition, which: Which<'_>) -> Result<Timetable> {
+        let command = on(script!("schedules"), home);
+        let mut reply = self
+            .eval(match which {
+                Which::All => command.arg("all"),
+                Which::Due => command.arg("due"),
+                Which::Named(name) => command.arg("one").arg(name.to_owned()),
+            })
+            .await?;
+        let (now, wait) = (reply.number()?, wait_from(reply.number()?));
+        let schedules = reply.rows(|mut row| {
+            Ok(StoredSchedule {
+                next_tick: row.number::<i64>()?.try_into().ok(),
+                is_paused: row.flag()?,
+                name: row.text()?,
+                timing: row.text()?,
+                skips_overlap: row.flag()?,
+                latest_start: Some(Duration::from_millis(row.number()?))
+                    .filter(|time| !time.is_zero()),
+                last_job: LocalAddress::parse(&row.text()?),
+                job: Envelope::parse(row.bytes()?).map_err(|_| unexpected("a schedule's job"))?,
+            })
+        })?;
+        Ok(Timetable { now, wait, schedules })
+    }
+
+    /// Enqueues the job outside the schedule's ticks.
+    pub(crate) async fn trigger(
+        &self,
+        home: &Partition,
+        name: &str,
+        job: &Envelope,
+    ) -> Result<Fired> {
+        self.fire(on(script!("tick"), home).arg(name.to_owned()).arg(job.to_bytes())).await
+    }
+
+    /// Moves the schedule on from the tick that was read as due, unless another worker has.
+    pub(crate) async fn tick(
+        &self,
+        home: &Partition,
+        due: &StoredSchedule,
+        job: Option<Envelope>,
+        next_tick: Option<u64>,
+    ) -> Result<Fired> {
+        let job = job.as_ref().map(Envelope::to_bytes).unwrap_or_default();
+        let command =
+            on(script!("tick"), home).arg(due.name.clone()).arg(job).arg(due.timing.clone());
+        self.fire(command.args([score(due.next_tick), score(next_tick)])).await
+    }
+
+    async fn fire(&self, command: Command) -> Result<Fired> {
+        let mut reply = self.eval(command).await?;
+        Ok(match reply.number::<u8>()? {
+            1 => Fired::Job(
+                LocalAddress::parse(&reply.text()?).ok_or_else(|| unexpected("a job's address"))?,
+            ),
+            2 => Fired::Overlapped,
+            _ => Fired::Nothing,
+        })
+    }
+}
+
+fn score(tick: Option<u64>) -> String {
+    tick.map_or_else(|| "+inf".to_owned(), |tick| tick.to_string())
+}

@@ -1,0 +1,105 @@
+//! Declares the worker's schedules, and fires the ticks of every schedule on its queues.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::Service;
+use crate::{
+    error::Result,
+    job::{Timing, time},
+    store::{Fired, StoredSchedule, Which},
+    worker::{shared::Shared, source::Source},
+};
+
+/// While a worker is there, ticks that it is at most this late for are each still fired.
+const CATCH_UP_MILLIS: u64 = 10_000;
+
+/// Declares again whenever a queue had to be, since the server may have lost its data.
+pub(super) struct Declarer;
+
+pub(super) async fn declare(shared: &Shared) -> Result<()> {
+    for schedule in &shared.schedules {
+        let declared = shared.store.set_schedule(schedule).await;
+        declared.map_err(|error| error.context(format_args!("schedule {:?}", schedule.name)))?;
+    }
+    Ok(())
+}
+
+impl Service for Declarer {
+    const PURPOSE: &'static str = "declare its schedules";
+
+    async fn wait(&mut self, shared: &Arc<Shared>) {
+        shared.redeclare_schedules.notified().await;
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        declare(shared).await
+    }
+}
+
+pub(super) struct Scheduler(pub(super) Arc<Source>);
+
+impl Scheduler {
+    async fn fire(&self, shared: &Shared, schedule: &StoredSchedule, now: u64) -> Result<()> {
+        let (timing, due) =
+            (Timing::from_text(&schedule.timing)?, schedule.next_tick.unwrap_or(now));
+        let was_missed = due < self.0.joined_at.load(Relaxed) || due + CATCH_UP_MILLIS < now;
+        let tick = if was_missed { timing.latest(due, now) } else { due };
+        let is_too_late =
+            schedule.latest_start.is_some_and(|latest| tick + time::millis(latest) < now);
+        let job = (!is_too_late).then(|| schedule.job.copy_at(tick));
+        let fired = shared
+            .store
+            .tick(&self.0.seat().partition, schedule, job, timing.next_after(tick))
+            .await?;
+
+        let (queue, schedule) = (self.0.queue(), &*schedule.name);
+        match fired {
+            Fired::Overlapped => {
+                tracing::info!(
+                    queue,
+                    schedule,
+                    "skipping a tick, since the last job has not ended"
+                );
+            }
+            Fired::Nothing if is_too_late => {
+                tracing::warn!(queue, schedule, "skipping a tick that is too late");
+            }
+            Fired::Job(_) if tick > due => {
+                tracing::warn!(queue, schedule, "ticks were missed, and one job stands for them");
+            }
+            Fired::Job(_) | Fired::Nothing => {}
+        }
+        Ok(())
+    }
+}
+
+impl Service for Scheduler {
+    const PURPOSE: &'static str = "fire schedules";
+
+    async fn wait(&mut self, _: &Arc<Shared>) {
+        self.0.next_tick.rung().await;
+    }
+
+    async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        let timetable = shared.store.schedules(&self.0.seat().partition, Which::Due).await?;
+        // Firing gives a schedule a next tick that is not known here.
+        let wait =
+            if timetable.schedules.is_empty() { timetable.wait } else { Some(Duration::ZERO) };
+        if let Some(wait) = wait {
+            self.0.next_tick.set(Instant::now() + wait);
+        }
+        let mut outcome = Ok(());
+        for schedule in &timetable.schedules {
+            let fired = self.fire(shared, schedule, timetable.now).await;
+            outcome = outcome.and(
+                fired.map_err(|error| error.context(format_args!("schedule {:?}", schedule.name))),
+            );
+        }
+        outcome
+    }
+}
