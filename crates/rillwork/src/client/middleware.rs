@@ -32,6 +32,9 @@ pub trait EnqueueMiddleware: Send + Sync + 'static {
 
     /// Runs once for each call of `before` that succeeded, in the opposite order. It gets the id of the
     /// stored job, which for a duplicate is the first one's, or the reason that there is none.
+    ///
+    /// For a [follow-up](crate::Context::follow_up) it runs when the job is staged, which is before it
+    /// is known whether the attempt will complete.
     fn after(&self, job: &Outgoing, outcome: Result<JobId, &Error>) {
         let _ = (job, outcome);
     }

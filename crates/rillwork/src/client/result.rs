@@ -82,13 +82,7 @@ impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (kind, what) = match self.ending().await? {
-                Stage::Done { output } => {
-                    // A handle that does not know the output's type can still wait.
-                    let output =
-                        if TypeId::of::<T>() == TypeId::of::<()>() { NIL } else { &output };
-                    return payload::decode(output)
-                        .map_err(|error| error.context("the job's output is of another type"));
-                }
+                Stage::Done { output } => return decode_output(&output),
                 Stage::Dead { reason: DeadReason::Expired, .. } => {
                     (ErrorKind::JobExpired, "did not start by its deadline".to_owned())
                 }
@@ -108,6 +102,16 @@ impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
             Err(Error::new(kind, format!("job {} {what}", self.handle.id())))
         })
     }
+}
+
+fn decode_output<T: DeserializeOwned + 'static>(output: &[u8]) -> Result<T> {
+    // A handle that does not know the output's type can still wait.
+    let (output, trouble) = if output.is_empty() || TypeId::of::<T>() == TypeId::of::<()>() {
+        (NIL, "the job is done with no output, since it was ignored or middleware answered for it")
+    } else {
+        (output, "the job's output is of another type")
+    };
+    payload::decode(output).map_err(|error| error.context(trouble))
 }
 
 impl<T> fmt::Debug for AwaitResult<T> {

@@ -8,10 +8,10 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, oneshot},
+    sync::{Notify, oneshot, watch},
     task::JoinHandle,
     time::{self, Instant},
 };
@@ -25,7 +25,7 @@ use crate::{
 
 const POLL: Duration = Duration::from_secs(1);
 const JOBS_PER_POLL: usize = 1000;
-const JOBS_PER_ROUND: usize = 200;
+const JOBS_PER_QUESTION: usize = 200;
 /// After this many polls with no waiter, the task ends and closes its connections.
 const IDLE_POLLS: u32 = 30;
 
@@ -81,6 +81,7 @@ impl Waits {
                 store: client.store().sibling(),
                 patience: client.timeout(),
                 failing_since: Mutex::default(),
+                to_follow: watch::Sender::new(HashSet::new()),
             };
             state.task = Some(tokio::spawn(watcher.run()));
         }
@@ -92,6 +93,13 @@ impl Waits {
             state.to_check.insert(id);
             self.bell.notify_one();
         }
+    }
+
+    fn check_all_on(&self, partition: &Partition) {
+        let State { waiters, to_check, .. } = &mut *self.state.lock();
+        let there = waiters.values().flatten().filter(|waiter| *waiter.place.0 == *partition);
+        to_check.extend(there.map(|waiter| waiter.job.id));
+        self.bell.notify_one();
     }
 
     fn answer(&self, place: &Place, job: LocalAddress, answer: &Answer) {
@@ -120,13 +128,11 @@ impl State {
         next.get(JOBS_PER_POLL - 1).map_or(Bound::Unbounded, |last| Bound::Excluded(*last))
     }
 
-    fn take_questions(&mut self) -> HashMap<Place, HashSet<LocalAddress>> {
-        let mut questions = HashMap::<_, HashSet<_>>::new();
-        let ids = std::iter::from_fn(|| self.to_check.pop_first()).take(JOBS_PER_ROUND);
-        for waiter in ids.filter_map(|id| self.waiters.get(&id)).flatten() {
+    fn take_questions(&mut self, questions: &mut HashMap<Place, HashSet<LocalAddress>>) {
+        let ids = std::mem::take(&mut self.to_check);
+        for waiter in ids.iter().filter_map(|id| self.waiters.get(id)).flatten() {
             questions.entry(waiter.place.clone()).or_default().insert(waiter.job);
         }
-        questions
     }
 }
 
@@ -136,77 +142,97 @@ struct Watcher {
     /// For how long Redis may be away before the waiters are told.
     patience: Duration,
     failing_since: Mutex<HashMap<Place, Instant>>,
+    /// Only partitions that have had an unfinished job, since a handle's text can name any.
+    to_follow: watch::Sender<HashSet<Arc<Partition>>>,
 }
 
 impl Watcher {
     async fn run(self) {
-        let waits = Arc::clone(&self.waits);
-        let mut listener = EndListener::new(move |id| waits.check_soon(id));
-        let (mut followed, mut resume) = (HashSet::new(), Bound::Unbounded);
+        tokio::select! {
+            () = self.keep_asking() => {}
+            () = self.keep_listening() => {}
+        }
+    }
+
+    /// Each place has one question under way at most, so a server that is away holds up no other.
+    async fn keep_asking(&self) {
+        let (mut questions, mut busy) = (HashMap::new(), HashSet::new());
+        let (mut asking, mut resume) = (FuturesUnordered::new(), Bound::Unbounded);
         let (mut next_poll, mut idle_polls) = (Instant::now() + POLL, 0);
         loop {
-            let is_poll = Instant::now() >= next_poll;
-            let (questions, has_more) = {
+            {
                 let mut state = self.waits.state.lock();
-                if is_poll {
+                if Instant::now() >= next_poll {
                     (resume, next_poll) = (state.poll_after(resume), Instant::now() + POLL);
                     idle_polls = if state.waiters.is_empty() { idle_polls + 1 } else { 0 };
                     if idle_polls > IDLE_POLLS {
                         state.task = None;
                         return;
+                    } else if idle_polls > 0 {
+                        self.failing_since.lock().clear();
                     }
                 }
-                (state.take_questions(), !state.to_check.is_empty())
-            };
-
-            // Listening comes before asking, so that no end falls between the two.
-            let known = followed.len();
-            followed.extend(questions.keys().map(|(partition, _)| Arc::clone(partition)));
-            if is_poll || followed.len() > known {
-                let partitions: Vec<_> = followed.iter().map(|partition| &**partition).collect();
-                if let Err(error) = listener.follow(&self.store, &partitions).await {
-                    tracing::debug!(%error, "cannot subscribe, so results may come a second late");
+                state.take_questions(&mut questions);
+            }
+            questions.retain(|place, jobs| {
+                if busy.insert(place.clone()) {
+                    let some: Vec<_> = jobs.iter().take(JOBS_PER_QUESTION).copied().collect();
+                    for job in &some {
+                        jobs.remove(job);
+                    }
+                    asking.push(self.ask(place.clone(), some));
                 }
-            }
-            let mut asking = Vec::new();
-            for (place, jobs) in questions {
-                asking.push(self.ask(place, jobs.into_iter().collect()));
-            }
-            join_all(asking).await;
-            if !has_more {
-                let _ = time::timeout_at(next_poll, self.waits.bell.notified()).await;
+                !jobs.is_empty()
+            });
+            tokio::select! {
+                Some(place) = asking.next() => drop(busy.remove(&place)),
+                _ = time::timeout_at(next_poll, self.waits.bell.notified()) => {}
             }
         }
     }
 
-    async fn ask(&self, place: Place, jobs: Vec<LocalAddress>) {
+    async fn keep_listening(&self) {
+        let waits = Arc::clone(&self.waits);
+        let mut listener = EndListener::new(move |id| waits.check_soon(id));
+        let (mut to_follow, mut followed) = (self.to_follow.subscribe(), HashSet::new());
+        loop {
+            let wanted = to_follow.borrow_and_update().clone();
+            let partitions: Vec<_> = wanted.iter().map(|partition| &**partition).collect();
+            if let Err(error) = listener.follow(&self.store, &partitions).await {
+                tracing::debug!(%error, "cannot subscribe, so results may come a second late");
+            }
+            // What ended before the subscription went unheard.
+            for partition in wanted.difference(&followed) {
+                self.waits.check_all_on(partition);
+            }
+            followed = wanted;
+            let _ = time::timeout(POLL, to_follow.changed()).await;
+        }
+    }
+
+    /// Gives the place back.
+    async fn ask(&self, place: Place, jobs: Vec<LocalAddress>) -> Place {
         let outcome = self.store.standings((&place.0, place.1.as_deref()), &jobs, true).await;
         if !self.is_worth_telling(&place, outcome.as_ref().err()) {
-            return;
+            return place;
         }
+        let mut any_unfinished = false;
         for (position, &job) in jobs.iter().enumerate() {
-            let answer = match &outcome {
-                Ok(Some(standings)) => {
-                    match standings.get(position).map(|standing| &standing.stage) {
-                        Some(
-                            stage @ (Stage::Done { .. }
-                            | Stage::Dead { .. }
-                            | Stage::Cancelled
-                            | Stage::Gone),
-                        ) => Ok(Some(stage.clone())),
-                        Some(_) => continue,
-                        // Large outputs have cut the reply short.
-                        None => {
-                            self.waits.check_soon(job.id);
-                            continue;
-                        }
-                    }
+            match outcome.as_ref().map(|known| known.as_ref().map(|all| all.get(position))) {
+                Ok(Some(Some(standing))) if standing.stage.has_ended() => {
+                    self.waits.answer(&place, job, &Ok(Some(standing.stage.clone())));
                 }
-                Ok(None) => Ok(None),
-                Err(error) => Err(error.clone()),
-            };
-            self.waits.answer(&place, job, &answer);
+                Ok(Some(Some(_))) => any_unfinished = true,
+                // Large jobs or outputs have cut the reply short.
+                Ok(Some(None)) => self.waits.check_soon(job.id),
+                Ok(None) => self.waits.answer(&place, job, &Ok(None)),
+                Err(error) => self.waits.answer(&place, job, &Err(error.clone())),
+            }
         }
+        if any_unfinished {
+            self.to_follow.send_if_modified(|all| all.insert(Arc::clone(&place.0)));
+        }
+        place
     }
 
     fn is_worth_telling(&self, place: &Place, error: Option<&Error>) -> bool {

@@ -83,7 +83,7 @@ impl Store {
             Some(Address { partition: Arc::new(partition), local: LocalAddress::parse(local)? })
         };
         parse().ok_or_else(|| {
-            Error::invalid(if text.parse::<JobId>().is_ok() {
+            Error::invalid(if text.trim().parse::<JobId>().is_ok() {
                 "this text is a job's id, which does not say where the job is; use its handle"
             } else {
                 "this text is not a job's handle"

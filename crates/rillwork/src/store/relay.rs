@@ -6,6 +6,8 @@ use futures_util::future::join_all;
 use super::{Command, Partition, Staged, Store, net::slot_of, on, script::script};
 use crate::error::Result;
 
+const ROWS_PER_CALL: usize = 250;
+
 /// A job that is enqueued when another completes.
 #[derive(Debug, Clone)]
 pub(crate) struct FollowUp {
@@ -27,22 +29,30 @@ impl FollowUp {
 }
 
 impl Store {
-    /// Empties the outbox. A target that fails holds up no other.
+    /// Delivers the rows that the outbox has now, so that a busy target cannot keep the call from
+    /// ending. A target that fails stops no other.
     pub(crate) async fn relay(&self, source: &Partition) -> Result<()> {
         let mut reply = self.eval(on(script!("outbox"), source)).await?;
         reply.item()?;
-        let mut relays = Vec::new();
-        for target in reply.list()? {
-            relays.push(self.relay_to(source, target.bytes()?));
-        }
+        let relays = reply.rows(|mut row| {
+            let (rows, target) = (row.number()?, row.bytes()?);
+            Ok(self.relay_to(source, target, rows))
+        })?;
         join_all(relays).await.into_iter().collect()
     }
 
-    async fn relay_to(&self, source: &Partition, target: Bytes) -> Result<()> {
+    /// Tells a cancelled job's batch, since the job's queue may have no worker to do it.
+    pub(super) async fn report_cancellation(&self, source: &Partition) {
+        if let Err(error) = self.relay(source).await {
+            tracing::warn!(%error, "a cancelled job's batch will be told by a worker of its queue");
+        }
+    }
+
+    async fn relay_to(&self, source: &Partition, target: Bytes, mut left: usize) -> Result<()> {
         let mut arrived = None::<Bytes>;
         loop {
-            let command = on(script!("outbox"), source).arg(&target).args(arrived.take());
-            let mut reply = self.eval(command).await?;
+            let command = on(script!("outbox"), source).arg(&target).arg(left.min(ROWS_PER_CALL));
+            let mut reply = self.eval(command.args(arrived.take())).await?;
             reply.item()?;
             let rows = reply.rows(|mut entry| {
                 let (id, mut fields) = (entry.bytes()?, entry.list()?);
@@ -50,7 +60,7 @@ impl Store {
                 Ok([id, fields.bytes()?])
             })?;
             let Some([last, _]) = rows.last() else { return Ok(()) };
-            arrived = Some(last.clone());
+            (arrived, left) = (Some(last.clone()), left.saturating_sub(rows.len()));
             let command = Command::script(script!("relay"), slot_of(&target), 1);
             self.eval(command.args([&target, &source.base]).args(rows.into_iter().flatten()))
                 .await?;

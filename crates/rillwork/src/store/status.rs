@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{Address, LocalAddress, Partition, Store, net::Subscriber, on, script::script};
 use crate::{
-    error::Result,
+    error::{Error, ErrorKind, Result},
     job::{DeadReason, Envelope, JobId},
 };
 
@@ -36,6 +36,12 @@ pub(crate) enum Stage {
     Gone,
 }
 
+impl Stage {
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self, Self::Done { .. } | Self::Dead { .. } | Self::Cancelled | Self::Gone)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Standing {
     pub(crate) stage: Stage,
@@ -52,7 +58,7 @@ pub enum Cancellation {
     Stopped,
     /// A worker has the job. Its handler is told, and may still finish; the job is not retried.
     Asked,
-    /// The job was already done or dead, and nothing has changed.
+    /// The job was already done or dead, or Redis does not know it, and nothing has changed.
     TooLate,
 }
 
@@ -96,12 +102,17 @@ impl Store {
         let outcome = match reply.number::<u8>()? {
             0 => Cancellation::TooLate,
             1 => Cancellation::Stopped,
-            _ => Cancellation::Asked,
+            2 => Cancellation::Asked,
+            _ => {
+                let Partition { queue, shard, .. } = &*job.partition;
+                let within =
+                    if *shard > 0 { format!(" with a shard {shard}") } else { String::new() };
+                let message = format!("there is no queue {queue:?}{within}");
+                return Err(Error::new(ErrorKind::UnknownQueue, message));
+            }
         };
-        if reply.flag()?
-            && let Err(error) = self.relay(&job.partition).await
-        {
-            tracing::warn!(%error, "a cancelled job's batch will be told by a worker of its queue");
+        if reply.flag()? {
+            self.report_cancellation(&job.partition).await;
         }
         Ok(outcome)
     }

@@ -1,10 +1,13 @@
 -- Includes: prelude, shared, header, places, limits, keyed, ending, intake, batch.
 -- Cancels a job for every group that has not finished it.
 -- Keys: the partition. Arguments: the job's id; the lane and the id of its first entry, which may be empty.
--- Reply: {0 if it had ended otherwise, 1 if it will not run again, 2 if a worker is asked to stop it; whether the
---   outbox grew}.
+-- Reply: {0 if it had ended otherwise, 1 if it will not run again, 2 if a worker is asked to stop it, 3 if there
+--   is no such queue; whether the outbox has rows}.
 local base, id = KEYS[1], ARGV[1]
-local ENDED, STOPPED, ASKED = 0, 1, 2
+local ENDED, STOPPED, ASKED, NO_QUEUE = 0, 1, 2, 3
+if redis.call('EXISTS', base .. 'meta') == 0 then
+  return { NO_QUEUE, 0 }
+end
 local all_groups, groups, places = group_of(base, ''), {}, {}
 for i, name in ipairs(registered(base)) do
   groups[i] = group_of(base, name)
@@ -52,4 +55,5 @@ else
   end
 end
 conclude(base, unpack(groups))
-return { outcome, has_posted and 1 or 0 }
+-- The rows may be those of an earlier copy of this call.
+return { outcome, redis.call('EXISTS', base .. 'outboxes') }
