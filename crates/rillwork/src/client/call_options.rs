@@ -74,7 +74,7 @@ macro_rules! option_setters {
         }
 
         /// Holds the [unique key](Self::unique) for this long from now, whether or not the job has
-        /// ended by then.
+        /// ended by then. A duplicate does not extend the time.
         pub fn unique_for(mut self, window: std::time::Duration) -> Self {
             self.options.overrides.uniqueness = Some(crate::job::Uniqueness::For(window));
             self

@@ -7,14 +7,15 @@ local function due_for(mode, time)
   return mode == AFTER and due_after(time) or math.max(time, now())
 end
 
--- The address of the job that makes a new one a duplicate.
+-- The address of the job that makes a new one a duplicate, and whether the new one replaces it.
 local function holder_of(delayed, lock, kind)
   local address = redis.call('GET', lock)
   local id, rank, entry_id = (address or ''):match('^([%x-]+)~(%d)~%d~([%d-]*)$')
-  if not id or kind == UNIQUE_FOR_A_TIME then
+  -- Only a key that is held for a time expires. That is the holder's choice, whatever the new job asks for.
+  if not id or redis.call('PTTL', lock) >= 0 then
     return id and address
   elseif kind == DEBOUNCED then
-    return redis.call('HEXISTS', delayed.jobs, id) == 1 and address
+    return redis.call('HEXISTS', delayed.jobs, id) == 1 and address, true
   end
   -- The key is not trusted by itself, so that no mishap can block a job for good.
   return locate(group_of(delayed.base, primary_of(delayed.base)), id, 2 * rank + FIRST, entry_id) and address
@@ -25,13 +26,18 @@ end
 local function add_job(delayed, job, mode, time, has_room)
   local extensions = extensions_of(job)
   local lock, kind, window = lock_in(delayed.base, extensions)
-  local address = lock and holder_of(delayed, lock, kind)
-  if address and kind == DEBOUNCED then
+  local address, replaces
+  if lock then
+    address, replaces = holder_of(delayed, lock, kind)
+  end
+  if address and replaces then
     local id = address:sub(1, 36)
     local replacement = job:sub(1, 4) .. redis.call('HGET', delayed.jobs, id):sub(5, 20) .. job:sub(21)
     make_due(delayed, id, replacement, due_for(mode, time))
-    return '=' .. address_of(replacement, extensions, '')
-  elseif address then
+    address = address_of(replacement, extensions, '')
+    redis.call('SET', lock, address)
+  end
+  if address then
     return '=' .. address
   elseif not has_room then
     return REFUSED
