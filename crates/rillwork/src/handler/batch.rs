@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, oneshot},
-    time,
+    time::{self, Instant},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,6 +22,8 @@ use crate::job::Job;
 /// The code that runs many jobs of type `J` at once, as for a bulk insert. Add it with
 /// [`Worker::register_batch`](crate::Worker::register_batch). An async function or closure of the
 /// same shape is one.
+///
+/// A job's timeout includes the wait for its batch, so no job waits for more than half of that.
 ///
 /// ```
 /// use rillwork::{Context, Job, JobError, JobResult};
@@ -118,22 +120,32 @@ async fn collect<J: Job>(
     mut rest: mpsc::Receiver<Member<J>>,
     max_wait: Duration,
 ) -> Vec<Member<J>> {
+    let wait_ends = |((_, ctx), _): &Member<J>| {
+        let timeout = J::OPTIONS.overridden_by(&ctx.0.job.extensions).timeout;
+        Instant::now() + max_wait.min(timeout / 2)
+    };
+    let mut waited = std::pin::pin!(time::sleep_until(wait_ends(&first)));
     let (oldest, mut members) = (first.0.1.clone(), vec![first]);
     // A shutdown ends the wait too.
-    let mut waited = std::pin::pin!(time::timeout(max_wait, oldest.cancelled()));
-    let mut is_open = true;
+    let mut cancelled = std::pin::pin!(oldest.cancelled());
     loop {
-        tokio::select! {
-            member = rest.recv() => match member {
-                Some(member) => members.push(member),
-                None => return members,
-            },
-            _ = &mut waited, if is_open => {
-                rest.close();
-                is_open = false;
-            }
+        let member = tokio::select! {
+            member = rest.recv() => member,
+            () = &mut waited => None,
+            () = &mut cancelled => None,
+        };
+        let Some(member) = member else { break };
+        let end = wait_ends(&member);
+        if end < waited.deadline() {
+            waited.as_mut().reset(end);
         }
+        members.push(member);
     }
+    rest.close();
+    while let Some(member) = rest.recv().await {
+        members.push(member);
+    }
+    members
 }
 
 async fn run<J: Job>(handler: &impl BatchHandler<J>, members: Vec<Member<J>>) {

@@ -207,6 +207,9 @@ impl Inbox {
         let state = &mut *self.state.lock();
         state.redeem(ticket);
         (state.running, state.detached) = (state.running - 1, state.detached + 1);
+        // As for a job that ends at once, so that a batch fills in a few large reads.
+        state.pace.advance(Instant::now());
+        state.pace.count_job(Duration::ZERO, state.concurrency);
         self.offer_room(state);
         state.helper()
     }
