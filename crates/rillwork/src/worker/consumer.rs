@@ -97,7 +97,7 @@ impl<J: Job> Consumer<J> {
         self.next(Duration::ZERO).await
     }
 
-    /// Waits up to `timeout` for a job. It fails only if Redis still cannot serve by then.
+    /// Waits up to `timeout` for a job. It fails if Redis refuses, or still cannot serve by then.
     ///
     /// If this is dropped just as a job arrives, that job is handed back within a quarter of the lease.
     pub async fn next(&self, timeout: Duration) -> Result<Option<Pulled<J>>> {
@@ -117,7 +117,7 @@ impl<J: Job> Consumer<J> {
                 }
                 Ok(Look::AgainIn(_)) if now >= end => return Ok(None),
                 Ok(Look::AgainIn(wait)) => wait,
-                Err(error) if now >= end || !error.is_transient() => return Err(error),
+                Err(error) if Instant::now() >= end || !error.is_transient() => return Err(error),
                 Err(_) => pauses.next(),
             };
             let _ = time::timeout_at(end.min(now + wait), self.shared.pull.notified()).await;
@@ -171,10 +171,9 @@ impl<J: Job> Consumer<J> {
             verdict::crashed(&held, false);
             return None;
         }
-        let lease =
-            Lease { shared: Arc::clone(shared), ctx: Context(Arc::clone(&held.attempt)), held };
-        let job =
-            decode(&lease.held.attempt).map_err(|error| lease.conclude::<J>(Err(error))).ok()?;
+        let (ctx, options) = (Context(Arc::clone(&held.attempt)), &JobType::of::<J>().options);
+        let lease = Lease { shared: Arc::clone(shared), ctx, held, options };
+        let job = decode(&lease.held.attempt).map_err(|error| lease.conclude(Err(error))).ok()?;
         Some(Pulled { job, lease })
     }
 }
@@ -186,7 +185,8 @@ impl<J> fmt::Debug for Consumer<J> {
 }
 
 /// A job that a [`Consumer`] has taken, usable as the job itself. Its lease is renewed for as long as
-/// this lives, whatever its timeout. Dropping it hands the job back, at no cost in attempts.
+/// this lives, whatever its timeout. Dropping it hands the job back, at no cost in attempts,
+/// unless a panic drops it, which is a failed attempt.
 #[must_use = "dropping it hands the job back"]
 pub struct Pulled<J> {
     job: J,
@@ -197,6 +197,7 @@ struct Lease {
     shared: Arc<Shared>,
     ctx: Context,
     held: Held,
+    options: &'static JobOptions,
 }
 
 impl<J: Job> Pulled<J> {
@@ -218,32 +219,27 @@ impl<J: Job> Pulled<J> {
         let kept = self.lease.held.attempt.keep_output(&output);
         let refusal =
             kept.as_ref().err().map(|error| Error::new(ErrorKind::Encode, error.to_string()));
-        self.lease.settle::<J>(kept).await?;
+        self.lease.settle(kept).await?;
         refusal.map_or(Ok(()), Err)
     }
 
     /// Fails the attempt as a handler's error would. It is retried by the job's backoff, or with
     /// [`JobError::permanent`] not at all.
     pub async fn nack(self, error: impl Into<JobError>) -> Result<()> {
-        let outcome = Err(error.into());
-        self.lease.settle::<J>(outcome).await
+        self.lease.settle(Err(error.into())).await
     }
 }
 
 impl Lease {
-    fn conclude<J: Job>(&self, result: JobResult) {
-        verdict::conclude(
-            &self.shared,
-            &self.held,
-            &J::OPTIONS,
-            outcome_of(result, &self.held.attempt),
-        );
+    fn conclude(&self, result: JobResult) {
+        let outcome = outcome_of(result, &self.held.attempt);
+        verdict::conclude(&self.shared, &self.held, self.options, outcome);
     }
 
-    async fn settle<J: Job>(self, result: JobResult) -> Result<()> {
+    async fn settle(self, result: JobResult) -> Result<()> {
         let Held { attempt, source, receipt, .. } = &self.held;
         let is_lost = attempt.has_reached(Interrupt::LeaseLost);
-        self.conclude::<J>(result);
+        self.conclude(result);
         if is_lost {
             return Err(Error::new(ErrorKind::LeaseLost, "this consumer no longer holds the job"));
         }
@@ -267,7 +263,12 @@ impl Lease {
 impl Drop for Lease {
     /// Only a delivery's first outcome counts, so this changes nothing after another.
     fn drop(&mut self) {
-        verdict::conclude(&self.shared, &self.held, &JobOptions::new(), Outcome::Interrupted);
+        if std::thread::panicking() {
+            // Handed back for free, a job that causes a panic would do so for ever.
+            self.conclude(Err("the code that held the job panicked".into()));
+        } else {
+            verdict::conclude(&self.shared, &self.held, self.options, Outcome::Interrupted);
+        }
     }
 }
 
