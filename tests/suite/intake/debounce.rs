@@ -1,0 +1,92 @@
+use std::time::{Duration, SystemTime};
+
+use rillwork::{Job, JobState, NewJob, Priority};
+use serde::{Deserialize, Serialize};
+
+use super::{HOUR, SOON, consumer, run_all, shard, take, unique_keys};
+use crate::support::{GROUP, QUEUE, Task, counts, server_and_client, worker};
+
+#[derive(Debug, Serialize, Deserialize, Job)]
+#[job(kind = "reindex", unique = "{page}", debounce = "1h")]
+struct Reindex {
+    page: String,
+    version: u32,
+}
+
+#[tokio::test]
+async fn a_later_enqueue_replaces_the_payload_and_restarts_the_delay() {
+    let (server, client) = server_and_client().await;
+    let job = |number, delay| client.enqueue(Task(number)).unique("key").debounce(delay);
+    let first = job(1, HOUR).await.unwrap();
+    let second = job(2, 3 * HOUR).await.unwrap();
+    assert_eq!((first.is_duplicate(), second.is_duplicate()), (false, true));
+    assert_eq!(second.id(), first.id());
+    assert!(first.status().await.unwrap().due_at().unwrap() > SystemTime::now() + 2 * HOUR);
+    assert_eq!(counts(&client, QUEUE, GROUP).await, [0, 0, 1, 0]);
+
+    let consumer = consumer(&client).await;
+    job(3, SOON).await.unwrap();
+    let last = take(&consumer).await;
+    assert_eq!((last.0, last.context().id()), (3, first.id()));
+    last.ack().await.unwrap();
+    assert_eq!((counts(&client, QUEUE, GROUP).await, unique_keys(&server)), ([0; 4], 0));
+}
+
+#[tokio::test]
+async fn a_job_that_is_no_longer_delayed_is_not_replaced() {
+    let (_server, client) = server_and_client().await;
+    let job = |number, delay| client.enqueue(Task(number)).unique("key").debounce(delay);
+    let consumer = consumer(&client).await;
+    job(1, SOON).await.unwrap();
+    let running = take(&consumer).await;
+    let second = job(2, HOUR).await.unwrap();
+    assert!(!second.is_duplicate());
+
+    // The first job's end must leave the key to the second.
+    running.ack().await.unwrap();
+    assert_eq!(job(3, SOON).await.unwrap().id(), second.id());
+    assert_eq!(take(&consumer).await.0, 3);
+}
+
+#[tokio::test]
+async fn the_replacement_brings_its_options_and_every_handle_follows_it() {
+    let (_server, client) = server_and_client().await;
+    let job = |number| client.enqueue(Task(number)).unique("key");
+    let first = job(1).debounce(HOUR).await.unwrap();
+    job(2).debounce(HOUR).priority(Priority::High).track().await.unwrap();
+    let duplicate = job(3).await.unwrap();
+    client.delayed(QUEUE).run_now(first.id()).await.unwrap();
+
+    let consumer = consumer(&client).await;
+    let running = take(&consumer).await;
+    assert_eq!((running.0, running.context().priority()), (2, Priority::High));
+    assert_eq!(first.status().await.unwrap().state(), JobState::Running);
+    running.ack().await.unwrap();
+    duplicate.result().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_derived_debounce_is_flushed_by_a_delay_of_zero() {
+    let (_server, client) = server_and_client().await;
+    let consumer = worker(&client).pull::<Reindex>().await.unwrap();
+    let job = |page: &str, version| client.enqueue(Reindex { page: page.into(), version });
+    job("home", 1).await.unwrap();
+    job("about", 1).await.unwrap();
+    assert!(job("home", 2).delay(Duration::ZERO).await.unwrap().is_duplicate());
+
+    let flushed = take(&consumer).await;
+    assert_eq!((flushed.page.as_str(), flushed.version), ("home", 2));
+    assert_eq!(counts(&client, "reindex", GROUP).await, [0, 1, 1, 0]);
+}
+
+#[tokio::test]
+async fn the_last_of_a_bulk_call_wins_on_every_shard() {
+    let (server, client) = server_and_client().await;
+    shard(&client, 4).await;
+    let job = |number: u32| NewJob::new(Task(number)).unique((number % 10).to_string());
+    let handles = client.enqueue_all((0..700).map(|n| job(n).debounce(HOUR))).await.unwrap();
+    for handle in &handles[..10] {
+        assert!(client.delayed(QUEUE).run_now(handle.id()).await.unwrap());
+    }
+    assert_eq!((run_all(&client).await, unique_keys(&server)), ((690..700).collect::<Vec<_>>(), 0));
+}
