@@ -10,5 +10,6 @@ mod faults;
 mod flow;
 mod intake;
 mod kit;
+mod operating;
 mod support;
 mod timing;

@@ -41,6 +41,8 @@ mod job;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[cfg(feature = "opentelemetry")]
+mod trace;
 mod worker;
 
 pub use async_trait::async_trait;
@@ -50,9 +52,10 @@ pub use crate::{
     client::{
         AwaitResult, Batch, BulkError, Client, ClientBuilder, Cursor, DeadLetter, DeadLetterSweep,
         DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch, EnqueueMiddleware,
-        GroupLimits, IntoNewJob, JobHandle, JobState, JobStatus, List, NewJob, Outgoing, Page,
-        Pause, Pending, PendingEntries, PendingEntry, PendingSummary, Schedule, ScheduleInfo,
-        Schedules, Stats, StoredJob,
+        GroupLimits, Imported, IntoNewJob, JobHandle, JobState, JobStatus, List, ListImport,
+        Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
+        PendingSummary, Schedule, ScheduleInfo, Schedules, ServerInfo, Stats, StoredJob,
+        WorkerInfo,
     },
     error::{Error, ErrorKind, Result},
     handler::{BatchHandler, Context, Handler, JobError, JobResult, Middleware, Next},

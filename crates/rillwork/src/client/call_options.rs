@@ -7,7 +7,7 @@ use crate::{
     store::Due,
 };
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct CallOptions {
     due: Option<Due>,
     pub(super) overrides: Overrides,

@@ -50,7 +50,10 @@ impl DeadLetters {
 
     /// The letter of one job.
     pub async fn get(&self, id: JobId) -> Result<Option<DeadLetter>> {
-        Ok(self.find(id).await?.map(|(partition, letter)| DeadLetter::new(&partition, letter)))
+        Ok(self
+            .find(id)
+            .await?
+            .map(|(partition, letter)| DeadLetter::new(&self.client, &partition, letter)))
     }
 
     /// Gives a job back to this group alone, with its id and with fresh attempts. Says whether there
@@ -99,7 +102,7 @@ impl DeadLetters {
                 Ok::<_, Error>(rows.map(|letter| {
                     (
                         Cursor::of_entry(letter.entry, partition.shard),
-                        DeadLetter::new(partition, letter),
+                        DeadLetter::new(&self.client, partition, letter),
                     )
                 }))
             });
@@ -150,7 +153,9 @@ impl<'a> DeadLetterSweep<'a> {
             let Some(last) = page.rows.last() else { return Ok(()) };
             (start, end) = (Start::After(last.entry), end.or(newest));
             let mut letters = page.rows;
-            letters.retain(|letter| (self.filter)(&DeadLetter::new(partition, letter.clone())));
+            letters.retain(|letter| {
+                (self.filter)(&DeadLetter::new(&self.of.client, partition, letter.clone()))
+            });
             if !letters.is_empty() {
                 *done += store.remove_dead(partition, group, letters, self.replay).await?;
             }
@@ -197,10 +202,10 @@ pub struct DeadLetter {
 }
 
 impl DeadLetter {
-    fn new(partition: &Partition, letter: StoredLetter) -> Self {
+    fn new(client: &Client, partition: &Partition, letter: StoredLetter) -> Self {
         let StoredLetter { entry, reason, error, job } = letter;
         let died_at = time::from_unix_millis(entry.millis);
-        Self { job: StoredJob::new(partition, job), reason, error, died_at }
+        Self { job: StoredJob::new(client, partition, job, None), reason, error, died_at }
     }
 
     /// Why the group gave up.

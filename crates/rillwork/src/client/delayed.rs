@@ -83,7 +83,13 @@ impl DelayedJobs {
                 Ok::<_, Error>(rows.map(|(due, job)| {
                     let (cursor, due_at) =
                         (Cursor::of_due(due, job.id), time::from_unix_millis(due));
-                    (cursor, DelayedJob { job: StoredJob::new(partition, job), due_at })
+                    (
+                        cursor,
+                        DelayedJob {
+                            job: StoredJob::new(&self.client, partition, job, None),
+                            due_at,
+                        },
+                    )
                 }))
             });
         }

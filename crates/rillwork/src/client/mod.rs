@@ -10,6 +10,9 @@ mod dead;
 mod delayed;
 mod enqueue;
 mod handle;
+mod history;
+mod import;
+mod lookup;
 mod middleware;
 mod new_job;
 mod outbox;
@@ -24,11 +27,13 @@ mod result;
 mod retention;
 mod schedule;
 mod schedules;
+mod servers;
 mod spread;
 mod stats;
 mod status;
 mod stored_job;
 mod waits;
+mod workers;
 
 use std::{collections::HashMap, env, fmt, pin::Pin, sync::Arc, time::Duration};
 
@@ -44,6 +49,8 @@ pub use self::{
     delayed::{DelayedJob, DelayedJobs},
     enqueue::Enqueue,
     handle::JobHandle,
+    history::Minute,
+    import::{Imported, ListImport},
     middleware::{EnqueueMiddleware, Outgoing},
     new_job::{IntoNewJob, NewJob},
     page::{Cursor, List, Page},
@@ -51,9 +58,11 @@ pub use self::{
     result::AwaitResult,
     schedule::Schedule,
     schedules::{ScheduleInfo, Schedules},
+    servers::ServerInfo,
     stats::Stats,
     status::{JobState, JobStatus},
     stored_job::StoredJob,
+    workers::WorkerInfo,
 };
 
 #[cfg(feature = "testing")]

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    job::{Job, JobType, payload},
+    job::{Job, JobType, json, payload},
 };
 
 type Encoder = Box<dyn FnOnce(Vec<u8>, usize) -> Result<Vec<u8>> + Send>;
@@ -41,6 +41,17 @@ impl NewJob {
             options: CallOptions::of(&job),
             encoder: Box::new(move |bytes, limit| payload::append(bytes, &job, limit)),
         }
+    }
+
+    /// A job whose type this program does not have, as JSON text. The text is checked when the job is
+    /// enqueued. The options that its type gives to an enqueue, such as a priority, are not applied.
+    pub fn json(queue: &str, kind: &str, payload: impl Into<Vec<u8>>) -> Result<Self> {
+        let payload = payload.into();
+        Ok(Self {
+            job_type: JobType::named(queue, kind)?,
+            options: CallOptions::default(),
+            encoder: Box::new(move |bytes, limit| json::append(bytes, &payload, limit)),
+        })
     }
 
     option_setters!();

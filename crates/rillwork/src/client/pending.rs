@@ -135,8 +135,15 @@ impl IntoFuture for PendingEntries {
                             consumer.clone(),
                         );
                         Ok::<_, Error>(rows.await?.map(|row| {
-                            let (delivery, job) =
-                                (row.entry.delivery, StoredJob::new(partition, row.entry.job));
+                            let (delivery, job) = (
+                                row.entry.delivery,
+                                StoredJob::new(
+                                    client,
+                                    partition,
+                                    row.entry.job,
+                                    Some(row.entry.delivery),
+                                ),
+                            );
                             let (consumer, idle, deliveries) =
                                 (row.consumer, row.idle, delivery.count);
                             (

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{Client, JobHandle, call_options::CallOptions, middleware::Watch, outlet::Stored};
 use crate::{
     error::{Error, Result},
-    job::{Envelope, Format, Job, JobId, JobType, Priority, Tag, payload, time::MAX_DELAY},
+    job::{Envelope, Job, JobId, JobType, Priority, Tag, payload, time::MAX_DELAY},
     store::{Address, Due, LocalAddress, Placed, Staged},
 };
 
@@ -20,6 +20,8 @@ pub enum Role<'a> {
     Direct,
     FollowUp,
     Callback,
+    /// A schedule copies it at each tick.
+    Template,
     /// With what names the batch.
     InBatch(&'a [u8]),
 }
@@ -109,6 +111,10 @@ impl Prepared {
         let (id, due, priority) = (JobId::generate(now), options.due(), options.overrides.priority);
         let in_context =
             |error: Error| error.context(format_args!("cannot enqueue {:?}", job_type.kind));
+        #[cfg(feature = "opentelemetry")]
+        if role != Role::Template {
+            crate::trace::create(job_type.queue(), id, &mut options.overrides.headers);
+        }
         let watch = Watch::start(client, job_type, id, &mut options.overrides.headers)
             .map_err(in_context)?;
         let overrides = &options.overrides;
@@ -147,9 +153,10 @@ fn header(
         Due::AtUnixMillis(time) => time.saturating_sub(now),
     };
     check_delay(Duration::from_millis(delay))?;
-    let mut envelope = Envelope::new(id, Format::MessagePack, Bytes::new());
+    let mut envelope = Envelope::new(id, job_type.format, Bytes::new());
     envelope.priority = overrides.priority;
-    envelope.has_no_entry = due != Due::Now || matches!(role, Role::FollowUp | Role::Callback);
+    envelope.has_no_entry =
+        due != Due::Now || matches!(role, Role::FollowUp | Role::Callback | Role::Template);
     if job_type.options.queue.is_some_and(|queue| queue != job_type.kind) {
         envelope.extensions.push(Tag::KIND, job_type.kind.as_bytes());
     }

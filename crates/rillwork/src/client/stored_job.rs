@@ -1,22 +1,36 @@
 use std::{sync::Arc, time::SystemTime};
 
+use super::{Client, JobHandle};
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::{Envelope, FailedAttempt, Format, Headers, Job, JobId, Priority, Tag, payload},
-    store::Partition,
+    job::{Envelope, FailedAttempt, Format, Headers, Job, JobId, Priority, Tag, json, time},
+    store::{Address, Delivery, LocalAddress, Partition},
 };
 
 /// A job as Redis has it, whatever its type.
 #[derive(Debug, Clone)]
 pub struct StoredJob {
-    queue: Arc<str>,
-    shard: usize,
-    pub(super) envelope: Envelope,
+    handle: JobHandle,
+    envelope: Envelope,
 }
 
 impl StoredJob {
-    pub(crate) fn new(partition: &Partition, envelope: Envelope) -> Self {
-        Self { queue: Arc::clone(&partition.queue), shard: partition.shard, envelope }
+    pub(crate) fn new(
+        client: &Client,
+        partition: &Partition,
+        envelope: Envelope,
+        delivery: Option<Delivery>,
+    ) -> Self {
+        let address = Address {
+            partition: Arc::new(partition.clone()),
+            local: LocalAddress::of(&envelope, delivery),
+        };
+        Self { handle: JobHandle::new(client, address), envelope }
+    }
+
+    /// The job's handle.
+    pub fn handle(&self) -> &JobHandle {
+        &self.handle
     }
 
     /// The job's id.
@@ -26,7 +40,7 @@ impl StoredJob {
 
     /// The job's kind, unless its entry could not be read.
     pub fn kind(&self) -> Option<&str> {
-        self.envelope.kind(&self.queue)
+        self.envelope.kind(self.handle.queue())
     }
 
     /// The key that the job was enqueued with.
@@ -46,7 +60,7 @@ impl StoredJob {
 
     /// The shard that has the job, from 0.
     pub fn shard(&self) -> usize {
-        self.shard
+        self.handle.shard()
     }
 
     /// When the job was first enqueued.
@@ -64,8 +78,25 @@ impl StoredJob {
         FailedAttempt::read_all(&self.envelope.extensions)
     }
 
-    /// The payload's MessagePack bytes. For an entry that could not be read, they are a list of its
-    /// [`raw_fields`](Self::raw_fields).
+    /// How many of its workers had died while holding it when it was last stored, since it last ran to
+    /// an outcome.
+    pub fn crashes(&self) -> u32 {
+        self.envelope.crashes.into()
+    }
+
+    /// Since when workers have been putting the job back, because they do not handle its kind.
+    pub fn unhandled_since(&self) -> Option<SystemTime> {
+        self.envelope.extensions.number(Tag::UNHANDLED_SINCE).map(time::from_unix_millis)
+    }
+
+    /// The payload as JSON text, whatever its type. Bytes, which include UUIDs, become hexadecimal text
+    /// after `0x`, and so does a payload that cannot be read.
+    pub fn payload_json(&self) -> String {
+        json::show(&self.envelope)
+    }
+
+    /// The payload's bytes: MessagePack, or JSON if it was enqueued as that. For an entry that could not
+    /// be read, they are a MessagePack list of its [`raw_fields`](Self::raw_fields).
     pub fn payload(&self) -> &[u8] {
         &self.envelope.payload
     }
@@ -79,9 +110,7 @@ impl StoredJob {
     /// Decodes the payload, if the job is of this type's kind or one of its aliases.
     pub fn decode<J: Job>(&self) -> Result<J> {
         match self.kind() {
-            Some(kind) if kind == J::KIND || J::ALIASES.contains(&kind) => {
-                payload::decode(self.payload())
-            }
+            Some(kind) if kind == J::KIND || J::ALIASES.contains(&kind) => self.envelope.decode(),
             kind => {
                 let message =
                     format!("the job's kind is {:?}, not {:?}", kind.unwrap_or(""), J::KIND);

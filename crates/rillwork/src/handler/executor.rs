@@ -13,12 +13,13 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::time::{self, Instant};
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 
 use super::{
     Attempt, Context, Handler, Interrupt, JobError, JobResult, Middleware, Next, job_error::Cause,
+    span,
 };
-use crate::job::{DeadReason, Job, JobOptions, payload, time::MAX_DELAY};
+use crate::job::{DeadReason, Job, JobOptions, time::MAX_DELAY};
 
 /// How long a handler has to wind down after its lease is found lost.
 const LOST_LEASE_GRACE: Duration = Duration::from_secs(1);
@@ -103,32 +104,23 @@ impl Executor {
         started_at: Instant,
         cx: &mut task::Context<'_>,
     ) -> Started<'a> {
-        let span = span(attempt);
+        let span = span::of(attempt);
         let first_poll = || span.in_scope(|| self.first_poll(attempt, cx));
         match catch_unwind(AssertUnwindSafe(first_poll)) {
             Ok(Started::Running(handler)) => {
                 let timeout =
                     self.options.overridden_by(&attempt.job.extensions).timeout.min(MAX_DELAY);
-                let watched = watch(handler, attempt, started_at, timeout).instrument(span);
+                let watched = watch(handler, attempt, started_at, timeout).instrument(span.clone());
                 // This also covers a panic while the handler is dropped.
                 let guarded = AssertUnwindSafe(watched).catch_unwind();
-                Started::Running(Box::pin(guarded.map(|outcome| outcome.unwrap_or_else(panicked))))
+                Started::Running(Box::pin(
+                    guarded.map(move |outcome| span::end(&span, outcome.unwrap_or_else(panicked))),
+                ))
             }
-            Ok(finished) => finished,
-            Err(panic) => Started::Finished(panicked(panic)),
+            Ok(Started::Finished(outcome)) => Started::Finished(span::end(&span, outcome)),
+            Err(panic) => Started::Finished(span::end(&span, panicked(panic))),
         }
     }
-}
-
-fn span(attempt: &Attempt) -> Span {
-    tracing::info_span!(
-        "job",
-        id = %attempt.job.id,
-        kind = attempt.kind(),
-        queue = attempt.site.queue(),
-        attempt = attempt.number(),
-        handle = %attempt.address(),
-    )
 }
 
 async fn watch(
@@ -184,8 +176,7 @@ impl<J: Job, H: Handler<J>> Erased for Typed<H, J> {
 }
 
 pub(crate) fn decode<J: Job>(attempt: &Attempt) -> JobResult<J> {
-    payload::decode(&attempt.job.payload)
-        .map_err(|error| JobError(Cause::Undecodable(error.to_string())))
+    attempt.job.decode().map_err(|error| JobError(Cause::Undecodable(error.to_string())))
 }
 
 fn poll_once<'a, T: 'a>(

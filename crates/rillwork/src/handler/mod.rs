@@ -7,6 +7,7 @@ mod executor;
 mod job_error;
 mod middleware;
 mod notes;
+mod span;
 
 use std::sync::Arc;
 

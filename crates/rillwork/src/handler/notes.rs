@@ -30,6 +30,15 @@ pub(super) struct Notes {
     output: Bytes,
 }
 
+/// Frees the name of a step that fails or is dropped, since the handler may try it again.
+struct UnfinishedStep<'a>(&'a Attempt, &'a str);
+
+impl Drop for UnfinishedStep<'_> {
+    fn drop(&mut self) {
+        self.0.notes().steps.remove(self.1);
+    }
+}
+
 impl Context {
     /// Runs `work` and stores its value, or gives the value that an earlier attempt stored.
     ///
@@ -49,23 +58,21 @@ impl Context {
     {
         let attempt = &self.0;
         attempt.begin_step(name).map_err(JobError::permanent)?;
-        let outcome = async {
-            let in_step = |error: Error| error.context(format_args!("step {name:?}"));
-            if attempt.may_have_earlier_notes()
-                && let Some(stored) = attempt.note(Note::Step(name), None).await.map_err(in_step)?
-            {
-                return Ok(payload::decode(&stored).map_err(in_step)?);
-            }
+        let unfinished = UnfinishedStep(attempt, name);
+        let in_step = |error: Error| error.context(format_args!("step {name:?}"));
+        let value = if attempt.may_have_earlier_notes()
+            && let Some(stored) = attempt.note(Note::Step(name), None).await.map_err(in_step)?
+        {
+            payload::decode(&stored).map_err(in_step)?
+        } else {
             let value = work.await?;
             let bytes = payload::append(Vec::new(), &value, self.client().max_payload());
             let bytes = bytes.map_err(|error| JobError::permanent(in_step(error)))?;
             attempt.note(Note::Step(name), Some(bytes.into())).await.map_err(in_step)?;
-            Ok(value)
+            value
         };
-        // The handler may try a step that has failed again.
-        outcome.await.inspect_err(|_| {
-            attempt.notes().steps.remove(name);
-        })
+        std::mem::forget(unfinished);
+        Ok(value)
     }
 
     /// Stores a value of up to 64 KiB for [`JobStatus::progress`](crate::JobStatus::progress), in

@@ -1,9 +1,10 @@
 //! A job as it is stored: a fixed prefix, extensions, and the payload. See `docs/redis-layout.md`.
 
 use bytes::{Buf, BufMut, Bytes};
+use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::{EntryId, Extensions, JobId, Priority, Tag, payload};
+use super::{EntryId, Extensions, JobId, Priority, Tag, foreign, json, payload};
 
 /// The name of a job entry's only field.
 const ENTRY_FIELD: &[u8] = b"job";
@@ -26,6 +27,7 @@ pub(crate) enum Format {
     MessagePack = 0,
     /// The fields of an entry that could not be read, as a MessagePack list of byte strings.
     Wrapped = 1,
+    Json = 2,
 }
 
 /// Why an entry could not be read.
@@ -70,8 +72,8 @@ impl Envelope {
 
     /// Reads a stream entry. One that cannot be read is wrapped whole, so that it can be moved like
     /// any job and loses no byte.
-    pub(crate) fn from_fields(fields: &[Bytes], place_id: impl FnOnce() -> JobId) -> Self {
-        match Self::parse_fields(fields) {
+    pub(crate) fn from_fields(fields: &[Bytes], place_id: impl Fn() -> JobId) -> Self {
+        match Self::parse_fields(fields, &place_id) {
             Ok(envelope) => envelope,
             Err(why) => {
                 let id = if let Unreadable::Newer(id) = why { id } else { place_id() };
@@ -87,7 +89,7 @@ impl Envelope {
     }
 
     /// The same for the value of an entry's one field.
-    pub(crate) fn from_value(value: Bytes, place_id: impl FnOnce() -> JobId) -> Self {
+    pub(crate) fn from_value(value: Bytes, place_id: impl Fn() -> JobId) -> Self {
         Self::from_fields(&[Bytes::from_static(ENTRY_FIELD), value], place_id)
     }
 
@@ -99,13 +101,13 @@ impl Envelope {
 
     /// Tries the wrapped entry again, since an older worker may have wrapped it.
     pub(crate) fn unwrapped(&self) -> Result<Self, Unreadable> {
-        Self::parse_fields(&self.wrapped_fields())
+        Self::parse_fields(&self.wrapped_fields(), || self.id)
     }
 
-    fn parse_fields(fields: &[Bytes]) -> Result<Self, Unreadable> {
+    fn parse_fields(fields: &[Bytes], place_id: impl Fn() -> JobId) -> Result<Self, Unreadable> {
         match fields {
             [name, value] if name == ENTRY_FIELD => Self::parse(value.clone()),
-            _ => Err(Unreadable::Malformed("the entry does not have exactly one field, `job`")),
+            _ => foreign::parse(fields, place_id()),
         }
     }
 
@@ -120,6 +122,7 @@ impl Envelope {
             (0, ..) => return Err(Unreadable::Malformed("the job header has version 0")),
             (VERSION, 0, 0) => Format::MessagePack,
             (VERSION, 0, 1) => Format::Wrapped,
+            (VERSION, 0, 2) => Format::Json,
             _ => return Err(Unreadable::Newer(id)),
         };
         let priority = Priority::from_rank((flags >> PRIORITY_SHIFT & 0b11).into());
@@ -142,6 +145,15 @@ impl Envelope {
             extensions,
             payload: bytes,
         })
+    }
+
+    #[inline]
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> crate::Result<T> {
+        if self.format == Format::Json {
+            json::decode(&self.payload)
+        } else {
+            payload::decode(&self.payload)
+        }
     }
 
     pub(crate) fn size(&self) -> usize {

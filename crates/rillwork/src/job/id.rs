@@ -35,6 +35,13 @@ impl JobId {
         Self(Builder::from_unix_timestamp_millis(entry.millis, &rest).into_uuid())
     }
 
+    /// The entry of this stream that the id was derived from, if it was.
+    pub(crate) fn place_in(self, stream_key: &[u8]) -> Option<EntryId> {
+        let entry =
+            EntryId { millis: self.unix_millis(), sequence: self.0.as_u64_pair().1 & 0xffff_ffff };
+        (Self::of_place(stream_key, entry) == self).then_some(entry)
+    }
+
     pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(Uuid::from_bytes(bytes))
     }

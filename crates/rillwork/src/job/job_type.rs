@@ -1,7 +1,12 @@
-use super::{Job, JobOptions, name};
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+
+use super::{Format, Job, JobOptions, name};
 use crate::error::{Error, Result};
 
 pub(crate) const MAX_SHARDS: usize = 256;
+const MAX_NAMED: usize = 10_000;
 
 /// What a [`Job`] impl declares, without the type.
 #[derive(Debug)]
@@ -9,11 +14,35 @@ pub(crate) struct JobType {
     pub(crate) kind: &'static str,
     pub(crate) aliases: &'static [&'static str],
     pub(crate) options: JobOptions,
+    pub(crate) format: Format,
 }
 
 impl JobType {
     pub(crate) fn of<J: Job>() -> &'static Self {
-        const { &Self { kind: J::KIND, aliases: J::ALIASES, options: J::OPTIONS } }
+        const {
+            &Self {
+                kind: J::KIND,
+                aliases: J::ALIASES,
+                options: J::OPTIONS,
+                format: Format::MessagePack,
+            }
+        }
+    }
+
+    /// For JSON whose type is not known. Each pair of names is kept for good, as a real type is.
+    pub(crate) fn named(queue: &str, kind: &str) -> Result<&'static Self> {
+        static KNOWN: Mutex<BTreeMap<String, &JobType>> = Mutex::new(BTreeMap::new());
+        name::check_queue(queue)?;
+        name::check_kind(kind)?;
+        let (mut known, names) = (KNOWN.lock(), format!("{queue} {kind}"));
+        if known.len() >= MAX_NAMED && !known.contains_key(&names) {
+            return Err(Error::invalid(format!("a process can enqueue JSON of {MAX_NAMED} kinds")));
+        }
+        Ok(known.entry(names).or_insert_with(|| {
+            let (kind, options) =
+                (kind.to_owned().leak(), JobOptions::new().queue(queue.to_owned().leak()));
+            Box::leak(Box::new(Self { kind, aliases: &[], options, format: Format::Json }))
+        }))
     }
 
     pub(crate) fn queue(&self) -> &'static str {

@@ -57,6 +57,13 @@ pub(crate) fn decode_output<T: DeserializeOwned + 'static>(bytes: &[u8]) -> Resu
         .map_err(|error| error.context("the job's output is of another type"))
 }
 
+pub(super) fn too_large(limit: usize) -> Error {
+    Error::new(
+        ErrorKind::PayloadTooLarge,
+        format!("the payload is larger than the limit of {limit} bytes"),
+    )
+}
+
 fn describe(marker: Marker) -> &'static str {
     match marker {
         Marker::Null => "a null",
@@ -93,9 +100,7 @@ impl Guarded {
 
     #[cold]
     fn refuse_size(&mut self) -> io::Error {
-        let limit = self.max_bytes;
-        let message = format!("the payload is larger than the limit of {limit} bytes");
-        self.refuse(Error::new(ErrorKind::PayloadTooLarge, message))
+        self.refuse(too_large(self.max_bytes))
     }
 
     fn check_depth(&mut self) -> io::Result<()> {

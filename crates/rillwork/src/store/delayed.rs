@@ -52,6 +52,10 @@ impl Store {
             Change::MoveTo { unix_millis } => command.arg("at").arg(unix_millis),
             Change::Remove => command.arg("remove"),
         };
-        self.eval(command).await?.flag()
+        let was_there = self.eval(command).await?.flag()?;
+        if was_there && matches!(change, Change::Remove) {
+            self.report_cancellation(partition).await;
+        }
+        Ok(was_there)
     }
 }

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{Items, Lane, Reply};
 use crate::{
     error::Result,
-    job::{EntryId, Envelope, JobId},
+    job::{EntryId, Envelope, Format, JobId, Priority},
 };
 
 /// One delivery of one entry. With the consumer's name it is the fence for every change.
@@ -30,12 +30,16 @@ impl Entry {
         let entry = parts.entry_id()?;
         let mut fields = parts.list()?;
         let place_id = || JobId::of_place(stream, entry);
-        let job = if fields.len() == 2 {
+        let mut job = if fields.len() == 2 {
             // Spares nearly every entry an allocation.
             Envelope::from_fields(&[fields.bytes()?, fields.bytes()?], place_id)
         } else {
             Envelope::from_fields(&all_bytes(fields)?, place_id)
         };
+        if job.format == Format::Json && lane.is_first() && job.priority == Priority::Normal {
+            // A plain XADD gives its priority by the stream that it picks.
+            job.priority = lane.priority();
+        }
         Ok(Self { delivery: Delivery { entry, count, lane }, job })
     }
 }

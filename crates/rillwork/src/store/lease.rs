@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Delivery, Lane, Reply, Seat, Start, Store, script::script, upkeep::wait_from};
+use super::{
+    Delivery, Lane, Outcomes, Reply, Seat, Start, Store, script::script, upkeep::wait_from,
+};
 use crate::{error::Result, job::EntryId};
 
 /// What a heartbeat learns about a partition on which the group is registered.
@@ -32,13 +34,21 @@ pub(crate) struct Holdings {
 }
 
 impl Store {
-    /// Gives a report for each seat, or none where the group must be registered again.
+    /// Gives a report for each seat, or none where the group must be registered again. `counts`
+    /// has a numbered batch of outcomes for each seat that has any.
     pub(crate) async fn heartbeat(
         &self,
         seats: &[&Seat],
         lease: Duration,
+        counts: &[Option<(u64, Outcomes)>],
     ) -> Result<Vec<Option<Report>>> {
-        let mut reply = self.eval(Seat::call_all(script!("heartbeat"), seats).arg(lease)).await?;
+        let counts = counts.iter().map(|counts| {
+            counts.map_or_else(String::new, |(batch, Outcomes { done, failed, dead })| {
+                format!("{batch} {done} {failed} {dead}")
+            })
+        });
+        let mut reply =
+            self.eval(Seat::call_all(script!("heartbeat"), seats).arg(lease).args(counts)).await?;
         self.clock.set(reply.number()?);
         reply.rows(|mut row| {
             let epoch = row.number()?;

@@ -11,11 +11,14 @@ mod delayed;
 mod enqueue;
 mod entry;
 mod hints;
+mod import;
 mod inspect;
 mod keys;
 mod lease;
 mod listing;
 mod lone;
+mod lookup;
+mod monitor;
 mod net;
 mod notes;
 mod pause;
@@ -49,9 +52,12 @@ pub(crate) use self::{
     enqueue::{Due, Placed, Producer, Staged},
     entry::{Delivery, Entry, Rows, Start},
     hints::{Hint, HintListener},
+    import::ImportKeys,
     inspect::Counts,
     keys::{Lane, Partition},
     lease::{Holdings, Report},
+    lookup::Lookup,
+    monitor::{Outcomes, ServerFacts, WorkerRow},
     net::{CredentialSource, Endpoint},
     notes::Note,
     pause::Pauses,

@@ -14,6 +14,7 @@ const INCLUDES: &[(&str, &str)] = includes!(
     "ending",
     "enqueue_ready",
     "header",
+    "history",
     "intake",
     "key_upkeep",
     "keyed",

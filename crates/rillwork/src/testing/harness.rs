@@ -46,7 +46,7 @@ impl Harness {
         let mut found = Vec::new();
         for (partition, staged) in recorded.unwrap_or_default() {
             let envelope = Envelope::from_value(staged.bytes, || staged.id);
-            let stored = StoredJob::new(&partition, envelope);
+            let stored = StoredJob::new(&self.client, &partition, envelope, None);
             if *partition.queue == *JobType::of::<J>().queue() && stored.kind() == Some(J::KIND) {
                 let delay = Duration::from_millis(match staged.due {
                     Due::Now => 0,

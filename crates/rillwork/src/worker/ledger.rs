@@ -88,21 +88,27 @@ impl Ledger {
         });
     }
 
-    pub(super) fn record_success(&self, receipt: Receipt) {
+    /// Says whether this is the delivery's first outcome.
+    pub(super) fn record_success(&self, receipt: Receipt) -> bool {
         let mut state = self.state.lock();
-        if state.conclude(receipt) {
+        let is_first = state.conclude(receipt);
+        if is_first {
             state.acks.push_back(receipt);
             self.recorded(&state, state.acks.len(), &self.has_acks);
         }
+        is_first
     }
 
-    pub(super) fn record_move(&self, receipt: Receipt, moved: Move) {
+    /// Says whether this is the delivery's first outcome.
+    pub(super) fn record_move(&self, receipt: Receipt, moved: Move) -> bool {
         let mut state = self.state.lock();
-        if state.conclude(receipt) {
+        let is_first = state.conclude(receipt);
+        if is_first {
             state.move_bytes += moved.weight();
             state.moves.push_back((receipt, moved));
             self.recorded(&state, state.moves.len(), &self.has_moves);
         }
+        is_first
     }
 
     fn recorded(&self, state: &State, waiting: usize, bell: &Notify) {

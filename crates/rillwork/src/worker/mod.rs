@@ -11,6 +11,9 @@ mod flow;
 mod health;
 mod inbox;
 mod ledger;
+mod meter;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod pace;
 mod registry;
 mod runner;
@@ -118,7 +121,8 @@ impl Worker {
     /// after the first.
     ///
     /// Such jobs take none of the worker's [slots](Self::concurrency). It holds two batches' worth of
-    /// them, or what [`queue_slots`](Self::queue_slots) says. A job's timeout includes its wait.
+    /// them, or what [`queue_slots`](Self::queue_slots) says. A job's timeout includes its wait, so
+    /// a batch also closes when one of its jobs has used half of its timeout.
     pub fn register_batch<J: Job>(
         mut self,
         handler: impl BatchHandler<J>,

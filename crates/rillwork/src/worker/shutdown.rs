@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     health::Phase,
     inbox::Gate,
-    services::{poll_until, trimmer},
+    services::{heartbeat, poll_until, trimmer},
     shared::Shared,
     source::{Held, SOURCES_PER_CALL, Team, seats},
     verdict,
@@ -82,6 +82,10 @@ async fn leave(shared: &Shared, team: &Team) {
     for sources in sources.chunks(SOURCES_PER_CALL) {
         loop {
             poll_until(|| sources.iter().all(|source| source.ledger.held() == 0)).await;
+            // The history lacks the counts since the last heartbeat.
+            while sources.iter().any(|source| source.meter.unsent().is_some())
+                && heartbeat::beat(shared, sources).await.is_ok()
+            {}
             if shared.store.leave(&seats(sources)).await.is_ok_and(|left| left) {
                 break;
             }

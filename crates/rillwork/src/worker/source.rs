@@ -14,6 +14,7 @@ use tokio::{
 use super::{
     alarm::Alarm,
     ledger::{Ledger, Receipt},
+    meter::{Event, Meter},
     share::Share,
     shared::Shared,
 };
@@ -77,6 +78,7 @@ pub(super) struct Source {
     site: Arc<Site>,
     pub(super) share: Arc<Share>,
     pub(super) ledger: Ledger,
+    pub(super) meter: Meter,
     pub(super) bells: Arc<Bells>,
     /// Asks for the queue to be declared again.
     pub(super) redeclare: Arc<Notify>,
@@ -120,6 +122,7 @@ impl Source {
         let (client, group) = (shared.client.clone(), Arc::clone(&shared.settings.group));
         let pulls = shared.settings.pulls;
         Self {
+            meter: Meter::new(&seat.partition.queue, &group),
             site: Arc::new(Site { client, seat, group }),
             is_gated: false.into(),
             always_admits: pulls || share.needs_admission(),
@@ -200,6 +203,8 @@ impl Source {
         let mut held: Vec<_> = held.collect();
         self.ledger.enter(&mut held);
         self.share.take(held.len());
+        let taken_over = held.iter().filter(|job| job.receipt.delivery.count > 1);
+        self.meter.count(Event::Reclaimed, taken_over.count() as u64);
         held
     }
 }

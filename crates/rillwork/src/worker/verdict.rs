@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::{shared::Shared, source::Held};
+use super::{meter::Event, shared::Shared, source::Held};
 use crate::{
     handler::{Interrupt, Outcome, Retry},
     job::{
@@ -34,6 +34,12 @@ pub(super) fn startable(shared: &Shared, held: Held) -> Option<Held> {
         );
         return None;
     }
+    #[cfg(feature = "metrics")]
+    let held = {
+        let waited = shared.store.unix_millis().saturating_sub(held.attempt.delivery.entry.millis);
+        held.source.meter.metrics.wait.record(Duration::from_millis(waited));
+        Held { since: tokio::time::Instant::now(), ..held }
+    };
     Some(held)
 }
 
@@ -43,10 +49,14 @@ pub(super) fn conclude(shared: &Shared, held: &Held, options: &JobOptions, outco
     if Arc::strong_count(&held.attempt) > 2 {
         held.attempt.interrupt(Interrupt::Stop);
     }
+    #[cfg(feature = "metrics")]
+    if !matches!(outcome, Outcome::Interrupted) {
+        held.source.meter.metrics.run.record(held.since.elapsed());
+    }
     match outcome {
         Outcome::Done => succeeded(held),
-        Outcome::Interrupted => retry(held, started(held), Duration::ZERO),
-        Outcome::Postponed(delay) => retry(held, survived(held), delay),
+        Outcome::Interrupted => retry(held, started(held), Duration::ZERO, Event::HandedBack),
+        Outcome::Postponed(delay) => retry(held, survived(held), delay, Event::Snoozed),
         Outcome::Failed(chain, when) => failed(shared, held, options, chain, when),
         Outcome::Undecodable(why) => {
             let error = format!("the payload does not fit the job's type: {why}");
@@ -58,7 +68,7 @@ pub(super) fn conclude(shared: &Shared, held: &Held, options: &JobOptions, outco
 /// Gives a job to the group's other workers, at no cost in attempts or crashes.
 #[expect(clippy::needless_pass_by_value, reason = "the worker is done with it")]
 pub(super) fn hand_back(held: Held) {
-    retry(&held, unchanged(&held), Duration::ZERO);
+    retry(&held, unchanged(&held), Duration::ZERO, Event::HandedBack);
 }
 
 pub(super) fn crashed(held: &Held, was_alone: bool) {
@@ -105,10 +115,11 @@ pub(super) fn unhandled(shared: &Shared, held: Held) {
             "this worker cannot handle {what}, so such jobs wait for one that can"
         );
     }
-    send(
+    retry(
         &held,
         job,
-        Destination::Later((waited / 10).clamp(UNHANDLED_DELAYS.0, UNHANDLED_DELAYS.1)),
+        (waited / 10).clamp(UNHANDLED_DELAYS.0, UNHANDLED_DELAYS.1),
+        Event::HandedBack,
     );
 }
 
@@ -116,11 +127,12 @@ pub(super) fn unhandled(shared: &Shared, held: Held) {
 fn succeeded(held: &Held) {
     let (attempt, (output, follow_ups)) = (&held.attempt, held.attempt.take_results());
     if follow_ups.is_empty() && !attempt.job.has_ties() && !attempt.is_noted() {
-        return held.source.ledger.record_success(held.receipt);
+        let is_first = held.source.ledger.record_success(held.receipt);
+        return held.source.meter.count(Event::Done, is_first.into());
     }
     let job =
         Envelope { is_noted: attempt.is_noted(), payload: Bytes::new(), ..attempt.job.clone() };
-    send(held, job, Destination::Done { output, follow_ups });
+    send(held, job, Destination::Done { output, follow_ups }, Event::Done);
 }
 
 fn failed(shared: &Shared, held: &Held, options: &JobOptions, chain: Vec<String>, when: Retry) {
@@ -136,22 +148,28 @@ fn failed(shared: &Shared, held: &Held, options: &JobOptions, chain: Vec<String>
     };
     let (id, kind, handle) = (job.id, held.attempt.kind(), held.attempt.address());
     tracing::warn!(%id, kind, attempt, ?error, retry_in = ?delay, %handle, "an attempt failed");
-    retry(held, job, delay);
+    retry(held, job, delay, Event::Retried);
 }
 
-fn retry(held: &Held, job: Envelope, delay: Duration) {
-    send(held, job, Destination::Later(delay.min(MAX_DELAY)));
+fn retry(held: &Held, job: Envelope, delay: Duration, event: Event) {
+    send(held, job, Destination::Later(delay.min(MAX_DELAY)), event);
 }
 
 fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
     let (id, kind, error) = (job.id, held.attempt.kind(), shorten_error(error));
     let (queue, handle) = (held.source.queue(), held.attempt.address());
     tracing::error!(%id, kind, queue, %reason, ?error, %handle, "giving up on a job");
-    send(held, job, Destination::Dead { reason, error });
+    let after_failure =
+        matches!(reason, DeadReason::Exhausted | DeadReason::Permanent | DeadReason::Undecodable);
+    send(held, job, Destination::Dead { reason, error }, Event::Dead { after_failure });
 }
 
-fn send(held: &Held, job: Envelope, to: Destination) {
-    held.source.ledger.record_move(held.receipt, Move { delivery: held.receipt.delivery, job, to });
+fn send(held: &Held, job: Envelope, to: Destination, event: Event) {
+    let is_first = held
+        .source
+        .ledger
+        .record_move(held.receipt, Move { delivery: held.receipt.delivery, job, to });
+    held.source.meter.count(event, is_first.into());
 }
 
 /// The header takes over what only the present entry tells: the count of crashes, and its id.

@@ -17,7 +17,7 @@ for lane = REDO, #group.lanes, 2 do
 end
 redis.call('UNLINK', group.retry.ids, group.retry.jobs, group.dead, group.dead_ids)
 redis.call('UNLINK', group.workers, group.state, group.gate, group.stopping)
-for _, key in ipairs({ 'keys', 'holders', 'cooling', 'parked', 'parked:jobs', 'parked:since' }) do
+for _, key in ipairs({ 'history', 'keys', 'holders', 'cooling', 'parked', 'parked:jobs', 'parked:since' }) do
   redis.call('UNLINK', group.own .. key)
 end
 if redis.call('HGET', meta, 'primary') == name then

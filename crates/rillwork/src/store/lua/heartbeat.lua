@@ -1,7 +1,8 @@
--- Includes: prelude, shared.
+-- Includes: prelude, shared, history.
 -- Publishes a worker's lease on each of its partitions, and says what needs doing there. About once a second one worker
 -- of a group also gets the turn to tidy up, so that the cost does not grow with the square of the fleet.
--- Keys: the partitions. Arguments: group; consumer; lease.
+-- Keys: the partitions. Arguments: group; consumer; lease; then for each partition an empty string, or the number of a
+--   batch of counts for its history, which is sent until it is answered, with the jobs done, failed and dead.
 -- Reply: {now, a report for each partition}. A report is {0} where the group must be registered again, or
 --   {when the group was registered, whether silent workers hold jobs, microseconds until the next due time or -1,
 --   the lanes to trim, the length of the list of shards, whether the group has other workers,
@@ -49,15 +50,20 @@ local function cancelled_jobs(group)
   return own
 end
 
-local function beat(base)
+local function beat(base, counts)
   local epoch = registered_at(base, name)
   if epoch == 0 then
     return { 0 }
   end
   local group = group_of(base, name)
-  local before = parse_worker(redis.call('HGET', group.workers, consumer))
+  local record = redis.call('HGET', group.workers, consumer)
+  local before, batch, done, failed, dead = parse_worker(record), counts:match('^(%d+) (%d+) (%d+) (%d+)$')
   local since = before and now() - before.seen <= longest_gap(lease) and before.since or now()
-  redis.call('HSET', group.workers, consumer, string.format('%d %d %d', lease, now(), since))
+  redis.call('HSET', group.workers, consumer, string.format('%d %d %d %s', lease, now(), since, batch or 0))
+  if batch and batch ~= (record or ''):match('^%d+ %d+ %d+ (%d+)') then
+    -- The history is not worth a worker's lease.
+    pcall(add_to_history, group, done, failed, dead)
+  end
 
   local state = redis.call('HMGET', group.state, 'tidied', 'abandoned', 'paused_until')
   local abandoned, to_trim = tonumber(state[2]) or 0, {}
@@ -88,7 +94,7 @@ allow_when_full()
 local reports = {}
 for i, base in ipairs(KEYS) do
   -- One damaged queue must not silence the worker on the others. Registering again names the damage.
-  local ok, report = pcall(beat, base)
+  local ok, report = pcall(beat, base, ARGV[3 + i])
   if not ok then
     local message = type(report) == 'table' and report.err or tostring(report)
     if not (message:find('WRONGTYPE') or message:find('NOGROUP') or message:find('no such key')) then

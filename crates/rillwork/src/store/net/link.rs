@@ -1,6 +1,13 @@
 //! A way to every server of an endpoint, with at most one connection to each.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures_util::future::join;
 use parking_lot::Mutex;
@@ -22,6 +29,8 @@ pub(crate) struct Link {
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) router: Router,
     nodes: Mutex<HashMap<Address, Arc<Node>>>,
+    /// Whether the next connection replaces one that has failed.
+    has_lost_one: AtomicBool,
 }
 
 #[derive(Default)]
@@ -39,13 +48,23 @@ impl Node {
 
 impl Link {
     pub(crate) fn new(endpoint: Arc<Endpoint>) -> Self {
-        Self { router: Router::new(&endpoint), endpoint, nodes: Mutex::default() }
+        Self {
+            router: Router::new(&endpoint),
+            endpoint,
+            nodes: Mutex::default(),
+            has_lost_one: false.into(),
+        }
     }
 
     /// A link that shares no connection or lock with this one, so that neither can stall the other.
     pub(crate) fn sibling(&self) -> Self {
         let endpoint = Arc::clone(&self.endpoint);
-        Self { router: self.router.sibling(), endpoint, nodes: Mutex::default() }
+        Self {
+            router: self.router.sibling(),
+            endpoint,
+            nodes: Mutex::default(),
+            has_lost_one: false.into(),
+        }
     }
 
     pub(crate) fn endpoint(&self) -> &Endpoint {
@@ -70,6 +89,16 @@ impl Link {
             });
         }
         first_answer(questions).await
+    }
+
+    /// A slot of each primary, with that server's address.
+    pub(crate) async fn primaries(&self) -> Result<Vec<(u16, String)>> {
+        self.endpoint.check_online()?;
+        let mut primaries = Vec::new();
+        for slot in self.router.slot_on_each().await? {
+            primaries.push((slot, self.router.find(slot).await?.to_string()));
+        }
+        Ok(primaries)
     }
 
     /// Sends `second` on the connection that carried `first`, if that succeeded.
@@ -138,7 +167,13 @@ impl Link {
         let address = self.router.find(slot).await?;
         let node = {
             let mut nodes = self.nodes.lock();
+            let has_failed = |node: &Arc<Node>| {
+                node.connection.lock().as_ref().is_some_and(|old| !old.is_open())
+            };
+            self.has_lost_one.fetch_or(nodes.get(&address).is_some_and(has_failed), Relaxed);
+            let before = nodes.len();
             nodes.retain(|address, _| self.router.serves(address));
+            self.has_lost_one.fetch_or(nodes.len() < before, Relaxed);
             if nodes.get(&address).is_some_and(|node| node.open_connection().is_none()) {
                 // The last connection has failed, and this caller may not stay to see the next fail.
                 self.router.doubt();
@@ -155,6 +190,11 @@ impl Link {
         let opened = open(&self.endpoint, &address, false).await.map(Arc::new);
         *failure = opened.as_ref().err().map(|error| (Instant::now(), error.clone()));
         *node.connection.lock() = opened.as_ref().ok().cloned();
+        if opened.is_ok() && self.has_lost_one.swap(false, Relaxed) {
+            tracing::debug!(%address, "reconnected");
+            #[cfg(feature = "metrics")]
+            metrics::counter!("rillwork_reconnects_total").increment(1);
+        }
         opened
     }
 }

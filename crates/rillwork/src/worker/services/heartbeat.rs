@@ -38,8 +38,7 @@ impl Service for Heartbeat {
         sources.retain(|source| source.declared.load(Relaxed));
         let mut reports = Vec::new();
         for some in sources.chunks(SOURCES_PER_CALL) {
-            let answer = shared.store.heartbeat(&seats(some), shared.settings.lease).await;
-            let answer = answer.inspect_err(|_| {
+            let answer = beat(shared, some).await.inspect_err(|_| {
                 for source in &sources {
                     source.joined.store(false, Relaxed);
                 }
@@ -76,6 +75,19 @@ impl Service for Heartbeat {
     }
 }
 
+/// Sends one heartbeat, with the counts for the history.
+pub(in crate::worker) async fn beat(
+    shared: &Shared,
+    sources: &[Arc<Source>],
+) -> Result<Vec<Option<Report>>> {
+    let counts: Vec<_> = sources.iter().map(|source| source.meter.unsent()).collect();
+    let reports = shared.store.heartbeat(&seats(sources), shared.settings.lease, &counts).await?;
+    for source in sources {
+        source.meter.sent();
+    }
+    Ok(reports)
+}
+
 fn obey_controls(shared: &Shared, source: &Arc<Source>, report: &Report) {
     // Only admission may say that the gate is down, since it is what takes it down.
     if report.is_gated {
@@ -87,8 +99,11 @@ fn obey_controls(shared: &Shared, source: &Arc<Source>, report: &Report) {
     if !report.cancelled.is_empty() {
         let cancelled: FxHashSet<_> = report.cancelled.iter().collect();
         for (_, attempt) in source.ledger.unfinished() {
-            if cancelled.contains(&(attempt.delivery.lane, attempt.delivery.entry)) {
-                attempt.interrupt(Interrupt::WindDown);
+            if cancelled.contains(&(attempt.delivery.lane, attempt.delivery.entry))
+                && attempt.interrupt(Interrupt::WindDown)
+            {
+                // A report names only some of many, so ask again for as long as there is news.
+                source.bells.beat.notify_one();
             }
         }
     }

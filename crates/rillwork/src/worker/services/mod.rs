@@ -1,7 +1,7 @@
 //! The loops that a worker runs. Each is a [`Service`], and none can die quietly.
 
 pub(super) mod admitter;
-mod heartbeat;
+pub(super) mod heartbeat;
 mod hints;
 mod membership;
 mod promoter;

@@ -8,6 +8,7 @@ use super::Service;
 use crate::{
     error::Result,
     worker::{
+        meter::Event,
         shared::Shared,
         source::{SOURCES_PER_CALL, Team, seats},
     },
@@ -31,6 +32,7 @@ impl Service for Renewer {
             for (source, pending) in sources.iter().zip(pending) {
                 let (jobs, has_strays) = source.ledger.finish_audit(pending);
                 if jobs > 0 {
+                    source.meter.count(Event::LeaseLost, jobs as u64);
                     let queue = source.queue();
                     tracing::warn!(queue, jobs, "the worker has lost leases, and stops those jobs");
                 }

@@ -1,0 +1,3 @@
+//! The `rillwork` command.
+
+fn main() {}

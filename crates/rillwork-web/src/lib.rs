@@ -1,0 +1,1 @@
+//! A dashboard and Prometheus metrics for rillwork.

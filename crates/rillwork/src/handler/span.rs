@@ -1,0 +1,39 @@
+//! The span of an attempt.
+
+use tracing::{Span, field};
+
+use super::{Attempt, Outcome};
+
+pub(super) fn of(attempt: &Attempt) -> Span {
+    let (queue, is_traced) = (attempt.site.queue(), cfg!(feature = "opentelemetry"));
+    let span = tracing::info_span!(
+        "job",
+        id = %attempt.job.id,
+        kind = attempt.kind(),
+        queue,
+        attempt = attempt.number(),
+        handle = %attempt.address(),
+        otel.name = is_traced.then(|| field::display(format!("process {queue}"))),
+        otel.kind = is_traced.then_some("consumer"),
+    );
+    #[cfg(feature = "opentelemetry")]
+    crate::trace::process(&span, &attempt.job, queue, &attempt.site.group);
+    span
+}
+
+#[inline]
+#[cfg_attr(
+    not(feature = "opentelemetry"),
+    expect(unused_variables, reason = "only traces have a status")
+)]
+pub(super) fn end(span: &Span, outcome: Outcome) -> Outcome {
+    #[cfg(feature = "opentelemetry")]
+    match &outcome {
+        Outcome::Failed(chain, _) => {
+            crate::trace::fail(span, "failed", chain.first().map_or("", |error| error));
+        }
+        Outcome::Undecodable(why) => crate::trace::fail(span, "undecodable", why),
+        Outcome::Done | Outcome::Postponed(_) | Outcome::Interrupted => {}
+    }
+    outcome
+}
