@@ -1,1 +1,14 @@
 //! Priorities, limits and pauses: which job may start, and when.
+
+mod concurrency;
+mod cost;
+mod endings;
+mod order;
+mod pausing;
+mod priorities;
+mod probe;
+mod rates;
+mod rig;
+mod shards;
+mod shares;
+mod stored_limits;

@@ -1,0 +1,144 @@
+//! A handler that records what runs, and that a test can hold up.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use rillwork::{Context, Handler, JobResult, async_trait};
+use testbed::eventually;
+use tokio::{sync::Semaphore, time::sleep};
+
+use crate::support::{Seen, Task};
+
+/// Long enough for a worker to start a job that it should not. A slow machine only makes it miss one.
+const A_WHILE: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+pub(super) struct Probe {
+    pub(super) started: Seen,
+    state: Arc<Mutex<State>>,
+    /// Each job takes one to end. Closing it lets all end.
+    passes: Arc<Semaphore>,
+    takes: Duration,
+}
+
+#[derive(Default)]
+struct State {
+    starts: Vec<Start>,
+    /// By key, with the empty one for none.
+    running: BTreeMap<String, usize>,
+    peak: usize,
+    peak_for_a_key: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Start {
+    pub(super) number: u32,
+    pub(super) attempt: u32,
+    pub(super) key: String,
+    pub(super) at: Instant,
+}
+
+impl Probe {
+    pub(super) fn instant() -> Self {
+        Self::taking(Duration::ZERO)
+    }
+
+    pub(super) fn taking(takes: Duration) -> Self {
+        let probe = Self { takes, ..Self::holding() };
+        probe.release_all();
+        probe
+    }
+
+    /// Its jobs run until they are released.
+    pub(super) fn holding() -> Self {
+        let (state, passes) = (Arc::default(), Arc::new(Semaphore::new(0)));
+        Self { started: Seen::new(), state, passes, takes: Duration::ZERO }
+    }
+
+    pub(super) fn release(&self, jobs: usize) {
+        self.passes.add_permits(jobs);
+    }
+
+    pub(super) fn release_all(&self) {
+        self.passes.close();
+    }
+
+    pub(super) fn starts(&self) -> Vec<Start> {
+        self.state.lock().unwrap().starts.clone()
+    }
+
+    /// The numbers of each key's jobs, in the order of their starts.
+    pub(super) fn by_key(&self) -> BTreeMap<String, Vec<u32>> {
+        let mut keys = BTreeMap::<_, Vec<_>>::new();
+        for start in self.starts() {
+            keys.entry(start.key).or_default().push(start.number);
+        }
+        keys
+    }
+
+    /// The most jobs that have run at once.
+    pub(super) fn peak(&self) -> usize {
+        self.state.lock().unwrap().peak
+    }
+
+    pub(super) fn peak_for_a_key(&self) -> usize {
+        self.state.lock().unwrap().peak_for_a_key
+    }
+
+    /// Waits for this many starts, and checks that no more follow.
+    pub(super) async fn stops_at(&self, starts: usize) {
+        let what = format!("{starts} jobs have started");
+        eventually(&what, async || self.started.len() >= starts).await;
+        sleep(A_WHILE).await;
+        assert_eq!(self.started.len(), starts, "{:?}", self.started.in_order());
+    }
+
+    /// Counts an attempt as running until the result is dropped.
+    pub(super) fn enter(&self, number: u32, ctx: &Context) -> Run {
+        let (state, key) = (&mut *self.state.lock().unwrap(), ctx.key().unwrap_or_default());
+        let running = state.running.entry(key.to_owned()).or_default();
+        *running += 1;
+        state.peak_for_a_key = state.peak_for_a_key.max(*running);
+        state.peak = state.peak.max(state.running.values().sum());
+        let (attempt, at) = (ctx.attempt(), Instant::now());
+        state.starts.push(Start { number, attempt, key: key.to_owned(), at });
+        self.started.add(number);
+        Run { state: Arc::clone(&self.state), key: key.to_owned() }
+    }
+
+    pub(super) async fn run(&self, number: u32, ctx: &Context) -> JobResult {
+        let _run = self.enter(number, ctx);
+        if let Ok(pass) = self.passes.acquire().await {
+            pass.forget();
+        }
+        if !self.takes.is_zero() {
+            sleep(self.takes).await;
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Run {
+    state: Arc<Mutex<State>>,
+    key: String,
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let running = &mut self.state.lock().unwrap().running;
+        match running[&self.key] {
+            1 => running.remove(&self.key),
+            jobs => running.insert(self.key.clone(), jobs - 1),
+        };
+    }
+}
+
+#[async_trait]
+impl Handler<Task> for Probe {
+    async fn handle(&self, task: Task, ctx: Context) -> JobResult {
+        self.run(task.0, &ctx).await
+    }
+}

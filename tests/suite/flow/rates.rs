@@ -1,0 +1,143 @@
+//! Rate limits. A busy machine can only make a start late, so these check that none is early.
+
+use std::time::{Duration, Instant};
+
+use rillwork::{Context, JobResult, Limits};
+use tokio::time::sleep;
+
+use super::{
+    probe::{Probe, Start},
+    rig::{HOUR, Rig, one_per_key, over_keys, stop_all},
+};
+use crate::support::{QUEUE, Running, Task, drain};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// How far a limit may run ahead of its pace, to make up for timers that fire late.
+const SLACK: Duration = Duration::from_millis(21);
+
+#[track_caller]
+fn assert_paced(starts: impl IntoIterator<Item = Start>, since: Instant, interval: Duration) {
+    for (before, start) in (0..).zip(starts) {
+        let after = start.at - since;
+        assert!(after + SLACK >= interval * before, "start {before} came after {after:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_fleet_shares_one_rate_and_saves_none_up_while_idle() {
+    let (rig, probe) = (Rig::with(Limits::new().rate(200, SECOND)).await, Probe::instant());
+    let workers = rig.fleet(3, &probe).await;
+    rig.add(0..1).await;
+    probe.stops_at(1).await;
+    let since = Instant::now();
+    rig.add(1..201).await;
+    rig.empties().await;
+
+    assert!(probe.started.sorted().into_iter().eq(0..201));
+    assert!(probe.starts().iter().all(|start| start.attempt == 1));
+    assert_paced(probe.starts().into_iter().skip(1), since, SECOND / 200);
+    stop_all(workers).await;
+}
+
+#[tokio::test]
+async fn a_burst_starts_at_once_and_then_the_rate_applies() {
+    let rig = Rig::with(Limits::new().rate(1, HOUR).burst(7)).await;
+    let probe = Probe::instant();
+    rig.add(0..20).await;
+    let workers = rig.fleet(2, &probe).await;
+    probe.stops_at(7).await;
+    rig.counts_become([13, 0, 0, 0]).await;
+    stop_all(workers).await;
+}
+
+#[tokio::test]
+async fn a_restart_of_the_worker_earns_no_new_start() {
+    let (rig, probe) = (Rig::new().await, Probe::instant());
+    rig.add(0..5).await;
+    for _ in 0..2 {
+        let worker = rig.worker(&probe).limits(QUEUE, Limits::new().rate(1, HOUR));
+        let running = Running::start(worker).await;
+        probe.stops_at(1).await;
+        running.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn retries_count_against_the_rate() {
+    let none = Limits::new();
+    for limits in
+        [none.rate(20, SECOND), none.per_key_rate(20, SECOND), one_per_key().per_key_rate(20, SECOND)]
+    {
+        let (rig, probe) = (Rig::with(limits).await, Probe::instant());
+        let counter = probe.clone();
+        let fail = move |Task(number), ctx: Context| {
+            drop(counter.enter(number, &ctx));
+            async { JobResult::<()>::Err("it fails".into()) }
+        };
+        rig.add_keyed("tenant", 0..2).await;
+        let (since, running) = (Instant::now(), rig.start(&fail).await);
+        rig.counts_become([0, 0, 0, 2]).await;
+
+        assert_eq!(probe.started.sorted(), [0, 0, 0, 1, 1, 1]);
+        assert_paced(probe.starts(), since, SECOND / 20);
+        rig.forgets_all_keys().await;
+        running.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn each_key_has_its_own_rate_and_jobs_with_no_key_have_none() {
+    let (rig, probe) = (Rig::with(Limits::new().per_key_rate(1, HOUR)).await, Probe::instant());
+    rig.client.enqueue_all(over_keys(5, 0..50)).await.unwrap();
+    rig.add(100..120).await;
+    let workers = rig.fleet(2, &probe).await;
+    probe.stops_at(25).await;
+
+    assert!(probe.started.sorted().into_iter().eq((0..5).chain(100..120)));
+    rig.counts_become([45, 0, 0, 0]).await;
+    stop_all(workers).await;
+}
+
+#[tokio::test]
+async fn the_jobs_of_a_key_are_paced_across_a_fleet() {
+    let (rig, probe) = (Rig::with(Limits::new().per_key_rate(40, SECOND)).await, Probe::instant());
+    let workers = rig.fleet(3, &probe).await;
+    let since = Instant::now();
+    rig.client.enqueue_all(over_keys(4, 0..80)).await.unwrap();
+    rig.empties().await;
+
+    assert!(probe.started.sorted().into_iter().eq(0..80));
+    for key in probe.by_key().keys() {
+        let starts = probe.starts().into_iter().filter(|start| start.key == *key);
+        assert_paced(starts, since, SECOND / 40);
+    }
+    rig.forgets_all_keys().await;
+    stop_all(workers).await;
+}
+
+#[tokio::test]
+async fn a_key_that_is_idle_between_its_jobs_keeps_its_pace() {
+    let limits = Limits::new().per_key_rate(1, SECOND / 4);
+    let (rig, probe, since) = (Rig::with(limits).await, Probe::instant(), Instant::now());
+    for number in 0..3 {
+        rig.add_keyed("tenant", number..number + 1).await;
+        drain(rig.worker(&probe)).await;
+    }
+    assert_eq!(probe.started.in_order(), [0, 1, 2]);
+    assert_paced(probe.starts(), since, SECOND / 4);
+}
+
+#[tokio::test]
+async fn starts_do_not_bunch_up_behind_a_worker_that_was_full() {
+    let (rig, probe) = (Rig::with(Limits::new().rate(50, SECOND)).await, Probe::holding());
+    rig.add(0..20).await;
+    let running = Running::start(rig.worker(&probe).concurrency(2)).await;
+    probe.started.reaches(2).await;
+    sleep(SECOND / 4).await;
+    let since = Instant::now();
+    probe.release_all();
+    rig.empties().await;
+
+    assert_paced(probe.starts().into_iter().skip(2), since, SECOND / 50);
+    running.stop().await;
+}
