@@ -121,8 +121,10 @@ async fn many_distinct_keys_leave_nothing_behind() {
     let mut lasting = rig.server.keys();
     lasting.retain(|key| rig.server.query::<i64>(&["TTL", key]) == -1);
     assert!(lasting.len() <= 10, "{lasting:?}");
-    eventually("the queue is small", async || lasting.iter().filter_map(size).sum::<u64>() < 20_000)
-        .await;
+    eventually("the queue is small", async || {
+        lasting.iter().filter_map(size).sum::<u64>() < 20_000
+    })
+    .await;
     running.stop().await;
 }
 

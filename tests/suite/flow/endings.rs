@@ -161,7 +161,10 @@ async fn a_job_that_expires_while_it_waits_for_its_key_takes_no_slot() {
     const PATIENCE: Duration = Duration::from_millis(150);
     let stage = Stage::on(Rig::with(one_per_key()).await).await;
     stage.rig.add_keyed(KEY, 0..1).await;
-    stage.rig.add_all((0..3).map(|_| NewJob::new(Ending::Fail).key(KEY).expires_in(PATIENCE))).await;
+    stage
+        .rig
+        .add_all((0..3).map(|_| NewJob::new(Ending::Fail).key(KEY).expires_in(PATIENCE)))
+        .await;
     tokio::time::sleep(2 * PATIENCE).await;
     stage.tasks.release(1);
     stage.rig.counts_become([0, 0, 0, 3]).await;

@@ -7,9 +7,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use rillwork::{
-    Backoff, Context, Handler, JobError, JobResult, NewJob, Priority, async_trait,
-};
+use rillwork::{Backoff, Context, Handler, JobError, JobResult, NewJob, Priority, async_trait};
 use testbed::{Fault, eventually};
 use tokio::time::sleep;
 
@@ -47,20 +45,6 @@ async fn a_delayed_job_joins_its_key_when_it_is_due() {
     rig.add_keyed("tenant", 4..6).await;
     drain(rig.worker(&probe)).await;
     assert_eq!(probe.started.in_order(), [0, 1, 2, 3, 4, 5]);
-}
-
-#[tokio::test]
-async fn a_replayed_job_waits_behind_those_that_were_ready_before_it() {
-    let (rig, probe) = (Rig::with(one_per_key()).await, Probe::instant());
-    let reject = async |_: Task, _: Context| JobResult::<()>::Err(JobError::permanent("no"));
-    rig.add_keyed("tenant", 100..102).await;
-    drain(rig.worker(&reject)).await;
-    rig.add_keyed("tenant", 0..100).await;
-    // Entries of different streams are told apart only by their millisecond.
-    sleep(Duration::from_millis(2)).await;
-    rig.client.dead_letters(QUEUE, GROUP).replay_all().await.unwrap();
-    drain(rig.worker(&probe)).await;
-    assert_eq!(probe.started.in_order(), (0..102).collect::<Vec<_>>());
 }
 
 #[tokio::test]

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use rillwork::{Context, JobResult, Limits};
-use tokio::time::sleep;
 
 use super::{
     probe::{Probe, Start},
@@ -65,9 +64,11 @@ async fn a_restart_of_the_worker_earns_no_new_start() {
 #[tokio::test]
 async fn retries_count_against_the_rate() {
     let none = Limits::new();
-    for limits in
-        [none.rate(20, SECOND), none.per_key_rate(20, SECOND), one_per_key().per_key_rate(20, SECOND)]
-    {
+    for limits in [
+        none.rate(20, SECOND),
+        none.per_key_rate(20, SECOND),
+        one_per_key().per_key_rate(20, SECOND),
+    ] {
         let (rig, probe) = (Rig::with(limits).await, Probe::instant());
         let counter = probe.clone();
         let fail = move |Task(number), ctx: Context| {
@@ -129,15 +130,17 @@ async fn a_key_that_is_idle_between_its_jobs_keeps_its_pace() {
 
 #[tokio::test]
 async fn starts_do_not_bunch_up_behind_a_worker_that_was_full() {
-    let (rig, probe) = (Rig::with(Limits::new().rate(50, SECOND)).await, Probe::holding());
-    rig.add(0..20).await;
+    let (rig, probe) = (Rig::with(Limits::new().rate(1000, SECOND)).await, Probe::holding());
+    // Jobs that end at once tempt a worker to read ahead.
+    probe.release(100);
+    rig.add(0..200).await;
     let running = Running::start(rig.worker(&probe).concurrency(2)).await;
-    probe.started.reaches(2).await;
-    sleep(SECOND / 4).await;
+    probe.stops_at(102).await;
+    rig.counts_become([98, 2, 0, 0]).await;
     let since = Instant::now();
     probe.release_all();
     rig.empties().await;
 
-    assert_paced(probe.starts().into_iter().skip(2), since, SECOND / 50);
+    assert_paced(probe.starts().into_iter().skip(102), since, SECOND / 1000);
     running.stop().await;
 }

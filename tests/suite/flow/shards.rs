@@ -10,7 +10,9 @@ use super::{
     probe::Probe,
     rig::{HOUR, Rig, one_per_key, over_keys, stop_all, tasks},
 };
-use crate::support::{GROUP, QUEUE, Running, Task, counts_become, drain, server_and_client, worker};
+use crate::support::{
+    GROUP, QUEUE, Running, Task, counts_become, drain, server_and_client, worker,
+};
 
 fn fleet_limits() -> [(Limits, &'static str); 3] {
     let none = Limits::new();
@@ -31,7 +33,8 @@ fn assert_refused(error: &Error, name: &str) {
 
 /// Enqueues until each shard has a job, and says how many that took.
 async fn add_to_every_shard(client: &Client, priority: Priority) -> usize {
-    let (mut unused, mut sent): (Vec<_>, _) = ((0..client.shards(QUEUE).await.unwrap()).collect(), 0);
+    let (mut unused, mut sent): (Vec<_>, _) =
+        ((0..client.shards(QUEUE).await.unwrap()).collect(), 0);
     eventually("every shard has a job", async || {
         let shard = client.enqueue(Task(0)).priority(priority).await.unwrap().shard();
         unused.retain(|&each| each != shard);
@@ -168,7 +171,10 @@ async fn keys_priorities_and_a_pause_work_on_a_cluster() {
     };
     let workers = join_all((0..2).map(start)).await;
     client.pause(QUEUE, GROUP).await.unwrap();
-    client.enqueue_all(over_keys(30, 0..600).map(|job| job.priority(Priority::High))).await.unwrap();
+    client
+        .enqueue_all(over_keys(30, 0..600).map(|job| job.priority(Priority::High)))
+        .await
+        .unwrap();
     probe.stops_at(0).await;
 
     client.resume(QUEUE, GROUP).await.unwrap();

@@ -139,9 +139,14 @@ async fn a_slow_rate_holds_up_nothing_once_it_is_raised_or_removed() {
 async fn declared_limits_come_back_after_the_server_has_lost_its_data() {
     let (rig, probe) = (Rig::new().await, Probe::holding());
     let running = Running::start(rig.worker(&probe).limits(QUEUE, at_once(2))).await;
-    rig.server.run(&["FLUSHALL"]);
-    let is_back = async || rig.limits().get().await.is_ok_and(|limits| limits == at_once(2));
-    eventually("the limits are back", is_back).await;
+    for another_registers_first in [false, true] {
+        rig.server.run(&["FLUSHALL"]);
+        if another_registers_first {
+            rig.client.create_group(QUEUE, GROUP).await.unwrap();
+        }
+        let is_back = async || rig.limits().get().await.is_ok_and(|limits| limits == at_once(2));
+        eventually("the limits are back", is_back).await;
+    }
     rig.add(0..10).await;
     probe.stops_at(2).await;
     probe.release_all();

@@ -23,6 +23,8 @@ pub(crate) struct Controls {
     pub(crate) declared: String,
     pub(crate) overridden: Option<String>,
     shard_list: String,
+    /// Every group of the queue that may have controls.
+    groups: Vec<String>,
 }
 
 impl Store {
@@ -45,7 +47,7 @@ impl Store {
 
     /// Gives shards that nobody knows of yet the controls of the first.
     pub(super) async fn copy_controls(&self, layout: &Layout, new: &[Partition]) -> Result<()> {
-        for group in &layout.groups {
+        for group in &self.control_partition(&layout.home, "", &[]).await?.groups {
             let Controls { paused_until, declared, overridden, .. } =
                 self.control_partition(&layout.home, group, &[]).await?;
             let overridden = overridden.map_or(Control::ClearOverride, Control::Override);
@@ -78,6 +80,7 @@ impl Store {
             declared: reply.text()?,
             overridden: reply.texts()?.pop(),
             shard_list: reply.text()?,
+            groups: reply.texts()?,
         })
     }
 

@@ -4,9 +4,8 @@
 --   to their controls.
 -- Reply: {whether the list is now the new one}.
 local base, meta = KEYS[1], KEYS[1] .. 'meta'
-local groups = registered(base)
 local obstacle = redis.call('EXISTS', base .. 'cap') == 1 and 'a cap on its backlog'
-for _, name in ipairs(groups) do
+for _, name in ipairs(controlled_groups(base)) do
   local declared, override = unpack(redis.call('HMGET', group_of(base, name).state, 'limits', 'override'))
   obstacle = obstacle or unshardable(declared) or unshardable(override)
 end
@@ -15,7 +14,7 @@ if obstacle then
 end
 
 local controls = redis.call('HGET', meta, 'controls') or '0'
-if shard_list(base) == ARGV[1] and table.concat(groups, ' ') == ARGV[3] and controls == ARGV[4] then
+if shard_list(base) == ARGV[1] and table.concat(registered(base), ' ') == ARGV[3] and controls == ARGV[4] then
   allow_when_full()
   redis.call('HSET', meta, 'shards', ARGV[2])
 end

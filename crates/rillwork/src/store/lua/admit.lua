@@ -1,11 +1,12 @@
 -- Includes: prelude, shared, header, places, limits, keyed, ending, key_upkeep.
 -- Reads jobs and decides in the same step which of them may start, which is what keeps limits and order across workers.
 -- Keys: the partition. Arguments: group; consumer; most jobs.
--- Reply: {whether the gate is still up; whether there are limits; microseconds until it pays to ask again, or -1 to
---   wait for a hint; how many jobs had expired; {{lane, entry}...}}.
-local base, consumer, room = KEYS[1], ARGV[2], tonumber(ARGV[3])
-local group = group_of(base, ARGV[1])
+-- Reply: {whether the gate is still up; whether jobs must not be read ahead; microseconds until it pays to ask again,
+--   or -1 to wait for a hint; how many jobs had expired; {{lane, entry}...}}.
 local MOST_SCANNED, MOST_LIFTED = 500, 16
+-- With more room than one call scans, low priority would lose its turns, since it is read last.
+local base, consumer, room = KEYS[1], ARGV[2], math.min(tonumber(ARGV[3]), MOST_SCANNED)
+local group = group_of(base, ARGV[1])
 
 local state = redis.call('HMGET', group.state, 'paused_until', 'ready_at', 'turn', 'sides')
 local paused_until, ready_at = tonumber(state[1]) or 0, tonumber(state[2]) or 0
@@ -181,4 +182,6 @@ end
 if buried > 0 then
   enforce_dead_cap(group, 2 * buried)
 end
-return { is_gated and 1 or 0, limits.any and 1 or 0, wait_for(next_look), buried, taken }
+-- A job that waits in a worker would start off its pace, keep a slot from the fleet, or get ahead of a more urgent one.
+local is_limited = limits.pace or limits.key_pace or limits.concurrency or limits.lift_after
+return { is_gated and 1 or 0, is_limited and 1 or 0, wait_for(next_look), buried, taken }

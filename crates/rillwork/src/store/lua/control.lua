@@ -2,7 +2,8 @@
 -- Changes a group's limits or its pause, and reads them. The first partition is changed before the others.
 -- Keys: the partition. Arguments: group; then any number of changes, each a name and a value:
 --   `limits` or `override` with their text; `clear_override`; `pause_for` or `pause_until` with a time; `resume`.
--- Reply: {paused until, or 0; the declared limits; the override as a list; the list of shards}.
+-- Reply: {paused until, or 0; the declared limits; the override as a list; the list of shards; the groups that may
+--   have controls}.
 local base = KEYS[1]
 local group, meta = group_of(base, ARGV[1]), base .. 'meta'
 expect_type(group.state, 'hash')
@@ -46,10 +47,14 @@ for i = 2, #ARGV, 2 do
     raise_gate(group)
     if redis.call('EXISTS', meta) == 1 then
       redis.call('HINCRBY', meta, 'controls', 1)
+      if registered_at(base, group.name) == 0 then
+        redis.call('HSET', meta, 'early:' .. group.name, 1)
+      end
     end
   end
 end
 
 local paused_until, declared, override = stored()
 paused_until = tonumber(paused_until) or 0
-return { paused_until > now() and paused_until or 0, declared or '', { override or nil }, shard_list(base) }
+paused_until = paused_until > now() and paused_until or 0
+return { paused_until, declared or '', { override or nil }, shard_list(base), controlled_groups(base) }

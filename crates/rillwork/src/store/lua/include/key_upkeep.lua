@@ -6,9 +6,12 @@ local KEYS_PER_CALL, AUDITED_PER_SECOND = 200, 20
 local function tend_keys(group)
   local cooling = group.own .. 'cooling'
   local cooled = redis.call('ZRANGE', cooling, '-inf', now_exact(), 'BYSCORE', 'LIMIT', 0, KEYS_PER_CALL)
-  for _, key in ipairs(cooled) do
+  local function look_at(key)
     key_record(group, key)
     defer('ZREM', cooling, key)
+  end
+  for _, key in ipairs(cooled) do
+    look_at(key)
   end
 
   -- A change of limits may have made room under any key.
@@ -16,7 +19,7 @@ local function tend_keys(group)
   if cursor then
     local page = redis.call('HSCAN', group.own .. 'keys', cursor, 'COUNT', KEYS_PER_CALL)
     for key in pairs(as_map(page[2])) do
-      key_record(group, key)
+      look_at(key)
     end
     cursor = page[1] ~= '0' and page[1]
     if cursor then

@@ -15,6 +15,9 @@ local function key_record(group, key)
     record = { held = 0, parked = 0, called = 0, turn = 0, ready_at = 0, is_stored = stored ~= false }
     if stored then
       record.held, record.parked, record.called, record.turn, record.ready_at = struct.unpack(KEY_RECORD, stored)
+      -- A start that an earlier rate has put far off must not hold up the present one.
+      local pace = limits_of(group).key_pace
+      record.ready_at = pace and math.min(record.ready_at, now_exact() + pace.tolerance + pace.interval) or 0
     end
     group.records[key] = record
   end

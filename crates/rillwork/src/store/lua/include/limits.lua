@@ -57,3 +57,12 @@ local function unshardable(text)
     or (limits.concurrency and 'a concurrency limit')
     or (limits.lift_after and 'strict priority')
 end
+
+-- The groups whose controls shards must share, which includes any that was given some before it was registered.
+local function controlled_groups(base)
+  local names = registered(base)
+  for _, field in ipairs(redis.call('HKEYS', base .. 'meta')) do
+    names[#names + 1] = field:match('^early:(.+)$')
+  end
+  return names
+end
