@@ -11,3 +11,19 @@ struct GettingStarted;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guarantees.md")]
 struct Guarantees;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/flow-control.md")]
+struct FlowControl;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/composing.md")]
+struct Composing;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/schedules.md")]
+struct Schedules;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Testing;
