@@ -10,10 +10,14 @@ use crate::error::Result;
 #[derive(Debug, Clone)]
 pub(crate) enum Control {
     Declare(String),
+    /// Declares these limits only where the server has lost the declared ones.
+    Restore(String),
     Override(String),
     ClearOverride,
     PauseFor(Duration),
-    PauseUntil { unix_millis: u64 },
+    PauseUntil {
+        unix_millis: u64,
+    },
     Resume,
 }
 
@@ -68,6 +72,7 @@ impl Store {
         let command = on(script!("control"), partition).arg(group.to_owned());
         let command = changes.iter().fold(command, |command, change| match change {
             Control::Declare(limits) => command.arg("limits").arg(limits.clone()),
+            Control::Restore(limits) => command.arg("restore").arg(limits.clone()),
             Control::Override(limits) => command.arg("override").arg(limits.clone()),
             Control::ClearOverride => command.args(["clear_override", ""]),
             Control::PauseFor(time) => command.arg("pause_for").arg(*time),

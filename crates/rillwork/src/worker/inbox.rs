@@ -113,8 +113,22 @@ impl Inbox {
         Self { state: Mutex::new(state), turn, contenders, has_room, became_busy }
     }
 
-    /// Waits for room to take more jobs. Without `ahead` only free slots count.
+    /// Waits for room to take more jobs. Without `ahead` it is for no more than the worker has slots.
     pub(super) async fn reserve(&self, ahead: bool) -> Room<'_> {
+        self.reserve_by(if ahead {
+            State::room
+        } else {
+            |state| state.room().min(state.concurrency)
+        })
+        .await
+    }
+
+    /// Waits for room for jobs that must start at once.
+    pub(super) async fn reserve_free_slots(&self) -> Room<'_> {
+        self.reserve_by(|state| state.concurrency.saturating_sub(state.taken())).await
+    }
+
+    async fn reserve_by(&self, measure: fn(&State) -> usize) -> Room<'_> {
         let contender = Contender::new(&self.contenders);
         let _turn = self.turn.lock().await;
         loop {
@@ -122,10 +136,9 @@ impl Inbox {
             {
                 let mut state = self.state.lock();
                 state.pace.advance(Instant::now());
-                state.room_wanted = !state.has_room();
+                let room = measure(&state);
+                state.room_wanted = room == 0 || !state.has_room();
                 if !state.room_wanted {
-                    let room =
-                        if ahead { state.room() } else { state.room().min(state.concurrency) };
                     let jobs = room.div_ceil(contender.count()).min(state.pace.most_per_read());
                     state.reserved += jobs;
                     return Room { inbox: self, jobs };
@@ -291,10 +304,12 @@ impl Inbox {
 }
 
 impl State {
+    fn taken(&self) -> usize {
+        self.running + self.queue.len() + usize::from(self.suspect.is_some()) + self.reserved
+    }
+
     fn room(&self) -> usize {
-        let taken =
-            self.running + self.queue.len() + usize::from(self.suspect.is_some()) + self.reserved;
-        (self.concurrency + self.pace.ahead()).saturating_sub(taken)
+        (self.concurrency + self.pace.ahead()).saturating_sub(self.taken())
     }
 
     /// While there are jobs to go on with, it pays to wait for room for a large read.

@@ -83,6 +83,8 @@ pub(super) struct Source {
     /// Asks for the queue to be declared again.
     pub(super) redeclare: Arc<Notify>,
     pub(super) layout_version: AtomicUsize,
+    /// When the group was registered here, as the last heartbeat had it.
+    pub(super) epoch: AtomicU64,
     /// Whether the group was registered here when last seen.
     pub(super) declared: AtomicBool,
     /// Whether the worker's lease is published here, without which it must not read.
@@ -137,6 +139,7 @@ impl Source {
             bells,
             redeclare,
             layout_version: 0.into(),
+            epoch: 0.into(),
             declared: false.into(),
             joined: false.into(),
             has_peers: false.into(),

@@ -1,7 +1,8 @@
 -- Includes: prelude, shared, limits.
 -- Changes a group's limits or its pause, and reads them. The first partition is changed before the others.
 -- Keys: the partition. Arguments: group; then any number of changes, each a name and a value:
---   `limits` or `override` with their text; `clear_override`; `pause_for` or `pause_until` with a time; `resume`.
+--   `limits`, `restore` or `override` with their text; `clear_override`; `pause_for` or `pause_until` with a time;
+--   `resume`.
 -- Reply: {paused until, or 0; the declared limits; the override as a list; the list of shards; the groups that may
 --   have controls}.
 local base = KEYS[1]
@@ -14,7 +15,9 @@ end
 
 local function change(name, value)
   local paused_until, declared, override = stored()
-  if name == 'resume' then
+  if name == 'restore' then
+    return not declared and change('limits', value)
+  elseif name == 'resume' then
     return redis.call('HDEL', group.state, 'paused_until') == 1
   elseif name == 'pause_for' or name == 'pause_until' then
     -- A handler's short pause must not end an operator's.

@@ -32,7 +32,11 @@ impl Admitter {
 
     /// Says how many jobs it took, if there may be more at once.
     async fn take(&mut self, shared: &Arc<Shared>, most: usize) -> Result<Option<usize>> {
-        let room = shared.inbox.reserve(!self.is_limited).await;
+        let room = if self.is_limited {
+            shared.inbox.reserve_free_slots().await
+        } else {
+            shared.inbox.reserve(true).await
+        };
         let most = most.min(room.jobs).min(self.source.share.free_slots());
         if most == 0 || !self.source.can_take_jobs() {
             return Ok(None);

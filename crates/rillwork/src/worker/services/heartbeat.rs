@@ -111,6 +111,10 @@ fn obey_controls(shared: &Shared, source: &Arc<Source>, report: &Report) {
 
 fn act_on(source: &Source, report: &Report, at: Instant) {
     source.ledger.observe_epoch(report.epoch);
+    // After a loss of data another process may have registered the group, without this one's limits.
+    if ![0, report.epoch].contains(&source.epoch.swap(report.epoch, Relaxed)) {
+        source.redeclare.notify_one();
+    }
     source.has_peers.store(report.has_peers, Relaxed);
     source.has_priorities.store(report.has_priorities, Relaxed);
     if report.has_outbox_rows {

@@ -65,7 +65,10 @@ impl Membership {
             let layout =
                 store.declare(queue, &self.plan, Some(group), self.layout.as_deref()).await?;
             if let Some(limits) = &self.limits {
-                store.control(&layout.home, group, &[Control::Declare(limits.clone())]).await?;
+                // A worker that started later may have replaced them.
+                let change =
+                    if self.layout.is_none() { Control::Declare } else { Control::Restore };
+                store.control(&layout.home, group, &[change(limits.clone())]).await?;
             }
             Ok::<_, Error>(layout)
         };
