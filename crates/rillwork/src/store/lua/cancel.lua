@@ -42,6 +42,7 @@ local function cancel(group, place)
   else
     unschedule(place.schedule, id)
   end
+  tombstone_first_entry(base, place.job)
   finish(group, id, place.job, 'cancelled')
   return STOPPED
 end

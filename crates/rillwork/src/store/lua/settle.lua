@@ -44,6 +44,7 @@ local function move(i, next_job)
     end
     finish(group, id, job, 'done', { 'output', first })
   elseif was_asked_to_stop then
+    tombstone_first_entry(KEYS[1], job)
     finish(group, id, job, 'cancelled')
   elseif is_tombstoned(stream, entry_id) then
     -- It was cancelled before it was read, and has had its ending.

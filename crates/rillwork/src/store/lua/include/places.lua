@@ -82,6 +82,25 @@ local function noted_entry(stream, id)
   end
 end
 
+-- The id and the stream of the entry on which all groups first get a job, if that is still kept.
+local function first_entry(base, job)
+  if not is_job(job) then
+    return nil
+  end
+  local stream, origin = stream_for(delayed_of(base), job), extensions_of(job)[ORIGIN]
+  local entry_id = origin and #origin == 16 and string.format('%.0f-%.0f', struct.unpack('>I8I8', origin))
+    or noted_entry(stream, id_of(job))
+  return entry_id and fields_at(stream, entry_id) and entry_id, stream
+end
+
+-- For a job that is cancelled after it was read, so that neither a rewind nor a new group runs it.
+local function tombstone_first_entry(base, job)
+  local entry_id, stream = first_entry(base, job)
+  if entry_id then
+    redis.call('ZADD', stream .. ':cancelled', 0, tombstone_for(entry_id))
+  end
+end
+
 local readers_on = {}
 local function place_at(group, id, lane, entry_id)
   local stream = group.lanes[lane]
