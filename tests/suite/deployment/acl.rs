@@ -1,6 +1,6 @@
 //! Runs under exactly the ACL lines that the manual gives.
 
-use std::{collections::BTreeSet, future::pending, time::Duration};
+use std::{collections::BTreeSet, fs, future::pending, path::Path, time::Duration};
 
 use rillwork::{Client, Confirm, Context, ErrorKind, Job, JobError, JobResult};
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,28 @@ async fn the_manuals_lines_are_enough_on_one_server() {
 async fn the_manuals_lines_are_enough_on_a_cluster() {
     let cluster = Cluster::start();
     tour_with_least_privilege(&cluster.url(), cluster.nodes(), "Cluster").await;
+}
+
+#[test]
+fn the_manual_names_every_command_that_a_script_calls() {
+    let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/rillwork/src/store/lua");
+    let files =
+        [scripts.join("include"), scripts].into_iter().flat_map(|dir| dir.read_dir().unwrap());
+    let source: String =
+        files.filter_map(|file| fs::read_to_string(file.unwrap().path()).ok()).collect();
+    let granted: BTreeSet<_> = MANUAL
+        .split('+')
+        .filter_map(|rule| rule.split([' ', '`', '|', '\\', '\n']).next())
+        .collect();
+
+    let calls = ["call('", "defer('", "if_present('"]
+        .into_iter()
+        .flat_map(|call| source.split(call).skip(1));
+    let called: BTreeSet<_> =
+        calls.map(|rest| rest.split('\'').next().unwrap().to_lowercase()).collect();
+    assert!(called.contains("xautoclaim"));
+    let missing: Vec<_> = called.iter().filter(|name| !granted.contains(name.as_str())).collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 #[derive(Serialize, Deserialize, Job)]
