@@ -29,10 +29,12 @@ enum Ending {
     RetryInAnHour,
 }
 
+struct Actor(Seen<Ending>);
+
 #[async_trait]
-impl Handler<Ending> for Seen<Ending> {
+impl Handler<Ending> for Actor {
     async fn handle(&self, ending: Ending, ctx: Context) -> JobResult {
-        self.add(ending);
+        self.0.add(ending);
         match ending {
             Ending::Succeed => Ok(()),
             Ending::Fail => Err("it fails".into()),
@@ -59,7 +61,7 @@ struct Stage {
 impl Stage {
     async fn on(rig: Rig) -> Self {
         let (endings, tasks) = (Seen::new(), Probe::holding());
-        let worker = rig.worker(&tasks).register(endings.clone()).lease(LEASE);
+        let worker = rig.worker(&tasks).register(Actor(endings.clone())).lease(LEASE);
         Self { running: Running::start(worker).await, rig, endings, tasks }
     }
 
