@@ -1,1 +1,13 @@
 //! Following single jobs, and building larger work from them.
+
+mod batches;
+mod cancelling;
+mod fixtures;
+mod follow_ups;
+mod footprint;
+mod handles;
+mod middleware;
+mod relaying;
+mod results;
+mod status;
+mod steps;
