@@ -3,13 +3,14 @@
 use std::{
     fmt::Debug,
     io,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use rillwork::{Client, Context, Handler, Health, Job, JobResult, Worker, async_trait};
 use serde::{Deserialize, Serialize};
 use testbed::{DEADLINE, Server, eventually};
 use tokio::{sync::oneshot, task::JoinHandle, time::timeout};
+use tracing::{Dispatch, subscriber::NoSubscriber};
 
 pub(crate) const QUEUE: &str = "task";
 pub(crate) const GROUP: &str = "workers";
@@ -125,6 +126,11 @@ struct LogText(Arc<Mutex<Vec<u8>>>);
 
 impl Logs {
     pub(crate) fn capture() -> Self {
+        // While tracing knows of just one subscriber, a call site that another thread reaches first is
+        // switched off for all threads.
+        static SECOND: OnceLock<Dispatch> = OnceLock::new();
+        SECOND.get_or_init(|| Dispatch::new(NoSubscriber::new()));
+
         let text = LogText::default();
         let writer = text.clone();
         let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
