@@ -20,15 +20,21 @@ pub(crate) fn create(queue: &str, id: JobId, headers: &mut Headers) {
         otel.name = format_args!("create {queue}"),
         otel.kind = "producer"
     );
-    if span.is_disabled() {
-        return;
-    }
     // A caller that passes on a context of its own is the parent.
-    if let Some(given) = parse(headers.get(PARENT), headers.get(STATE)) {
-        adopt(&span, given);
-    }
-    describe(&span, "create", queue, id);
-    let own = span.context().span().span_context().clone();
+    let given = parse(headers.get(PARENT), headers.get(STATE));
+    let context = match (span.is_disabled(), given) {
+        (true, Some(_)) => return,
+        // A filter that leaves out this crate's spans must not break the trace.
+        (true, None) => Span::current().context(),
+        (false, given) => {
+            if let Some(given) = given {
+                adopt(&span, given);
+            }
+            describe(&span, "create", queue, id);
+            span.context()
+        }
+    };
+    let own = context.span().span_context().clone();
     if own.is_valid() {
         headers.set(
             PARENT.into(),

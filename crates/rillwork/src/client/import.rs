@@ -100,7 +100,8 @@ impl ListImport {
     }
 }
 
-/// What one [step](ListImport::step) of an import did.
+/// What one [step](ListImport::step) of an import did. Importers that run at once may both report an
+/// item, though it is moved once.
 #[derive(Debug, Clone)]
 pub struct Imported {
     moved: usize,
@@ -124,7 +125,7 @@ impl Imported {
         &self.rejected
     }
 
-    /// How many items the list still has.
+    /// How many items are still to be moved.
     pub fn remaining(&self) -> u64 {
         self.remaining
     }

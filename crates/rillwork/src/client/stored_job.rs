@@ -90,7 +90,8 @@ impl StoredJob {
     }
 
     /// The payload as JSON text, whatever its type. Bytes, which include UUIDs, become hexadecimal text
-    /// after `0x`, and so does a payload that cannot be read.
+    /// after `0x`, and so does damaged MessagePack. A payload that should be JSON and is not becomes a
+    /// string, and an entry that could not be read a list of its field names and values.
     pub fn payload_json(&self) -> String {
         json::show(&self.envelope)
     }

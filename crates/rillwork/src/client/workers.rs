@@ -5,6 +5,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use futures_util::future::try_join_all;
+
 use super::Client;
 use crate::{error::Result, job::time, store::WorkerRow};
 
@@ -13,9 +15,15 @@ impl Client {
     pub async fn workers(&self, queue: &str, group: &str) -> Result<Vec<WorkerInfo>> {
         let pending = self.xpending(queue, group).await?;
         let held: HashMap<_, _> = pending.consumers().collect();
-        let mut rows =
-            self.store().workers(&self.layout(queue, Some(group)).await?.home, group).await?;
-        rows.sort_by(|a, b| a.name.cmp(&b.name));
+        let layout = self.layout(queue, Some(group)).await?;
+        let mut shards = Vec::new();
+        for partition in &layout.partitions {
+            shards.push(self.store().workers(partition, group));
+        }
+        // A dead worker stays only on the shards where it holds jobs.
+        let mut rows: Vec<_> = try_join_all(shards).await?.into_iter().flatten().collect();
+        rows.sort_by(|a, b| a.name.cmp(&b.name).then(b.seen.cmp(&a.seen)));
+        rows.dedup_by(|a, b| a.name == b.name);
         let info =
             |row: WorkerRow| WorkerInfo { jobs: held.get(&*row.name).copied().unwrap_or(0), row };
         Ok(rows.into_iter().map(info).collect())

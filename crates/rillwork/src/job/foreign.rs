@@ -11,12 +11,13 @@ const WRONG_FIELDS: Unreadable = Unreadable::Malformed(
 pub(super) fn parse(fields: &[Bytes], id: JobId) -> Result<Envelope, Unreadable> {
     let (mut payload, mut kind, mut headers) = (None, None, Headers::default());
     for pair in fields.chunks_exact(2) {
-        let (name, value) = (String::from_utf8_lossy(&pair[0]), &pair[1]);
+        let name = String::from_utf8_lossy(pair[0].trim_ascii()).to_ascii_lowercase();
+        let value = &pair[1];
         let text = || String::from_utf8_lossy(value).trim().to_owned();
         match &*name {
             "payload" if payload.is_none() => payload = Some(value.clone()),
             "kind" if kind.is_none() => kind = Some(text()),
-            "traceparent" | "tracestate" => headers.set(name.into_owned(), text()),
+            "traceparent" | "tracestate" => headers.set(name, text()),
             _ => return Err(WRONG_FIELDS),
         }
     }

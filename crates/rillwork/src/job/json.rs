@@ -11,7 +11,16 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// The parser refuses more than 128 levels by itself.
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| Error::new(ErrorKind::Decode, error.to_string()))
+    serde_json::from_slice(bytes).map_err(|error| {
+        // A type also calls some valid JSON a syntax error, such as a list that is too long.
+        let why = check(bytes)
+            .map_or_else(|bad| format!("it is not JSON: {bad}"), |()| error.to_string());
+        Error::new(ErrorKind::Decode, why)
+    })
+}
+
+fn check(bytes: &[u8]) -> serde_json::Result<()> {
+    serde_json::from_slice::<serde_json::Value>(bytes).map(drop)
 }
 
 /// Adds JSON text, of at most `max_bytes`, to `bytes`.
@@ -20,7 +29,7 @@ pub(crate) fn append(mut bytes: Vec<u8>, json: &[u8], max_bytes: usize) -> Resul
     if json.len() > max_bytes {
         return Err(payload::too_large(max_bytes));
     }
-    if let Err(error) = decode::<serde_json::Value>(json) {
+    if let Err(error) = check(json) {
         return Err(Error::new(ErrorKind::Encode, format!("the payload is not JSON: {error}")));
     }
     bytes.extend_from_slice(json);
@@ -41,7 +50,7 @@ pub(crate) fn show(job: &Envelope) -> String {
     let text_or_bytes =
         |bytes: &[u8]| std::str::from_utf8(bytes).map_or_else(|_| Value::from(bytes), Value::from);
     let value = match job.format {
-        Format::Json if decode::<serde_json::Value>(&job.payload).is_ok() => {
+        Format::Json if check(&job.payload).is_ok() => {
             return String::from_utf8_lossy(job.payload.trim_ascii()).into_owned();
         }
         Format::Json => text_or_bytes(&job.payload),
@@ -77,6 +86,7 @@ fn key_text(key: &Value) -> String {
     match key {
         Value::String(text) => String::from_utf8_lossy(text.as_bytes()).into_owned(),
         Value::Binary(bytes) => hex(bytes),
+        Value::Nil => "null".to_owned(),
         other => other.to_string(),
     }
 }

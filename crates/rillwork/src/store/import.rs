@@ -15,12 +15,7 @@ pub(crate) struct ImportKeys {
 
 impl ImportKeys {
     pub(crate) fn new(list: &str) -> Self {
-        let has_tag = list
-            .split_once('{')
-            .and_then(|(_, rest)| rest.find('}'))
-            .is_some_and(|length| length > 0);
-        let stem =
-            if has_tag { format!("{list}:rillwork") } else { format!("{{{list}}}:rillwork") };
+        let stem = stem_for(list);
         Self {
             list: list.to_owned().into(),
             staged: format!("{stem}:importing").into(),
@@ -33,6 +28,22 @@ impl ImportKeys {
             .args([&self.list, &self.staged])
             .arg(self.rejected.clone())
     }
+}
+
+/// A name that hashes to the list's slot, whatever follows it, and is no other list's.
+fn stem_for(list: &str) -> String {
+    let tag = list.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
+    if tag.is_some_and(|(tag, _)| !tag.is_empty()) {
+        // With a colon, the lists `a` and `{a}` would share their keys.
+        return format!("{list}.rillwork");
+    }
+    if !list.is_empty() && !list.contains('}') {
+        return format!("{{{list}}}:rillwork");
+    }
+    // The name cannot be a tag. Every slot has a number below 110,000.
+    let slot = slot_of(list.as_bytes());
+    let number = (0..u32::MAX).find(|number| slot_of(number.to_string().as_bytes()) == slot);
+    format!("{{{}}}:{list}:rillwork", number.unwrap_or(0))
 }
 
 impl Store {
@@ -51,7 +62,7 @@ impl Store {
         })
     }
 
-    /// Enqueues the items that have a job, sets the others aside, and gives the list's length.
+    /// Enqueues the items that have a job, sets the others aside, and gives how many are left.
     pub(crate) async fn finish_items(
         &self,
         keys: &ImportKeys,

@@ -1,13 +1,23 @@
 //! Fetching one job.
 
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+
 use super::{
-    Command, Delivery, Entry, Lane, LocalAddress, Partition, Store, net::unexpected, on,
+    Delivery, Entry, Lane, LocalAddress, Partition, Reply, Store, net::unexpected, on,
     script::script,
 };
 use crate::{
     error::Result,
     job::{Envelope, JobId, Priority},
 };
+
+/// How many milliseconds from the time in its id a job's first entry is looked for, likeliest first.
+/// That time is the producer's estimate of the server's, which is seldom ahead by much.
+const WINDOWS: [RangeInclusive<i64>; 2] = [-2..=60_000, -2000..=-3];
+/// Of up to 1,000 entries each.
+const PAGES_PER_WINDOW: usize = 50;
 
 pub(crate) enum Lookup {
     Job(Envelope, Option<Delivery>),
@@ -23,37 +33,63 @@ impl Store {
         job: LocalAddress,
     ) -> Result<Lookup> {
         let command = on(script!("job"), partition).arg(group.unwrap_or("").to_owned());
-        self.look_up(partition, job.id, job.add_to(command)).await
+        let mut reply = self.eval(job.add_to(command)).await?;
+        Ok(match reply.number::<i64>()? {
+            ..-1 => Lookup::Nothing,
+            -1 => Lookup::OnlyRecord,
+            0 => Lookup::Job(Envelope::from_value(reply.bytes()?, || job.id), None),
+            lane => {
+                let lane = Lane::try_from(lane).map_err(|()| unexpected("a lane"))?;
+                found(reply.item()?, partition, lane)?
+            }
+        })
     }
 
     /// Looks for a job of which only the id is known.
     pub(crate) async fn search(&self, partition: &Partition, id: JobId) -> Result<Lookup> {
+        let firsts = || Lane::ALL.into_iter().filter(|lane| lane.is_first());
         let place_in =
             |lane: Lane| Some((lane.priority(), Some(id.place_in(&partition.stream("", lane))?)));
-        let mut firsts = Lane::ALL.into_iter().filter(|lane| lane.is_first());
-        let (priority, entry) = firsts.find_map(place_in).unwrap_or((Priority::Normal, None));
+        let (priority, entry) = firsts().find_map(place_in).unwrap_or((Priority::Normal, None));
         let job = LocalAddress { id, priority, is_tracked: false, entry };
-        self.look_up(
-            partition,
-            id,
-            job.add_to(on(script!("job"), partition).arg("")).arg(id.unix_millis()),
-        )
-        .await
+        let known = self.fetch(partition, None, job).await?;
+        if entry.is_some() || matches!(known, Lookup::Job(..)) {
+            return Ok(known);
+        }
+        for window in WINDOWS {
+            for lane in firsts() {
+                if let Some(entry) = self.seek(partition, id, lane, &window).await? {
+                    return found(entry, partition, lane);
+                }
+            }
+        }
+        Ok(known)
     }
 
-    async fn look_up(&self, partition: &Partition, id: JobId, command: Command) -> Result<Lookup> {
-        let mut reply = self.eval(command).await?;
-        Ok(match reply.number::<i64>()? {
-            ..-1 => Lookup::Nothing,
-            -1 => Lookup::OnlyRecord,
-            0 => Lookup::Job(Envelope::from_value(reply.bytes()?, || id), None),
-            lane => {
-                let lane = Lane::try_from(lane).map_err(|()| unexpected("a lane"))?;
-                // Only an entry of first deliveries can take its id from its stream.
-                let Entry { job, delivery } =
-                    Entry::parse(reply.item()?, &partition.stream("", lane), lane, 1)?;
-                Lookup::Job(job, Some(delivery))
+    async fn seek(
+        &self,
+        partition: &Partition,
+        id: JobId,
+        lane: Lane,
+        window: &RangeInclusive<i64>,
+    ) -> Result<Option<Reply>> {
+        let [mut from, to] = [window.start(), window.end()]
+            .map(|&offset| Bytes::from(id.unix_millis().saturating_add_signed(offset).to_string()));
+        for _ in 0..PAGES_PER_WINDOW {
+            let command = on(script!("seek"), partition).arg(Bytes::copy_from_slice(id.as_bytes()));
+            let mut reply = self.eval(command.arg(lane.number()).args([&from, &to])).await?;
+            match reply.number::<u64>()? {
+                1 => return reply.item().map(Some),
+                2 => from = reply.bytes()?,
+                _ => break,
             }
-        })
+        }
+        Ok(None)
     }
+}
+
+fn found(entry: Reply, partition: &Partition, lane: Lane) -> Result<Lookup> {
+    // Only an entry of first deliveries can take its id from its stream.
+    let Entry { job, delivery } = Entry::parse(entry, &partition.stream("", lane), lane, 1)?;
+    Ok(Lookup::Job(job, Some(delivery)))
 }

@@ -29,10 +29,6 @@ impl Metrics {
         describe_counter!(JOBS, "Deliveries of jobs that have ended, by outcome.");
         describe_counter!(RECLAIMS, "Jobs taken over from a silent worker.");
         describe_counter!(LOST_LEASES, "Jobs that another worker took over from this one.");
-        describe_counter!(
-            "rillwork_reconnects_total",
-            "Connections opened in place of one that failed."
-        );
         describe_histogram!(WAIT, Unit::Seconds, "From when a job became ready until it started.");
         describe_histogram!(RUN, Unit::Seconds, "How long an attempt ran.");
 

@@ -4,7 +4,7 @@
 -- Keys: the list; that stream; the list of items set aside.
 -- Arguments: `LPOP` or `RPOP`, to take items unless earlier ones are still waiting; or the id of the last item that has
 --   been dealt with, and the ids of those to set aside.
--- Reply: {the list's length, the waiting items as entries}.
+-- Reply: {how many items are on the list or waiting, the waiting items as entries}.
 local list, staged, rejected = unpack(KEYS)
 local MOST, DAY = 250, 24 * 3600 * 1000
 local found = redis.call('TYPE', list).ok
@@ -13,6 +13,10 @@ if found ~= 'list' and found ~= 'none' then
 end
 expect_type(staged, 'stream')
 expect_type(rejected, 'list')
+
+local function items_left()
+  return redis.call('LLEN', list) + redis.call('XLEN', staged)
+end
 
 local pop = ARGV[1]:match('^[LR]POP$')
 if not pop then
@@ -28,7 +32,7 @@ if not pop then
   if redis.call('XLEN', staged) == 0 then
     redis.call('PEXPIRE', staged, DAY)
   end
-  return { redis.call('LLEN', list), {} }
+  return { items_left(), {} }
 end
 
 local bytes = 0
@@ -42,4 +46,4 @@ for _ = 1, redis.call('XLEN', staged) == 0 and math.min(MOST, redis.call('LLEN',
     break
   end
 end
-return { redis.call('LLEN', list), (read_range(staged, '-', '+', MOST, MAX_BYTES)) }
+return { items_left(), (read_range(staged, '-', '+', MOST, MAX_BYTES)) }

@@ -48,6 +48,9 @@ impl Node {
 
 impl Link {
     pub(crate) fn new(endpoint: Arc<Endpoint>) -> Self {
+        // Prometheus sees no increase in a counter that first appears at 1.
+        #[cfg(feature = "metrics")]
+        reconnects().increment(0);
         Self {
             router: Router::new(&endpoint),
             endpoint,
@@ -193,7 +196,7 @@ impl Link {
         if opened.is_ok() && self.has_lost_one.swap(false, Relaxed) {
             tracing::debug!(%address, "reconnected");
             #[cfg(feature = "metrics")]
-            metrics::counter!("rillwork_reconnects_total").increment(1);
+            reconnects().increment(1);
         }
         opened
     }
@@ -217,6 +220,13 @@ pub(super) async fn open(
     };
     let (database, tls) = (endpoint.database, endpoint.tls.clone());
     Connection::open(address, Login { credentials, database, tls, tls_name, subscribes }).await
+}
+
+#[cfg(feature = "metrics")]
+fn reconnects() -> metrics::Counter {
+    const NAME: &str = "rillwork_reconnects_total";
+    metrics::describe_counter!(NAME, "Connections opened in place of one that failed.");
+    metrics::counter!(NAME)
 }
 
 fn is_ip(host: &str) -> bool {
