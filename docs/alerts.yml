@@ -1,0 +1,57 @@
+# Prometheus rules over the gauges of `rillwork serve`. See metrics.md.
+# `max by` makes one alert of several servers' reports. Add any label that tells your deployments apart.
+groups:
+  - name: rillwork
+    rules:
+      - alert: RillworkNoWorkers
+        expr: |
+          max by (queue, group) (rillwork_workers) == 0
+          and max by (queue, group) (rillwork_backlog_jobs + rillwork_pending_jobs) > 0
+          unless max by (queue, group) (rillwork_paused) == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.queue }} has jobs, and its group {{ $labels.group }} has no worker"
+          description: Start a worker. If the group is no longer used, delete it, since it keeps every job in memory.
+
+      - alert: RillworkOldJobs
+        expr: |
+          max by (queue, group) (rillwork_oldest_waiting_seconds) > 600
+          unless max by (queue, group) (rillwork_paused) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A job in {{ $labels.queue }} has waited {{ $value | humanizeDuration }} for {{ $labels.group }}"
+          description: Run `rillwork doctor` to see what holds it up.
+
+      - alert: RillworkBacklogGrowing
+        expr: |
+          max by (queue, group) (rillwork_backlog_jobs) > 1000
+          and max by (queue, group) (rillwork_backlog_jobs) > max by (queue, group) (rillwork_backlog_jobs offset 5m)
+          unless max by (queue, group) (rillwork_paused) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The backlog of {{ $labels.queue }} for {{ $labels.group }} has grown to {{ $value | humanize }} jobs"
+          description: Jobs arrive faster than they are done. Add workers, or look at the group's limits.
+
+      - alert: RillworkDeadLetters
+        expr: max by (queue, group) (rillwork_dead_jobs) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.queue }} has {{ $value | humanize }} dead letters for {{ $labels.group }}"
+          description: See their errors with `rillwork dead list`, then replay or purge them.
+
+      - alert: RillworkMetricsMissing
+        expr: absent(rillwork_workers)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No rillwork queue is being watched
+          description: "`rillwork serve` is down, is not scraped, cannot reach Redis, or finds no group there."
