@@ -43,7 +43,8 @@ impl<'a, J: IntoNewJob + 'a, C: IntoNewJob + 'a> IntoFuture for EnqueueBatch<'a,
     type IntoFuture = Boxed<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let (client, jobs) = (self.jobs.client.clone(), self.jobs);
+        let (client, confirm, jobs) =
+            (self.jobs.client.clone(), self.jobs.sending.confirm, self.jobs);
         let callback = self.callback.prepare(&client, Role::Callback);
         Box::pin(async move {
             let before_any = |error: Error| {
@@ -64,7 +65,10 @@ impl<'a, J: IntoNewJob + 'a, C: IntoNewJob + 'a> IntoFuture for EnqueueBatch<'a,
                 }
                 let name = client.store().open_batch(&home, &staged).await.map_err(before_any)?;
                 let jobs = jobs.send_as(Role::InBatch(&name)).await?;
-                let sealed = client.store().seal_batch(&home, staged.id, jobs.len()).await;
+                let sealed = client
+                    .store_for(confirm)
+                    .seal_batch(&home, staged.id, jobs.len(), confirm)
+                    .await;
                 let lost = || Error::new(ErrorKind::UnknownJob, "Redis no longer has it");
                 if let Err(error) = sealed.and_then(|found| found.then_some(()).ok_or_else(lost)) {
                     let error = error.context("cannot store the batch's callback");

@@ -42,7 +42,7 @@ impl Client {
 pub struct EnqueueAll<'a, J> {
     pub(super) client: Client,
     jobs: Box<dyn Iterator<Item = J> + Send + 'a>,
-    sending: Sending,
+    pub(super) sending: Sending,
 }
 
 impl<J: IntoNewJob> EnqueueAll<'_, J> {

@@ -37,6 +37,8 @@ impl Client {
     }
 
     /// Deletes a group with its pending jobs, retries and dead letters. Refused while it has workers.
+    ///
+    /// If it is the primary group, let batches end first: one with a job that is deleted here stays blocked.
     pub async fn delete_group(&self, queue: &str, group: &str) -> Result<()> {
         let layout = self.registered_layout(queue, group).await?;
         let refuse = |workers: u64| {

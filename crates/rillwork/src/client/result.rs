@@ -1,6 +1,6 @@
 //! Waiting for what a job returns.
 
-use std::{any::TypeId, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
 use serde::de::DeserializeOwned;
 use tokio::time::{self, Instant};
@@ -13,7 +13,6 @@ use crate::{
 };
 
 const LAST_LOOK: Duration = Duration::from_millis(250);
-const NIL: &[u8] = &[0xc0];
 
 impl<T> JobHandle<T> {
     /// Waits for the job to end, once the returned builder is awaited, and gives its output.
@@ -82,7 +81,7 @@ impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (kind, what) = match self.ending().await? {
-                Stage::Done { output } => return decode_output(&output),
+                Stage::Done { output } => return payload::decode_output(&output),
                 Stage::Dead { reason: DeadReason::Expired, .. } => {
                     (ErrorKind::JobExpired, "did not start by its deadline".to_owned())
                 }
@@ -102,16 +101,6 @@ impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
             Err(Error::new(kind, format!("job {} {what}", self.handle.id())))
         })
     }
-}
-
-fn decode_output<T: DeserializeOwned + 'static>(output: &[u8]) -> Result<T> {
-    // A handle that does not know the output's type can still wait.
-    let (output, trouble) = if output.is_empty() || TypeId::of::<T>() == TypeId::of::<()>() {
-        (NIL, "the job is done with no output, since it was ignored or middleware answered for it")
-    } else {
-        (output, "the job's output is of another type")
-    };
-    payload::decode(output).map_err(|error| error.context(trouble))
 }
 
 impl<T> fmt::Debug for AwaitResult<T> {

@@ -50,11 +50,17 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     })
 }
 
-/// A caller that expects no output does not mind what there is, or that there is none.
-pub(crate) fn decode_output<T: DeserializeOwned + 'static>(bytes: &[u8]) -> Result<T> {
-    let is_wanted = TypeId::of::<T>() != TypeId::of::<()>();
-    decode(if is_wanted { bytes } else { &[0xc0] })
-        .map_err(|error| error.context("the job's output is of another type"))
+pub(crate) fn decode_output<T: DeserializeOwned + 'static>(output: &[u8]) -> Result<T> {
+    // A caller that does not know the output's type can still wait for it.
+    let (output, trouble) = if output.is_empty() || TypeId::of::<T>() == TypeId::of::<()>() {
+        (
+            &[0xc0][..],
+            "the job is done with no output, since it was ignored or middleware answered for it",
+        )
+    } else {
+        (output, "the job's output is of another type")
+    };
+    decode(output).map_err(|error| error.context(trouble))
 }
 
 pub(super) fn too_large(limit: usize) -> Error {

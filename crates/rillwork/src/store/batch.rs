@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Partition, Staged, Store, script::script};
+use super::{Confirm, Partition, Staged, Store, script::script};
 use crate::{error::Result, job::JobId};
 
 impl Store {
@@ -20,8 +20,9 @@ impl Store {
         home: &Partition,
         id: JobId,
         jobs: usize,
+        confirm: Confirm,
     ) -> Result<bool> {
         let command = self.once(script!("batch"), home).arg(id.to_string()).arg("seal");
-        self.eval(command.arg(jobs)).await?.flag()
+        self.call_confirmed(&command.arg(jobs), home.slot, confirm).await?.list()?.flag()
     }
 }

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use super::{Command, Reply};
+use tokio::time::Instant;
+
+use super::{Command, Reply, Retry, Store};
 use crate::error::{Error, ErrorKind, Result};
 
 /// What must have a job before its enqueue returns.
@@ -73,5 +75,34 @@ impl Confirm {
         };
         let message = format!("the primary has the job, but it is not confirmed: {why}");
         Err(Error::new(ErrorKind::Unconfirmed, message))
+    }
+}
+
+impl Store {
+    /// Sends a command that is safe to repeat, and that writes something each time, until it is confirmed.
+    pub(super) async fn call_confirmed(
+        &self,
+        command: &Command,
+        slot: u16,
+        confirm: Confirm,
+    ) -> Result<Reply> {
+        if confirm == Confirm::none() {
+            return self.call(command).await;
+        }
+        let timeout = self.timeout.unwrap_or_default();
+        let (mut retry, wait) =
+            (Retry::until(Instant::now() + timeout), confirm.command(slot, timeout / 3));
+        loop {
+            let sent = Box::pin(self.link.send_pair(command, &wait, Some(retry.deadline))).await;
+            match sent.and_then(|(reply, waited)| {
+                confirm
+                    .check(waited)
+                    .map(|()| reply)
+                    .map_err(|error| error.with_unknown_outcome(true))
+            }) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => retry.after(error).await?,
+            }
+        }
     }
 }

@@ -7,20 +7,14 @@
 
 use std::{
     collections::VecDeque,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{
-    pace::Pace,
-    source::{Held, Source},
-};
+use super::{pace::Pace, source::Held};
 
 /// Below this, starting another task would cost more than it saves.
 const INSTANT: Duration = Duration::from_micros(20);
@@ -227,11 +221,10 @@ impl Inbox {
         state.helper()
     }
 
-    /// Takes out the jobs from one source that have not started.
-    pub(super) fn take_from(&self, source: &Arc<Source>) -> Vec<Held> {
+    /// Takes out the jobs that have not started and that `is_unwanted` picks.
+    pub(super) fn take_if(&self, is_unwanted: impl Fn(&Held) -> bool) -> Vec<Held> {
         let state = &mut *self.state.lock();
-        let (taken, others): (Vec<_>, Vec<_>) =
-            state.queue.drain(..).partition(|job| Arc::ptr_eq(&job.source, source));
+        let (taken, others): (Vec<_>, Vec<_>) = state.queue.drain(..).partition(is_unwanted);
         state.queue = others.into();
         self.offer_room(state);
         taken

@@ -5,6 +5,8 @@
 -- Reply: {whether the batch was there}.
 local delayed, batch = delayed_of(KEYS[1]), batch_of(KEYS[1], ARGV[3])
 expect_schedule(delayed)
+-- WAIT covers only what its own connection wrote, so a resend writes too.
+redis.call('PEXPIRE', KEYS[1] .. 'sent:' .. ARGV[1], ARGV[2])
 return once(ARGV[1], ARGV[2], function()
   if ARGV[4] == 'open' then
     redis.call('HSET', batch.state, 'job', ARGV[5], 'plan', ARGV[6])

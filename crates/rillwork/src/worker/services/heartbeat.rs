@@ -93,9 +93,6 @@ fn obey_controls(shared: &Shared, source: &Arc<Source>, report: &Report) {
     if report.is_gated {
         source.observe_gate(true);
     }
-    if report.is_paused {
-        shared.inbox.take_from(source).into_iter().for_each(verdict::hand_back);
-    }
     if !report.cancelled.is_empty() {
         let cancelled: FxHashSet<_> = report.cancelled.iter().collect();
         for (_, attempt) in source.ledger.unfinished() {
@@ -106,6 +103,13 @@ fn obey_controls(shared: &Shared, source: &Arc<Source>, report: &Report) {
                 source.bells.beat.notify_one();
             }
         }
+    }
+    if report.is_paused || !report.cancelled.is_empty() {
+        let unstarted = shared.inbox.take_if(|job| {
+            Arc::ptr_eq(&job.source, source)
+                && (report.is_paused || job.attempt.has_reached(Interrupt::WindDown))
+        });
+        unstarted.into_iter().for_each(verdict::hand_back);
     }
 }
 
