@@ -276,3 +276,48 @@ async fn cancelled_while_it_waits_it_never_runs() {
     assert_eq!(run_in_order(&client).await, [2]);
     assert_eq!(handle.status().await.unwrap().state(), JobState::Cancelled);
 }
+
+#[tokio::test]
+async fn its_handler_has_steps_and_follow_ups() {
+    let (server, client) = server_and_client().await;
+    xadd(&server, 1);
+    let seen = Seen::new();
+    let steps = seen.clone();
+    drain(worker(&client).register(move |Task(number), ctx: Context| {
+        let steps = steps.clone();
+        async move {
+            let step = async {
+                steps.add(number);
+                Ok(())
+            };
+            ctx.step("once", step).await?;
+            match (number, ctx.attempt()) {
+                (1, 1) => return Err("no".into()),
+                (1, _) => ctx.follow_up(Task(2)).await?,
+                _ => return Ok(()),
+            };
+            Ok(())
+        }
+    }))
+    .await;
+    assert_eq!(seen.in_order(), [1, 2]);
+}
+
+#[tokio::test]
+async fn it_can_be_added_to_each_shard_that_the_queue_lists() {
+    let (server, client) = server_and_client().await;
+    client.create_group(QUEUE, GROUP).await.unwrap();
+    client.raise_shards(QUEUE, 3).await.unwrap();
+    let tags: String = server.query(&["HGET", "rill:{task}:meta", "shards"]);
+    for tag in tags.split(' ') {
+        xadd_to(&server, &format!("rill:{{task#{tag}}}:stream"), &["payload", "1"]);
+    }
+    let (consumer, mut shards) = (consumer(&client).await, Vec::new());
+    for _ in 0..2 {
+        let job = take(&consumer).await;
+        shards.push(client.find(QUEUE, job.context().id()).await.unwrap().unwrap().shard());
+        job.ack().await.unwrap();
+    }
+    shards.sort_unstable();
+    assert_eq!(shards, [1, 2]);
+}

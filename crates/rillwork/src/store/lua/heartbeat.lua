@@ -59,8 +59,11 @@ local function beat(base, counts)
   local record = redis.call('HGET', group.workers, consumer)
   local before, batch, done, failed, dead = parse_worker(record), counts:match('^(%d+) (%d+) (%d+) (%d+)$')
   local since = before and now() - before.seen <= longest_gap(lease) and before.since or now()
-  redis.call('HSET', group.workers, consumer, string.format('%d %d %d %s', lease, now(), since, batch or 0))
-  if batch and batch ~= (record or ''):match('^%d+ %d+ %d+ (%d+)') then
+  -- Batch numbers only rise, which also tells a copy that arrives after later heartbeats.
+  local counted = tonumber((record or ''):match('^%d+ %d+ %d+ (%d+)')) or 0
+  local latest = math.max(counted, tonumber(batch) or 0)
+  redis.call('HSET', group.workers, consumer, string.format('%d %d %d %d', lease, now(), since, latest))
+  if latest > counted then
     -- The history is not worth a worker's lease.
     pcall(add_to_history, group, done, failed, dead)
   end

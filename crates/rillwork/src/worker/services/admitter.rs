@@ -12,7 +12,7 @@ use super::Service;
 use crate::{
     error::Result,
     store::{Admitted, Store},
-    worker::{shared::Shared, source::Source},
+    worker::{meter::Event, shared::Shared, source::Source},
 };
 
 /// The longest wait for a hint.
@@ -63,6 +63,7 @@ pub(in crate::worker) async fn admit(
         source.bells.renew.notify_one();
     })?;
     if admitted.expired > 0 {
+        source.meter.count(Event::Dead { after_failure: false }, admitted.expired);
         let (queue, jobs) = (source.queue(), admitted.expired);
         tracing::error!(queue, jobs, "giving up on jobs that did not start by their deadline");
     }
