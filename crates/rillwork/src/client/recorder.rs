@@ -44,8 +44,9 @@ impl Client {
     /// Encodes a job as an enqueue would, and sends it nowhere.
     pub(crate) fn encode(&self, job: NewJob) -> Result<(Arc<Partition>, Staged)> {
         let Prepared { route, staged, ticket } = job.prepare(self, Role::Direct)?;
-        ticket.close(Ok(staged.id));
-        route.job_type.check()?;
+        let checked = route.job_type.check();
+        ticket.close(checked.as_ref().map(|()| staged.id));
+        checked?;
         Ok((self.home_of(route.job_type.queue()), staged))
     }
 

@@ -13,7 +13,8 @@ impl Client {
     /// Keeps a queue's jobs for this long after they became ready, even once they are finished, so that
     /// a group can be [rewound](Self::rewind). It creates the queue if need be. The default is zero.
     ///
-    /// A new group starts at the oldest job kept, so it runs these too.
+    /// A new group starts at the oldest job kept, so it runs these too. It is the queue's workers
+    /// that free jobs.
     pub async fn set_retention(&self, queue: &str, time: Duration) -> Result<()> {
         let layout = self.declare(queue, None).await?;
         self.store().settings(&layout.home, &[Setting::Retention(time)]).await.map(drop)
@@ -27,9 +28,11 @@ impl Client {
     /// Has a group run again the [kept](Self::set_retention) jobs that became ready from `time` on, and
     /// gives the time of the first of them, if there is any.
     ///
-    /// It fails with [`InUse`](ErrorKind::InUse) while the group has jobs running or waiting for a retry,
-    /// so [pause](Self::pause) a busy group first. Until the group has caught up, its count of waiting
-    /// jobs may be [a bound](crate::Stats::waiting_is_exact).
+    /// It fails with [`InUse`](ErrorKind::InUse) while the group has jobs that are running, or waiting
+    /// for a retry or for their key, so [pause](Self::pause) a busy group first. Until the group has
+    /// caught up, its count of waiting jobs may be [a bound](crate::Stats::waiting_is_exact).
+    ///
+    /// Cancelled jobs do not run. Jobs that died do, and their dead letters stay.
     pub async fn rewind(
         &self,
         queue: &str,
@@ -50,7 +53,7 @@ impl Client {
                             ""
                         };
                         let message = format!(
-                            "the group {group:?} has at least {jobs_under_way} job(s) pending or waiting for a retry{partly}"
+                            "the group {group:?} has at least {jobs_under_way} job(s) pending, or waiting for a retry or a key{partly}"
                         );
                         return Err(Error::new(ErrorKind::InUse, message));
                     }

@@ -118,11 +118,13 @@ impl Schedule {
         let Self { name, job, skips_overlap, latest_start, .. } = self;
         let Prepared { route, staged, ticket } =
             job.header("schedule", &name).prepare(client, Role::FollowUp)?;
-        ticket.close(Ok(staged.id));
-        route.job_type.check()?;
-        if staged.due != Due::Now {
-            return Err(Error::invalid("its job cannot be delayed or debounced"));
-        }
+        let checked = if staged.due == Due::Now {
+            route.job_type.check()
+        } else {
+            Err(Error::invalid("its job cannot be delayed or debounced"))
+        };
+        ticket.close(checked.as_ref().map(|()| staged.id));
+        checked?;
         let mut plan = Plan::default();
         plan.include(&route.job_type.options);
         plan.has_priorities |= route.priority != Priority::Normal;

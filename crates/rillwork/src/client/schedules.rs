@@ -58,21 +58,22 @@ impl Schedules {
         store.change_schedule(&home, name, ScheduleChange::Resume { next_tick }).await
     }
 
-    /// Enqueues a schedule's job now, even while it is paused, and leaves its ticks as they are.
+    /// Enqueues a schedule's job now, even while it is paused, and leaves its ticks as they are. A
+    /// unique job may turn out to be a [duplicate](JobHandle::is_duplicate).
     pub async fn trigger(&self, name: &str) -> Result<Option<JobHandle>> {
         let Some((partition, stored)) = self.find(name).await? else { return Ok(None) };
         let store = self.client.store();
-        Ok(
-            match store.trigger(&partition, name, &stored.job.copy_at(store.unix_millis())).await? {
-                Fired::Job(local) => {
-                    Some(JobHandle::new(&self.client, Address { partition, local }))
-                }
-                Fired::Overlapped | Fired::Nothing => None,
-            },
-        )
+        let job = stored.job.copy_at(store.unix_millis());
+        let (local, is_duplicate) = match store.trigger(&partition, name, &job).await? {
+            Fired::Job(local) => (local, false),
+            Fired::Overlapped(local) => (local, true),
+            Fired::Nothing => return Ok(None),
+        };
+        Ok(Some(JobHandle::new(&self.client, Address { partition, local }).duplicate(is_duplicate)))
     }
 
-    /// Deletes a schedule. A worker that still declares it brings it back when it starts.
+    /// Deletes a schedule. A worker that still declares it brings it back when it starts, and
+    /// whenever one of its queues gains shards or has to be created again.
     pub async fn remove(&self, name: &str) -> Result<bool> {
         self.client
             .store()

@@ -38,9 +38,10 @@ impl Timing {
                 "a cron expression has at most {MAX_EXPRESSION_BYTES} bytes"
             )));
         }
-        let expression = expression.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+        let expression = tidy(expression);
         let cron = parser().parse(&expression).map_err(|_| what_is_wrong_with(&expression))?;
-        let zone = TimeZone::get(zone.trim()).map_err(|_| {
+        let found = TimeZone::get(&zone.split_whitespace().collect::<Vec<_>>().join("_")).ok();
+        let zone = found.filter(|zone| zone.iana_name().is_some()).ok_or_else(|| {
             Error::invalid(format!("{zone:?} is not an IANA time zone, such as \"Europe/Berlin\""))
         })?;
         Ok(Self::Cron { cron: Box::new(cron), zone, expression })
@@ -90,6 +91,23 @@ impl Timing {
     }
 }
 
+/// A space inside a list or a range would shift the fields, and `0, 30 * * * *` would then be read as
+/// having a field for the second.
+fn tidy(expression: &str) -> String {
+    let mut tidy = String::new();
+    for word in expression.split_whitespace() {
+        if !(tidy.is_empty()
+            || tidy.ends_with([',', '-', '/'])
+            || word.starts_with([',', '-'])
+            || word == "/")
+        {
+            tidy.push(' ');
+        }
+        tidy.push_str(word);
+    }
+    tidy.to_lowercase()
+}
+
 fn parser() -> CronParser {
     // As in classic cron, `30 2,14 * * *` names times of day, each of which comes once a day.
     CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true).build()
@@ -122,4 +140,30 @@ fn second_of(unix_millis: u64, zone: &TimeZone) -> Option<ZonedDateTime> {
 
 fn millis_of(time: &ZonedDateTime) -> Option<u64> {
     time.timestamp().as_millisecond().try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINUTE: u64 = 60_000;
+    const DAY: u64 = 24 * 60 * MINUTE;
+
+    #[test]
+    fn the_latest_of_missed_ticks_is_a_tick_also_when_clocks_change() {
+        // When Berlin's clocks changed in 2026.
+        for change in [1_774_746_000_000, 1_792_890_000_000] {
+            for expression in ["30 2 * * *", "0,45 1-3 * * *", "*/20 * * * *", "10 */2 * * *"] {
+                let timing = Timing::cron(expression, "Europe/Berlin").unwrap();
+                let first = timing.next_after(change - 3 * DAY).unwrap();
+                let mut tick = first;
+                for now in (0..48).map(|step| change - 120 * MINUTE + step * 5 * MINUTE) {
+                    while let Some(next) = timing.next_after(tick).filter(|&next| next <= now) {
+                        tick = next;
+                    }
+                    assert_eq!(timing.latest(first, now), tick, "{expression} at {now}");
+                }
+            }
+        }
+    }
 }

@@ -62,7 +62,8 @@ pub(crate) enum ScheduleChange {
 
 pub(crate) enum Fired {
     Job(LocalAddress),
-    Overlapped,
+    /// This earlier job has not ended, or holds the unique key.
+    Overlapped(LocalAddress),
     Nothing,
 }
 
@@ -130,7 +131,7 @@ impl Store {
         name: &str,
         job: &Envelope,
     ) -> Result<Fired> {
-        self.fire(on(script!("tick"), home).arg(name.to_owned()).arg(job.to_bytes())).await
+        self.fire(self.once(script!("tick"), home).arg(name.to_owned()).arg(job.to_bytes())).await
     }
 
     /// Moves the schedule on from the tick that was read as due, unless another worker has.
@@ -143,19 +144,18 @@ impl Store {
     ) -> Result<Fired> {
         let job = job.as_ref().map(Envelope::to_bytes).unwrap_or_default();
         let command =
-            on(script!("tick"), home).arg(due.name.clone()).arg(job).arg(due.timing.clone());
+            self.once(script!("tick"), home).arg(due.name.clone()).arg(job).arg(due.timing.clone());
         self.fire(command.args([score(due.next_tick), score(next_tick)])).await
     }
 
     async fn fire(&self, command: Command) -> Result<Fired> {
         let mut reply = self.eval(command).await?;
-        Ok(match reply.number::<u8>()? {
-            1 => Fired::Job(
-                LocalAddress::parse(&reply.text()?).ok_or_else(|| unexpected("a job's address"))?,
-            ),
+        let fired = match reply.number::<u8>()? {
+            1 => Fired::Job,
             2 => Fired::Overlapped,
-            _ => Fired::Nothing,
-        })
+            _ => return Ok(Fired::Nothing),
+        };
+        LocalAddress::parse(&reply.text()?).map(fired).ok_or_else(|| unexpected("a job's address"))
     }
 }
 

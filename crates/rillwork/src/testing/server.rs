@@ -1,11 +1,16 @@
+//! A throwaway server.
+
 use std::{
-    env, fs, io,
+    env,
+    ffi::OsString,
+    fs, io,
     process::{Child, Command, Stdio},
     time::Duration,
 };
 
 use tempfile::TempDir;
 use tokio::time::{self, Instant};
+use url::Url;
 
 use crate::{Client, Error, ErrorKind, Result};
 
@@ -72,18 +77,17 @@ impl TestServer {
 impl Process {
     fn spawn() -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("rillwork-").tempdir()?;
-        let spawn = |program| {
+        let spawn = |program: OsString| {
             let log = fs::File::create(folder.path().join("log"))?;
-            let mut command = Command::new(program);
+            let mut command = Command::new(&program);
             command
-                .args(["--port", "0", "--save", "", "--unixsocket"])
+                .args(["--port", "0", "--save", "", "--unixsocketperm", "700", "--dir"])
+                .arg(folder.path())
+                .arg("--unixsocket")
                 .arg(folder.path().join("socket"));
-            command
-                .current_dir(&folder)
-                .stdin(Stdio::null())
-                .stderr(log.try_clone()?)
-                .stdout(log)
-                .spawn()
+            command.stdin(Stdio::null()).stderr(log.try_clone()?).stdout(log).spawn().map_err(
+                |error| io::Error::new(error.kind(), format!("{}: {error}", program.display())),
+            )
         };
         let child = match env::var_os(SERVER_VAR).filter(|program| !program.is_empty()) {
             Some(program) => spawn(program)?,
@@ -93,7 +97,11 @@ impl Process {
     }
 
     fn url(&self) -> String {
-        format!("unix://{}", self.folder.path().join("socket").display())
+        let socket = self.folder.path().join("socket");
+        Url::from_file_path(&socket).map_or_else(
+            |()| format!("unix://{}", socket.display()),
+            |url| format!("unix://{}", url.path()),
+        )
     }
 }
 

@@ -59,7 +59,7 @@ impl Scheduler {
 
         let (queue, schedule) = (self.0.queue(), &*schedule.name);
         match fired {
-            Fired::Overlapped => {
+            Fired::Overlapped(_) => {
                 tracing::info!(
                     queue,
                     schedule,
