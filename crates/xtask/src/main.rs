@@ -18,7 +18,7 @@ const USAGE: &str = "\
 Usage: cargo xtask <task>
 
 Tasks:
-  demo                              Run the quick start against a throwaway server
+  demo                              Run every example against a throwaway server, and check it
   test [--server PATH] [-- ARGS]    Run every test; ARGS go to the test harness
   lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
   bench [OPTIONS]                   Measure rillwork and its peers; `bench --help` lists OPTIONS
