@@ -11,15 +11,24 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    ledger::{Ending, Run, WorkerNumber},
+    ledger::{Ending, Note, Run, Topic, WorkerNumber},
     time::{Micros, now},
 };
 
-/// A tag, the time, the job with its attempt, and the job's id or else the time of the run's start.
-type Record = [u64; 4];
+/// A tag, the time, the job with its attempt, the time of the run's start, and an id or a note's value.
+type Record = [u64; 5];
 
 const START: u64 = 0;
 const ENDINGS: [Ending; 4] = [Ending::Succeeded, Ending::Failed, Ending::Snoozed, Ending::Stopped];
+const TOPICS: [Topic; 7] = [
+    Topic::Priority,
+    Topic::Staged,
+    Topic::StepMade,
+    Topic::StepGave,
+    Topic::BatchTotal,
+    Topic::BatchDead,
+    Topic::Tick,
+];
 
 pub(crate) struct Journal(File);
 
@@ -27,7 +36,7 @@ pub(crate) struct Journal(File);
 pub(crate) struct OpenRun<'a> {
     journal: &'a Journal,
     subject: u64,
-    start: Micros,
+    pub(crate) start: Micros,
     pub(crate) ending: Ending,
 }
 
@@ -42,7 +51,7 @@ impl Journal {
 
     pub(crate) fn start(&self, job: u32, attempt: u32, id: u64) -> OpenRun<'_> {
         let (subject, start) = (u64::from(job) << 32 | u64::from(attempt), now());
-        self.write([START, start, subject, id]);
+        self.write([START, start, subject, start, id]);
         OpenRun { journal: self, subject, start, ending: Ending::Stopped }
     }
 
@@ -52,53 +61,76 @@ impl Journal {
     }
 }
 
-impl Drop for OpenRun<'_> {
-    fn drop(&mut self) {
-        self.journal.write([self.ending as u64, now(), self.subject, self.start]);
+impl OpenRun<'_> {
+    pub(crate) fn note(&self, topic: Topic, value: u64) {
+        self.journal.write([topic as u64, now(), self.subject, self.start, value]);
     }
 }
 
-pub(crate) fn read(dir: &Path, worker: WorkerNumber, group: usize) -> Result<Vec<Run>> {
+impl Drop for OpenRun<'_> {
+    fn drop(&mut self) {
+        self.journal.write([self.ending as u64, now(), self.subject, self.start, 0]);
+    }
+}
+
+pub(crate) fn read(
+    dir: &Path,
+    worker: WorkerNumber,
+    group: usize,
+) -> Result<(Vec<Run>, Vec<Note>)> {
     let bytes = match fs::read(path(dir, worker)) {
         // The worker was killed as it started.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         bytes => bytes?,
     };
     let (mut runs, mut open) = (Vec::<Run>::new(), HashMap::<_, Vec<usize>>::new());
-    for record in bytes.as_chunks::<8>().0.as_chunks::<4>().0 {
-        let [tag, time, subject, detail]: Record = record.map(u64::from_le_bytes);
+    let mut notes = Vec::new();
+    for record in bytes.as_chunks::<8>().0.as_chunks::<5>().0 {
+        let [tag, time, subject, start, detail]: Record = record.map(u64::from_le_bytes);
         if tag == START {
             let (job, attempt) =
                 (u32::try_from(subject >> 32)?, u32::try_from(subject & 0xffff_ffff)?);
             open.entry((subject, time)).or_default().push(runs.len());
             runs.push(Run { job, group, worker, id: detail, attempt, start: time, end: None });
+        } else if let Some(topic) = TOPICS.into_iter().find(|&topic| topic as u64 == tag) {
+            let index = open.get(&(subject, start)).and_then(|indexes| indexes.last());
+            notes.push((*index.context("a journal is corrupt")?, time, topic, detail));
         } else {
             let ending = ENDINGS.into_iter().find(|&ending| ending as u64 == tag);
-            let index = open.get_mut(&(subject, detail)).and_then(Vec::pop);
+            let index = open.get_mut(&(subject, start)).and_then(Vec::pop);
             let (index, ending) = index.zip(ending).context("a journal is corrupt")?;
             runs[index].end = Some((time, ending));
         }
     }
-    Ok(runs)
+    let note =
+        |(index, at, topic, value): (usize, _, _, _)| Note { run: runs[index], at, topic, value };
+    let notes = notes.into_iter().map(note).collect();
+    Ok((runs, notes))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Ending, Journal, read};
+    use super::{Ending, Journal, Topic, read};
 
     #[test]
-    fn runs_are_read_back_with_their_endings() {
+    fn runs_are_read_back_with_their_endings_and_notes() {
         let dir = tempfile::tempdir().unwrap();
         let journal = Journal::open(dir.path(), 3).unwrap();
         let stopped = journal.start(7, 1, 70);
         journal.start(8, 2, 80).ending = Ending::Failed;
         std::mem::forget(journal.start(9, 1, 90));
+        stopped.note(Topic::Staged, 5);
         drop(stopped);
 
-        let runs = read(dir.path(), 3, 0).unwrap();
+        let (runs, notes) = read(dir.path(), 3, 0).unwrap();
         let seen: Vec<_> =
             runs.iter().map(|run| (run.job, run.attempt, run.id, run.ending())).collect();
         let (stopped, failed) = (Some(Ending::Stopped), Some(Ending::Failed));
         assert_eq!(seen, [(7, 1, 70, stopped), (8, 2, 80, failed), (9, 1, 90, None)]);
+        let seen: Vec<_> = notes
+            .iter()
+            .map(|note| (note.run.job, note.run.ending(), note.topic, note.value))
+            .collect();
+        assert_eq!(seen, [(7, stopped, Topic::Staged, 5)]);
     }
 }

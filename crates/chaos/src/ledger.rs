@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use rillwork::{Cancellation, ErrorKind};
+
 use crate::{
     time::{Micros, Span},
-    workload::Script,
+    workload::Part,
 };
 
 /// Each worker process has a number of its own.
@@ -16,27 +18,40 @@ pub(crate) struct Ledger {
     /// By job number.
     pub(crate) enqueues: Vec<Enqueue>,
     pub(crate) runs: Vec<Run>,
+    pub(crate) notes: Vec<Note>,
     pub(crate) letters: Vec<Letter>,
+    pub(crate) cancels: Vec<Cancel>,
+    pub(crate) words: Vec<Word>,
     /// The faults in the order of their injection.
     pub(crate) faults: Vec<(&'static str, Span)>,
     pub(crate) incidents: Vec<Incident>,
     pub(crate) testimony: Testimony,
     /// What Redis still counted at the end.
     pub(crate) leftovers: Vec<Leftover>,
+    /// The keys that were left at the end, and that an idle system does not need.
+    pub(crate) residue: Vec<String>,
     /// What a worker process did that neither a fault nor a script made it do.
     pub(crate) mishaps: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Enqueue {
-    pub(crate) script: Script,
+    pub(crate) part: Part,
     pub(crate) call: Span,
     pub(crate) answer: Answer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Answer {
-    Stored { id: u64 },
+    Stored {
+        id: u64,
+    },
+    /// The job with this id had its unique key.
+    Duplicate {
+        id: u64,
+    },
+    /// It is a follow-up, which no producer sends.
+    Staged,
     MaybeStored,
     NotStored,
 }
@@ -67,6 +82,62 @@ pub(crate) enum Ending {
     Snoozed,
     /// The worker dropped the handler.
     Stopped,
+}
+
+/// Something that a handler did or was told.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Note {
+    pub(crate) run: Run,
+    pub(crate) at: Micros,
+    pub(crate) topic: Topic,
+    pub(crate) value: u64,
+}
+
+/// What a note's value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topic {
+    /// The code of a priority other than normal.
+    Priority = 10,
+    /// The id of a follow-up.
+    Staged,
+    /// What the work of a step has made.
+    StepMade,
+    /// What a step has returned, which is then stored.
+    StepGave,
+    /// How many jobs a callback's batch had.
+    BatchTotal,
+    /// The id of a job that a callback was told is dead.
+    BatchDead,
+    /// The time of the tick that a scheduled job stands for.
+    Tick,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cancel {
+    pub(crate) job: u32,
+    pub(crate) call: Span,
+    /// Missing where the call failed.
+    pub(crate) answer: Option<Cancellation>,
+}
+
+/// What a handle said of its job: a result as soon as there was one, or a status after the run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Word {
+    pub(crate) job: u32,
+    pub(crate) group: usize,
+    pub(crate) source: &'static str,
+    pub(crate) at: Micros,
+    pub(crate) fate: Fate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Done { output: Option<u64> },
+    Dead,
+    Cancelled,
+    Unknown,
+    Unfinished,
+    Error(ErrorKind),
 }
 
 #[derive(Clone, Debug)]

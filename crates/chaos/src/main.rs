@@ -1,16 +1,20 @@
 //! Runs jobs through a seeded series of faults, and then checks what became of every one.
 //!
 //! [`run`] produces a [`ledger::Ledger`], [`check`] judges it, and [`report`] prints the verdict. A
-//! new feature needs a [`workload::Script`] that uses it and a check in [`check`].
+//! new feature needs one of the [`episodes`] to use it, and a check in [`check`].
 
 mod check;
+mod episodes;
 mod fault;
 mod fleet;
+mod follower;
 mod journal;
+mod kinds;
 mod ledger;
 mod options;
 mod producer;
 mod report;
+mod residue;
 mod run;
 mod servers;
 mod time;

@@ -1,7 +1,6 @@
 //! Enqueues the workload, singly and in bulk, at a pace that makes it last as long as the faults.
 
 use std::{
-    ops::Range,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -9,13 +8,16 @@ use std::{
 use anyhow::Result;
 use fastrand::Rng;
 use parking_lot::Mutex;
-use rillwork::{Client, Confirm, NewJob};
+use rillwork::{BulkError, Client, Confirm, JobHandle, NewJob};
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use crate::{
+    episodes::Workload,
+    follower::Follower,
+    kinds::with_kind,
     ledger::{Answer, Enqueue},
     time::{Micros, SECOND, Span, micros, now},
-    workload::{Narrow, Order, Script, Wide, fingerprint},
+    workload::{Order, Part, Role, fingerprint},
 };
 
 /// The first runs out in an outage, so that some enqueues fail.
@@ -57,90 +59,129 @@ pub(crate) async fn connect(url: &str, confirm: Confirm) -> Result<Vec<Client>> 
 
 pub(crate) async fn produce(
     clients: Vec<Client>,
-    scripts: Vec<Script>,
+    Workload { parts, calls }: Workload,
     mut rng: Rng,
     forecast: Arc<Forecast>,
+    follower: Arc<Follower>,
 ) -> Result<Vec<Enqueue>> {
-    let unsent = |&script| Enqueue { script, call: Span::default(), answer: Answer::NotStored };
-    let enqueues = Arc::new(Mutex::new(scripts.iter().map(unsent).collect::<Vec<_>>()));
-    let (room, mut calls) = (Arc::new(Semaphore::new(MOST_CALLS)), JoinSet::new());
-    let total = u32::try_from(scripts.len())?;
-    let (mut next, mut allowed, mut last_tick) = (0, 0.0, now());
-    while next < total {
-        while f64::from(next) >= allowed {
+    let unsent = |&part| Enqueue { part, call: Span::default(), answer: Answer::Staged };
+    let enqueues = Arc::new(Mutex::new(parts.iter().map(unsent).collect::<Vec<_>>()));
+    let (room, mut tasks) = (Arc::new(Semaphore::new(MOST_CALLS)), JoinSet::new());
+    let total = f64::from(u32::try_from(parts.len())?);
+    let (mut allowed, mut last_tick) = (0.0, now());
+    for jobs in calls {
+        let first = u32::try_from(jobs.start)?;
+        while f64::from(first) >= allowed {
             sleep(TICK).await;
             let passed = Duration::from_micros(Span::since(last_tick).length());
             let left = Duration::from_micros(forecast.time_left());
             last_tick = now();
-            allowed += (f64::from(total) - allowed) * passed.div_duration_f64(passed + left);
+            allowed += (total - allowed) * passed.div_duration_f64(passed + left);
         }
-        let size = if rng.u32(..100) < 3 { rng.u32(2..64) } else { 1 };
-        let jobs = next..total.min(next.saturating_add(size));
-        next = jobs.end;
-
-        let orders = jobs.clone().map(|job| (Order::new(job, scripts[job as usize]), rng.bool()));
-        let orders: Vec<_> = orders.collect();
-        let (client, enqueues) =
-            (clients[rng.usize(..clients.len())].clone(), Arc::clone(&enqueues));
-        let permit = Arc::clone(&room).acquire_owned().await?;
-        calls.spawn(async move {
+        let call = Call {
+            client: clients[rng.usize(..clients.len())].clone(),
+            follower: Arc::clone(&follower),
+            first,
+            parts: parts[jobs.clone()].to_vec(),
+        };
+        let (enqueues, permit) = (Arc::clone(&enqueues), Arc::clone(&room).acquire_owned().await?);
+        tasks.spawn(async move {
             let from = now();
-            let answers = call(&client, orders).await;
-            record(&mut enqueues.lock(), jobs, Span::since(from), answers);
+            let answers = call.make().await?;
+            let span = Span::since(from);
+            for (enqueue, answer) in enqueues.lock()[jobs].iter_mut().zip(answers) {
+                (enqueue.call, enqueue.answer) = (span, answer);
+            }
             drop(permit);
+            anyhow::Ok(())
         });
-        while let Some(ended) = calls.try_join_next() {
-            ended?;
+        while let Some(ended) = tasks.try_join_next() {
+            ended??;
         }
     }
-    calls.join_all().await;
+    tasks.join_all().await.into_iter().collect::<Result<()>>()?;
     Ok(std::mem::take(&mut enqueues.lock()))
 }
 
-fn record(enqueues: &mut [Enqueue], jobs: Range<u32>, call: Span, answers: Vec<Answer>) {
-    for (job, answer) in jobs.zip(answers) {
-        let enqueue = &mut enqueues[job as usize];
-        (enqueue.call, enqueue.answer) = (call, answer);
-    }
+/// Gives a part's options to an `Enqueue` or a `NewJob`, which share no trait.
+macro_rules! with_options {
+    ($job:expr, $part:expr) => {{
+        let mut job = $job.priority($part.priority);
+        if let Some(delay) = $part.script.delay() {
+            job = job.delay(delay);
+        }
+        if let Some(key) = $part.key {
+            job = job.key(format!("key-{key}"));
+        }
+        if let Role::Unique { key } = $part.role {
+            job = job.unique(format!("unique-{key}"));
+        }
+        job
+    }};
 }
 
-/// Each order comes with whether it goes to the sharded queue.
-async fn call(client: &Client, mut orders: Vec<(Order, bool)>) -> Vec<Answer> {
-    if orders.len() > 1 {
-        return in_bulk(client, orders).await;
-    }
-    let (order, wide) = orders.remove(0);
-    let delay = order.script.delay();
-    let outcome = match (wide, delay) {
-        (true, None) => client.enqueue(Wide(order)).await,
-        (true, Some(delay)) => client.enqueue(Wide(order)).delay(delay).await,
-        (false, None) => client.enqueue(Narrow(order)).await,
-        (false, Some(delay)) => client.enqueue(Narrow(order)).delay(delay).await,
-    };
-    vec![match outcome {
-        Ok(handle) => stored(handle.id()),
-        Err(error) if error.maybe_stored() => Answer::MaybeStored,
-        Err(_) => Answer::NotStored,
-    }]
+/// One enqueue, of jobs with consecutive numbers.
+struct Call {
+    client: Client,
+    follower: Arc<Follower>,
+    first: u32,
+    parts: Vec<Part>,
 }
 
-async fn in_bulk(client: &Client, orders: Vec<(Order, bool)>) -> Vec<Answer> {
-    let mut answers = vec![Answer::NotStored; orders.len()];
-    let jobs = orders.into_iter().map(|(order, wide)| {
-        let delay = order.script.delay();
-        let job = if wide { NewJob::new(Wide(order)) } else { NewJob::new(Narrow(order)) };
-        delay.into_iter().fold(job, NewJob::delay)
-    });
-    match client.enqueue_all(jobs).await {
-        Ok(handles) => return handles.iter().map(|handle| stored(handle.id())).collect(),
-        Err(error) => {
-            error.stored().iter().for_each(|&(index, id)| answers[index] = stored(id));
-            error.maybe_stored().iter().for_each(|&index| answers[index] = Answer::MaybeStored);
+impl Call {
+    async fn make(&self) -> Result<Vec<Answer>> {
+        if let [part] = self.parts[..] {
+            return Ok(vec![self.singly(part).await?]);
+        }
+        let new_job = |(job, part): (u32, &Part)| {
+            let order = Order::new(job, *part);
+            with_options!(with_kind!(part.queue, Kind => NewJob::new(Kind(order))), part)
+        };
+        let mut jobs: Vec<_> = (self.first..).zip(&self.parts).map(new_job).collect();
+        let is_batch = self.parts.iter().any(|part| matches!(part.role, Role::Callback { .. }));
+        let outcome = match jobs.pop_if(|_| is_batch) {
+            None => self.client.enqueue_all(jobs).await,
+            Some(callback) => {
+                let batch = self.client.enqueue_all(jobs).then(callback).await;
+                batch.map(|batch| batch.jobs().iter().chain([batch.callback()]).cloned().collect())
+            }
+        };
+        match outcome {
+            Ok(handles) => handles
+                .iter()
+                .enumerate()
+                .map(|(index, handle)| self.stored(index, handle))
+                .collect(),
+            Err(error) => Ok(self.partly_stored(&error)),
         }
     }
-    answers
-}
 
-fn stored(id: rillwork::JobId) -> Answer {
-    Answer::Stored { id: fingerprint(id) }
+    async fn singly(&self, part: Part) -> Result<Answer> {
+        let order = Order::new(self.first, part);
+        with_kind!(part.queue, Kind => {
+            match with_options!(self.client.enqueue(Kind(order)), part).await {
+                Ok(handle) => self.stored(0, &handle),
+                Err(error) if error.maybe_stored() => Ok(Answer::MaybeStored),
+                Err(_) => Ok(Answer::NotStored),
+            }
+        })
+    }
+
+    fn stored<T>(&self, index: usize, handle: &JobHandle<T>) -> Result<Answer> {
+        let id = fingerprint(handle.id());
+        if handle.is_duplicate() {
+            return Ok(Answer::Duplicate { id });
+        }
+        self.follower.follow(self.first as usize + index, self.parts[index], handle)?;
+        Ok(Answer::Stored { id })
+    }
+
+    fn partly_stored(&self, error: &BulkError) -> Vec<Answer> {
+        let mut answers = vec![Answer::NotStored; self.parts.len()];
+        for &(index, id) in error.stored() {
+            answers[index] = Answer::Stored { id: fingerprint(id) };
+        }
+        error.maybe_stored().iter().for_each(|&index| answers[index] = Answer::MaybeStored);
+        answers
+    }
 }

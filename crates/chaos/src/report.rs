@@ -1,11 +1,16 @@
 //! Prints a run's figures, and the histories behind its findings.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
+
+use rillwork::Cancellation;
 
 use crate::{
     check::{Cause, Finding, Verdict},
     fault::CALM,
-    ledger::{Answer, Effect, Ledger},
+    ledger::{Answer, Effect, Ledger, Note, Topic, Word},
     time::{Micros, Span, micros},
     workload::GROUPS,
 };
@@ -15,6 +20,8 @@ const SHOWN_PER_RULE: usize = 5;
 pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
     let answers = tally(ledger.enqueues.iter().map(|enqueue| match enqueue.answer {
         Answer::Stored { .. } => "stored",
+        Answer::Duplicate { .. } => "duplicates",
+        Answer::Staged => "left to their parents",
         Answer::MaybeStored => "maybe stored",
         Answer::NotStored => "refused",
     }));
@@ -48,6 +55,21 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
         "Dead letters   {}",
         listing(tally(ledger.letters.iter().map(|letter| &*letter.reason)))
     );
+    let cancels = tally(ledger.cancels.iter().map(|cancel| match cancel.answer {
+        Some(Cancellation::Stopped) => "stopped",
+        Some(Cancellation::Asked) => "asked",
+        Some(_) => "too late",
+        None => "failed",
+    }));
+    println!("Cancellations  {}", listing(cancels));
+    println!("Handles gave   {}", listing(tally(ledger.words.iter().map(|word| word.source))));
+    let ticks = ledger.notes.iter().filter(|note| note.topic == Topic::Tick);
+    println!("Ticks          {}", ticks.map(|note| note.run.id).collect::<HashSet<_>>().len());
+    println!("Limits met     {}", listing(verdict.peaks));
+    println!(
+        "Shaken         {} follow-ups and callbacks, which lost writes excuse",
+        verdict.shaken
+    );
     println!("Repeated runs  {}", listing(repeats));
     println!("Wiped          {}, counting a job once for each group that lost it", verdict.wiped);
 }
@@ -78,10 +100,14 @@ pub(crate) fn findings(ledger: &Ledger, verdict: &Verdict) {
     println!("\nFindings       {}", listing(rules));
 }
 
-fn print_finding(ledger: &Ledger, Finding { rule, job, detail }: &Finding) {
-    let Some(job) = *job else { return println!("\n{rule}: {detail}") };
+fn print_finding(ledger: &Ledger, Finding { rule, jobs, detail }: &Finding) {
+    println!("\n{rule}: {detail}");
+    jobs.iter().for_each(|&job| print_history(ledger, job));
+}
+
+fn print_history(ledger: &Ledger, job: u32) {
     let enqueue = &ledger.enqueues[job as usize];
-    println!("\n{rule}: job {job}, {:?}: {detail}", enqueue.script);
+    println!(" job {job}, {:?}", enqueue.part);
     let mut lines = vec![(enqueue.call, format!("enqueue: {:?}", enqueue.answer))];
     for run in ledger.runs.iter().filter(|run| run.job == job) {
         let span = Span { from: run.start, to: run.end.map_or(run.start, |(end, _)| end) };
@@ -95,6 +121,17 @@ fn print_finding(ledger: &Ledger, Finding { rule, job, detail }: &Finding) {
         if held == job {
             lines.push((span, format!("w{worker} seen holding attempt {attempt}")));
         }
+    }
+    let moment = |at| Span { from: at, to: at };
+    for note in ledger.notes.iter().filter(|note| note.run.job == job) {
+        let Note { run, at, topic, value } = note;
+        lines.push((moment(*at), format!("w{} noted {topic:?} {value}", run.worker)));
+    }
+    for cancel in ledger.cancels.iter().filter(|cancel| cancel.job == job) {
+        lines.push((cancel.call, format!("cancel: {:?}", cancel.answer)));
+    }
+    for Word { group, source, at, fate, .. } in ledger.words.iter().filter(|word| word.job == job) {
+        lines.push((moment(*at), format!("{} {source}: {fate:?}", GROUPS[*group])));
     }
     print_in_order(ledger, lines);
     for letter in ledger.letters.iter().filter(|letter| letter.job == job) {

@@ -16,16 +16,20 @@ use testbed::{DEADLINE, ServerBinary, wait_until};
 use tokio::{runtime::Runtime, sync::watch, time::sleep};
 
 use crate::{
+    episodes::Workload,
     fault::{self, CALM, Kind, Stage},
     fleet::Fleet,
+    follower::Follower,
     journal,
+    kinds::{order_in, places},
     ledger::{Ledger, Leftover, Letter},
     options::Options,
     producer::{self, Forecast},
+    residue,
     servers::{Servers, Topology},
     time::{Span, now},
     witness,
-    workload::{self, GROUPS, Order, places},
+    workload::{GROUPS, TICK_JOB},
 };
 
 const FAULTS_PER_CRASHER: usize = 15;
@@ -58,7 +62,9 @@ pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
     ledger.incidents.sort_by_key(|incident| incident.span.from);
     ledger.mishaps = fleet.mishaps;
     for (worker, group) in fleet.roster {
-        ledger.runs.extend(journal::read(dir, worker, group)?);
+        let (runs, notes) = journal::read(dir, worker, group)?;
+        ledger.runs.extend(runs.into_iter().filter(|run| run.job != TICK_JOB));
+        ledger.notes.extend(notes);
     }
     Ok(ledger)
 }
@@ -67,7 +73,8 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let mut rng = Rng::with_seed(options.seed);
     let plan = fault::plan(&mut rng.fork(), options.topology, options.faults);
     let crashers = options.faults.div_ceil(FAULTS_PER_CRASHER);
-    let scripts = workload::scripts(&mut rng.fork(), options.jobs, crashers);
+    let length = plan.iter().map(|kind| kind.expected_time()).sum();
+    let workload = Workload::draw(&mut rng.fork(), options.jobs as usize, crashers, length);
     let confirm = match options.topology {
         Topology::Standalone => Confirm::none(),
         Topology::Sentinel | Topology::Cluster => Confirm::replicas(1),
@@ -79,9 +86,16 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let producers = runtime.block_on(producer::connect(&url, confirm))?;
 
     let (began, (stop_watching, stop)) = (now(), watch::channel(()));
-    let forecast = Arc::new(Forecast::new(plan.iter().map(|kind| kind.expected_time()).sum()));
+    let forecast = Arc::new(Forecast::new(length));
+    let follower = Arc::new(Follower::new(runtime.block_on(Client::connect(&url))?));
     let watching = runtime.spawn(witness::watch(inspector.clone(), stop));
-    let producing = producer::produce(producers, scripts, rng.fork(), Arc::clone(&forecast));
+    let producing = producer::produce(
+        producers,
+        workload,
+        rng.fork(),
+        Arc::clone(&forecast),
+        Arc::clone(&follower),
+    );
     let producing = runtime.spawn(producing);
     let catch_up = &|| runtime.block_on(wait_for_small_backlog(&inspector));
     let mut stage =
@@ -90,8 +104,10 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let enqueues = runtime.block_on(producing)??;
 
     runtime.block_on(wait_for_drain(&inspector));
+    let residue = residue::wait_and_list(servers);
     wait_until("the workers to shut down", || fleet.lock().disband());
     drop(stop_watching);
+    let (cancels, words) = runtime.block_on(follower.finish());
     let Stage { incidents, mut letters, .. } = stage;
     letters.extend(runtime.block_on(dead_letters(&inspector)).context("cannot read dead letters")?);
     Ok(Ledger {
@@ -100,6 +116,9 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         span: Span::since(began),
         enqueues,
         letters,
+        cancels,
+        words,
+        residue,
         faults,
         incidents,
         ..Ledger::default()
@@ -179,7 +198,7 @@ async fn dead_letters(client: &Client) -> Result<Vec<Letter>> {
             let page =
                 client.dead_letters(queue, GROUPS[group]).list().limit(1000).after(after).await?;
             for letter in &page {
-                let (job, reason) = (Order::of(letter)?.job, letter.reason().to_string());
+                let (job, reason) = (order_in(letter)?.job, letter.reason().to_string());
                 letters.push(Letter { job, group, reason });
             }
             after = page.next();

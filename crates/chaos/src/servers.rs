@@ -80,18 +80,22 @@ impl Servers {
         }
     }
 
+    pub(crate) fn primaries(&self) -> Vec<&Server> {
+        match self {
+            Self::Standalone(server, _) => vec![server],
+            Self::Sentinel(sentinel) => vec![sentinel.primary()],
+            Self::Cluster(cluster) => cluster.primaries(),
+        }
+    }
+
     /// One of the primaries that hold a queue.
     pub(crate) fn primary(&self, rng: &mut Rng) -> &Server {
-        match self {
-            Self::Standalone(server, _) => server,
-            Self::Sentinel(sentinel) => sentinel.primary(),
-            Self::Cluster(cluster) => {
-                let mut primaries = cluster.primaries();
-                rng.shuffle(&mut primaries);
-                primaries.sort_by_cached_key(|primary| streams_on(primary).is_empty());
-                primaries[0]
-            }
+        let mut primaries = self.primaries();
+        if primaries.len() > 1 {
+            rng.shuffle(&mut primaries);
+            primaries.sort_by_cached_key(|primary| streams_on(primary).is_empty());
         }
+        primaries[0]
     }
 
     pub(crate) fn replica_of(&self, primary: &Server) -> Option<&Server> {

@@ -7,9 +7,10 @@ use rillwork::{Client, Pending};
 use tokio::{sync::watch, task::JoinSet, time::sleep};
 
 use crate::{
+    kinds::{order_in, places},
     ledger::Testimony,
     time::{Span, micros, now},
-    workload::{GROUPS, LEASE, Order, places},
+    workload::{GROUPS, LEASE},
 };
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -23,6 +24,14 @@ pub(crate) async fn watch(client: Client, stop: watch::Receiver<()>) -> Testimon
         all.holdings.extend(testimony.holdings);
         all.blind.extend(testimony.blind);
     }
+    all.blind.sort_by_key(|span| span.from);
+    all.blind.dedup_by(|later, kept| {
+        let joins = later.overlaps(*kept);
+        if joins {
+            kept.to = kept.to.max(later.to);
+        }
+        joins
+    });
     all
 }
 
@@ -52,7 +61,7 @@ async fn look(list: &Pending, testimony: &mut Testimony) -> Result<()> {
         for entry in &page {
             let name = entry.consumer().split('-').next().and_then(|name| name.strip_prefix('w'));
             let worker = name.context("a stranger holds a job")?.parse()?;
-            let holding = (worker, Order::of(entry)?.job, entry.failures() + 1);
+            let holding = (worker, order_in(entry)?.job, entry.failures() + 1);
             testimony.holdings.entry(holding).or_insert(Span::since(from)).to = now();
         }
         after = page.next();

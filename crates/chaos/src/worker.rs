@@ -6,17 +6,22 @@ use std::{
     path::PathBuf,
     process,
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use anyhow::{Result, bail};
-use rillwork::{Client, Context, ErrorKind, Handler, JobError, JobResult, Worker, async_trait};
+use rillwork::{
+    BatchFailure, Client, Context, ErrorKind, Handler, Job, JobError, JobResult, NewJob, Priority,
+    Schedule, Worker, async_trait,
+};
 use tokio::{runtime, time::sleep};
 
 use crate::{
-    journal::Journal,
-    ledger::Ending,
-    workload::{LEASE, Narrow, Order, Script, Wide, fingerprint},
+    journal::{Journal, OpenRun},
+    kinds::{Queue, TICK_INTERVAL, Tick, with_kind},
+    ledger::{Ending, Topic},
+    time::{Micros, micros, now},
+    workload::{GROUPS, LEASE, Order, Part, Role, Script, TICK_JOB, fingerprint, priority_code},
 };
 
 pub(crate) const COMMAND: &str = "worker";
@@ -41,14 +46,20 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
 
     let actor = Arc::new(Actor { journal: Journal::open(&dir, number.parse()?)?, dir });
     runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
-        let worker = Worker::new(group)
+        let mut worker = Worker::new(group)
             .name(format!("w{number}"))
             .client(connect(url).await?)
             .concurrency(CONCURRENCY)
             .lease(LEASE)
             .shutdown_timeout(SHUTDOWN_TIMEOUT)
-            .register::<Narrow>(Arc::clone(&actor))
-            .register::<Wide>(actor);
+            .schedule(Schedule::every("pulse", TICK_INTERVAL, Tick))
+            .register::<Tick>(Arc::clone(&actor));
+        for queue in Queue::ALL {
+            worker = with_kind!(queue, Kind => worker.register::<Kind>(Arc::clone(&actor)));
+            if let Some(limits) = queue.limits() {
+                worker = worker.limits(queue.name(), limits);
+            }
+        }
         Ok(worker.run().await?)
     })
 }
@@ -71,8 +82,18 @@ struct Actor {
 }
 
 impl Actor {
-    async fn act(&self, Order { job, script, .. }: Order, ctx: Context) -> JobResult {
+    async fn act(&self, Order { job, script, role, .. }: Order, ctx: Context) -> JobResult<Micros> {
         let mut run = self.journal.start(job, ctx.attempt(), fingerprint(ctx.id()));
+        if ctx.priority() != Priority::Normal {
+            run.note(Topic::Priority, priority_code(ctx.priority()));
+        }
+        // An outage must not cost an attempt that the script does not have.
+        while let Err(error) = play(job, role, &run, &ctx).await {
+            if ctx.is_cancelled() {
+                return Err(error);
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
         let (ending, result) = match script {
             Script::Slow { millis } => {
                 sleep(Duration::from_millis(millis)).await;
@@ -94,7 +115,7 @@ impl Actor {
             _ => (Ending::Succeeded, Ok(())),
         };
         run.ending = ending;
-        result
+        result.map(|()| run.start)
     }
 
     /// A snooze leaves no trace in the job, so a file remembers it.
@@ -106,16 +127,62 @@ impl Actor {
     }
 }
 
+async fn play(job: u32, role: Role, run: &OpenRun<'_>, ctx: &Context) -> JobResult {
+    match role {
+        Role::Parent { target } => {
+            let group = GROUPS.iter().position(|&group| group == ctx.group()).ok_or("no group")?;
+            let part = Part { role: Role::Child { group }, ..Part::new(Script::Plain, target) };
+            let order = Order::new(job + 1 + u32::try_from(group)?, part);
+            let id = ctx.follow_up(with_kind!(target, Kind => NewJob::new(Kind(order)))).await?;
+            run.note(Topic::Staged, fingerprint(id));
+        }
+        Role::Stepped => {
+            let work = async {
+                let value = now();
+                run.note(Topic::StepMade, value);
+                Ok(value)
+            };
+            run.note(Topic::StepGave, ctx.step("only", work).await?);
+        }
+        Role::Callback { .. } => {
+            let Some(batch) = ctx.batch() else { return Ok(()) };
+            let dead = batch.failures().iter().filter(|(_, how)| *how == BatchFailure::Dead);
+            dead.for_each(|(id, _)| run.note(Topic::BatchDead, fingerprint(id)));
+            run.note(Topic::BatchTotal, batch.total());
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
 #[async_trait]
-impl Handler<Narrow> for Actor {
-    async fn handle(&self, job: Narrow, ctx: Context) -> JobResult {
-        self.act(job.0, ctx).await
+impl Handler<Tick> for Actor {
+    async fn handle(&self, _: Tick, ctx: Context) -> JobResult {
+        let mut run = self.journal.start(TICK_JOB, ctx.attempt(), fingerprint(ctx.id()));
+        run.note(Topic::Tick, micros(ctx.enqueued_at().duration_since(UNIX_EPOCH)?));
+        run.ending = Ending::Succeeded;
+        Ok(())
+    }
+}
+
+/// What a kind of job returns, given the time at which its run began.
+trait Output {
+    fn of(start: Micros) -> Self;
+}
+
+impl Output for () {
+    fn of(_: Micros) {}
+}
+
+impl Output for Micros {
+    fn of(start: Micros) -> Self {
+        start
     }
 }
 
 #[async_trait]
-impl Handler<Wide> for Actor {
-    async fn handle(&self, job: Wide, ctx: Context) -> JobResult {
-        self.act(job.0, ctx).await
+impl<J: Job<Output: Output> + Into<Order>> Handler<J> for Actor {
+    async fn handle(&self, job: J, ctx: Context) -> JobResult<J::Output> {
+        self.act(job.into(), ctx).await.map(Output::of)
     }
 }

@@ -1,44 +1,83 @@
 //! The jobs. Each carries a script, which says how its handler behaves and so how it must end.
 
 use std::{
+    fmt::Display,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     time::Duration,
 };
 
 use fastrand::Rng;
-use rillwork::{DeadReason, Job, JobId, StoredJob};
+use rillwork::{DeadReason, Priority};
 use serde::{Deserialize, Serialize};
 
+use crate::kinds::Queue;
+
 pub(crate) const GROUPS: [&str; 2] = ["red", "blue"];
-const QUEUES: [&str; 2] = [Narrow::KIND, Wide::KIND];
+/// The group that uniqueness, batches and results follow.
+pub(crate) const PRIMARY: usize = 0;
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
 /// What the payload has before a job's number, so that a job can be found in raw bytes.
 pub(crate) const MARK: &str = "job#";
 
+/// The number that the schedule's jobs share.
+pub(crate) const TICK_JOB: u32 = u32::MAX;
+
 const MAX_ATTEMPTS: u32 = 3;
 
-#[derive(Serialize, Deserialize, Job)]
-#[job(kind = "narrow", groups = ["red", "blue"], max_retries = 2, backoff = "50ms")]
-pub(crate) struct Narrow(pub(crate) Order);
+/// All that is decided about a job before the run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Part {
+    pub(crate) script: Script,
+    pub(crate) role: Role,
+    pub(crate) queue: Queue,
+    pub(crate) key: Option<u8>,
+    pub(crate) priority: Priority,
+}
 
-#[derive(Serialize, Deserialize, Job)]
-#[job(kind = "wide", groups = ["red", "blue"], max_retries = 2, backoff = "50ms", shards = 3)]
-pub(crate) struct Wide(pub(crate) Order);
+impl Part {
+    pub(crate) fn new(script: Script, queue: Queue) -> Self {
+        Self { script, role: Role::Ordinary, queue, key: None, priority: Priority::Normal }
+    }
+}
 
+/// What a job does or suffers besides its script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Role {
+    Ordinary,
+    Unique {
+        key: u8,
+    },
+    /// Each of its runs stages its group's child. The children have the next numbers.
+    Parent {
+        target: Queue,
+    },
+    /// The follow-up of its parent's completion in this group.
+    Child {
+        group: usize,
+    },
+    /// Of a batch whose members have the numbers just before its own.
+    Callback {
+        members: usize,
+    },
+    /// Each of its runs begins with the same step.
+    Stepped,
+    Cancelled {
+        after_millis: u64,
+    },
+}
+
+/// The payload.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) job: u32,
     pub(crate) script: Script,
+    pub(crate) role: Role,
     mark: String,
 }
 
 impl Order {
-    pub(crate) fn new(job: u32, script: Script) -> Self {
-        Self { job, script, mark: format!("{MARK}{job}#") }
-    }
-
-    pub(crate) fn of(stored: &StoredJob) -> rillwork::Result<Self> {
-        stored.decode().map(|Narrow(order)| order).or_else(|_| stored.decode().map(|Wide(o)| o))
+    pub(crate) fn new(job: u32, Part { script, role, .. }: Part) -> Self {
+        Self { job, script, role, mark: format!("{MARK}{job}#") }
     }
 }
 
@@ -67,7 +106,7 @@ pub(crate) enum Script {
 }
 
 impl Script {
-    fn draw(rng: &mut Rng) -> Self {
+    pub(crate) fn draw(rng: &mut Rng) -> Self {
         match rng.u32(..1000) {
             0 => Self::Slow { millis: rng.u64(1000..4500) },
             1..40 => Self::Slow { millis: rng.u64(5..400) },
@@ -104,21 +143,11 @@ impl Script {
     }
 }
 
-/// Each queue with each group.
-pub(crate) fn places() -> impl Iterator<Item = (&'static str, usize)> {
-    QUEUES.into_iter().flat_map(|queue| (0..GROUPS.len()).map(move |group| (queue, group)))
-}
-
-/// Each job's script, by its number.
-pub(crate) fn scripts(rng: &mut Rng, jobs: u32, crashers: usize) -> Vec<Script> {
-    let mut scripts: Vec<_> = (0..jobs).map(|_| Script::draw(rng)).collect();
-    // A crasher takes several leases to be found out, so the first comes at once and none comes last.
-    let stretch = scripts.len() / crashers.max(1);
-    (0..crashers).for_each(|index| scripts[index * stretch] = Script::Aborts);
-    scripts
-}
-
 /// Short for a job's id, and the same in every process.
-pub(crate) fn fingerprint(id: JobId) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(id)
+pub(crate) fn fingerprint(id: impl Display) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(id.to_string())
+}
+
+pub(crate) fn priority_code(priority: Priority) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(priority)
 }

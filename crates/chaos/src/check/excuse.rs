@@ -1,10 +1,12 @@
 //! What a fault may be blamed for. An outage, a lost reply or a short freeze excuses nothing.
 
-use super::Case;
+use std::collections::HashSet;
+
+use super::{Case, Cases, links};
 use crate::{
     ledger::{Effect, Ending, Ledger, Run},
     time::{Micros, SECOND, Span, micros},
-    workload::LEASE,
+    workload::{LEASE, Role},
 };
 
 /// The longest that a delivery or an outcome is taken to be under way while nothing hinders it.
@@ -27,11 +29,88 @@ pub(crate) enum Cause {
     LostWrites,
 }
 
-pub(super) struct Excuses<'a>(&'a Ledger);
+pub(super) struct Excuses<'a> {
+    ledger: &'a Ledger,
+    shaken: HashSet<u32>,
+}
 
 impl<'a> Excuses<'a> {
-    pub(super) fn new(ledger: &'a Ledger) -> Self {
-        Self(ledger)
+    pub(super) fn new(ledger: &'a Ledger, jobs: &[Cases<'_>]) -> Self {
+        let excuses = Self { ledger, shaken: HashSet::new() };
+        let is_shaken = |case: &&Case<'_>| {
+            let mut origins = links::origins(case, jobs);
+            match case.enqueue.part.role {
+                // A wipe's inventory lists follow-ups wherever they are, but not reports to batches.
+                Role::Child { .. } => origins.any(|parent| {
+                    excuses.was_wiped(parent)
+                        || excuses.has_wipe(parent.enqueue.call)
+                        || excuses.relays(parent).any(|time| excuses.has_rollback(time))
+                        || (excuses.was_wiped(case) && !case.runs.is_empty())
+                }),
+                Role::Callback { .. } => {
+                    excuses.call_met_loss(case.enqueue.call)
+                        || origins.any(|job| {
+                            excuses.was_wiped(job)
+                                || excuses.relays(job).any(|time| excuses.has_loss(time))
+                        })
+                }
+                _ => false,
+            }
+        };
+        let shaken = jobs.iter().map(|cases| &cases[0]).filter(is_shaken).map(|case| case.job);
+        Self { ledger, shaken: shaken.collect() }
+    }
+
+    /// Whether it is a follow-up or a callback, and a server lost writes as it was being brought about.
+    pub(super) fn is_shaken(&self, case: &Case<'_>) -> bool {
+        self.shaken.contains(&case.job)
+    }
+
+    /// The time in which the run surely held its place under a limit.
+    pub(super) fn leased(&self, run: &Run) -> Option<Span> {
+        let lapses = self.silences(run).filter(|(_, span)| span.to >= run.start).map(|silence| {
+            let (cause, span) = silence;
+            if cause == Cause::Freeze { span.from + SILENCE } else { span.from }
+        });
+        let to = lapses.chain(run.end.map(|(end, _)| end)).min().unwrap_or(Micros::MAX);
+        (!self.is_stale(run) && !self.met_loss(run)).then_some(Span { from: run.start, to })
+    }
+
+    /// Whether a failover or a wipe may have undone the run's delivery, its writes or its outcome.
+    pub(super) fn met_loss(&self, run: &Run) -> bool {
+        self.has_loss(self.held_at_most(run))
+    }
+
+    /// Whether a failover or a wipe may have undone a call that waited for no replica.
+    pub(super) fn call_met_loss(&self, call: Span) -> bool {
+        self.has_loss(call.extended(TRANSIT))
+    }
+
+    /// How much of this time was neither in an outage nor just after one, or after a wipe.
+    pub(super) fn calm_in(&self, time: Span) -> Micros {
+        let (mut calm, mut from) = (0, time.from);
+        for span in self.spans(|effect| matches!(effect, Effect::Outage | Effect::Wipe(_))) {
+            calm += Span { from, to: span.from.min(time.to) }.length();
+            from = from.max(span.to + TRANSIT);
+        }
+        calm + Span { from, ..time }.length()
+    }
+
+    /// The times in which the job's end may have been on its way to another queue.
+    fn relays(&self, case: &Case<'_>) -> impl Iterator<Item = Span> {
+        case.last_runs().map(|(run, end)| Span { from: end, ..self.held_at_most(run) })
+    }
+
+    pub(super) fn has_loss(&self, time: Span) -> bool {
+        self.has_wipe(time) || self.has_rollback(time)
+    }
+
+    fn has_rollback(&self, time: Span) -> bool {
+        self.spans(|effect| matches!(effect, Effect::Rollback)).any(|span| span.overlaps(time))
+    }
+
+    pub(super) fn has_wipe(&self, time: Span) -> bool {
+        self.spans(|effect| matches!(effect, Effect::Wipe(_))).any(|span| span.overlaps(time))
     }
 
     pub(super) fn cause(&self, case: &Case<'_>, run: &Run) -> Option<Cause> {
@@ -41,7 +120,7 @@ impl<'a> Excuses<'a> {
             Some(cause)
         } else if self.was_cut_short(run, held) {
             Some(Cause::Shutdown)
-        } else if self.met_rollback(run) || self.enqueue_met_wipe(case) {
+        } else if self.met_rollback(run) || self.may_be_stored_twice(case) {
             Some(Cause::LostWrites)
         } else {
             self.silences(run)
@@ -62,25 +141,23 @@ impl<'a> Excuses<'a> {
 
     /// Whether a server had the job for this group at the moment when it lost everything.
     pub(super) fn was_wiped(&self, case: &Case<'_>) -> bool {
-        self.0.incidents.iter().any(|incident| {
+        self.ledger.incidents.iter().any(|incident| {
             matches!(&incident.effect, Effect::Wipe(held) if held.contains(&(case.job, case.group)))
         })
     }
 
-    pub(super) fn enqueue_met_wipe(&self, case: &Case<'_>) -> bool {
-        self.spans(|effect| matches!(effect, Effect::Wipe(_)))
-            .any(|span| span.overlaps(case.enqueue.call))
+    pub(super) fn may_be_stored_twice(&self, case: &Case<'_>) -> bool {
+        self.has_wipe(case.enqueue.call) || self.is_shaken(case)
     }
 
     pub(super) fn met_rollback(&self, run: &Run) -> bool {
-        let held = self.held_at_most(run);
-        self.spans(|effect| matches!(effect, Effect::Rollback)).any(|span| span.overlaps(held))
+        self.has_rollback(self.held_at_most(run))
     }
 
     /// The times for which the run's worker was silent long enough to lose its jobs.
     fn silences(&self, run: &Run) -> impl Iterator<Item = (Cause, Span)> {
         let own = run.worker;
-        self.0.incidents.iter().filter_map(move |incident| {
+        self.ledger.incidents.iter().filter_map(move |incident| {
             let span = incident.span;
             match incident.effect {
                 Effect::Killed(worker) | Effect::Aborted(worker) if worker == own => {
@@ -101,7 +178,7 @@ impl<'a> Excuses<'a> {
     fn is_known_to_hold(&self, run: &Run, silence: Span) -> bool {
         let was_running =
             run.start <= silence.from && run.end.is_none_or(|(end, _)| end >= silence.from);
-        let seen = self.0.testimony.holdings.get(&(run.worker, run.job, run.attempt));
+        let seen = self.ledger.testimony.holdings.get(&(run.worker, run.job, run.attempt));
         // A signal takes effect a moment after its time is noted, so a run may still begin.
         let never_ended = run.end.is_none() && silence.to == Micros::MAX;
         was_running || never_ended || seen.is_some_and(|seen| seen.overlaps(silence))
@@ -110,7 +187,7 @@ impl<'a> Excuses<'a> {
     fn may_hold_unseen(&self, held: Span, silence: Span) -> bool {
         let first_lease = Span { from: silence.from, to: silence.from + micros(LEASE) };
         held.overlaps(silence)
-            && self.0.testimony.blind.iter().any(|blind| blind.overlaps(first_lease))
+            && self.ledger.testimony.blind.iter().any(|blind| blind.overlaps(first_lease))
     }
 
     /// In a shutdown an error costs no attempt. A success is never undone by one.
@@ -122,7 +199,7 @@ impl<'a> Excuses<'a> {
 
     /// From the earliest that the job can have been delivered to the latest that Redis can have had
     /// the outcome.
-    fn held_at_most(&self, run: &Run) -> Span {
+    pub(super) fn held_at_most(&self, run: &Run) -> Span {
         let end = run.end.map_or(Micros::MAX, |(end, _)| end);
         let mut held = Span { from: run.start.saturating_sub(TRANSIT), to: end }.extended(TRANSIT);
         let hinders = |effect: &Effect| match *effect {
@@ -148,7 +225,7 @@ impl<'a> Excuses<'a> {
     }
 
     fn spans(&self, wanted: impl Fn(&Effect) -> bool) -> impl Iterator<Item = Span> {
-        let incidents = self.0.incidents.iter();
+        let incidents = self.ledger.incidents.iter();
         incidents.filter(move |incident| wanted(&incident.effect)).map(|incident| incident.span)
     }
 }

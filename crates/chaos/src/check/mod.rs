@@ -1,16 +1,21 @@
 //! Judges a ledger. Nothing here looks at anything else.
 
 mod excuse;
+mod flow;
+mod handles;
+mod links;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod ticks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use self::excuse::Cause;
 use self::excuse::Excuses;
 use crate::{
-    ledger::{Enqueue, Ledger, Letter, Run},
+    ledger::{Answer, Cancel, Ending, Enqueue, Ledger, Letter, Note, Run, Topic},
+    time::Micros,
     workload::GROUPS,
 };
 
@@ -21,11 +26,15 @@ pub(crate) struct Verdict {
     pub(crate) repeats: BTreeMap<Cause, usize>,
     /// How many jobs a group did not finish because a server lost them with all its data.
     pub(crate) wiped: usize,
+    /// How many follow-ups and callbacks lost writes would excuse, and how many of those never ran.
+    pub(crate) shaken: (usize, usize),
+    /// How near the runs came to each limit.
+    pub(crate) peaks: [(&'static str, usize); 3],
 }
 
 pub(crate) struct Finding {
     pub(crate) rule: &'static str,
-    pub(crate) job: Option<u32>,
+    pub(crate) jobs: Vec<u32>,
     pub(crate) detail: String,
 }
 
@@ -36,44 +45,114 @@ struct Case<'a> {
     enqueue: &'a Enqueue,
     /// In the order of their start.
     runs: &'a [&'a Run],
+    /// In the order of their making.
+    notes: &'a [&'a Note],
     letters: &'a [&'a Letter],
+    cancel: Option<&'a Cancel>,
 }
 
-pub(crate) fn check(ledger: &Ledger) -> Verdict {
-    let mut verdict = Verdict::default();
-    for (rule, apply) in rules::OF_THE_WHOLE {
-        let findings = apply(ledger).into_iter().map(|detail| Finding { rule, job: None, detail });
-        verdict.findings.extend(findings);
+impl<'a> Case<'a> {
+    fn noted(&self, topic: Topic) -> impl Iterator<Item = &'a Note> + use<'a> {
+        self.notes.iter().copied().filter(move |note| note.topic == topic)
     }
 
+    /// The runs that got to the end of its script, each with when.
+    fn last_runs(&self) -> impl Iterator<Item = (&'a Run, Micros)> + use<'a> {
+        let last = self.enqueue.part.script.last_attempt();
+        self.runs.iter().filter_map(move |&run| match run.end {
+            Some((end, Ending::Succeeded | Ending::Failed)) if run.attempt == last => {
+                Some((run, end))
+            }
+            _ => None,
+        })
+    }
+
+    /// The earliest that it can have ended.
+    fn first_end(&self) -> Option<Micros> {
+        self.last_runs().map(|(_, end)| end).min()
+    }
+
+    fn id(&self) -> Option<u64> {
+        match self.enqueue.answer {
+            Answer::Stored { id } => Some(id),
+            _ => self.runs.first().map(|run| run.id),
+        }
+    }
+}
+
+type Cases<'a> = [Case<'a>; GROUPS.len()];
+
+/// What a rule that relates jobs to each other has to go by.
+struct Story<'a> {
+    ledger: &'a Ledger,
+    /// By job number.
+    jobs: Vec<Cases<'a>>,
+    excuses: Excuses<'a>,
+}
+
+impl<'a> Story<'a> {
+    fn in_group(&self, group: usize) -> impl Iterator<Item = &Case<'a>> {
+        self.jobs.iter().map(move |cases| &cases[group])
+    }
+
+    fn cases(&self) -> impl Iterator<Item = &Case<'a>> {
+        self.jobs.iter().flatten()
+    }
+}
+
+/// The jobs that broke a rule, and how.
+type Breach = (Vec<u32>, String);
+
+pub(crate) fn check(ledger: &Ledger) -> Verdict {
     let mut runs: Vec<_> = ledger.runs.iter().collect();
     runs.sort_unstable_by_key(|run| (run.job, run.group, run.start));
+    let mut notes: Vec<_> = ledger.notes.iter().collect();
+    notes.sort_by_key(|note| (note.run.job, note.run.group, note.at));
     let mut letters: Vec<_> = ledger.letters.iter().collect();
     letters.sort_by_key(|letter| (letter.job, letter.group));
-    let (mut runs, mut letters, excuses) = (&runs[..], &letters[..], Excuses::new(ledger));
-    for (job, enqueue) in (0..).zip(&ledger.enqueues) {
-        let cases: [_; GROUPS.len()] = std::array::from_fn(|group| Case {
+    let cancels: HashMap<_, _> = ledger.cancels.iter().map(|cancel| (cancel.job, cancel)).collect();
+    let (mut runs, mut notes, mut letters) = (&runs[..], &notes[..], &letters[..]);
+    let cases_of = |(job, enqueue)| {
+        std::array::from_fn(|group| Case {
             job,
             group,
             enqueue,
             runs: take_while(&mut runs, |run| (run.job, run.group) == (job, group)),
+            notes: take_while(&mut notes, |note| (note.run.job, note.run.group) == (job, group)),
             letters: take_while(&mut letters, |letter| (letter.job, letter.group) == (job, group)),
-        });
-        for case in &cases {
+            cancel: cancels.get(&job).copied(),
+        })
+    };
+    let jobs: Vec<Cases<'_>> = (0..).zip(&ledger.enqueues).map(cases_of).collect();
+    judge(&Story { ledger, excuses: Excuses::new(ledger, &jobs), jobs })
+}
+
+fn judge(story: &Story<'_>) -> Verdict {
+    let (mut verdict, excuses) = (Verdict::default(), &story.excuses);
+    for (rule, apply) in rules::OF_THE_WHOLE {
+        let finding = |(jobs, detail)| Finding { rule, jobs, detail };
+        verdict.findings.extend(apply(story).into_iter().map(finding));
+    }
+    for cases in &story.jobs {
+        for case in cases {
             for (rule, apply) in rules::OF_EACH_JOB {
-                if let Some(detail) = apply(case, &cases, &excuses) {
+                if let Some(detail) = apply(case, cases, excuses) {
                     let detail = format!("in {}, {detail}", GROUPS[case.group]);
-                    verdict.findings.push(Finding { rule, job: Some(job), detail });
+                    verdict.findings.push(Finding { rule, jobs: vec![case.job], detail });
                 }
             }
-            for cause in rules::repeats(case, &excuses).into_iter().filter_map(|(_, cause)| cause) {
+            for cause in rules::repeats(case, excuses).into_iter().filter_map(|(_, cause)| cause) {
                 *verdict.repeats.entry(cause).or_default() += 1;
             }
             verdict.wiped +=
                 usize::from(rules::shortfall(case).is_some() && excuses.was_wiped(case));
         }
+        if excuses.is_shaken(&cases[0]) && links::is_due(&cases[0], &story.jobs) {
+            verdict.shaken.0 += 1;
+            verdict.shaken.1 += usize::from(cases.iter().all(|case| case.runs.is_empty()));
+        }
     }
-    verdict
+    Verdict { peaks: flow::peaks(story), ..verdict }
 }
 
 fn take_while<'a, T>(rest: &mut &'a [T], belongs: impl Fn(&T) -> bool) -> &'a [T] {

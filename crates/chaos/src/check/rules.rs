@@ -1,19 +1,20 @@
 //! The rules. Each says how it was broken, if it was.
 
-use rillwork::DeadReason;
+use rillwork::{Cancellation, DeadReason};
 
-use super::{Case, Cause, excuse::Excuses};
+use super::{Breach, Case, Cause, Story, excuse::Excuses, flow, handles, links, ticks};
 use crate::{
-    ledger::{Answer, Effect, Ending, Ledger, Run},
+    ledger::{Answer, Effect, Ending, Run},
+    residue::batch_in,
     time::micros,
-    workload::Script,
+    workload::{PRIMARY, Role, Script, fingerprint},
 };
 
 /// Takes a job's life in one group, and its lives in all of them.
 type JobRule = fn(&Case<'_>, &[Case<'_>], &Excuses<'_>) -> Option<String>;
-type WholeRule = fn(&Ledger) -> Vec<String>;
+type WholeRule = fn(&Story<'_>) -> Vec<Breach>;
 
-pub(super) const OF_EACH_JOB: [(&str, JobRule); 8] = [
+pub(super) const OF_EACH_JOB: [(&str, JobRule); 11] = [
     ("lost", lost),
     ("off script", off_script),
     ("ran though refused", ran_though_refused),
@@ -22,30 +23,46 @@ pub(super) const OF_EACH_JOB: [(&str, JobRule); 8] = [
     ("early", early),
     ("innocent blamed", innocent_blamed),
     ("unexplained repeat", unexplained_repeat),
+    ("wrong priority", flow::wrong_priority),
+    ("step repeated", links::step_repeated),
+    ("ran though cancelled", handles::ran_though_cancelled),
 ];
 
 /// A rule that relates jobs to each other, such as an order or a limit, belongs here.
-pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 3] = [
+pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 14] = [
     ("left behind", left_behind),
     ("never enqueued", never_enqueued),
     ("worker failed", worker_failed),
+    ("key shared", flow::key_shared),
+    ("out of order", flow::out_of_order),
+    ("too many at once", flow::too_many_at_once),
+    ("too fast", flow::too_fast),
+    ("not unique", handles::not_unique),
+    ("false duplicate", handles::false_duplicate),
+    ("wrong outcome", handles::wrong_outcome),
+    ("wrong follow-up", links::wrong_follow_up),
+    ("wrong callback", links::wrong_callback),
+    ("tick fired twice", ticks::fired_twice),
+    ("schedule stalled", ticks::stalled),
 ];
 
 fn lost(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
     let is_owed = match case.enqueue.answer {
         Answer::Stored { .. } => true,
         // A run shows that it was stored, unless that was on a primary that was being replaced.
-        Answer::MaybeStored => {
+        Answer::MaybeStored | Answer::Staged => {
             all.iter().flat_map(|case| case.runs).any(|run| !excuses.met_rollback(run))
         }
-        Answer::NotStored => false,
+        Answer::NotStored | Answer::Duplicate { .. } => false,
     };
-    shortfall(case).filter(|_| is_owed && !excuses.was_wiped(case))
+    let is_let_off = case.cancel.is_some_and(|cancel| cancel.answer != Some(Cancellation::TooLate))
+        || excuses.is_shaken(case);
+    shortfall(case).filter(|_| is_owed && !is_let_off && !excuses.was_wiped(case))
 }
 
 /// What the script calls for and has not happened.
 pub(super) fn shortfall(case: &Case<'_>) -> Option<String> {
-    let script = case.enqueue.script;
+    let script = case.enqueue.part.script;
     let ended = |attempt, ending| {
         case.runs.iter().any(|run| run.attempt == attempt && run.ending() == Some(ending))
     };
@@ -61,7 +78,7 @@ pub(super) fn shortfall(case: &Case<'_>) -> Option<String> {
 }
 
 fn off_script(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
-    let script = case.enqueue.script;
+    let script = case.enqueue.part.script;
     if let Some(run) = case.runs.iter().find(|run| run.attempt > script.last_attempt()) {
         return Some(format!("it had an attempt {}", run.attempt));
     }
@@ -72,23 +89,26 @@ fn off_script(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String
     Some(format!("it became a dead letter as {}", letter.reason))
 }
 
-fn ran_though_refused(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
+fn ran_though_refused(case: &Case<'_>, _: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
     let left_a_trace = !(case.runs.is_empty() && case.letters.is_empty());
-    (case.enqueue.answer == Answer::NotStored && left_a_trace)
+    let was_refused = match case.enqueue.answer {
+        // A server may have stored and lost it, before its resend met another job.
+        Answer::Duplicate { .. } => !excuses.has_loss(case.enqueue.call),
+        answer => answer == Answer::NotStored,
+    };
+    (was_refused && left_a_trace)
         .then(|| "it was delivered, though its enqueue said that it was surely not stored".into())
 }
 
 fn wrong_id(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
-    let id = match case.enqueue.answer {
-        Answer::Stored { id } => id,
-        _ => case.runs.first()?.id,
-    };
+    // A follow-up's id has a rule of its own.
+    let id = case.id().filter(|_| case.enqueue.answer != Answer::Staged)?;
     case.runs.iter().any(|run| run.id != id).then(|| "it ran under another id than its own".into())
 }
 
 /// Both copies have the same id, so a second one shows only by what it does in every group.
 fn stored_twice(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
-    if case.letters.len() > 1 && !excuses.enqueue_met_wipe(case) {
+    if case.letters.len() > 1 && !excuses.may_be_stored_twice(case) {
         return Some(format!("it has {} dead letters", case.letters.len()));
     }
     repeated_everywhere(all, excuses)
@@ -102,14 +122,14 @@ fn repeated_everywhere(all: &[Case<'_>], excuses: &Excuses<'_>) -> bool {
 }
 
 fn early(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
-    let due = case.enqueue.call.from + micros(case.enqueue.script.delay()?);
+    let due = case.enqueue.call.from + micros(case.enqueue.part.script.delay()?);
     let start = case.runs.first()?.start;
     (start < due).then(|| format!("it ran {} µs before it was due", due - start))
 }
 
 fn innocent_blamed(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
     let blamed = case.letters.iter().any(|letter| letter.reason == DeadReason::Crashed.as_str());
-    (blamed && case.enqueue.script != Script::Aborts)
+    (blamed && case.enqueue.part.script != Script::Aborts)
         .then(|| "it became a dead letter as a crasher".into())
 }
 
@@ -138,23 +158,34 @@ pub(super) fn repeats<'a>(case: &Case<'a>, excuses: &Excuses<'_>) -> Vec<(&'a Ru
     repeats
 }
 
-fn left_behind(ledger: &Ledger) -> Vec<String> {
-    let left = ledger.leftovers.iter().filter(|left| left.count > 0);
-    left.map(|left| format!("{} {} on {} for {}", left.count, left.state, left.queue, left.group))
-        .collect()
+fn left_behind(story: &Story<'_>) -> Vec<Breach> {
+    let counts = story.ledger.leftovers.iter().filter(|left| left.count > 0);
+    let counts = counts
+        .map(|left| format!("{} {} on {} for {}", left.count, left.state, left.queue, left.group));
+    let keys = story.ledger.residue.iter().filter(|key| !is_of_shaken_batch(key, story));
+    of_no_job(counts.chain(keys.map(|key| format!("the key {key}"))))
 }
 
-fn never_enqueued(ledger: &Ledger) -> Vec<String> {
+/// A batch that has lost a job or a report waits for good.
+fn is_of_shaken_batch(key: &str, story: &Story<'_>) -> bool {
+    let Some(id) = batch_in(key).map(fingerprint) else { return false };
+    story.in_group(PRIMARY).any(|case| {
+        matches!(case.enqueue.part.role, Role::Callback { .. })
+            && case.id().is_none_or(|known| known == id)
+            && story.excuses.is_shaken(case)
+    })
+}
+
+fn never_enqueued(Story { ledger, .. }: &Story<'_>) -> Vec<Breach> {
     let jobs =
         ledger.runs.iter().map(|run| run.job).chain(ledger.letters.iter().map(|letter| letter.job));
-    jobs.filter(|&job| job as usize >= ledger.enqueues.len())
-        .map(|job| format!("job {job}"))
-        .collect()
+    let strangers = jobs.filter(|&job| job as usize >= ledger.enqueues.len());
+    of_no_job(strangers.map(|job| format!("job {job}")))
 }
 
-fn worker_failed(ledger: &Ledger) -> Vec<String> {
+fn worker_failed(Story { ledger, .. }: &Story<'_>) -> Vec<Breach> {
     let is_crasher =
-        |job| ledger.enqueues.get(job as usize).is_some_and(|e| e.script == Script::Aborts);
+        |job| ledger.enqueues.get(job as usize).is_some_and(|e| e.part.script == Script::Aborts);
     let doomed: Vec<_> =
         ledger.runs.iter().filter(|run| is_crasher(run.job)).map(|run| run.worker).collect();
     let aborts = ledger.incidents.iter().filter_map(|incident| match incident.effect {
@@ -163,5 +194,9 @@ fn worker_failed(ledger: &Ledger) -> Vec<String> {
         }
         _ => None,
     });
-    aborts.chain(ledger.mishaps.iter().cloned()).collect()
+    of_no_job(aborts.chain(ledger.mishaps.iter().cloned()))
+}
+
+fn of_no_job(details: impl Iterator<Item = String>) -> Vec<Breach> {
+    details.map(|detail| (Vec::new(), detail)).collect()
 }

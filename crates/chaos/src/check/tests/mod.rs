@@ -1,10 +1,13 @@
 //! Each test starts from a ledger of one job, and times are in seconds.
 
+mod features;
+
 use super::{Cause, check};
 use crate::{
+    kinds::Queue,
     ledger::{Answer, Effect, Ending, Enqueue, Incident, Ledger, Leftover, Letter, Run},
     time::{SECOND, Span},
-    workload::Script,
+    workload::{Part, Script},
 };
 
 const ID: u64 = 77;
@@ -15,7 +18,8 @@ fn span(from: u64, to: u64) -> Span {
 }
 
 fn enqueued(script: Script) -> Ledger {
-    let enqueue = Enqueue { script, call: span(1, 2), answer: Answer::Stored { id: ID } };
+    let part = Part::new(script, Queue::Narrow);
+    let enqueue = Enqueue { part, call: span(1, 2), answer: Answer::Stored { id: ID } };
     Ledger { enqueues: vec![enqueue], ..Ledger::default() }
 }
 

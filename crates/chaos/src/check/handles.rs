@@ -1,0 +1,110 @@
+//! The rules of what callers are told: of duplicates, cancellations, results and statuses.
+
+use std::collections::BTreeMap;
+
+use rillwork::Cancellation;
+
+use super::{Breach, Case, Story, excuse::Excuses};
+use crate::{
+    ledger::{Answer, Ending, Fate, Word},
+    time::Span,
+    workload::{GROUPS, PRIMARY, Role},
+};
+
+/// The lives in the primary group of the jobs of each unique key.
+fn rivals<'s, 'a>(story: &'s Story<'a>) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
+    let mut sets = BTreeMap::<_, Vec<_>>::new();
+    for case in story.in_group(PRIMARY) {
+        if let Role::Unique { key } = case.enqueue.part.role {
+            sets.entry(key).or_default().push(case);
+        }
+    }
+    sets.into_values()
+}
+
+/// Of two jobs that were stored under one key, one must have ended before the other's enqueue did.
+pub(super) fn not_unique(story: &Story<'_>) -> Vec<Breach> {
+    let mut breaches = Vec::new();
+    for mut cases in rivals(story) {
+        cases.retain(|case| matches!(case.enqueue.answer, Answer::Stored { .. }));
+        for (index, a) in cases.iter().enumerate() {
+            let outlived = |a: &Case<'_>, b: &Case<'_>| a.first_end() > Some(b.enqueue.call.to);
+            let clashes = |b: &&&Case<'_>| {
+                let (first, second) = (a.enqueue.call, b.enqueue.call);
+                let both = Span { from: first.from.min(second.from), to: first.to.max(second.to) };
+                outlived(a, b) && outlived(b, a) && !story.excuses.has_wipe(both)
+            };
+            if let Some(b) = cases[index + 1..].iter().find(clashes) {
+                breaches.push((vec![a.job, b.job], "both had one unique key at once".into()));
+            }
+        }
+    }
+    breaches
+}
+
+/// A duplicate must name a job with its key that may not have ended.
+pub(super) fn false_duplicate(story: &Story<'_>) -> Vec<Breach> {
+    let (excuses, mut breaches) = (&story.excuses, Vec::new());
+    for cases in rivals(story) {
+        for case in &cases {
+            let (Answer::Duplicate { id }, call) = (case.enqueue.answer, case.enqueue.call) else {
+                continue;
+            };
+            let may_hold = |holder: &&Case<'_>| {
+                let is_named = match holder.id() {
+                    Some(known) => known == id,
+                    // It never ran, so a server has lost it.
+                    None => holder.enqueue.answer == Answer::MaybeStored,
+                };
+                let ended_by = holder.runs.iter().map(|run| excuses.held_at_most(run).to).max();
+                is_named && ended_by.is_none_or(|end| end >= call.from)
+            };
+            if !cases.iter().any(may_hold) && !excuses.has_loss(call) {
+                breaches.push((vec![case.job], "no unfinished job had its key and that id".into()));
+            }
+        }
+    }
+    breaches
+}
+
+pub(super) fn ran_though_cancelled(
+    case: &Case<'_>,
+    _: &[Case<'_>],
+    excuses: &Excuses<'_>,
+) -> Option<String> {
+    let cancel = case.cancel.filter(|cancel| cancel.answer == Some(Cancellation::Stopped))?;
+    let mut later = case.runs.iter().filter(|run| run.start > cancel.call.to);
+    let run = later.find(|run| excuses.leased(run).is_some())?;
+    (!excuses.call_met_loss(cancel.call))
+        .then(|| format!("attempt {} began after it was said to be stopped", run.attempt))
+}
+
+pub(super) fn wrong_outcome(story: &Story<'_>) -> Vec<Breach> {
+    let untrue = story.ledger.words.iter().filter(|word| !is_true(word, story));
+    let breach = |Word { job, group, source, fate, .. }: &Word| {
+        (vec![*job], format!("in {}, its {source} was {fate:?}", GROUPS[*group]))
+    };
+    untrue.map(breach).collect()
+}
+
+fn is_true(word: &Word, story: &Story<'_>) -> bool {
+    let (case, excuses) = (&story.jobs[word.job as usize][word.group], &story.excuses);
+    match word.fate {
+        Fate::Done { output } => case.runs.iter().any(|run| {
+            run.end.is_some_and(|(end, ending)| ending == Ending::Succeeded && end <= word.at)
+                && output.is_none_or(|output| output == run.start)
+        }),
+        Fate::Dead => !case.letters.is_empty() && case.first_end().is_none_or(|end| end <= word.at),
+        Fate::Cancelled => {
+            case.cancel.is_some_and(|cancel| cancel.answer != Some(Cancellation::TooLate))
+        }
+        // A wipe takes the records of finished jobs too. A deposed primary knows no new jobs.
+        Fate::Unknown => {
+            excuses.has_wipe(Span { from: case.enqueue.call.from, to: word.at })
+                || excuses.has_loss(Span { from: word.at, to: word.at })
+                || excuses.is_shaken(case)
+        }
+        Fate::Unfinished => excuses.is_shaken(case) && case.runs.is_empty(),
+        Fate::Error(_) => false,
+    }
+}

@@ -1,0 +1,321 @@
+//! Each test starts from a ledger of a few jobs, enqueued in one call, and times are in seconds.
+
+use rillwork::{Cancellation, Priority};
+
+use super::{NOTHING, broken, letter, run, span};
+use crate::{
+    kinds::{CAP, Queue, RATE},
+    ledger::{
+        Answer, Cancel, Effect, Ending, Enqueue, Fate, Incident, Ledger, Note, Run, Topic, Word,
+    },
+    time::{SECOND, Span},
+    workload::{Part, Role, Script, TICK_JOB, fingerprint, priority_code},
+};
+
+fn id(job: u32) -> u64 {
+    fingerprint(job)
+}
+
+fn plain(queue: Queue) -> Part {
+    Part::new(Script::Plain, queue)
+}
+
+fn cast(role: Role) -> Part {
+    Part { role, ..plain(Queue::Tracked) }
+}
+
+/// Each job succeeds in both groups in the time given. Job 0's runs are the first two, and so on.
+fn ran(jobs: impl IntoIterator<Item = (Part, Span)>) -> Ledger {
+    let mut ledger = Ledger::default();
+    for (job, (part, time)) in (0..).zip(jobs) {
+        let answer = Answer::Stored { id: id(job) };
+        ledger.enqueues.push(Enqueue { part, call: span(1, 2), answer });
+        ledger.runs.extend([0, 1].map(|group| Run {
+            job,
+            id: id(job),
+            start: time.from,
+            end: Some((time.to, Ending::Succeeded)),
+            ..run(2 * job + group, 1, 0, Ending::Succeeded)
+        }));
+    }
+    ledger
+}
+
+fn with(mut ledger: Ledger, span: Span, effect: Effect) -> Ledger {
+    ledger.incidents.push(Incident { span, effect });
+    ledger
+}
+
+fn note(ledger: &mut Ledger, run: usize, topic: Topic, value: u64) {
+    let run = ledger.runs[run];
+    ledger.notes.push(Note { run, at: run.start + 1, topic, value });
+}
+
+fn keyed(times: [Span; 2]) -> Ledger {
+    ran(times.map(|time| (Part { key: Some(0), ..plain(Queue::Keyed) }, time)))
+}
+
+#[test]
+fn jobs_of_one_key_must_not_overlap() {
+    assert_eq!(broken(&keyed([span(10, 20), span(20, 30)])), NOTHING);
+    let mut ledger = keyed([span(10, 20), span(19, 30)]);
+    assert_eq!(broken(&ledger), ["key shared"]);
+    ledger.enqueues[1].part.key = Some(1);
+    assert_eq!(broken(&ledger), NOTHING);
+}
+
+#[test]
+fn only_a_lost_lease_or_lost_writes_excuse_an_overlap() {
+    let after = |time, effect| {
+        let mut ledger = keyed([span(10, 20), span(19, 30)]);
+        ledger.runs[3].start = 20 * SECOND;
+        broken(&with(ledger, time, effect))
+    };
+    assert_eq!(after(span(11, 20), Effect::Frozen(0)), NOTHING);
+    assert_eq!(after(span(15, 16), Effect::Rollback), NOTHING);
+    assert_eq!(after(span(11, 12), Effect::Frozen(0)), ["key shared"]);
+    assert_eq!(after(span(11, 20), Effect::Frozen(4)), ["key shared"]);
+    assert_eq!(after(span(11, 18), Effect::Outage), ["key shared"]);
+    assert_eq!(after(span(3, 4), Effect::Rollback), ["key shared"]);
+}
+
+#[test]
+fn jobs_of_one_key_and_priority_keep_their_order() {
+    let swapped = || keyed([span(20, 21), span(10, 11)]);
+    assert_eq!(broken(&swapped()), ["out of order"]);
+    assert_eq!(broken(&with(swapped(), span(11, 12), Effect::Rollback)), NOTHING);
+
+    let with_second_call = |call| {
+        let mut ledger = swapped();
+        ledger.enqueues[1].call = call;
+        broken(&ledger)
+    };
+    assert_eq!(with_second_call(span(3, 4)), ["out of order"]);
+    assert_eq!(with_second_call(span(1, 3)), NOTHING);
+}
+
+#[test]
+fn a_job_keeps_its_priority_and_may_overtake_by_it() {
+    let mut ledger = keyed([span(20, 21), span(10, 11)]);
+    ledger.enqueues[1].part.priority = Priority::High;
+    assert_eq!(broken(&ledger), ["wrong priority"]);
+    for run in [2, 3] {
+        note(&mut ledger, run, Topic::Priority, priority_code(Priority::High));
+    }
+    assert_eq!(broken(&ledger), NOTHING);
+    ledger.runs.pop();
+    assert_eq!(broken(&ledger), ["lost"]);
+}
+
+#[test]
+fn a_group_runs_no_more_than_its_cap() {
+    let at_once = |count| ran((0..count).map(|_| (plain(Queue::Capped), span(10, 11))));
+    assert_eq!(broken(&at_once(CAP)), NOTHING);
+    assert_eq!(broken(&at_once(CAP + 1)), ["too many at once"]);
+}
+
+#[test]
+fn a_group_starts_no_more_than_its_rate() {
+    let paced = |rate: u32| {
+        let start = |job| 10 * SECOND + job * SECOND / u64::from(rate);
+        ran((0..200).map(|job| (plain(Queue::Paced), Span { from: start(job), to: start(job) })))
+    };
+    assert_eq!(broken(&paced(RATE * 11 / 10)), NOTHING);
+    assert_eq!(broken(&paced(RATE * 11 / 10 + 1)), ["too fast"]);
+}
+
+fn unique(second_call: Span) -> Ledger {
+    let mut ledger = ran([span(10, 11), span(30, 31)].map(|t| (cast(Role::Unique { key: 0 }), t)));
+    ledger.enqueues[1].call = second_call;
+    ledger
+}
+
+#[test]
+fn a_unique_key_has_one_job_at_a_time() {
+    assert_eq!(broken(&unique(span(9, 12))), NOTHING);
+    assert_eq!(broken(&unique(span(8, 9))), ["not unique"]);
+    assert_eq!(broken(&with(unique(span(8, 9)), span(5, 6), Effect::Rollback)), ["not unique"]);
+    assert_eq!(broken(&with(unique(span(8, 9)), span(5, 6), Effect::Wipe([].into()))), NOTHING);
+}
+
+#[test]
+fn a_duplicate_names_an_unfinished_job_and_does_not_run() {
+    let duplicate = |call, of, runs| {
+        let mut ledger = unique(call);
+        ledger.enqueues[1].answer = Answer::Duplicate { id: id(of) };
+        ledger.runs.truncate(runs);
+        broken(&ledger)
+    };
+    assert_eq!(duplicate(span(8, 9), 0, 2), NOTHING);
+    assert_eq!(duplicate(span(8, 9), 7, 2), ["false duplicate"]);
+    assert_eq!(duplicate(span(20, 21), 0, 2), ["false duplicate"]);
+    assert_eq!(duplicate(span(8, 9), 0, 4), ["ran though refused"]);
+}
+
+/// The parent's run in the first group has staged job 1, and in the second job 2.
+fn family() -> Ledger {
+    let parent = (cast(Role::Parent { target: Queue::Tracked }), span(10, 11));
+    let child = |group| (cast(Role::Child { group }), span(20, 21));
+    let mut ledger = ran([parent, child(0), child(1)]);
+    for job in [1, 2] {
+        ledger.enqueues[job as usize].answer = Answer::Staged;
+        note(&mut ledger, job as usize - 1, Topic::Staged, id(job));
+    }
+    ledger
+}
+
+#[test]
+fn a_completed_parent_has_its_follow_up() {
+    assert_eq!(broken(&family()), NOTHING);
+    let bereft = || Ledger { runs: family().runs[..4].to_vec(), ..family() };
+    assert_eq!(broken(&bereft()), ["wrong follow-up"]);
+    assert_eq!(broken(&with(bereft(), span(11, 12), Effect::Rollback)), NOTHING);
+    let wiped = |held: &[(u32, usize)]| {
+        broken(&with(bereft(), span(11, 12), Effect::Wipe(held.iter().copied().collect())))
+    };
+    assert_eq!(wiped(&[(2, 0), (2, 1)]), NOTHING);
+    assert_eq!(wiped(&[]), ["wrong follow-up"]);
+}
+
+#[test]
+fn a_follow_up_comes_once_from_the_run_that_completed() {
+    let mut of_a_failure = family();
+    of_a_failure.notes[0].run.end = Some((11 * SECOND, Ending::Failed));
+    assert_eq!(broken(&of_a_failure), ["wrong follow-up"]);
+
+    let mut of_two_runs = family();
+    note(&mut of_two_runs, 0, Topic::Staged, id(9));
+    of_two_runs.runs[2].id = id(9);
+    assert_eq!(broken(&of_two_runs), ["wrong follow-up"]);
+
+    let mut relayed_twice = family();
+    relayed_twice.runs.extend_from_within(2..4);
+    assert_eq!(broken(&relayed_twice), ["stored twice"]);
+}
+
+/// The first of two jobs dies. The callback begins at this time, and is told of these dead.
+fn batch(callback_at: u64, dead: &[u32]) -> Ledger {
+    let mut ledger = ran([
+        (Part::new(Script::FailsPermanently, Queue::Wide), span(10, 11)),
+        (plain(Queue::Narrow), span(10, 15)),
+        (cast(Role::Callback { members: 2 }), span(callback_at, 30)),
+    ]);
+    for group in [0, 1] {
+        ledger.runs[group].end = Some((11 * SECOND, Ending::Failed));
+        ledger.letters.push(letter(group, "permanent"));
+        note(&mut ledger, 4 + group, Topic::BatchTotal, 2);
+        dead.iter().for_each(|&job| note(&mut ledger, 4 + group, Topic::BatchDead, id(job)));
+    }
+    ledger
+}
+
+#[test]
+fn a_callback_comes_after_its_jobs_and_is_told_the_dead() {
+    assert_eq!(broken(&batch(16, &[0])), NOTHING);
+    for wrong in [batch(14, &[0]), batch(16, &[]), batch(16, &[1]), batch(16, &[0, 0])] {
+        assert_eq!(broken(&wrong), ["wrong callback"]);
+    }
+}
+
+#[test]
+fn a_callback_runs_once() {
+    let mut twice = batch(16, &[0]);
+    twice.runs.extend_from_within(4..);
+    assert_eq!(broken(&twice), ["stored twice"]);
+
+    let mut never = batch(16, &[0]);
+    never.runs.truncate(4);
+    never.residue.push("rill:{tracked}:batch:2:ended".into());
+    assert_eq!(broken(&never), ["left behind", "lost"]);
+    let mut never = with(never, span(15, 16), Effect::Rollback);
+    assert_eq!(broken(&never), NOTHING);
+    never.residue.push("rill:{tracked}:batch:3".into());
+    assert_eq!(broken(&never), ["left behind"]);
+}
+
+#[test]
+fn a_stored_step_does_not_run_again() {
+    let retried = |topic, value| {
+        let part = Part { script: Script::Fails { times: 1 }, ..cast(Role::Stepped) };
+        let mut ledger = ran([(part, span(20, 21))]);
+        ledger.runs.iter_mut().for_each(|run| run.attempt = 2);
+        ledger.runs.extend([0, 1].map(|w| Run { id: id(0), ..run(w, 1, 10, Ending::Failed) }));
+        note(&mut ledger, 2, Topic::StepMade, 5);
+        note(&mut ledger, 2, Topic::StepGave, 5);
+        note(&mut ledger, 0, topic, value);
+        ledger
+    };
+    assert_eq!(broken(&retried(Topic::StepGave, 5)), NOTHING);
+    assert_eq!(broken(&retried(Topic::StepGave, 6)), ["step repeated"]);
+    let again = || retried(Topic::StepMade, 6);
+    assert_eq!(broken(&again()), ["step repeated"]);
+    assert_eq!(broken(&with(again(), span(10, 11), Effect::Rollback)), NOTHING);
+    assert_eq!(broken(&with(again(), span(15, 16), Effect::Rollback)), ["step repeated"]);
+}
+
+fn cancelled(at: u64, answer: Cancellation) -> Ledger {
+    let cancels = vec![Cancel { job: 0, call: span(at, at), answer: Some(answer) }];
+    Ledger { cancels, ..ran([(cast(Role::Cancelled { after_millis: 0 }), span(20, 21))]) }
+}
+
+#[test]
+fn a_job_that_was_stopped_does_not_start() {
+    let stopped = || cancelled(5, Cancellation::Stopped);
+    assert_eq!(broken(&stopped()), ["ran though cancelled"]);
+    assert_eq!(broken(&with(stopped(), span(6, 7), Effect::Rollback)), NOTHING);
+    assert_eq!(broken(&with(stopped(), span(9, 10), Effect::Rollback)), ["ran though cancelled"]);
+    assert_eq!(broken(&cancelled(5, Cancellation::Asked)), NOTHING);
+    assert_eq!(broken(&Ledger { runs: Vec::new(), ..stopped() }), NOTHING);
+    let too_late = cancelled(5, Cancellation::TooLate);
+    assert_eq!(broken(&Ledger { runs: Vec::new(), ..too_late }), ["lost"]);
+}
+
+#[test]
+fn a_handle_says_what_happened() {
+    let done = || ran([(plain(Queue::Tracked), span(10, 11))]);
+    let said = |ledger: Ledger, at: u64, fate| {
+        let words = vec![Word { job: 0, group: 0, source: "result", at: at * SECOND, fate }];
+        broken(&Ledger { words, ..ledger })
+    };
+    let output = |start: u64| Fate::Done { output: Some(start * SECOND) };
+    assert_eq!(said(done(), 12, output(10)), NOTHING);
+    assert_eq!(said(done(), 10, output(10)), ["wrong outcome"]);
+    for untrue in [output(9), Fate::Dead, Fate::Cancelled, Fate::Unknown, Fate::Unfinished] {
+        assert_eq!(said(done(), 12, untrue), ["wrong outcome"], "{untrue:?}");
+    }
+    assert_eq!(said(batch(16, &[0]), 12, Fate::Dead), NOTHING);
+    assert_eq!(said(cancelled(5, Cancellation::Asked), 22, Fate::Cancelled), NOTHING);
+    let wiped = with(done(), span(20, 20), Effect::Wipe([].into()));
+    assert_eq!(said(wiped, 30, Fate::Unknown), NOTHING);
+}
+
+/// Faults go on until second 6, and a job with an id of its own runs for each of these ticks.
+fn ticked(seconds: &[u64]) -> Ledger {
+    let tick = |(id, &second): (u64, &u64)| {
+        let run = Run { job: TICK_JOB, id, ..run(0, 1, second, Ending::Succeeded) };
+        Note { run, at: run.start, topic: Topic::Tick, value: run.start }
+    };
+    let notes = (0..).zip(seconds).map(tick).collect();
+    Ledger { notes, faults: vec![("worker killed", span(6, 6))], ..Ledger::default() }
+}
+
+#[test]
+fn a_tick_fires_once() {
+    assert_eq!(broken(&ticked(&[1, 3, 5])), NOTHING);
+    let twice = || ticked(&[1, 3, 3, 5]);
+    assert_eq!(broken(&twice()), ["tick fired twice"]);
+    assert_eq!(broken(&with(twice(), span(3, 4), Effect::Rollback)), NOTHING);
+    assert_eq!(broken(&with(twice(), span(3, 4), Effect::Outage)), ["tick fired twice"]);
+}
+
+#[test]
+fn ticks_stop_only_while_a_server_is_out() {
+    assert_eq!(broken(&ticked(&[1])), ["schedule stalled"]);
+    assert_eq!(broken(&with(ticked(&[1]), span(2, 4), Effect::Outage)), NOTHING);
+}
+
+#[test]
+fn no_key_may_be_left() {
+    let residue = vec!["rill:{keyed}:group:red:holders".into()];
+    assert_eq!(broken(&Ledger { residue, ..Ledger::default() }), ["left behind"]);
+}

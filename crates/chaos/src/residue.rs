@@ -1,0 +1,46 @@
+//! Finds the keys that an idle system should not have.
+
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use rillwork::Job;
+
+use crate::{kinds::Tick, servers::Servers};
+
+/// How the keys end that a queue or a group has for good.
+const FIXTURES: [&str; 8] =
+    [":queues", ":meta", ":relayed", ":state", ":gate", ":workers", ":dead", ":dead:ids"];
+/// For the workers to empty the outboxes and trim the streams.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Gives the workers a while to tidy up, and lists what is left then.
+pub(crate) fn wait_and_list(servers: &Servers) -> Vec<String> {
+    let (start, mut clean_looks) = (Instant::now(), 0);
+    loop {
+        let keys = list(servers);
+        // No wait helps a batch, once nothing else is left. A job can slip between two servers' turns
+        // in one look.
+        let is_clean = keys.iter().all(|key| batch_in(key).is_some());
+        clean_looks = if is_clean { clean_looks + 1 } else { 0 };
+        if clean_looks == 2 || start.elapsed() > PATIENCE {
+            return keys;
+        }
+        sleep(Duration::from_millis(100));
+    }
+}
+
+/// The id of the callback, if the key is a batch's.
+pub(crate) fn batch_in(key: &str) -> Option<&str> {
+    key.split_once("}:batch:")?.1.split(':').next()
+}
+
+fn list(servers: &Servers) -> Vec<String> {
+    let command = ["EVAL", include_str!("residue.lua"), "0"];
+    let primaries = servers.primaries().into_iter();
+    let keys = primaries.flat_map(|server| server.query::<Vec<String>>(&command));
+    let ticking = format!("{{{}}}", Tick::KIND);
+    keys.filter(|key| !key.contains(&ticking) && !FIXTURES.iter().any(|end| key.ends_with(end)))
+        .collect()
+}
