@@ -1,11 +1,11 @@
-//! rillwork on its defaults, with only the concurrency set.
+//! rillwork on its defaults, with only the concurrency set, and any limit that is measured.
 
 use std::future;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use harness::{Payload, Queue, Tally};
-use rillwork::{Client, Context, Handler, Job, JobResult, Worker, async_trait};
+use harness::{Limit, Payload, Queue, Tally};
+use rillwork::{Client, Context, Handler, Job, JobResult, Limits, NewJob, Worker, async_trait};
 use serde::{Deserialize, Serialize};
 
 const GROUP: &str = "workers";
@@ -33,37 +33,61 @@ impl<J: Job<Output = ()> + Into<Payload>> Handler<J> for Count {
 }
 
 #[derive(Clone)]
-pub(crate) struct OneKind(Client);
+pub(crate) struct OneKind {
+    client: Client,
+    /// How many keys the jobs have, if any.
+    keys: Option<usize>,
+}
 
 impl Queue for OneKind {
     const TRIMS_LATER: bool = true;
 
     async fn connect(url: &str, _retries: bool) -> Result<Self> {
-        Ok(Self(Client::connect(url).await?))
+        Ok(Self { client: Client::connect(url).await?, keys: None })
     }
 
     async fn enqueue(&mut self, job: Payload) -> Result<()> {
-        self.0.enqueue(Mail(job)).await?;
+        self.client.enqueue(Mail(job)).await?;
         Ok(())
     }
 
     async fn enqueue_in(&mut self, job: Payload, delay: Duration) -> Result<()> {
-        self.0.enqueue(Mail(job)).delay(delay).await?;
+        self.client.enqueue(Mail(job)).delay(delay).await?;
         Ok(())
     }
 
     async fn enqueue_all(&mut self, jobs: Vec<Payload>) -> Result<()> {
-        self.0.enqueue_all(jobs.into_iter().map(Mail)).await?;
+        if let Some(keys) = self.keys {
+            let keyed = |job: Payload| {
+                let key = format!("tenant-{}", job.id() % keys);
+                NewJob::new(Mail(job)).key(key)
+            };
+            self.client.enqueue_all(jobs.into_iter().map(keyed)).await?;
+        } else {
+            self.client.enqueue_all(jobs.into_iter().map(Mail)).await?;
+        }
         Ok(())
     }
 
     async fn spread(&mut self, shards: usize) -> Result<()> {
-        self.0.create_group(Mail::KIND, GROUP).await?;
-        Ok(self.0.raise_shards(Mail::KIND, shards).await?)
+        self.client.create_group(Mail::KIND, GROUP).await?;
+        Ok(self.client.raise_shards(Mail::KIND, shards).await?)
+    }
+
+    async fn limit(&mut self, limit: Limit) -> Result<()> {
+        let limits = match limit {
+            Limit::OnePerKey { keys } => {
+                self.keys = Some(keys);
+                Limits::new().per_key_concurrency(1)
+            }
+            Limit::Rate { per_second } => Limits::new().rate(per_second, Duration::from_secs(1)),
+        };
+        self.client.create_group(Mail::KIND, GROUP).await?;
+        Ok(self.client.limits(Mail::KIND, GROUP).set_override(limits).await?)
     }
 
     async fn unfinished(&mut self) -> Result<usize> {
-        unfinished(&self.0, Mail::KIND).await
+        unfinished(&self.client, Mail::KIND).await
     }
 
     async fn work(url: String, concurrency: usize, tally: &'static Tally) -> Result<()> {

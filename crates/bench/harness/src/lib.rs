@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-pub use crate::contender::Queue;
+pub use crate::contender::{Limit, Queue};
 use crate::options::Options;
 pub use crate::payload::Payload;
 use crate::report::Report;

@@ -13,6 +13,8 @@ pub(crate) enum Metric {
     Rate,
     OpeningRate,
     ShareOfIdeal,
+    ShareOfLimit,
+    FullestSecond,
     ServerCpu,
     BusiestNode,
     ClientCpu,
@@ -34,6 +36,8 @@ impl Metric {
             Self::Rate => "jobs/s",
             Self::OpeningRate => "jobs/s over an equal count",
             Self::ShareOfIdeal => "% of the ideal rate",
+            Self::ShareOfLimit => "% of the set rate",
+            Self::FullestSecond => "fullest second, % of the set rate",
             Self::ServerCpu => "Redis CPU, µs/job",
             Self::BusiestNode => "% of that on the busiest node",
             Self::ClientCpu => "client CPU, µs/job",
@@ -50,6 +54,6 @@ impl Metric {
     }
 
     pub(crate) fn higher_is_better(self) -> bool {
-        matches!(self, Self::Rate | Self::OpeningRate | Self::ShareOfIdeal)
+        matches!(self, Self::Rate | Self::OpeningRate | Self::ShareOfIdeal | Self::ShareOfLimit)
     }
 }

@@ -14,7 +14,7 @@ Usage: cargo xtask bench [OPTIONS]
 
 Options:
   --server PATH      The server program; chasquimq needs Redis 8.6 or later
-  --scenarios A,B    Names from the list below, or `comparison` or `growth` (default: all)
+  --scenarios A,B    Names from the list below, or `comparison`, `growth` or `limits` (default: all)
   --contenders A,B   rillwork, chasquimq, apalis, bullmq, floor (default: all)
   --rounds N         Runs of each contender in each scenario (default: 3)
   --scale X          Multiplies every job count, as in 0.05 for a smoke test (default: 1)

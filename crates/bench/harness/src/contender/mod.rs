@@ -64,6 +64,22 @@ impl FromStr for Contender {
     }
 }
 
+/// What holds back a queue's workers.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[expect(clippy::exhaustive_enums, reason = "a contender must deal with each")]
+pub enum Limit {
+    /// One job of each key runs at a time.
+    OnePerKey {
+        /// How many keys the jobs have, in rotation.
+        keys: usize,
+    },
+    /// Starts are evenly spaced.
+    Rate {
+        /// How many a second has.
+        per_second: u32,
+    },
+}
+
 /// A contender's producer. Clones share its connections, as they would in an application.
 pub trait Queue: Clone + Send + 'static {
     /// Whether finished entries are freed some time after their acknowledgement.
@@ -88,6 +104,11 @@ pub trait Queue: Clone + Send + 'static {
     /// Gives the queue this many shards.
     fn spread(&mut self, _shards: usize) -> impl Future<Output = Result<()>> + Send {
         async { bail!("this contender has no shards") }
+    }
+
+    /// Puts a limit on the queue, ahead of bulk enqueues through this producer.
+    fn limit(&mut self, _limit: Limit) -> impl Future<Output = Result<()>> + Send {
+        async { bail!("this contender is not measured under limits") }
     }
 
     /// The jobs that the server shows as waiting, running or delayed, in one atomic reading.

@@ -12,6 +12,7 @@ const CHASQUIMQ: &str = Contender::Chasquimq.name();
 const FLOOR: &str = Contender::Floor.name();
 
 const APALIS_BACKLOG: usize = 7_000;
+pub(super) const BULLMQ_BACKLOG: usize = 10_000;
 const SHORT_RUN: &str = "to keep the run short";
 
 pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
@@ -124,7 +125,7 @@ fn cases(jobs: usize, workload: impl Fn(usize) -> Workload) -> Vec<Case> {
             (Contender::Apalis, Workload::Drain(_)) => {
                 (APALIS_BACKLOG, "since its worker dies on a backlog of 8,000")
             }
-            (Contender::Bullmq, Workload::Drain(_)) => (10_000, SHORT_RUN),
+            (Contender::Bullmq, Workload::Drain(_)) => (BULLMQ_BACKLOG, SHORT_RUN),
             (Contender::Apalis | Contender::Bullmq, _) => (30_000, SHORT_RUN),
             _ => (jobs, ""),
         };

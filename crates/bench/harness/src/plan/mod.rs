@@ -2,6 +2,7 @@
 
 mod comparison;
 mod growth;
+mod limits;
 mod target;
 
 use anyhow::{Result, ensure};
@@ -19,6 +20,8 @@ pub(crate) enum Family {
     Comparison,
     /// rillwork against itself: cost must grow no faster than the work.
     Growth,
+    /// rillwork under limits.
+    Limits,
 }
 
 #[derive(Debug)]
@@ -47,13 +50,15 @@ impl Scenario {
         let family = match self.family {
             Family::Comparison => "comparison",
             Family::Growth => "growth",
+            Family::Limits => "limits",
         };
         name == self.name || name == family
     }
 }
 
 pub(crate) fn all(scale: f64) -> Vec<Scenario> {
-    comparison::scenarios(scale).into_iter().chain(growth::scenarios(scale)).collect()
+    let families = [comparison::scenarios, growth::scenarios, limits::scenarios];
+    families.into_iter().flat_map(|scenarios| scenarios(scale)).collect()
 }
 
 /// The named scenarios, or all for no names, cut down to these contenders.

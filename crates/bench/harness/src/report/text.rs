@@ -13,7 +13,8 @@ use crate::plan::{Bound, Family};
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "\n{}. ± is half the range.", self.conditions)?;
-        writeln!(f, "{}{}", self.comparison(), self.growth())?;
+        let growth = self.by_case(Family::Growth, "rillwork");
+        writeln!(f, "{}{growth}{}", self.comparison(), self.by_case(Family::Limits, "figure"))?;
         for scenario in &self.scenarios {
             writeln!(f, "- {}: {}.", scenario.name, scenario.title)?;
             for case in &scenario.cases {
@@ -63,9 +64,9 @@ impl Report {
         table
     }
 
-    fn growth(&self) -> Table {
-        let mut table = Table::new(["scenario", "measure", "case", "rillwork"]);
-        for scenario in self.family(Family::Growth) {
+    fn by_case(&self, family: Family, heading: &str) -> Table {
+        let mut table = Table::new(["scenario", "measure", "case", heading]);
+        for scenario in self.family(family) {
             for &metric in &scenario.metrics {
                 for case in &scenario.cases {
                     let (name, label) = (scenario.name.clone(), case.label.clone());

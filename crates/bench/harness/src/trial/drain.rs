@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio::time;
 
 use super::probe::Probe;
-use super::{Order, acknowledged, beside_worker, usage};
-use crate::contender::Queue;
+use super::{Order, acknowledged, beside_worker, pacing, usage};
+use crate::contender::{Limit, Queue};
 use crate::metric::{Metric, Sample};
 use crate::payload::Payload;
 use crate::tally::{Behaviour, NAP, Tally};
@@ -34,11 +34,15 @@ pub(crate) struct Drain {
     pub(crate) added_round_trip: Option<Duration>,
     /// Samples how many jobs the worker holds, at some cost to the rate.
     pub(crate) watch_held: bool,
+    pub(crate) limit: Option<Limit>,
 }
 
 impl Drain {
     pub(super) async fn fill<Q: Queue>(self, order: &Order) -> Result<Sample> {
         let mut queue = Q::connect(&order.url, self.behaviour == Behaviour::FailOnce).await?;
+        if let Some(limit) = self.limit {
+            queue.limit(limit).await?;
+        }
         let mut tasks = JoinSet::new();
         for first in 0..FILL_TASKS.min(self.delayed) {
             let mut queue = queue.clone();
@@ -101,6 +105,10 @@ impl Drain {
             if self.behaviour == Behaviour::Sleep {
                 let ideal = self.jobs.div_ceil(self.concurrency) as f64 * NAP.as_secs_f64();
                 sample.insert(Metric::ShareOfIdeal, 100.0 * ideal / elapsed);
+            }
+            if let Some(Limit::Rate { per_second }) = self.limit {
+                let starts = tally.take_lateness().into_iter().map(|(_, start)| start).collect();
+                sample.extend(pacing::figures(starts, per_second).into_iter().flatten());
             }
             let runs = tally.succeeded();
             ensure!(runs == self.jobs, "{} jobs succeeded {runs} times", self.jobs);

@@ -3,6 +3,7 @@
 mod drain;
 mod enqueue;
 mod latency;
+mod pacing;
 mod probe;
 mod shards;
 mod usage;
