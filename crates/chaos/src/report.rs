@@ -66,10 +66,8 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
     let ticks = ledger.notes.iter().filter(|note| note.topic == Topic::Tick);
     println!("Ticks          {}", ticks.map(|note| note.run.id).collect::<HashSet<_>>().len());
     println!("Limits met     {}", listing(verdict.peaks));
-    println!(
-        "Shaken         {} follow-ups and callbacks, which lost writes excuse",
-        verdict.shaken
-    );
+    let (shaken, lost) = verdict.shaken;
+    println!("Shaken         {shaken} follow-ups and callbacks met lost writes; {lost} never ran");
     println!("Repeated runs  {}", listing(repeats));
     println!("Wiped          {}, counting a job once for each group that lost it", verdict.wiped);
 }
