@@ -1,0 +1,159 @@
+//! The command line's top level.
+
+use std::time::Duration;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::{
+    commands::{
+        dead, delayed, doctor, enqueue, groups, history, import, job, limits, pause, pending,
+        queues, schedules, serve, stats, workers,
+    },
+    failure::Result,
+    output::Output,
+    parse,
+    scope::{JobRef, OneGroup, Scope},
+    session::Session,
+};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    success
+  1    any other failure
+  2    bad usage or bad input
+  3    no such queue, group, job or schedule
+  4    Redis is unreachable, or refuses the credentials
+  5    refused: not confirmed, in use, full, or too late
+  6    `doctor` found a problem
+  7    `import-list` set items aside
+  130  interrupted part-way";
+
+/// Look into and operate rillwork's job queues on Redis
+#[derive(Parser)]
+#[command(name = "rillwork", version, after_help = EXIT_CODES, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Globals {
+    /// Where Redis is [default: REDIS_URL, or else the local server]
+    #[arg(long, global = true)]
+    #[expect(clippy::doc_markdown, reason = "this is help text")]
+    pub(crate) url: Option<String>,
+    /// What every key starts with [default: rill]
+    #[arg(long, global = true, value_parser = parse::name)]
+    pub(crate) prefix: Option<String>,
+    /// For how long a request is retried while Redis cannot serve it
+    #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = parse::duration)]
+    pub(crate) redis_timeout: Duration,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Do not ask before a change that cannot be undone
+    #[arg(long, short, global = true)]
+    pub(crate) yes: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Count the jobs of every queue and group
+    Stats(stats::Args),
+    /// Say why jobs are not running, and what to do
+    Doctor(doctor::Args),
+    /// Show a group's outcomes by the minute
+    History(history::Args),
+    /// List the jobs that workers hold
+    Pending(pending::Args),
+    /// List workers
+    Workers(Scope),
+    /// Show one job's state, payload and history
+    Job(job::Args),
+    /// Enqueue one JSON payload, or JSON Lines from a file or stdin
+    Enqueue(Box<enqueue::Args>),
+    /// Cancel a job for every group that has not finished it
+    Cancel(JobRef),
+    /// List, run or move the jobs that wait for a time
+    #[command(subcommand)]
+    Delayed(delayed::Verb),
+    /// List, show, replay, purge or export dead letters
+    #[command(subcommand)]
+    Dead(dead::Verb),
+    /// Stop a group from starting jobs
+    Pause(pause::Args),
+    /// End a pause
+    Resume(OneGroup),
+    /// List or override limits on rate and concurrency
+    #[command(subcommand)]
+    Limits(limits::Verb),
+    /// List and change schedules
+    #[command(subcommand)]
+    Schedules(schedules::Verb),
+    /// List, create, delete or rewind groups
+    #[command(subcommand)]
+    Groups(groups::Verb),
+    /// List queues, or set their cap, retention and shards
+    #[command(subcommand)]
+    Queues(queues::Verb),
+    /// Move the JSON items of a Redis list into a queue
+    ImportList(import::Args),
+    /// Serve the dashboard and Prometheus metrics
+    Serve(serve::Args),
+    /// Print a shell's completion script
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> Result {
+        let Self { command, globals } = self;
+        let max_payload = match &command {
+            Command::Completions { shell } => return completions(*shell),
+            Command::Serve(args) => args.check().map(|()| None)?,
+            Command::Enqueue(args) => Some(args.payloads.max_payload),
+            Command::ImportList(args) => Some(args.payloads.max_payload),
+            _ => None,
+        };
+        command.run(&Session::open(globals, max_payload).await?).await
+    }
+}
+
+impl Command {
+    async fn run(self, session: &Session) -> Result {
+        match self {
+            Self::Stats(args) => stats::run(session, args).await,
+            Self::Doctor(args) => doctor::run(session, args).await,
+            Self::History(args) => history::run(session, args).await,
+            Self::Pending(args) => pending::run(session, args).await,
+            Self::Workers(scope) => workers::run(session, scope).await,
+            Self::Job(args) => job::show(session, args).await,
+            Self::Enqueue(args) => enqueue::run(session, *args).await,
+            Self::Cancel(job) => job::cancel(session, job).await,
+            Self::Delayed(verb) => delayed::run(session, verb).await,
+            Self::Dead(verb) => dead::run(session, verb).await,
+            Self::Pause(args) => pause::pause(session, args).await,
+            Self::Resume(target) => pause::resume(session, target).await,
+            Self::Limits(verb) => limits::run(session, verb).await,
+            Self::Schedules(verb) => schedules::run(session, verb).await,
+            Self::Groups(verb) => groups::run(session, verb).await,
+            Self::Queues(verb) => queues::run(session, verb).await,
+            Self::ImportList(args) => import::run(session, args).await,
+            Self::Serve(args) => serve::run(session, args).await,
+            Self::Completions { shell } => completions(shell),
+        }
+    }
+}
+
+fn completions(shell: Shell) -> Result {
+    // The generator panics if it cannot write, as to a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "rillwork", &mut script);
+    Output::new(false).write(&String::from_utf8_lossy(&script))
+}

@@ -1,0 +1,164 @@
+mod filter;
+mod sweep;
+
+use std::io::{self, IsTerminal};
+
+use futures_util::{StreamExt, TryStreamExt};
+use indicatif::ProgressBar;
+use rillwork::DeadLetter;
+use serde::Serialize;
+use serde_json::json;
+
+use self::{
+    filter::Filter,
+    sweep::{Selection, Sweep},
+};
+use crate::{
+    failure::{Exit, Result},
+    job_view::JobView,
+    output::{Cell, Row, Time, counted, progress},
+    pages::Length,
+    parse::{self, OrNone},
+    scope::{GroupChoice, JobRef, OneGroup},
+    session::Session,
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Verb {
+    /// List them, oldest first
+    List {
+        #[command(flatten)]
+        target: OneGroup,
+        #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
+        length: Length,
+    },
+    /// Show one, with its payload and history
+    Show {
+        #[command(flatten)]
+        job: JobRef,
+        #[command(flatten)]
+        group: GroupChoice,
+    },
+    /// Give them back to their group, with fresh attempts
+    Replay(Selection),
+    /// Delete them for good
+    Purge(Selection),
+    /// Print them as JSON Lines
+    Export {
+        #[command(flatten)]
+        target: OneGroup,
+        #[command(flatten)]
+        filter: Filter,
+        /// Only their payloads, as `enqueue` reads them
+        #[arg(long)]
+        payloads: bool,
+    },
+    /// From now on keep only the newest ones on each shard
+    Cap {
+        #[command(flatten)]
+        target: OneGroup,
+        /// How many to keep, or `none` for all
+        #[arg(value_parser = parse::or_none(parse::count::<u64>))]
+        count: OrNone<u64>,
+    },
+}
+
+pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
+    let Session { client, out, .. } = session;
+    match verb {
+        Verb::List { target, filter, length } => {
+            let (queue, group) = target.resolve(client).await?;
+            let letters = filter.letters(client.dead_letters(&queue, &group), ProgressBar::hidden());
+            let rows = letters.map_ok(move |letter| Letter::new(&letter, &group)).boxed_local();
+            out.stream(rows, length.most(), "There are no such dead letters.").await
+        }
+        Verb::Show { job, group } => show(session, &job, &group).await,
+        Verb::Replay(selection) => selection.run(session, Sweep::Replay).await,
+        Verb::Purge(selection) => selection.run(session, Sweep::Purge).await,
+        Verb::Export { target, filter, payloads } => {
+            export(session, &target, filter, payloads).await
+        }
+        Verb::Cap { target, count: OrNone(cap) } => {
+            let (queue, group) = target.resolve(client).await?;
+            let kept = cap.map_or("all dead letters".into(), |cap| {
+                format!("the newest {} on each shard", counted(cap, "dead letter"))
+            });
+            if cap.is_some() {
+                session.confirm(&format!("delete all but {kept} of {group:?} on {queue:?}"))?;
+            }
+            client.dead_letters(&queue, &group).set_cap(cap).await?;
+            let value = json!({ "queue": queue, "group": group, "cap": cap });
+            out.outcome(&format!("The group {group:?} keeps {kept}."), &value)
+        }
+    }
+}
+
+async fn show(session: &Session, job: &JobRef, group: &GroupChoice) -> Result {
+    let Session { client, out, .. } = session;
+    let (queue, id) = job.queue_and_id(client)?;
+    let group = group.on(client, &queue).await?;
+    let Some(letter) = client.dead_letters(&queue, &group).get(id).await? else {
+        return Err(Exit::NotFound.because(format!("the group {group:?} has no dead letter {id}")));
+    };
+    let letter = Letter::new(&letter, &group);
+    if out.is_json() {
+        return out.json(&letter);
+    }
+    let state = vec![
+        Cell::text("Died", letter.died_at),
+        Cell::text("Reason", letter.reason),
+        Cell::text("Error", &letter.error),
+    ];
+    letter.job.print(out, state)
+}
+
+async fn export(session: &Session, target: &OneGroup, filter: Filter, payloads: bool) -> Result {
+    let Session { client, out, .. } = session;
+    let (queue, group) = target.resolve(client).await?;
+    let bar = if io::stdout().is_terminal() {
+        ProgressBar::hidden()
+    } else {
+        progress("Exporting", Some(client.stats(&queue, &group).await?.dead()))
+    };
+    let mut letters = filter.letters(client.dead_letters(&queue, &group), bar);
+    while let Some(letter) = letters.try_next().await?.filter(|_| !out.is_closed()) {
+        let letter = Letter::new(&letter, &group);
+        if payloads { out.json(&letter.job.payload) } else { out.json(&letter) }?;
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct Letter {
+    #[serde(flatten)]
+    job: JobView,
+    died_at: Time,
+    reason: &'static str,
+    error: String,
+}
+
+impl Letter {
+    fn new(letter: &DeadLetter, group: &str) -> Self {
+        Self {
+            job: JobView::of(letter, Some(group)),
+            died_at: Time(letter.died_at()),
+            reason: letter.reason().as_str(),
+            error: letter.error().to_owned(),
+        }
+    }
+}
+
+impl Row for Letter {
+    fn cells(&self) -> Vec<Cell> {
+        vec![
+            Cell::text("ID", self.job.id),
+            Cell::maybe("KIND", self.job.kind.as_ref()),
+            Cell::text("DIED", self.died_at),
+            Cell::text("REASON", self.reason),
+            Cell::maybe("FAILURES", self.job.failures).right(),
+            Cell::clipped("ERROR", Some(&self.error)),
+        ]
+    }
+}

@@ -1,0 +1,134 @@
+//! `dead replay` and `dead purge`.
+
+use futures_util::TryStreamExt;
+use rillwork::{DeadLetters, JobId};
+use serde_json::json;
+
+use super::Filter;
+use crate::{
+    failure::{Exit, Result},
+    output::{counted, progress},
+    parse,
+    scope::GroupChoice,
+    session::Session,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sweep {
+    Replay,
+    Purge,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// The queue, or one job's handle
+    #[arg(value_name = "HANDLE|QUEUE", value_parser = parse::name)]
+    place: String,
+    /// The jobs' ids
+    #[arg(value_name = "ID")]
+    ids: Vec<JobId>,
+    #[command(flatten)]
+    group: GroupChoice,
+    /// Every dead letter of the group
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Selection {
+    pub(super) async fn run(self, session: &Session, sweep: Sweep) -> Result {
+        let Self { place: mut queue, mut ids, group, all, filter } = self;
+        if let Ok(handle) = session.client.handle::<()>(&queue) {
+            handle.queue().clone_into(&mut queue);
+            ids.push(handle.id());
+        }
+        ids.sort_unstable();
+        ids.dedup();
+        if ids.is_empty() == (filter.is_empty() && !all) {
+            return Err(Exit::Usage.because(
+                "choose the dead letters either by id, or with --all or filters such as --error",
+            ));
+        }
+        let group = group.on(&session.client, &queue).await?;
+        let dead = session.client.dead_letters(&queue, &group);
+        let work = Work { session, sweep, dead, queue, group };
+        let count = if ids.is_empty() { work.matching(filter).await } else { work.by_id(&ids).await };
+        work.report(count?)
+    }
+}
+
+struct Work<'a> {
+    session: &'a Session,
+    sweep: Sweep,
+    dead: DeadLetters,
+    queue: String,
+    group: String,
+}
+
+impl Work<'_> {
+    /// A mistyped id stops the whole change.
+    async fn by_id(&self, ids: &[JobId]) -> Result<u64> {
+        for &id in ids {
+            if self.dead.get(id).await?.is_none() {
+                return Err(Exit::NotFound.because(format!(
+                    "the group {:?} has no dead letter {id}, so nothing has changed",
+                    self.group
+                )));
+            }
+        }
+        if self.sweep == Sweep::Purge {
+            self.confirm(&counted(ids.len(), "dead letter"))?;
+        }
+        let mut count = 0;
+        for &id in ids {
+            count += u64::from(match self.sweep {
+                Sweep::Replay => self.dead.replay(id).await?,
+                Sweep::Purge => self.dead.purge(id).await?,
+            });
+        }
+        Ok(count)
+    }
+
+    async fn matching(&self, mut filter: Filter) -> Result<u64> {
+        let total = Some(self.session.client.stats(&self.queue, &self.group).await?.dead());
+        if self.session.will_ask() {
+            let letters = filter.clone().letters(self.dead.clone(), progress("Counting", total));
+            let tally = async |(count, _), letter: rillwork::DeadLetter| {
+                Ok((count + 1, Some(letter.died_at())))
+            };
+            let (count, newest) = letters.try_fold((0_u64, None), tally).await?;
+            if count == 0 {
+                return Ok(0);
+            }
+            // The answer does not cover the jobs that die while the question is open.
+            filter.until = newest;
+            self.confirm(&counted(count, "dead letter"))?;
+        } else {
+            self.confirm(if filter.is_empty() { "every dead letter" } else { "dead letters" })?;
+        }
+        let (bar, sweep) = match self.sweep {
+            Sweep::Replay => (progress("Replaying", total), self.dead.replay_all()),
+            Sweep::Purge => (progress("Purging", total), self.dead.purge_all()),
+        };
+        let sweep = sweep.filter(move |letter| {
+            bar.inc(1);
+            filter.accepts(letter)
+        });
+        Ok(sweep.await?)
+    }
+
+    fn confirm(&self, letters: &str) -> Result {
+        let verb = if self.sweep == Sweep::Replay { "replay" } else { "delete" };
+        self.session.confirm(&format!("{verb} {letters} of {:?} on {:?}", self.group, self.queue))
+    }
+
+    fn report(&self, count: u64) -> Result {
+        let (verb, field) = match self.sweep {
+            Sweep::Replay => ("Replayed", "replayed"),
+            Sweep::Purge => ("Purged", "purged"),
+        };
+        let value = json!({ "queue": self.queue, "group": self.group, field: count });
+        self.session.out.outcome(&format!("{verb} {}.", counted(count, "dead letter")), &value)
+    }
+}

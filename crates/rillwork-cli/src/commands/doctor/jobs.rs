@@ -1,0 +1,118 @@
+//! What a sample of a group's jobs tells.
+
+use std::collections::BTreeSet;
+
+use futures_util::{StreamExt, TryStreamExt};
+use rillwork::{Client, DeadReason, JobId, Result, Stats, StoredJob, WorkerInfo};
+
+use super::{Cause, Finding, Subject};
+use crate::{output::counted, pages};
+
+/// How many of the pending jobs, of the retries and of the dead letters are read.
+const SAMPLE: usize = 2000;
+/// One crash may be a machine's fault.
+const LOOP_CRASHES: u32 = 2;
+const KINDS_SHOWN: usize = 5;
+
+#[derive(Default)]
+struct Found {
+    ids: BTreeSet<JobId>,
+    kinds: BTreeSet<String>,
+}
+
+impl Found {
+    fn add_if(&mut self, applies: bool, job: &StoredJob) {
+        if applies {
+            self.ids.insert(job.id());
+            self.kinds.insert(format!("{:?}", job.kind().unwrap_or("unreadable")));
+        }
+    }
+
+    fn describe(&self) -> Option<String> {
+        let kinds: Vec<_> = self.kinds.iter().take(KINDS_SHOWN).map(String::as_str).collect();
+        let (count, example) = (counted(self.ids.len(), "job"), self.ids.first()?);
+        Some(format!("at least {count} of the kind {}, such as {example}", kinds.join(" or ")))
+    }
+}
+
+#[derive(Default)]
+struct Sample {
+    unhandled: Found,
+    crashing: Found,
+    died_unhandled: Found,
+    died_crashing: Found,
+}
+
+impl Sample {
+    async fn read(client: &Client, queue: &str, group: &str, stats: &Stats) -> Result<Self> {
+        let mut sample = Self::default();
+        let mut retries = pages::delayed(client.retries(queue, group)).take(SAMPLE);
+        while let Some(job) = retries.try_next().await? {
+            sample.unhandled.add_if(job.unhandled_since().is_some(), &job);
+            sample.crashing.add_if(job.crashes() >= LOOP_CRASHES, &job);
+        }
+        if stats.running() > 0 {
+            let workers = client.workers(queue, group).await?;
+            let alive: BTreeSet<_> =
+                workers.iter().filter(|worker| worker.is_alive()).map(WorkerInfo::name).collect();
+            let entries = client.xpending(queue, group).entries();
+            let mut pending =
+                pages::all(move |size, after| entries.clone().limit(size).after(after)).take(SAMPLE);
+            while let Some(job) = pending.try_next().await? {
+                // Each delivery ended in a crash, except one whose worker is still there.
+                let lost = job.deliveries().saturating_sub(alive.contains(job.consumer()).into());
+                sample.crashing.add_if(job.crashes().saturating_add(lost) >= LOOP_CRASHES, &job);
+            }
+        }
+        if stats.dead() > 0 {
+            let mut letters = pages::letters(client.dead_letters(queue, group)).take(SAMPLE);
+            while let Some(letter) = letters.try_next().await? {
+                sample.died_unhandled.add_if(letter.reason() == DeadReason::Unhandled, &letter);
+                sample.died_crashing.add_if(letter.reason() == DeadReason::Crashed, &letter);
+            }
+        }
+        Ok(sample)
+    }
+}
+
+pub(super) async fn examine(
+    client: &Client,
+    queue: &str,
+    group: &str,
+    stats: &Stats,
+) -> Result<Vec<Finding>> {
+    let subject = Subject::of(queue, Some(group));
+    let sample = Sample::read(client, queue, group, stats).await?;
+    let replay = |reason| subject.command("dead replay", &format!("--reason {reason}"));
+    let findings = [
+        sample.unhandled.describe().map(|jobs| {
+            let fix = "Deploy a worker that registers the kind, or have this group `ignore` it. \
+                       If the kind is mistyped, cancel the jobs.";
+            subject.problem(Cause::UnknownKind, format!("No worker handles {jobs}."), fix)
+        }),
+        sample.died_unhandled.describe().map(|jobs| {
+            let fix = format!("Deploy a handler, and run {}.", replay(DeadReason::Unhandled));
+            let message = format!("For want of a handler the group has given up on {jobs}.");
+            subject.problem(Cause::UnknownKind, message, fix)
+        }),
+        sample.crashing.describe().map(|jobs| {
+            let fix = format!(
+                "Look in the workers' logs for an abort or an out-of-memory kill. Keep restarting \
+                 them, and the guilty job becomes a dead letter; or run `rillwork cancel {queue} ID`."
+            );
+            let message = format!("Workers have died again and again while holding {jobs}.");
+            subject.problem(Cause::CrashLoop, message, fix)
+        }),
+        sample.died_crashing.describe().map(|jobs| {
+            let fix = format!("Mend the handler, and run {}.", replay(DeadReason::Crashed));
+            let message = format!("For killing its workers the group has given up on {jobs}.");
+            subject.problem(Cause::CrashLoop, message, fix)
+        }),
+        (stats.dead() > 0).then(|| {
+            let message = format!("It has {}.", counted(stats.dead(), "dead letter"));
+            let fix = format!("See {}, and replay or purge them.", subject.command("dead list", ""));
+            subject.note(Cause::DeadLetters, message, fix)
+        }),
+    ];
+    Ok(findings.into_iter().flatten().collect())
+}

@@ -1,0 +1,153 @@
+//! Says why jobs are not running, and what to do.
+
+mod jobs;
+mod queue;
+mod server;
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    failure::{Exit, Result},
+    output::{Output, counted},
+    scope::Scope,
+    session::Session,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    scope: Scope,
+    /// Leave out these causes
+    #[arg(long, value_name = "CAUSE", ignore_case = true, value_delimiter = ',')]
+    ignore: Vec<Cause>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+enum Cause {
+    NoWorker,
+    AbandonedGroup,
+    Paused,
+    Limited,
+    Backlog,
+    QueueFull,
+    UnknownKind,
+    CrashLoop,
+    DeadLetters,
+    PausedSchedule,
+    Unreadable,
+    Eviction,
+    Persistence,
+    Memory,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Severity {
+    Problem,
+    Note,
+}
+
+/// What a finding is about.
+#[derive(Clone, Default, Serialize)]
+struct Subject {
+    server: Option<String>,
+    queue: Option<String>,
+    group: Option<String>,
+}
+
+impl Subject {
+    fn of(queue: &str, group: Option<&str>) -> Self {
+        Self { server: None, queue: Some(queue.to_owned()), group: group.map(str::to_owned) }
+    }
+
+    fn problem(&self, cause: Cause, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+        let (subject, message, fix) = (self.clone(), message.into(), fix.into());
+        Finding { severity: Severity::Problem, cause, subject, message, fix }
+    }
+
+    fn note(&self, cause: Cause, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding { severity: Severity::Note, ..self.problem(cause, message, fix) }
+    }
+
+    /// A command line that acts on it.
+    fn command(&self, subcommand: &str, options: &str) -> String {
+        let group = self.group.as_ref().map(|group| format!(" --group {group}"));
+        let (queue, group) = (self.queue.as_deref().unwrap_or_default(), group.unwrap_or_default());
+        format!("`{}`", format!("rillwork {subcommand} {queue}{group} {options}").trim_end())
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { queue: Some(queue), group: Some(group), .. } => {
+                write!(f, "queue {queue}, group {group}")
+            }
+            Self { queue: Some(queue), .. } => write!(f, "queue {queue}"),
+            Self { server: Some(server), .. } => write!(f, "server {server}"),
+            _ => f.write_str("the servers"),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Finding {
+    severity: Severity,
+    cause: Cause,
+    #[serde(flatten)]
+    subject: Subject,
+    message: String,
+    fix: String,
+}
+
+pub(crate) async fn run(session: &Session, args: Args) -> Result {
+    let Session { client, out, .. } = session;
+    let examine = async |queue| Ok(vec![queue::examine(client, &queue).await?]);
+    let survey = args.scope.survey(client, examine).await?;
+    let queues = survey.rows.len() + survey.unreadable.len();
+    let mut findings: Vec<_> = survey.rows.into_iter().flatten().collect();
+    findings.extend(survey.unreadable.iter().map(|(queue, error)| {
+        let fix = "Use a release that knows its format, or move the other program's key away.";
+        let message = format!("It cannot be read: {error}.");
+        Subject::of(queue, None).problem(Cause::Unreadable, message, fix)
+    }));
+    findings.extend(server::examine(client).await?);
+    findings.retain(|finding| !args.ignore.contains(&finding.cause));
+    findings.sort_by_key(|finding| finding.severity);
+
+    let problems = findings.iter().filter(|finding| finding.severity == Severity::Problem).count();
+    if out.is_json() {
+        out.json(&json!({ "queues": queues, "problems": problems, "findings": findings }))?;
+    } else {
+        findings.iter().try_for_each(|finding| print(out, finding))?;
+        match (queues, problems) {
+            (0, _) => out.line("There are no queues. If there should be, check --url and --prefix.")?,
+            (_, 0) => out.line(&format!("Found no problem in {}.", counted(queues, "queue")))?,
+            _ => {}
+        }
+    }
+    match problems {
+        0 => Ok(()),
+        _ => Err(Exit::Problems.because(format!("found {}", counted(problems, "problem")))),
+    }
+}
+
+fn print(out: &Output, finding: &Finding) -> Result {
+    let Finding { severity, cause, subject, message, fix } = finding;
+    let severity = if *severity == Severity::Problem { "PROBLEM" } else { "note" };
+    let lines =
+        [format!("{severity} {cause}: {subject}"), format!("  {message}"), format!("  Fix: {fix}")];
+    lines.iter().try_for_each(|line| out.line(line))?;
+    out.line("")
+}

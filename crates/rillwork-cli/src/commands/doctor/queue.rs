@@ -1,0 +1,134 @@
+//! What a queue's counts and settings tell.
+
+use std::time::{Duration, SystemTime};
+
+use rillwork::{Client, Limits, Result, ScheduleInfo, Stats};
+
+use super::{Cause, Finding, Subject, jobs};
+use crate::{
+    commands::limits::Rate,
+    output::{Millis, counted},
+    scope::Queue,
+};
+
+/// Any job waits for a moment.
+const HELD_BACK_AFTER: Duration = Duration::from_secs(1);
+const BACKLOG_AFTER: Duration = Duration::from_secs(60);
+
+pub(super) async fn examine(client: &Client, queue: &Queue) -> Result<Vec<Finding>> {
+    // Groups outside the scope still tell whether one inside it has been left behind.
+    let whole = Queue { name: queue.name.clone(), groups: client.groups(&queue.name).await? };
+    let all = whole.stats(client).await?;
+    let schedules = client.schedules(&queue.name).list().await?;
+    let is_overdue = |schedule: &ScheduleInfo| {
+        !schedule.is_paused() && schedule.next_tick().is_some_and(|tick| tick < SystemTime::now())
+    };
+    let has_overdue_tick = schedules.iter().any(is_overdue);
+
+    let mut findings = Vec::new();
+    for (group, stats) in &all {
+        if group.as_ref().is_some_and(|group| !queue.groups.contains(group)) {
+            continue;
+        }
+        let subject = Subject::of(&queue.name, group.as_deref());
+        if stats.workers() == 0 {
+            let is_served = |other: &Stats| other.workers() > 0 || unfinished(other) == 0;
+            let is_behind = unfinished(stats) > 0 && all.iter().any(|(_, other)| is_served(other));
+            findings.push(match group {
+                Some(group) if is_behind => abandoned(&subject, &queue.name, group, stats),
+                _ => no_worker(&subject, stats, has_overdue_tick),
+            });
+        }
+        let Some(group) = group else { continue };
+        if stats.is_paused() {
+            let message = format!("The group is paused, with {}.", waiting(stats));
+            let fix = format!("Run {}.", subject.command("resume", ""));
+            findings.push(subject.problem(Cause::Paused, message, fix));
+        } else if stats.workers() > 0 && stats.oldest_waiting() >= Some(HELD_BACK_AFTER) {
+            let limits = client.limits(&queue.name, group).get().await?;
+            findings.extend(limited(&subject, stats, limits).or_else(|| backlog(&subject, stats)));
+        }
+        findings.extend(jobs::examine(client, &queue.name, group, stats).await?);
+    }
+
+    let subject = Subject::of(&queue.name, None);
+    let backlog = all.iter().map(|(_, stats)| unfinished(stats) + stats.delayed()).max();
+    if let Some(cap) = client.max_backlog(&queue.name).await?.filter(|&cap| backlog >= Some(cap)) {
+        let message = format!("It is at its cap of {}, so enqueues fail.", counted(cap, "job"));
+        let raise = subject.command("queues set", "--max-backlog COUNT");
+        let fix = format!("Let its slowest group catch up, or raise the cap with {raise}.");
+        findings.push(subject.problem(Cause::QueueFull, message, fix));
+    }
+    for name in schedules.iter().filter(|schedule| schedule.is_paused()).map(ScheduleInfo::name) {
+        let fix = format!("Run {}.", subject.command("schedules resume", name));
+        let message = format!("The schedule {name:?} is paused.");
+        findings.push(subject.note(Cause::PausedSchedule, message, fix));
+    }
+    Ok(findings)
+}
+
+fn unfinished(stats: &Stats) -> u64 {
+    stats.waiting() + stats.running()
+}
+
+fn waiting(stats: &Stats) -> String {
+    let age = stats.oldest_waiting().map(|age| format!(" for up to {}", Millis(age).roughly()));
+    format!("{} waiting{}", counted(stats.waiting(), "job"), age.unwrap_or_default())
+}
+
+fn no_worker(subject: &Subject, stats: &Stats, has_overdue_tick: bool) -> Finding {
+    let fix = "Start a worker that handles this queue, with the same URL and prefix. If one is \
+               running, read its log.";
+    let mut work = Vec::new();
+    if stats.waiting() > 0 {
+        work.push(waiting(stats));
+    }
+    if stats.running() > 0 {
+        work.push(format!("{} held by workers that died", counted(stats.running(), "job")));
+    }
+    if has_overdue_tick {
+        work.push("a schedule overdue".to_owned());
+    }
+    if work.is_empty() {
+        return subject.note(Cause::NoWorker, "No worker is alive, but no job is due.", fix);
+    }
+    subject.problem(Cause::NoWorker, format!("No worker is alive, with {}.", work.join(" and ")), fix)
+}
+
+fn abandoned(subject: &Subject, queue: &str, group: &str, stats: &Stats) -> Finding {
+    let message = format!(
+        "It has no worker while another group keeps up, so Redis holds {} in memory for it, and \
+         every new one.",
+        counted(unfinished(stats), "job")
+    );
+    let fix =
+        format!("Start its workers, or if it is retired run `rillwork groups delete {queue} {group}`.");
+    subject.problem(Cause::AbandonedGroup, message, fix)
+}
+
+fn limited(subject: &Subject, stats: &Stats, limits: Limits) -> Option<Finding> {
+    let reached = limits.get_concurrency().filter(|&jobs| stats.running() >= u64::from(jobs));
+    let options = [
+        limits.get_rate().map(|rate| format!("--rate {}", Rate::from(rate))),
+        reached.map(|jobs| format!("--concurrency {jobs}")),
+        limits.get_per_key_rate().map(|rate| format!("--per-key-rate {}", Rate::from(rate))),
+        limits.get_per_key_concurrency().map(|jobs| format!("--per-key-concurrency {jobs}")),
+    ];
+    let options: Vec<_> = options.into_iter().flatten().collect();
+    let message = format!("It has {}, under the limits {}.", waiting(stats), options.join(" "));
+    let fix = format!("Unless that is meant, raise them with {}.", subject.command("limits set", ""));
+    (!options.is_empty()).then(|| subject.problem(Cause::Limited, message, fix))
+}
+
+fn backlog(subject: &Subject, stats: &Stats) -> Option<Finding> {
+    let message = format!(
+        "Its workers are behind: it has {}, and {} running.",
+        waiting(stats),
+        stats.running()
+    );
+    let fix = format!(
+        "Add workers or raise their concurrency, and look for stuck jobs with {}.",
+        subject.command("pending", "")
+    );
+    (stats.oldest_waiting()? >= BACKLOG_AFTER).then(|| subject.problem(Cause::Backlog, message, fix))
+}

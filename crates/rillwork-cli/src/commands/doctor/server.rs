@@ -1,0 +1,63 @@
+//! What about the servers can lose jobs, or stop them.
+
+use indicatif::HumanBytes;
+use rillwork::{Client, ErrorKind, Result, ServerInfo};
+
+use super::{Cause, Finding, Subject};
+
+const NEARLY_FULL_PERCENT: u64 = 90;
+const USE_AOF: &str = "Set `appendonly yes`.";
+
+pub(super) async fn examine(client: &Client) -> Result<Vec<Finding>> {
+    let servers = match client.servers().await {
+        Ok(servers) => servers,
+        Err(error) if matches!(error.kind(), ErrorKind::Auth | ErrorKind::Server) => {
+            let message = format!("Eviction, persistence and memory were not checked: {error}.");
+            let fix = "Connect as a user who may run INFO.";
+            return Ok(vec![Subject::default().note(Cause::Unreadable, message, fix)]);
+        }
+        Err(error) => return Err(error),
+    };
+    let checks = servers.iter().flat_map(|server| {
+        let subject = Subject { server: Some(server.address().to_owned()), ..Subject::default() };
+        [memory, eviction, persistence].map(|check| check(&subject, server))
+    });
+    Ok(checks.flatten().collect())
+}
+
+fn memory(subject: &Subject, server: &ServerInfo) -> Option<Finding> {
+    let (used, most) = server.used_memory().zip(server.max_memory())?;
+    let percent = used.saturating_mul(100) / most;
+    let message = format!(
+        "It uses {} of its {} ({percent}%). When it is full, enqueues fail.",
+        HumanBytes(used),
+        HumanBytes(most)
+    );
+    let fix = "Raise `maxmemory`; or work off backlogs, purge dead letters and delete unused groups.";
+    (percent >= NEARLY_FULL_PERCENT).then(|| subject.problem(Cause::Memory, message, fix))
+}
+
+fn eviction(subject: &Subject, server: &ServerInfo) -> Option<Finding> {
+    let policy = server.eviction_policy().filter(|&policy| policy != "noeviction")?;
+    let message = format!("When it is full, its policy {policy} drops keys that jobs depend on.");
+    Some(subject.problem(Cause::Eviction, message, "Set `maxmemory-policy noeviction`."))
+}
+
+fn persistence(subject: &Subject, server: &ServerInfo) -> Option<Finding> {
+    if server.has_append_only_file()? {
+        return None;
+    }
+    let cause = Cause::Persistence;
+    Some(match server.saves_snapshots() {
+        Some(false) => {
+            subject.problem(cause, "Persistence is off, so a restart loses every job.", USE_AOF)
+        }
+        Some(true) => {
+            subject.note(cause, "A crash loses the jobs since the last snapshot.", USE_AOF)
+        }
+        None => {
+            let message = "It keeps no append-only file, and does not say if it saves snapshots.";
+            subject.note(cause, message, USE_AOF)
+        }
+    })
+}

@@ -1,0 +1,138 @@
+use std::time::Duration;
+
+use rillwork::{ErrorKind, Imported, ListImport, NewJob};
+use serde_json::json;
+
+use super::enqueue::Payloads;
+use crate::{
+    failure::{Exit, Result},
+    output::{Output, clip, counted, notice, progress},
+    parse,
+    session::Session,
+    stop::Stop,
+};
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The list's whole key
+    #[arg(value_parser = parse::name)]
+    list: String,
+    /// The queue
+    #[arg(value_parser = parse::name)]
+    queue: String,
+    #[command(flatten)]
+    pub(crate) payloads: Payloads,
+    /// Take the payload from this field of each item
+    #[arg(long, value_name = "FIELD", value_parser = parse::name)]
+    payload_field: Option<String>,
+    /// The list is filled by RPUSH, not by LPUSH
+    #[arg(long)]
+    rpush: bool,
+    /// Keep moving new items until interrupted
+    #[arg(long)]
+    follow: bool,
+}
+
+pub(crate) async fn run(session: &Session, args: Args) -> Result {
+    let Session { client, out, .. } = session;
+    let Args { list, queue, payloads, payload_field, rpush, follow } = args;
+    let kind = payloads.kind.as_ref().unwrap_or(&queue);
+    // This checks the names before anybody is asked.
+    drop(NewJob::json(&queue, kind, "null")?);
+    let mut import = client.import_list(&list, &queue).kind(kind);
+    if let Some(field) = payload_field {
+        import = import.field(field);
+    }
+    if rpush {
+        import = import.rpushed();
+    }
+    session.confirm(&format!("move every item out of the list {list:?}, into {queue:?}"))?;
+
+    let stop = Stop::listen()?;
+    let mut tally = Tally::default();
+    let outcome = tally.import(&import, follow, &stop, out).await;
+    let Tally { moved, rejected, .. } = tally;
+    let aside = import.rejected_list();
+    out.outcome(
+        &format!("Moved {} from {list:?} to {queue:?}.", counted(moved, "item")),
+        &json!({
+            "event": "end", "list": list, "queue": queue,
+            "moved": moved, "rejected": rejected, "rejected_list": aside,
+        }),
+    )?;
+    outcome?;
+    if tally.remaining > 0 && !follow {
+        let left = counted(tally.remaining, "item");
+        return Err(Exit::Interrupted.because(format!("stopped with {left} left; run it again")));
+    }
+    if rejected > 0 {
+        let message = format!("set {} aside in the list {aside:?}", counted(rejected, "item"));
+        return Err(Exit::SetAside.because(message));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    moved: usize,
+    rejected: usize,
+    remaining: u64,
+}
+
+impl Tally {
+    async fn import(
+        &mut self,
+        import: &ListImport,
+        follow: bool,
+        stop: &Stop,
+        out: &Output,
+    ) -> Result {
+        let (bar, mut is_held_up) = (progress("Importing", (!follow).then_some(0)), false);
+        while !stop.is_asked() {
+            let step = match import.step().await {
+                Ok(step) => step,
+                Err(error) if follow && may_pass(error.kind()) => {
+                    if !std::mem::replace(&mut is_held_up, true) {
+                        bar.suspend(|| notice(&format!("{error}; still trying")));
+                    }
+                    stop.sleep(POLL).await;
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            };
+            is_held_up = false;
+            self.moved += step.moved();
+            self.rejected += step.rejected().len();
+            self.remaining = step.remaining();
+            if !step.rejected().is_empty() {
+                bar.suspend(|| report_rejected(&step, out))?;
+            }
+            bar.set_length(bar.position() + step.taken() as u64 + step.remaining());
+            bar.inc(step.taken() as u64);
+            match step.taken() {
+                0 if follow => stop.sleep(POLL).await,
+                0 => break,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn may_pass(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::Unavailable | ErrorKind::OutOfMemory)
+}
+
+fn report_rejected(step: &Imported, out: &Output) -> Result {
+    for (item, error) in step.rejected() {
+        let (item, error) = (String::from_utf8_lossy(item), error.to_string());
+        if out.is_json() {
+            out.json(&json!({ "event": "rejected", "item": item, "error": error }))?;
+        } else {
+            notice(&format!("set aside `{}`: {error}", clip(&item)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! `job` and `cancel`.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use rillwork::{Cancellation, Client, ErrorKind, JobHandle, JobState, JobStatus};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    failure::{Exit, Result},
+    job_view::JobView,
+    output::{Cell, Time, notice},
+    parse,
+    scope::JobRef,
+    session::Session,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    job: JobRef,
+    /// The group whose view to show [default: the queue's primary group]
+    #[arg(long, short, value_parser = parse::name)]
+    group: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    job: JobView,
+    state: String,
+    states: BTreeMap<String, String>,
+    worker: Option<String>,
+    due_at: Option<Time>,
+    batch: Option<Batch>,
+    reason: Option<&'static str>,
+    error: Option<String>,
+    progress: Option<Value>,
+    output: Option<Value>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Batch {
+    ended: u64,
+    total: u64,
+}
+
+pub(crate) async fn show(session: &Session, args: Args) -> Result {
+    let Session { client, out, .. } = session;
+    let handle = args.job.handle(client).await?;
+    let mut states = BTreeMap::new();
+    for group in client.groups(handle.queue()).await? {
+        let state = handle.in_group(&group).status().await?.state();
+        states.insert(group, state.to_string());
+    }
+    let group = match args.group {
+        Some(group) => Some(group),
+        None => client.primary_group(handle.queue()).await?,
+    };
+    let handle = in_group(&handle, group.as_deref());
+    let status = known_status(&handle).await?;
+    let is_done = status.state() == JobState::Done;
+    let report = Report {
+        job: JobView::new(&handle, handle.job().await?.as_ref(), group.as_deref()),
+        state: status.state().to_string(),
+        states,
+        worker: status.worker().map(str::to_owned),
+        due_at: status.due_at().map(Time),
+        batch: status.batch_progress().map(|(ended, total)| Batch { ended, total }),
+        reason: status.dead_reason().map(rillwork::DeadReason::as_str),
+        error: status.error().map(str::to_owned),
+        progress: showable(status.progress())?,
+        output: if is_done { output(client, &handle, group.as_deref()).await? } else { None },
+    };
+    if out.is_json() { out.json(&report) } else { report.job.print(out, report.state_lines()) }
+}
+
+impl Report {
+    fn state_lines(&self) -> Vec<Cell> {
+        let others = self.states.iter().filter(|(name, _)| Some(*name) != self.job.group.as_ref());
+        let others: Vec<_> = others.map(|(group, state)| format!("{state} in {group}")).collect();
+        let batch = self.batch.map(|Batch { ended, total }| format!("{ended} of {total} ended"));
+        vec![
+            Cell::text("State", &self.state),
+            Cell::maybe("Other groups", (!others.is_empty()).then(|| others.join(", "))),
+            Cell::maybe("Worker", self.worker.as_ref()),
+            Cell::maybe("Due", self.due_at),
+            Cell::maybe("Batch", batch),
+            Cell::maybe("Reason", self.reason),
+            Cell::maybe("Error", self.error.as_ref()),
+            Cell::maybe("Progress", self.progress.as_ref()),
+            Cell::maybe("Output", self.output.as_ref()),
+        ]
+    }
+}
+
+fn in_group<T>(handle: &JobHandle<T>, group: Option<&str>) -> JobHandle<T> {
+    group.map_or_else(|| handle.clone(), |group| handle.in_group(group))
+}
+
+async fn known_status(handle: &JobHandle) -> Result<JobStatus> {
+    let status = handle.status().await?;
+    if status.state() == JobState::Unknown {
+        let message = format!("Redis has neither job {} nor a record of it", handle.id());
+        return Err(Exit::NotFound.because(message));
+    }
+    Ok(status)
+}
+
+async fn output(client: &Client, job: &JobHandle, group: Option<&str>) -> Result<Option<Value>> {
+    let handle = in_group(&client.handle::<Option<Value>>(&job.to_string())?, group);
+    match handle.result().timeout(Duration::from_secs(1)).await {
+        // The job is not tracked, so it has kept none.
+        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(None),
+        output => showable(output),
+    }
+}
+
+/// A value that JSON cannot hold is no reason to show nothing of the job.
+fn showable(value: rillwork::Result<Option<Value>>) -> Result<Option<Value>> {
+    match value {
+        Err(error) if error.kind() == ErrorKind::Decode => {
+            notice(&format!("cannot show this as JSON: {error}"));
+            Ok(None)
+        }
+        value => Ok(value?),
+    }
+}
+
+pub(crate) async fn cancel(session: &Session, job: JobRef) -> Result {
+    let handle = job.handle(&session.client).await?;
+    let (id, queue) = (handle.id(), handle.queue());
+    known_status(&handle).await?;
+    session.confirm(&format!("cancel job {id} on the queue {queue:?}"))?;
+    let (outcome, sentence) = match handle.cancel().await? {
+        Cancellation::Stopped => ("cancelled", format!("Cancelled job {id}.")),
+        Cancellation::Asked => {
+            ("asked", format!("Job {id} is running. Its handler is told to stop, and may finish."))
+        }
+        _ => {
+            let state = handle.status().await?.state();
+            return Err(Exit::Refused.because(format!("too late: job {id} is already {state}")));
+        }
+    };
+    session.out.outcome(&sentence, &json!({ "queue": queue, "id": id, "outcome": outcome }))
+}

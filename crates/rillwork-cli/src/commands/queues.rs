@@ -1,0 +1,114 @@
+use std::time::Duration;
+
+use rillwork::Client;
+use serde::Serialize;
+
+use crate::{
+    failure::{Exit, Result},
+    output::{Cell, Millis, Row},
+    parse::{self, OrNone},
+    scope::{Queue, Queues, Scope},
+    session::Session,
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Verb {
+    /// List them, with their settings
+    List(Queues),
+    /// Change some settings and keep the rest
+    Set {
+        /// The queue
+        #[arg(value_parser = parse::name)]
+        queue: String,
+        #[command(flatten)]
+        changes: Changes,
+    },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub(crate) struct Changes {
+    /// Refuse enqueues while this many jobs are unfinished, or `none`
+    #[arg(long, value_name = "COUNT", value_parser = parse::or_none(parse::positive::<u64>))]
+    max_backlog: Option<OrNone<u64>>,
+    /// Keep finished jobs for this long so that a group can be rewound, or `none`
+    #[arg(long, value_name = "DURATION", value_parser = parse::or_none(parse::duration))]
+    retention: Option<OrNone<Duration>>,
+    /// Spread the queue over this many shards, which can never be made fewer
+    #[arg(long, value_name = "COUNT", value_parser = parse::positive::<usize>)]
+    shards: Option<usize>,
+}
+
+pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
+    let Session { client, out, .. } = session;
+    match verb {
+        Verb::List(queues) => {
+            let look = async |queue: Queue| Ok(vec![Settings::read(client, &queue.name).await?]);
+            out.survey(&Scope::from(queues).survey(client, look).await?, "There are no queues.")
+        }
+        Verb::Set { queue, changes } => set(session, &queue, changes).await,
+    }
+}
+
+async fn set(session: &Session, queue: &str, changes: Changes) -> Result {
+    let client = &session.client;
+    // This also keeps a mistyped name from creating a queue.
+    let old = Settings::read(client, queue).await?;
+    let retention = changes.retention.map(|time| time.0.unwrap_or_default());
+    if changes.shards.is_some_and(|shards| shards < old.shards) {
+        let message = format!("{queue:?} has {} shards, and none can be removed", old.shards);
+        return Err(Exit::Refused.because(message));
+    }
+    let shards = changes.shards.filter(|&shards| shards > old.shards);
+    if let Some(shards) = shards {
+        session.confirm(&format!("give {queue:?} {shards} shards for good"))?;
+    }
+    if let Some(time) = retention.filter(|&time| time < old.retention_ms.0) {
+        session.confirm(&format!("free the finished jobs of {queue:?} after {}", Millis(time)))?;
+    }
+
+    if let Some(shards) = shards {
+        client.raise_shards(queue, shards).await?;
+    }
+    if let Some(time) = retention {
+        client.set_retention(queue, time).await?;
+    }
+    if let Some(OrNone(jobs)) = changes.max_backlog {
+        client.set_max_backlog(queue, jobs).await?;
+    }
+    session.out.changed(Settings::read(client, queue).await?)
+}
+
+#[derive(Serialize)]
+struct Settings {
+    queue: String,
+    shards: usize,
+    max_backlog: Option<u64>,
+    retention_ms: Millis,
+    groups: Vec<String>,
+}
+
+impl Settings {
+    async fn read(client: &Client, queue: &str) -> rillwork::Result<Self> {
+        let (shards, max_backlog, retention, groups) = tokio::try_join!(
+            client.shards(queue),
+            client.max_backlog(queue),
+            client.retention(queue),
+            client.groups(queue),
+        )?;
+        let (queue, retention_ms) = (queue.to_owned(), Millis(retention));
+        Ok(Self { queue, shards, max_backlog, retention_ms, groups })
+    }
+}
+
+impl Row for Settings {
+    fn cells(&self) -> Vec<Cell> {
+        vec![
+            Cell::text("QUEUE", &self.queue),
+            Cell::number("SHARDS", self.shards),
+            Cell::maybe("MAX BACKLOG", self.max_backlog).right(),
+            Cell::number("RETENTION", self.retention_ms),
+            Cell::maybe("GROUPS", (!self.groups.is_empty()).then(|| self.groups.join(", "))),
+        ]
+    }
+}

@@ -1,0 +1,119 @@
+//! What is shown of a job, wherever it is listed.
+
+use std::collections::BTreeMap;
+
+use rillwork::{FailedAttempt, JobHandle, JobId, StoredJob};
+use serde::Serialize;
+
+use crate::{
+    failure::Result,
+    output::{Cell, Json, Output, Row, Time},
+};
+
+#[derive(Serialize)]
+pub(crate) struct JobView {
+    pub(crate) id: JobId,
+    handle: String,
+    queue: String,
+    pub(crate) group: Option<String>,
+    pub(crate) kind: Option<String>,
+    priority: Option<String>,
+    key: Option<String>,
+    headers: BTreeMap<String, String>,
+    enqueued_at: Option<Time>,
+    pub(crate) failures: Option<u32>,
+    crashes: Option<u32>,
+    unhandled_since: Option<Time>,
+    pub(crate) payload: Option<Json>,
+    history: Vec<Attempt>,
+}
+
+impl JobView {
+    pub(crate) fn of(job: &StoredJob, group: Option<&str>) -> Self {
+        Self::new(job.handle(), Some(job), group)
+    }
+
+    /// Redis no longer has a job that is done or cancelled.
+    pub(crate) fn new(handle: &JobHandle, job: Option<&StoredJob>, group: Option<&str>) -> Self {
+        let headers = job.into_iter().flat_map(StoredJob::headers);
+        Self {
+            id: handle.id(),
+            handle: handle.to_string(),
+            queue: handle.queue().to_owned(),
+            group: group.map(str::to_owned),
+            kind: job.and_then(StoredJob::kind).map(str::to_owned),
+            priority: job.map(|job| job.priority().to_string()),
+            key: job.and_then(StoredJob::key).map(str::to_owned),
+            headers: headers.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            enqueued_at: job.map(|job| Time(job.enqueued_at())),
+            failures: job.map(StoredJob::failures),
+            crashes: job.map(StoredJob::crashes),
+            unhandled_since: job.and_then(StoredJob::unhandled_since).map(Time),
+            payload: job.and_then(|job| Json::compact(&job.payload_json())),
+            history: job.into_iter().flat_map(StoredJob::history).map(Attempt::from).collect(),
+        }
+    }
+
+    /// Prints all of it for people, with `state` near the top.
+    pub(crate) fn print(&self, out: &Output, state: Vec<Cell>) -> Result {
+        let mut lines = vec![
+            Cell::text("Id", self.id),
+            Cell::text("Handle", &self.handle),
+            Cell::text("Queue", &self.queue),
+            Cell::maybe("Group", self.group.as_ref()),
+            Cell::maybe("Kind", self.kind.as_ref()),
+        ];
+        lines.extend(state);
+        lines.extend([
+            Cell::maybe("Enqueued", self.enqueued_at),
+            Cell::maybe("Priority", self.priority.as_ref()),
+            Cell::maybe("Key", self.key.as_ref()),
+            Cell::maybe("Failures", self.failures.filter(|&count| count > 0)),
+            Cell::maybe("Crashes", self.crashes.filter(|&count| count > 0)),
+            Cell::maybe("Unhandled since", self.unhandled_since),
+        ]);
+        let header = |(name, value)| Cell::text("Header", format!("{name}={value}"));
+        lines.extend(self.headers.iter().map(header));
+        lines.push(Cell::maybe("Payload", self.payload.as_ref()));
+        out.details(&lines)?;
+        if self.history.is_empty() {
+            return Ok(());
+        }
+        out.line("")?;
+        out.list(&self.history, "")
+    }
+}
+
+#[derive(Serialize)]
+struct Attempt {
+    #[serde(rename = "attempt")]
+    number: u32,
+    failed_at: Time,
+    worker: String,
+    error: String,
+    causes: Vec<String>,
+}
+
+impl From<FailedAttempt> for Attempt {
+    fn from(failure: FailedAttempt) -> Self {
+        Self {
+            number: failure.attempt(),
+            failed_at: Time(failure.failed_at()),
+            worker: failure.worker().to_owned(),
+            error: failure.error().to_owned(),
+            causes: failure.causes().to_vec(),
+        }
+    }
+}
+
+impl Row for Attempt {
+    fn cells(&self) -> Vec<Cell> {
+        let chain: Vec<_> = [&self.error].into_iter().chain(&self.causes).cloned().collect();
+        vec![
+            Cell::number("ATTEMPT", self.number),
+            Cell::text("FAILED", self.failed_at),
+            Cell::text("WORKER", &self.worker),
+            Cell::text("ERROR", chain.join(": ")),
+        ]
+    }
+}

@@ -1,0 +1,199 @@
+//! The arguments that name queues, groups and jobs.
+
+use clap::Args;
+use futures_util::{StreamExt, stream};
+use rillwork::{Client, ErrorKind, JobHandle, JobId, Stats};
+
+use crate::{
+    failure::{Exit, Result},
+    parse,
+};
+
+const QUEUES_AT_ONCE: usize = 16;
+
+#[derive(Args)]
+pub(crate) struct GroupChoice {
+    /// The group, which may be left out if the queue has only one
+    #[arg(long, short, value_parser = parse::name)]
+    pub(crate) group: Option<String>,
+}
+
+impl GroupChoice {
+    pub(crate) async fn on(&self, client: &Client, queue: &str) -> Result<String> {
+        match (&self.group, &client.groups(queue).await?[..]) {
+            (Some(group), []) | (None, [group]) => Ok(group.clone()),
+            (Some(group), known) => member(queue, group, known).map(|()| group.clone()),
+            (None, []) => Err(Exit::NotFound.because(format!(
+                "the queue {queue:?} has no group yet, since no worker has served it"
+            ))),
+            (None, several) => Err(Exit::Usage.because(format!(
+                "the queue {queue:?} has several groups; choose one with --group: {}",
+                several.join(", ")
+            ))),
+        }
+    }
+}
+
+pub(crate) fn member(queue: &str, group: &str, known: &[String]) -> Result {
+    let choices = match known {
+        _ if known.iter().any(|name| name == group) => return Ok(()),
+        [] => "it has none yet".to_owned(),
+        _ => format!("its groups are: {}", known.join(", ")),
+    };
+    Err(Exit::NotFound.because(format!("the queue {queue:?} has no group {group:?}; {choices}")))
+}
+
+/// One group on one queue.
+#[derive(Args)]
+pub(crate) struct OneGroup {
+    /// The queue
+    #[arg(value_parser = parse::name)]
+    queue: String,
+    #[command(flatten)]
+    group: GroupChoice,
+}
+
+impl OneGroup {
+    pub(crate) async fn resolve(&self, client: &Client) -> Result<(String, String)> {
+        Ok((self.queue.clone(), self.group.on(client, &self.queue).await?))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Queues {
+    /// Only this queue
+    #[arg(value_parser = parse::name)]
+    queue: Option<String>,
+}
+
+impl From<Queues> for Scope {
+    fn from(queues: Queues) -> Self {
+        Self { queues, group: None }
+    }
+}
+
+/// Every queue and group, or some of them.
+#[derive(Args)]
+pub(crate) struct Scope {
+    #[command(flatten)]
+    queues: Queues,
+    /// Only this group
+    #[arg(long, short, value_parser = parse::name)]
+    group: Option<String>,
+}
+
+pub(crate) struct Queue {
+    pub(crate) name: String,
+    /// Those that are in the scope.
+    pub(crate) groups: Vec<String>,
+}
+
+impl Queue {
+    /// For a queue with no group, what the first one will find.
+    pub(crate) async fn stats(&self, client: &Client) -> rillwork::Result<Vec<GroupStats>> {
+        let mut all = Vec::new();
+        for group in self.groups.iter().map(Some).chain(self.groups.is_empty().then_some(None)) {
+            let stats = client.stats(&self.name, group.map_or("any", String::as_str)).await?;
+            all.push((group.cloned(), stats));
+        }
+        Ok(all)
+    }
+}
+
+pub(crate) type GroupStats = (Option<String>, Stats);
+
+pub(crate) struct Survey<T> {
+    pub(crate) rows: Vec<T>,
+    /// A damaged queue does not hide the others.
+    pub(crate) unreadable: Vec<(String, rillwork::Error)>,
+}
+
+impl Scope {
+    pub(crate) async fn survey<T>(
+        &self,
+        client: &Client,
+        look: impl AsyncFn(Queue) -> rillwork::Result<Vec<T>>,
+    ) -> Result<Survey<T>> {
+        let names = match &self.queues.queue {
+            Some(queue) => vec![queue.clone()],
+            None => client.queues().await?,
+        };
+        let visit = async |name: String| {
+            let mut groups = client.groups(&name).await?;
+            groups.retain(|group| self.group.as_ref().is_none_or(|wanted| wanted == group));
+            if groups.is_empty() && self.group.is_some() {
+                return Ok(None);
+            }
+            look(Queue { name, groups }).await.map(Some)
+        };
+        let mut visits = stream::iter(names)
+            .map(async |name| (name.clone(), visit(name).await))
+            .buffered(QUEUES_AT_ONCE);
+
+        let (mut survey, mut is_empty) = (Survey { rows: vec![], unreadable: vec![] }, true);
+        while let Some((name, outcome)) = visits.next().await {
+            match outcome {
+                Ok(None) => continue,
+                Ok(Some(rows)) => survey.rows.extend(rows),
+                Err(error) if self.passes_over(&error) => survey.unreadable.push((name, error)),
+                Err(error) => return Err(error.into()),
+            }
+            is_empty = false;
+        }
+        match (&self.queues.queue, self.group.as_ref().filter(|_| is_empty)) {
+            (_, None) => Ok(survey),
+            (Some(queue), Some(group)) => {
+                member(queue, group, &client.groups(queue).await?).map(|()| survey)
+            }
+            (None, Some(group)) => {
+                Err(Exit::NotFound.because(format!("no queue has a group {group:?}")))
+            }
+        }
+    }
+
+    fn passes_over(&self, error: &rillwork::Error) -> bool {
+        match error.kind() {
+            ErrorKind::WrongType | ErrorKind::Unsupported | ErrorKind::UnknownGroup => true,
+            ErrorKind::UnknownQueue => self.queues.queue.is_none(),
+            _ => false,
+        }
+    }
+}
+
+/// One job.
+#[derive(Args)]
+pub(crate) struct JobRef {
+    /// The job's handle, or its queue if its id follows
+    #[arg(value_name = "HANDLE|QUEUE", value_parser = parse::name)]
+    place: String,
+    /// The job's id
+    id: Option<JobId>,
+}
+
+impl JobRef {
+    pub(crate) fn queue_and_id(&self, client: &Client) -> Result<(String, JobId)> {
+        if let Some(id) = self.id {
+            return Ok((self.place.clone(), id));
+        }
+        self.as_handle(client).map(|handle| (handle.queue().to_owned(), handle.id()))
+    }
+
+    pub(crate) async fn handle(&self, client: &Client) -> Result<JobHandle> {
+        let (queue, Some(id)) = (&self.place, self.id) else { return self.as_handle(client) };
+        client.find(queue, id).await?.ok_or_else(|| {
+            Exit::NotFound.because(format!(
+                "job {id} was not found on the queue {queue:?}; a finished job leaves no record \
+                 unless it is tracked, and in a large backlog only its handle finds a job for sure"
+            ))
+        })
+    }
+
+    fn as_handle(&self, client: &Client) -> Result<JobHandle> {
+        client.handle(&self.place).map_err(|_| {
+            Exit::Usage.because(format!(
+                "{:?} is not a job's handle; give a handle, or a queue and then an id",
+                self.place
+            ))
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! What every subcommand works with.
+
+use std::io::{self, BufRead, IsTerminal, Read, Write};
+
+use rillwork::Client;
+
+use crate::{
+    cli::Globals,
+    failure::{Exit, Result},
+    output::{Output, escape},
+};
+
+const LONGEST_ANSWER: u64 = 1024;
+
+pub(crate) struct Session {
+    pub(crate) client: Client,
+    pub(crate) out: Output,
+    assumes_yes: bool,
+}
+
+impl Session {
+    pub(crate) async fn open(globals: Globals, max_payload: Option<usize>) -> Result<Self> {
+        let mut builder = Client::builder().timeout(globals.redis_timeout);
+        if let Some(url) = globals.url {
+            builder = builder.url(url);
+        }
+        if let Some(prefix) = globals.prefix {
+            builder = builder.prefix(prefix);
+        }
+        if let Some(bytes) = max_payload {
+            builder = builder.max_payload(bytes);
+        }
+        let client = builder.connect().await?;
+        Ok(Self { client, out: Output::new(globals.json), assumes_yes: globals.yes })
+    }
+
+    /// Whether [`confirm`](Self::confirm) would put its question to somebody.
+    pub(crate) fn will_ask(&self) -> bool {
+        !self.assumes_yes && io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    /// `action` follows "this will".
+    pub(crate) fn confirm(&self, action: &str) -> Result {
+        if self.assumes_yes {
+            return Ok(());
+        }
+        if !self.will_ask() {
+            return Err(Exit::Refused.because(format!(
+                "this would {action}, and there is no terminal to confirm it on; add --yes"
+            )));
+        }
+        let mut answer = Vec::new();
+        write!(io::stderr(), "This will {}. Go on? [y/N] ", escape(action))
+            .and_then(|()| io::stdin().lock().take(LONGEST_ANSWER).read_until(b'\n', &mut answer))
+            .map_err(|error| Exit::Other.because(format!("cannot ask to confirm: {error}")))?;
+        match &answer.trim_ascii().to_ascii_lowercase()[..] {
+            b"y" | b"yes" => Ok(()),
+            _ => Err(Exit::Refused.because("not confirmed, so nothing has changed")),
+        }
+    }
+}
