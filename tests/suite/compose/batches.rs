@@ -242,3 +242,14 @@ async fn batches_span_queues_shards_and_cluster_nodes() {
         assert_eq!(result(batch.callback()).await.unwrap(), wanted);
     }
 }
+
+#[tokio::test]
+async fn a_full_server_stores_no_part_of_a_batch() {
+    let (server, client) = server_and_client().await;
+    let batch = || client.enqueue_all([Chore(1, Act::Succeed)]).then(Summary);
+    batch().await.unwrap();
+    let before = keys_with(&server, ":batch:");
+    server.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    assert_eq!(batch().await.unwrap_err().cause().kind(), ErrorKind::OutOfMemory);
+    assert_eq!(keys_with(&server, ":batch:"), before);
+}

@@ -129,3 +129,22 @@ async fn order_holds_under_random_failures_lost_replies_and_restarts() {
         stop_all(workers).await;
     }
 }
+
+#[tokio::test]
+async fn a_keys_backlog_holds_up_no_other_key_where_room_is_scarce() {
+    let cases = [
+        (one_per_key(), 1),
+        (one_per_key().rate(100, Duration::from_secs(1)), 32),
+        (one_per_key().per_key_concurrency(4).concurrency(4), 32),
+    ];
+    for (limits, slots) in cases {
+        let (rig, probe) = (Rig::with(limits).await, Probe::instant());
+        rig.add_keyed("hot", 0..3000).await;
+        rig.add_keyed("other", 5000..5001).await;
+        let worker = Running::start(rig.worker(&probe).concurrency(slots)).await;
+        probe.started.reaches(50).await;
+        worker.stop().await;
+        let started = probe.started.in_order();
+        assert!(started[..50].contains(&5000), "{limits:?}: {started:?}");
+    }
+}

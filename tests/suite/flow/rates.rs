@@ -144,3 +144,33 @@ async fn starts_do_not_bunch_up_behind_a_worker_that_was_full() {
     assert_paced(probe.starts().into_iter().skip(102), since, SECOND / 1000);
     running.stop().await;
 }
+
+#[tokio::test]
+async fn a_retry_is_not_starved_by_the_backlog_of_its_key() {
+    let limits = Limits::new().per_key_concurrency(3).per_key_rate(50, SECOND);
+    let (rig, probe) = (Rig::with(limits).await, Probe::instant());
+    let counter = probe.clone();
+    let handler = move |Task(number), ctx: Context| {
+        drop(counter.enter(number, &ctx));
+        let fails = number == 0 && ctx.attempt() == 1;
+        async move { if fails { Err("it fails".into()) } else { Ok(()) } }
+    };
+    rig.add_keyed("tenant", 0..40).await;
+    drain(rig.worker(&handler)).await;
+    let retry = probe.starts().iter().position(|start| start.attempt == 2);
+    assert!(retry.is_some_and(|position| position < 20), "{:?}", probe.started.in_order());
+    rig.forgets_all_keys().await;
+}
+
+#[tokio::test]
+async fn a_change_of_other_limits_gives_no_extra_start() {
+    let hourly = Limits::new().rate(1, HOUR);
+    let (rig, probe) = (Rig::with(hourly).await, Probe::instant());
+    rig.add(0..10).await;
+    let worker = rig.start(&probe).await;
+    probe.stops_at(1).await;
+    rig.limits().set_override(hourly.concurrency(5)).await.unwrap();
+    let declarer = Running::start(rig.worker(&probe).limits(QUEUE, one_per_key())).await;
+    probe.stops_at(1).await;
+    stop_all(vec![worker, declarer]).await;
+}

@@ -229,3 +229,16 @@ async fn a_bad_size_or_a_second_handler_is_refused() {
     assert_refused(sized(10_001).drain().await, ErrorKind::Setup, "not 10001");
     assert_refused(sized(5).register(Seen::new()).drain().await, ErrorKind::Setup, "twice");
 }
+
+#[tokio::test]
+async fn a_batch_is_stopped_when_one_of_its_jobs_times_out() {
+    let (_server, client) = server_and_client().await;
+    let job = |number, timeout| NewJob::new(Task(number)).timeout(timeout).max_retries(0);
+    client.enqueue_all([job(0, 20 * SOON), job(1, HOUR)]).await.unwrap();
+    let endless = |_: Vec<(Task, Context)>| future::pending::<Outcomes>();
+    drain(worker(&client).register_batch(endless, 2, HOUR)).await;
+    let mut deaths = deaths(&client, QUEUE).await;
+    deaths.sort();
+    assert!(deaths[0].contains("another job of its batch timed out"), "{deaths:?}");
+    assert!(deaths[1].contains("the attempt timed out"), "{deaths:?}");
+}

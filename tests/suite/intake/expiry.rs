@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rillwork::{Context, DeadReason, ErrorKind, Job, JobResult, Limits, Worker};
+use rillwork::{Context, DeadReason, ErrorKind, Job, JobResult, Limits, NewJob, Worker};
 use serde::{Deserialize, Serialize};
 use testbed::eventually;
 
@@ -110,4 +110,28 @@ async fn a_time_of_zero_is_refused() {
     let (_server, client) = server_and_client().await;
     let outcome = client.enqueue(Task(1)).expires_in(Duration::ZERO).await;
     assert_refused(outcome, ErrorKind::InvalidInput, "`expires_in` is zero");
+}
+
+#[tokio::test]
+async fn the_time_follows_a_due_time_that_is_decided_later() {
+    let (_server, client) = server_and_client().await;
+    let consumer = consumer(&client).await;
+    let job = |number| NewJob::new(Task(number)).expires_in(AMPLE);
+    client.enqueue_all([Task(0)]).then(job(1)).await.unwrap();
+    let parent = take(&consumer).await;
+    parent.context().follow_up(job(2)).await.unwrap();
+    let moved = client.enqueue(Task(3)).expires_in(AMPLE).delay(AMPLE).await.unwrap();
+    let later = SystemTime::now() + 2 * AMPLE + 5 * SOON;
+    assert!(client.delayed(QUEUE).reschedule(moved.id(), later).await.unwrap());
+    outlast(AMPLE).await;
+
+    parent.ack().await.unwrap();
+    let mut ran = Vec::new();
+    for _ in 0..3 {
+        let job = take(&consumer).await;
+        ran.push(job.0);
+        job.ack().await.unwrap();
+    }
+    ran.sort_unstable();
+    assert_eq!(ran, [1, 2, 3]);
 }

@@ -175,3 +175,15 @@ async fn a_queue_takes_a_thousand_schedules_and_fires_them_all() {
     .await;
     running.stop().await;
 }
+
+#[tokio::test]
+async fn a_running_worker_does_not_undo_a_removal_when_its_queue_gains_shards() {
+    let ((server, client), ticks) = (server_and_client().await, Ticks::new());
+    let worker = Running::start(ticked_worker(&client, &ticks).schedule(every(HOUR))).await;
+    assert!(client.schedules(QUEUE).remove(NAME).await.unwrap());
+    client.raise_shards(QUEUE, 2).await.unwrap();
+    let served = || server.keys().iter().filter(|key| key.ends_with(":workers")).count();
+    eventually("the worker serves both shards", async || served() == 2).await;
+    worker.stop().await;
+    assert!(client.schedules(QUEUE).list().await.unwrap().is_empty());
+}

@@ -245,3 +245,14 @@ async fn rewound_jobs_are_not_freed_before_they_have_run_again() {
     audit.stop().await;
     assert_eq!(drained(&client, GROUP).await, [1, 2, 3]);
 }
+
+#[tokio::test]
+async fn a_dead_job_that_succeeds_after_a_rewind_is_done() {
+    let (_server, client) = keeping().await;
+    let job = client.enqueue(Task(1)).track().await.unwrap();
+    let reject = async |_: Task, _: Context| JobResult::Err(JobError::permanent("a bug"));
+    drain(worker(&client).register(reject)).await;
+    client.rewind(QUEUE, GROUP, UNIX_EPOCH).await.unwrap();
+    drain(worker(&client).register(Seen::new())).await;
+    assert_eq!(job.status().await.unwrap().state(), JobState::Done);
+}

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{Client, JobHandle, call_options::CallOptions, middleware::Watch, outlet::Stored};
 use crate::{
     error::{Error, Result},
-    job::{Envelope, Job, JobId, JobType, Priority, Tag, payload, time::MAX_DELAY},
+    job::{DueTime, Envelope, Job, JobId, JobType, Priority, Tag, payload, time::MAX_DELAY},
     store::{Address, Due, LocalAddress, Placed, Staged},
 };
 
@@ -168,7 +168,9 @@ fn header(
     if let Role::InBatch(batch) = role {
         envelope.extensions.push(Tag::BATCH, batch);
     }
-    overrides.write(&mut envelope.extensions, job_type.kind, now + delay)?;
+    let may_move = envelope.has_no_entry && role != Role::Template;
+    let due = DueTime { unix_millis: now + delay, may_move };
+    overrides.write(&mut envelope.extensions, job_type.kind, due)?;
     let mut bytes = Vec::with_capacity(USUAL_JOB_BYTES);
     envelope.write_header(&mut bytes);
     Ok(bytes)

@@ -117,7 +117,7 @@ impl Schedule {
         }
         let Self { name, job, skips_overlap, latest_start, .. } = self;
         let Prepared { route, staged, ticket } =
-            job.header("schedule", &name).prepare(client, Role::FollowUp)?;
+            job.header("schedule", &name).prepare(client, Role::Template)?;
         let checked = if staged.due == Due::Now {
             route.job_type.check()
         } else {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -24,6 +24,7 @@ use crate::job::Job;
 /// same shape is one.
 ///
 /// A job's timeout includes the wait for its batch, so no job waits for more than half of that.
+/// When one job times out, the batch is stopped, which is a failed attempt of every job.
 ///
 /// ```
 /// use rillwork::{Context, Job, JobError, JobResult};
@@ -149,12 +150,21 @@ async fn collect<J: Job>(
 }
 
 async fn run<J: Job>(handler: &impl BatchHandler<J>, members: Vec<Member<J>>) {
-    let (jobs, replies): (Vec<_>, Vec<_>) =
+    let (jobs, mut replies): (Vec<_>, Vec<_>) =
         members.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
     if jobs.is_empty() {
         return;
     }
-    let failure: JobError = match AssertUnwindSafe(handler.handle(jobs)).catch_unwind().await {
+    // A job that has been stopped will run again, so the batch must not go on with it.
+    let mut stopped: FuturesUnordered<_> =
+        replies.iter_mut().map(oneshot::Sender::closed).collect();
+    let outcome = tokio::select! {
+        biased;
+        outcome = AssertUnwindSafe(handler.handle(jobs)).catch_unwind() => outcome,
+        _ = stopped.next() => Ok(Err("another job of its batch timed out or lost its lease".into())),
+    };
+    drop(stopped);
+    let failure: JobError = match outcome {
         Ok(Ok(outcomes)) if outcomes.len() == replies.len() => {
             for (reply, outcome) in replies.into_iter().zip(outcomes) {
                 // An attempt that has been stopped needs no answer.

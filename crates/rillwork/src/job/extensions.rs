@@ -30,6 +30,8 @@ impl Tag {
     pub(crate) const HEADER: Self = Self(14);
     /// The entry that the job's handle names, once the job has left it.
     pub(crate) const ORIGIN: Self = Self(15);
+    /// Lets scripts move the deadline that follows it, when they decide the job's due time.
+    pub(crate) const TIME_TO_START: Self = Self(16);
 }
 
 /// A well-formed run of extension records.

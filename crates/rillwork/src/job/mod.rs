@@ -40,7 +40,7 @@ pub(crate) use self::{
     headers::Headers,
     history::shorten_error,
     job_type::{JobType, MAX_SHARDS, check_shards},
-    overrides::{Expiry, Overrides, USUAL_TRACKING, Uniqueness},
+    overrides::{DueTime, Expiry, Overrides, USUAL_TRACKING, Uniqueness},
     timing::Timing,
 };
 

@@ -53,7 +53,12 @@ impl Overrides {
         }
     }
 
-    pub(crate) fn write(&self, extensions: &mut Extensions, kind: &str, due: u64) -> Result<()> {
+    pub(crate) fn write(
+        &self,
+        extensions: &mut Extensions,
+        kind: &str,
+        due: DueTime,
+    ) -> Result<()> {
         if let Some(key) = &self.key {
             name::check_text("job's key", key)?;
             extensions.push(Tag::KEY, key.as_bytes());
@@ -76,7 +81,7 @@ impl Overrides {
             extensions.push(Tag::BACKOFF, &stored);
         }
         if let Some(expiry) = self.expiry {
-            extensions.set_number(Tag::EXPIRES, expiry.deadline(due)?);
+            expiry.write(extensions, due)?;
         }
         if let Some(time) = self.track_for {
             extensions.set_number(Tag::TRACK, positive("the time to keep a record", time)?);
@@ -108,12 +113,28 @@ impl Overrides {
     }
 }
 
+/// When a job is expected to be due.
+#[derive(Clone, Copy)]
+pub(crate) struct DueTime {
+    pub(crate) unix_millis: u64,
+    /// As for a job that waits for a batch or a parent, or can be rescheduled.
+    pub(crate) may_move: bool,
+}
+
 impl Expiry {
-    fn deadline(self, due: u64) -> Result<u64> {
-        match self {
-            Self::AfterDue(time) => Ok(due + positive("the time for `expires_in`", time)?),
-            Self::AtUnixMillis(deadline) => Ok(deadline),
-        }
+    fn write(self, extensions: &mut Extensions, due: DueTime) -> Result<()> {
+        let deadline = match self {
+            Self::AfterDue(time) => {
+                let time = positive("the time for `expires_in`", time)?;
+                if due.may_move {
+                    extensions.set_number(Tag::TIME_TO_START, time);
+                }
+                due.unix_millis + time
+            }
+            Self::AtUnixMillis(deadline) => deadline,
+        };
+        extensions.set_number(Tag::EXPIRES, deadline);
+        Ok(())
     }
 }
 

@@ -206,7 +206,8 @@ impl<J: Job> Pulled<J> {
         &self.lease.ctx
     }
 
-    /// Completes the job, and returns once Redis has that.
+    /// Completes the job, and returns once Redis has that. It fails with `LeaseLost` if the consumer
+    /// has noticed that another has taken the job over; otherwise Redis ignores such an outcome.
     pub async fn ack(self) -> Result<()>
     where
         J: Job<Output = ()>,

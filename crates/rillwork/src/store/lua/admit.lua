@@ -29,7 +29,7 @@ for _, stream in ipairs(limits.concurrency and lanes or {}) do
 end
 room = math.min(room, fleet_room, limits.pace and starts_allowed(limits.pace, ready_at) or room)
 
-local function may_start(lane, entry_id, fields)
+local function may_start(lane, entry_id, fields, must_park)
   if is_tombstoned(lanes[lane], entry_id) then
     return false
   end
@@ -41,23 +41,26 @@ local function may_start(lane, entry_id, fields)
   if (number_in(extensions[EXPIRES]) or math.huge) < now() then
     bury(group, id_of(job), leaving(job, lane, entry_id), 'expired', 'the job did not start by its deadline')
     return false
+  elseif must_park then
+    park(group, id_of(job), extensions[KEY], leaving(job, lane, entry_id), entry_id)
+    return false
   end
   return not (is_keyed and extensions[KEY]) or pass_key(group, extensions[KEY], job, lane, entry_id)
 end
 
-local taken, set_aside, drained, scanned, bytes = {}, {}, {}, 0, 0
+local taken, set_aside, drained, last_read, scanned, bytes = {}, {}, {}, {}, 0, 0
 local function can_scan()
   return scanned < MOST_SCANNED and bytes < MAX_BYTES
 end
 
-local function take(lane, count)
+local function take(lane, count, must_park)
   count = math.min(count, MOST_SCANNED - scanned)
   local reply = redis.call('XREADGROUP', 'GROUP', group.name, consumer, 'COUNT', count, 'STREAMS', lanes[lane], '>')
   local entries = reply and reply[1][2] or {}
   drained[lane], scanned, set_aside[lane] = #entries < count, scanned + #entries, set_aside[lane] or {}
   for _, entry in ipairs(entries) do
-    bytes = bytes + size_of(entry[2])
-    if may_start(lane, entry[1], entry[2]) then
+    bytes, last_read[lane] = bytes + size_of(entry[2]), entry[1]
+    if may_start(lane, entry[1], entry[2], must_park) then
       taken[#taken + 1] = { lane, entry }
     else
       table.insert(set_aside[lane], entry[1])
@@ -128,6 +131,39 @@ while #taken < room and can_scan() and not all_drained() do
   end
 end
 
+local function key_in(entry)
+  local job = job_in(entry[2])
+  return job and extensions_of(job)[KEY]
+end
+
+-- Where room is scarce, a key's next job is read only after its last has ended, so the key would never be found busy.
+-- Parking a run of jobs whose keys have just had a turn lets the scan get to the keys behind them.
+local function park_run(lane)
+  local count = 1
+  while can_scan() do
+    local run = 0
+    for _, entry in ipairs((read_range(lanes[lane], '(' .. last_read[lane], '+', count, MAX_BYTES - bytes))) do
+      if not group.records[key_in(entry) or false] then
+        break
+      end
+      run = run + 1
+    end
+    if run > 0 then
+      take(lane, run, true)
+    end
+    if run < count then
+      return
+    end
+    count = count * 4
+  end
+end
+
+for lane = FIRST, is_keyed and group.records and #lanes or 0, 2 do
+  if last_read[lane] and not drained[lane] then
+    park_run(lane)
+  end
+end
+
 flush()
 for lane, entry_ids in pairs(set_aside) do
   if #entry_ids > 0 then
@@ -182,6 +218,5 @@ end
 if buried > 0 then
   enforce_dead_cap(group, 2 * buried)
 end
--- A job that waits in a worker would start off its pace, keep a slot from the fleet, or get ahead of a more urgent one.
-local is_limited = limits.pace or limits.key_pace or limits.concurrency or limits.lift_after
-return { is_gated and 1 or 0, is_limited and 1 or 0, wait_for(next_look), buried, taken }
+-- A job that waits in a worker would start off its pace, hold a slot or a key, or get ahead of a more urgent one.
+return { is_gated and 1 or 0, limits.any and 1 or 0, wait_for(next_look), buried, taken }

@@ -5,6 +5,9 @@
 -- Reply: {whether the batch was there}.
 local delayed, batch = delayed_of(KEYS[1]), batch_of(KEYS[1], ARGV[3])
 expect_schedule(delayed)
+if ARGV[4] == 'open' then
+  refuse_when_full()
+end
 -- WAIT covers only what its own connection wrote, so a resend writes too.
 redis.call('PEXPIRE', KEYS[1] .. 'sent:' .. ARGV[1], ARGV[2])
 return once(ARGV[1], ARGV[2], function()

@@ -34,9 +34,8 @@ local function change(name, value)
   else
     redis.call('HSET', group.state, name, value)
   end
-  -- A start that the old rate has put far off must not hold up the new one.
-  redis.call('HDEL', group.state, 'ready_at')
-  redis.call('HSET', group.state, 'rescan', 0)
+  local ready_at = within_reach(limits_of(group).pace, tonumber(redis.call('HGET', group.state, 'ready_at')) or 0)
+  redis.call('HSET', group.state, 'ready_at', ready_at, 'rescan', 0)
   if limits_of(group).any and redis.call('EXISTS', meta) == 1 then
     redis.call('HSET', meta, 'scripted', 1)
   end

@@ -13,13 +13,13 @@ return once(ARGV[1], ARGV[2], function()
   if action == 'at' then
     -- A job's age is counted from its due time.
     local due = math.max(tonumber(ARGV[6]), now())
-    redis.call('ZADD', schedule.ids, due, id)
-    announce(schedule, due)
+    make_due(schedule, id, with_due_time(job, extensions_of(job), due), due)
+    publish(KEYS[1])
     return 1
   end
   local group = group_of(KEYS[1], ARGV[3])
   if action == 'now' then
-    make_ready(schedule, id, job)
+    make_ready(schedule, id, with_due_time(job, extensions_of(job), now()))
   else
     finish(group, id, job, 'cancelled')
   end

@@ -9,7 +9,7 @@ if workers > 0 then
   return { workers }
 end
 
-redis.call('HDEL', meta, 'group:' .. name)
+redis.call('HDEL', meta, 'group:' .. name, 'early:' .. name)
 for lane = REDO, #group.lanes, 2 do
   local redo = group.lanes[lane]
   if_present('XGROUP', 'DESTROY', group.lanes[lane + 1], name)

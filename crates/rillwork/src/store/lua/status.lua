@@ -39,7 +39,8 @@ local function ended(id)
   end
   local record, letter_id = read(group), redis.call('HGET', group.dead_ids, id)
   local letter = letter_id and as_map(fields_at(group.dead, letter_id) or {}) or {}
-  if letter.job then
+  -- A rewind can complete a job that has a dead letter.
+  if letter.job and record[1] ~= 'done' then
     return { 0, 0, 'dead', letter.reason or '', letter.error or '', header_in(letter.job), '', record[5] or '' }
   end
   record = record[1] and record or read(group_of(base, ''))

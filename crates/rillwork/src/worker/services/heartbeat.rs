@@ -52,7 +52,7 @@ impl Service for Heartbeat {
                 if !source.is_joined() {
                     source.joined_at.store(shared.store.unix_millis(), Relaxed);
                 }
-                act_on(source, &report, at);
+                act_on(shared, source, &report, at);
                 obey_controls(shared, source, &report);
                 if !source.joined.swap(true, Relaxed) {
                     joined_any = true;
@@ -62,7 +62,7 @@ impl Service for Heartbeat {
                 source.ledger.observe_epoch(0);
                 source.joined.store(false, Relaxed);
                 source.declared.store(false, Relaxed);
-                source.redeclare.notify_one();
+                restore(shared, source);
             }
         }
         if joined_any && shared.undeclared_queues.load(Relaxed) == 0 {
@@ -113,11 +113,17 @@ fn obey_controls(shared: &Shared, source: &Arc<Source>, report: &Report) {
     }
 }
 
-fn act_on(source: &Source, report: &Report, at: Instant) {
+/// Declares again what Redis has lost.
+fn restore(shared: &Shared, source: &Source) {
+    source.redeclare.notify_one();
+    shared.redeclare_schedules.notify_one();
+}
+
+fn act_on(shared: &Shared, source: &Source, report: &Report, at: Instant) {
     source.ledger.observe_epoch(report.epoch);
     // After a loss of data another process may have registered the group, without this one's limits.
     if ![0, report.epoch].contains(&source.epoch.swap(report.epoch, Relaxed)) {
-        source.redeclare.notify_one();
+        restore(shared, source);
     }
     source.has_peers.store(report.has_peers, Relaxed);
     source.has_priorities.store(report.has_priorities, Relaxed);

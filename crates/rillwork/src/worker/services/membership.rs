@@ -121,7 +121,6 @@ impl Service for Membership {
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
         let layout = self.declare(shared).await?;
         self.adopt(shared, layout);
-        shared.redeclare_schedules.notify_one();
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ use crate::{
 /// While a worker is there, ticks that it is at most this late for are each still fired.
 const CATCH_UP_MILLIS: u64 = 10_000;
 
-/// Declares again whenever a queue had to be, since the server may have lost its data.
+/// Declares again after the server has lost its data.
 pub(super) struct Declarer;
 
 pub(super) async fn declare(shared: &Shared) -> Result<()> {

@@ -1,6 +1,7 @@
 -- Reads the header of a stored job. A payload is never decoded, and a damaged header reads as an empty one.
 
 local KEY, UNIQUE, EXPIRES, TRACK, BATCH, BATCH_COUNTS, BATCH_FAILED, ORIGIN = 7, 8, 9, 10, 11, 12, 13, 15
+local TIME_TO_START = 16
 local NO_ENTRY, NOTED = 16, 32
 local PREFIX_BYTES = 28
 
@@ -51,6 +52,17 @@ end
 local function extended(job, records)
   local size = header_size(job) - PREFIX_BYTES + #records
   return job:sub(1, 25) .. struct.pack('>I3', size) .. records .. job:sub(PREFIX_BYTES + 1)
+end
+
+-- A job whose deadline counts from when it is due has the time for that directly in front of the deadline.
+local function with_due_time(job, extensions, due)
+  local time_to_start = number_in(extensions[TIME_TO_START])
+  if not (time_to_start and number_in(extensions[EXPIRES])) then
+    return job
+  end
+  local both = extension(TIME_TO_START, extensions[TIME_TO_START]) .. extension(EXPIRES, extensions[EXPIRES])
+  local _, last = job:find(both, PREFIX_BYTES + 1, true)
+  return last and job:sub(1, last - 8) .. struct.pack('>I8', due + time_to_start) .. job:sub(last + 1) or job
 end
 
 -- A job that leaves the entry which its handle names takes that entry's id along.

@@ -25,6 +25,9 @@ end
 -- its handle should name, or `=` and an address for a duplicate, or `!` if there is no room.
 local function add_job(delayed, job, mode, time, has_room)
   local extensions = extensions_of(job)
+  if extensions[TIME_TO_START] then
+    job = with_due_time(job, extensions, due_for(mode, time))
+  end
   local lock, kind, window = lock_in(delayed.base, extensions)
   local address, replaces
   if lock then

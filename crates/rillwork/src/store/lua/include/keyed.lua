@@ -15,9 +15,7 @@ local function key_record(group, key)
     record = { held = 0, parked = 0, called = 0, turn = 0, ready_at = 0, is_stored = stored ~= false }
     if stored then
       record.held, record.parked, record.called, record.turn, record.ready_at = struct.unpack(KEY_RECORD, stored)
-      -- A start that an earlier rate has put far off must not hold up the present one.
-      local pace = limits_of(group).key_pace
-      record.ready_at = pace and math.min(record.ready_at, now_exact() + pace.tolerance + pace.interval) or 0
+      record.ready_at = within_reach(limits_of(group).key_pace, record.ready_at)
     end
     group.records[key] = record
   end
@@ -26,7 +24,7 @@ end
 
 local function set_holder(group, id, key, is_called, lane, entry_id)
   local holder = struct.pack('>BBB', is_called and 1 or 0, lane, #entry_id) .. entry_id .. key
-  redis.call('HSET', group.own .. 'holders', id, holder)
+  defer('HSET', group.own .. 'holders', id, holder)
 end
 
 local function parse_holder(holder)
@@ -47,7 +45,7 @@ local function release(group, id)
     local key, is_called = parse_holder(holder)
     local record = key_record(group, key)
     record.held, record.called = math.max(0, record.held - 1), math.max(0, record.called - (is_called and 1 or 0))
-    redis.call('HDEL', group.own .. 'holders', id)
+    defer('HDEL', group.own .. 'holders', id)
   end
 end
 
@@ -91,11 +89,15 @@ end
 local function pass_key(group, key, job, lane, entry_id)
   local limits, record, id = limits_of(group), key_record(group, key), id_of(job)
   local holder = record.held > 0 and redis.call('HGET', group.own .. 'holders', id)
+  local is_called = holder and select(2, parse_holder(holder))
   if holder and not is_cool(limits, record) then
+    -- It counts as called, or the parked jobs would take every start that the rate allows.
+    record.called = record.called + (is_called and 0 or 1)
+    set_holder(group, id, key, true, REDO, '')
     make_due(group.retry, id, leaving(job, lane, entry_id), math.ceil(record.ready_at))
     return false
   elseif holder then
-    record.called = math.max(0, record.called - (select(2, parse_holder(holder)) and 1 or 0))
+    record.called = math.max(0, record.called - (is_called and 1 or 0))
   elseif record.parked == 0 and has_vacancy(limits, record) and is_cool(limits, record) then
     record.held = record.held + 1
   else

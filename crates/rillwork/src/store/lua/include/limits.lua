@@ -26,6 +26,11 @@ local function after_starts(pace, ready_at, starts)
   return math.max(ready_at, now_exact()) + starts * pace.interval
 end
 
+-- A start that an earlier rate has put far off must not hold up the present one.
+local function within_reach(pace, ready_at)
+  return pace and math.min(ready_at, now_exact() + pace.tolerance + pace.interval) or 0
+end
+
 -- When to look again. Half of the slack is left for being late, and the other half gathers a batch.
 local function next_start(pace, ready_at)
   return ready_at - pace.tolerance + pace.slack / 2
@@ -61,7 +66,7 @@ end
 -- The groups whose controls shards must share, which includes any that was given some before it was registered.
 local function controlled_groups(base)
   local names = registered(base)
-  for _, field in ipairs(redis.call('HKEYS', base .. 'meta')) do
+  for field in pairs(as_map(redis.call('HGETALL', base .. 'meta'))) do
     names[#names + 1] = field:match('^early:(.+)$')
   end
   return names

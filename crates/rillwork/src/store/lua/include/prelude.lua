@@ -38,6 +38,10 @@ local function allow_when_full()
   redis.call('DEL', KEYS[1])
 end
 
+local function refuse_when_full()
+  redis.call('SET', KEYS[1], '', 'XX')
+end
+
 -- Jobs that wait for a time: ids by due time, their bodies, and the stream that they go to.
 local function delayed_of(base)
   return { ids = base .. 'delayed', jobs = base .. 'delayed:jobs', stream = base .. 'stream', base = base, group = '' }
