@@ -79,27 +79,21 @@ enum Command {
     /// Cancel a job for every group that has not finished it
     Cancel(JobRef),
     /// List, run or move the jobs that wait for a time
-    #[command(subcommand)]
-    Delayed(delayed::Verb),
+    Delayed(OrList<delayed::Verb>),
     /// List, show, replay, purge or export dead letters
-    #[command(subcommand)]
-    Dead(dead::Verb),
+    Dead(OrList<dead::Verb>),
     /// Stop a group from starting jobs
     Pause(pause::Args),
     /// End a pause
     Resume(OneGroup),
     /// List or override limits on rate and concurrency
-    #[command(subcommand)]
-    Limits(limits::Verb),
+    Limits(OrList<limits::Verb>),
     /// List and change schedules
-    #[command(subcommand)]
-    Schedules(schedules::Verb),
+    Schedules(OrList<schedules::Verb>),
     /// List, create, delete or rewind groups
-    #[command(subcommand)]
-    Groups(groups::Verb),
+    Groups(OrList<groups::Verb>),
     /// List queues, or set their cap, retention and shards
-    #[command(subcommand)]
-    Queues(queues::Verb),
+    Queues(OrList<queues::Verb>),
     /// Move the JSON items of a Redis list into a queue
     ImportList(import::Args),
     /// Serve the dashboard and Prometheus metrics
@@ -109,6 +103,14 @@ enum Command {
         #[arg(ignore_case = true)]
         shell: Shell,
     },
+}
+
+// A verb that is `list` when it is left out.
+#[derive(Args)]
+#[command(subcommand_value_name = "VERB", subcommand_help_heading = "Verbs (by default, list)")]
+struct OrList<V: Subcommand> {
+    #[command(subcommand)]
+    verb: Option<V>,
 }
 
 impl Cli {
@@ -136,14 +138,14 @@ impl Command {
             Self::Job(args) => job::show(session, args).await,
             Self::Enqueue(args) => enqueue::run(session, *args).await,
             Self::Cancel(job) => job::cancel(session, job).await,
-            Self::Delayed(verb) => delayed::run(session, verb).await,
-            Self::Dead(verb) => dead::run(session, verb).await,
+            Self::Delayed(given) => delayed::run(session, given.verb.unwrap_or_default()).await,
+            Self::Dead(given) => dead::run(session, given.verb.unwrap_or_default()).await,
             Self::Pause(args) => pause::pause(session, args).await,
             Self::Resume(target) => pause::resume(session, target).await,
-            Self::Limits(verb) => limits::run(session, verb).await,
-            Self::Schedules(verb) => schedules::run(session, verb).await,
-            Self::Groups(verb) => groups::run(session, verb).await,
-            Self::Queues(verb) => queues::run(session, verb).await,
+            Self::Limits(given) => limits::run(session, given.verb.unwrap_or_default()).await,
+            Self::Schedules(given) => schedules::run(session, given.verb.unwrap_or_default()).await,
+            Self::Groups(given) => groups::run(session, given.verb.unwrap_or_default()).await,
+            Self::Queues(given) => queues::run(session, given.verb.unwrap_or_default()).await,
             Self::ImportList(args) => import::run(session, args).await,
             Self::Serve(args) => serve::run(session, args).await,
             Self::Completions { shell } => completions(shell),

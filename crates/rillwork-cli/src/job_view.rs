@@ -12,11 +12,11 @@ use crate::{
 
 #[derive(Serialize)]
 pub(crate) struct JobView {
-    pub(crate) id: JobId,
+    id: JobId,
     handle: String,
     queue: String,
     pub(crate) group: Option<String>,
-    pub(crate) kind: Option<String>,
+    kind: Option<String>,
     priority: Option<String>,
     key: Option<String>,
     headers: BTreeMap<String, String>,
@@ -52,6 +52,17 @@ impl JobView {
             payload: job.and_then(|job| Json::compact(&job.payload_json())),
             history: job.into_iter().flat_map(StoredJob::history).map(Attempt::from).collect(),
         }
+    }
+
+    /// A row of a listing, which starts with what other commands need to name the job.
+    pub(crate) fn cells(&self, rest: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
+        let first = [
+            Cell::text("QUEUE", &self.queue),
+            Cell::maybe("GROUP", self.group.as_ref()),
+            Cell::text("ID", self.id),
+            Cell::maybe("KIND", self.kind.as_ref()),
+        ];
+        first.into_iter().chain(rest).collect()
     }
 
     /// Prints all of it for people, with `state` near the top.

@@ -56,11 +56,17 @@ pub(crate) fn merge<T: 'static, K: Ord + 'static>(
 #[derive(clap::Args)]
 pub(crate) struct Length {
     /// Show at most this many
-    #[arg(long, short = 'n', value_name = "COUNT", default_value = "50", value_parser = crate::parse::positive::<usize>)]
+    #[arg(long, short = 'n', value_name = "COUNT", default_value_t = Self::default().limit, value_parser = crate::parse::positive::<usize>)]
     limit: usize,
     /// Show them all
     #[arg(long, conflicts_with = "limit")]
     all: bool,
+}
+
+impl Default for Length {
+    fn default() -> Self {
+        Self { limit: 50, all: false }
+    }
 }
 
 impl Length {

@@ -80,7 +80,7 @@ pub(crate) fn time(text: &str) -> Parsed<SystemTime> {
     } else if let Some(after) = text.strip_prefix("in ") {
         now.checked_add(duration(after)?)
     } else {
-        text.parse::<Timestamp>().ok().map(SystemTime::from)
+        text.parse::<Timestamp>().and_then(SystemTime::try_from).ok()
     };
     time.ok_or_else(|| {
         "write a time with its offset, such as 2030-01-31T09:00Z or `2030-01-31 09:00+01:00`; or \

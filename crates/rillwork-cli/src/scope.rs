@@ -1,11 +1,14 @@
 //! The arguments that name queues, groups and jobs.
 
+use std::collections::VecDeque;
+
 use clap::Args;
 use futures_util::{StreamExt, stream};
 use rillwork::{Client, ErrorKind, JobHandle, JobId, Stats};
 
 use crate::{
     failure::{Exit, Result},
+    pages::Items,
     parse,
 };
 
@@ -59,7 +62,7 @@ impl OneGroup {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Queues {
     /// Only this queue
     #[arg(value_parser = parse::name)]
@@ -73,7 +76,7 @@ impl From<Queues> for Scope {
 }
 
 /// Every queue and group, or some of them.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Scope {
     #[command(flatten)]
     queues: Queues,
@@ -89,6 +92,12 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
+    /// The items of one group after another.
+    pub(crate) fn by_group<T: 'static>(&self, of: impl Fn(&str, String) -> Items<T>) -> Items<T> {
+        let lists: Vec<_> = self.groups.iter().map(|group| of(&self.name, group.clone())).collect();
+        stream::iter(lists).flatten().boxed_local()
+    }
+
     /// For a queue with no group, what the first one will find.
     pub(crate) async fn stats(&self, client: &Client) -> rillwork::Result<Vec<GroupStats>> {
         let mut all = Vec::new();
@@ -106,6 +115,34 @@ pub(crate) struct Survey<T> {
     pub(crate) rows: Vec<T>,
     /// A damaged queue does not hide the others.
     pub(crate) unreadable: Vec<(String, rillwork::Error)>,
+}
+
+/// Like a [`Survey`], for more rows than memory may hold.
+pub(crate) struct Listing<T> {
+    lists: VecDeque<(String, Items<T>)>,
+    pub(crate) unreadable: Vec<(String, rillwork::Error)>,
+}
+
+impl<T> Listing<T> {
+    pub(crate) async fn next(&mut self) -> Result<Option<T>> {
+        while let Some((queue, items)) = self.lists.front_mut() {
+            match items.next().await {
+                Some(Ok(item)) => return Ok(Some(item)),
+                Some(Err(error)) if is_damage(&error) => {
+                    self.unreadable.push((queue.clone(), error))
+                }
+                Some(Err(error)) => return Err(error.into()),
+                None => {}
+            }
+            self.lists.pop_front();
+        }
+        Ok(None)
+    }
+}
+
+/// Whether an error concerns one queue alone. A group can be deleted while it is being read.
+fn is_damage(error: &rillwork::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WrongType | ErrorKind::Unsupported | ErrorKind::UnknownGroup)
 }
 
 impl Scope {
@@ -151,12 +188,20 @@ impl Scope {
         }
     }
 
+    /// The items of one queue after another, which are fetched as they are read.
+    pub(crate) async fn items<T: 'static>(
+        &self,
+        client: &Client,
+        of: impl Fn(&Queue) -> Items<T>,
+    ) -> Result<Listing<T>> {
+        let Survey { rows, unreadable } =
+            self.survey(client, async |queue| Ok(vec![queue])).await?;
+        let lists = rows.into_iter().map(|queue| (queue.name.clone(), of(&queue))).collect();
+        Ok(Listing { lists, unreadable })
+    }
+
     fn passes_over(&self, error: &rillwork::Error) -> bool {
-        match error.kind() {
-            ErrorKind::WrongType | ErrorKind::Unsupported | ErrorKind::UnknownGroup => true,
-            ErrorKind::UnknownQueue => self.queues.queue.is_none(),
-            _ => false,
-        }
+        is_damage(error) || error.kind() == ErrorKind::UnknownQueue && self.queues.queue.is_none()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     output::{Cell, Row, Time},
     pages::{self, Items, Length},
     parse,
-    scope::{GroupChoice, JobRef},
+    scope::{GroupChoice, JobRef, Queue, Scope},
     session::Session,
 };
 
@@ -19,12 +19,8 @@ use crate::{
 pub(crate) enum Verb {
     /// List the jobs that were enqueued for later and those that wait for a retry, soonest first
     List {
-        /// The queue
-        #[arg(value_parser = parse::name)]
-        queue: String,
-        /// Only this group's retries
-        #[arg(long, short, value_parser = parse::name)]
-        group: Option<String>,
+        #[command(flatten)]
+        scope: Scope,
         #[command(flatten)]
         length: Length,
     },
@@ -37,6 +33,12 @@ pub(crate) enum Verb {
         #[command(flatten)]
         due: Due,
     },
+}
+
+impl Default for Verb {
+    fn default() -> Self {
+        Self::List { scope: Scope::default(), length: Length::default() }
+    }
 }
 
 #[derive(clap::Args)]
@@ -61,20 +63,20 @@ pub(crate) struct Due {
 pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
     let Session { client, out, .. } = session;
     match verb {
-        Verb::List { queue, group, length } => {
-            let groups = match group {
-                Some(group) => vec![group],
-                None => client.groups(&queue).await?,
+        Verb::List { scope, length } => {
+            let soonest_first = |Queue { name, groups }: &Queue| {
+                let retries =
+                    |group: &String| rows(client.retries(name, group), Some(group.clone()));
+                let mut lists = vec![rows(client.delayed(name), None)];
+                lists.extend(groups.iter().map(retries));
+                pages::merge(lists, |row| row.due_at.0)
             };
-            let mut lists = vec![rows(client.delayed(&queue), None)];
-            for group in groups {
-                lists.push(rows(client.retries(&queue, &group), Some(group)));
-            }
-            let rows = pages::merge(lists, |row| row.due_at.0);
+            let rows = scope.items(client, soonest_first).await?;
             out.stream(rows, length.most(), "No job is delayed.").await
         }
         Verb::Run(target) => {
-            let (queue, id) = target.change(client, async |jobs, id| jobs.run_now(id).await).await?;
+            let (queue, id) =
+                target.change(client, async |jobs, id| jobs.run_now(id).await).await?;
             let value = json!({ "queue": queue, "id": id, "due_at": Time(SystemTime::now()) });
             out.outcome(&format!("Job {id} is ready."), &value)
         }
@@ -128,14 +130,11 @@ struct Later {
 
 impl Row for Later {
     fn cells(&self) -> Vec<Cell> {
-        vec![
-            Cell::text("ID", self.job.id),
-            Cell::maybe("KIND", self.job.kind.as_ref()),
+        self.job.cells([
             Cell::text("DUE", self.due_at),
             Cell::text("STATE", self.state),
-            Cell::maybe("GROUP", self.job.group.as_ref()),
             Cell::maybe("FAILURES", self.job.failures).right(),
             Cell::clipped("PAYLOAD", self.job.payload.as_ref()),
-        ]
+        ])
     }
 }

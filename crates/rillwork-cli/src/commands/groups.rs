@@ -32,6 +32,12 @@ pub(crate) enum Verb {
     },
 }
 
+impl Default for Verb {
+    fn default() -> Self {
+        Self::List(Queues::default())
+    }
+}
+
 #[derive(clap::Args)]
 pub(crate) struct Named {
     /// The queue
@@ -84,7 +90,9 @@ async fn delete(session: &Session, Named { queue, group }: Named) -> Result {
     let stats = client.stats(&queue, &group).await?;
     if stats.workers() > 0 {
         let workers = counted(stats.workers(), "live worker");
-        return Err(Exit::Refused.because(format!("{group:?} has {workers}, which must stop first")));
+        return Err(
+            Exit::Refused.because(format!("{group:?} has {workers}, which must stop first"))
+        );
     }
     session.confirm(&format!(
         "delete the group {group:?} on {queue:?}, with its {}, its retries and its {}",

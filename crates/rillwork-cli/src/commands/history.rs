@@ -23,6 +23,8 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     let (queue, group) = args.target.resolve(&session.client).await?;
     let minutes = session.client.history(&queue, &group, args.last).await?;
     let row = |minute: &rillwork::Minute| Minute {
+        queue: &queue,
+        group: &group,
         at: Time(minute.start()),
         done: minute.done(),
         failed: minute.failed(),
@@ -32,14 +34,16 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
 }
 
 #[derive(Serialize)]
-struct Minute {
+struct Minute<'a> {
+    queue: &'a str,
+    group: &'a str,
     at: Time,
     done: u64,
     failed: u64,
     dead: u64,
 }
 
-impl Row for Minute {
+impl Row for Minute<'_> {
     fn cells(&self) -> Vec<Cell> {
         vec![
             Cell::text("MINUTE", self.at),

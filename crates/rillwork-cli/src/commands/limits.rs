@@ -26,6 +26,12 @@ pub(crate) enum Verb {
     Reset(OneGroup),
 }
 
+impl Default for Verb {
+    fn default() -> Self {
+        Self::List(Scope::default())
+    }
+}
+
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub(crate) struct Changes {

@@ -9,14 +9,14 @@ use crate::{
     output::{Cell, Millis, Row},
     pages::{self, Length},
     parse,
-    scope::OneGroup,
+    scope::Scope,
     session::Session,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: OneGroup,
+    scope: Scope,
     /// Only the jobs that this worker holds
     #[arg(long, value_name = "NAME", value_parser = parse::name)]
     worker: Option<String>,
@@ -28,20 +28,24 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(session: &Session, args: Args) -> Result {
-    let (queue, group) = args.target.resolve(&session.client).await?;
-    let mut entries = session.client.xpending(&queue, &group).entries();
-    entries = entries.min_idle(args.min_idle.unwrap_or_default());
-    if let Some(worker) = args.worker {
-        entries = entries.consumer(worker);
-    }
-    let entries = pages::all(move |size, after| entries.clone().limit(size).after(after));
-    let rows = entries.map_ok(move |entry| Held {
-        job: JobView::of(&entry, Some(&group)),
-        worker: entry.consumer().to_owned(),
-        idle_ms: Millis(entry.idle()),
-        deliveries: entry.deliveries(),
-    });
-    session.out.stream(rows.boxed_local(), args.length.most(), "No such job is pending.").await
+    let Session { client, out, .. } = session;
+    let held = |queue: &str, group: String| {
+        let mut entries = client.xpending(queue, &group).entries();
+        entries = entries.min_idle(args.min_idle.unwrap_or_default());
+        if let Some(worker) = &args.worker {
+            entries = entries.consumer(worker.clone());
+        }
+        let entries = pages::all(move |size, after| entries.clone().limit(size).after(after));
+        let rows = entries.map_ok(move |entry| Held {
+            job: JobView::of(&entry, Some(&group)),
+            worker: entry.consumer().to_owned(),
+            idle_ms: Millis(entry.idle()),
+            deliveries: entry.deliveries(),
+        });
+        rows.boxed_local()
+    };
+    let rows = args.scope.items(client, |queue| queue.by_group(held)).await?;
+    out.stream(rows, args.length.most(), "No such job is pending.").await
 }
 
 #[derive(Serialize)]
@@ -55,13 +59,11 @@ struct Held {
 
 impl Row for Held {
     fn cells(&self) -> Vec<Cell> {
-        vec![
-            Cell::text("ID", self.job.id),
-            Cell::maybe("KIND", self.job.kind.as_ref()),
+        self.job.cells([
             Cell::text("WORKER", &self.worker),
             Cell::number("IDLE", self.idle_ms.roughly()),
             Cell::number("DELIVERIES", self.deliveries),
             Cell::clipped("PAYLOAD", self.job.payload.as_ref()),
-        ]
+        ])
     }
 }

@@ -25,6 +25,12 @@ pub(crate) enum Verb {
     },
 }
 
+impl Default for Verb {
+    fn default() -> Self {
+        Self::List(Queues::default())
+    }
+}
+
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub(crate) struct Changes {

@@ -29,6 +29,12 @@ pub(crate) enum Verb {
     Delete(Named),
 }
 
+impl Default for Verb {
+    fn default() -> Self {
+        Self::List(Queues::default())
+    }
+}
+
 #[derive(clap::Args)]
 pub(crate) struct Named {
     /// The queue

@@ -10,7 +10,6 @@ use std::{
     io::{self, IsTerminal, Write},
 };
 
-use futures_util::TryStreamExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -22,8 +21,7 @@ pub(crate) use self::{
 };
 use crate::{
     failure::{Exit, Failure, Result},
-    pages::Items,
-    scope::Survey,
+    scope::{Listing, Survey},
 };
 
 /// A longer table is aligned, and printed, in parts of this many rows.
@@ -97,30 +95,28 @@ impl Output {
 
     pub(crate) fn survey(&self, survey: &Survey<impl Row>, if_none: &str) -> Result {
         self.list(&survey.rows, if_none)?;
-        for (queue, error) in &survey.unreadable {
-            notice(&format!("cannot read the queue {queue:?}: {error}"));
-        }
-        match survey.unreadable.len() {
-            0 => Ok(()),
-            count => Err(Exit::Other.because(format!("left out {}", counted(count, "queue")))),
-        }
+        left_out(&survey.unreadable)
     }
 
-    /// Like [`list`](Self::list), in bounded memory.
+    /// Like [`survey`](Self::survey), in bounded memory.
     pub(crate) async fn stream(
         &self,
-        mut rows: Items<impl Row>,
+        mut rows: Listing<impl Row>,
         most: usize,
         if_none: &str,
     ) -> Result {
         let (mut table, mut part, mut count) = (Table::default(), Vec::new(), 0);
         let has_more = loop {
-            let row = match rows.try_next().await? {
+            let row = match rows.next().await? {
                 Some(row) if count < most && !self.is_closed() => row,
                 next => break next.is_some(),
             };
             if self.is_json {
-                self.write(&format!("{}{}", if count == 0 { "[" } else { "," }, text::json(&row)?))?;
+                self.write(&format!(
+                    "{}{}",
+                    if count == 0 { "[" } else { "," },
+                    text::json(&row)?
+                ))?;
             } else {
                 part.push(row.cells());
             }
@@ -138,11 +134,21 @@ impl Output {
         if has_more && !self.is_closed() {
             notice(&format!("These are the first {count}; use --limit or --all for more."));
         }
-        Ok(())
+        left_out(&rows.unreadable)
     }
 
     pub(crate) fn clear_screen(&self) -> Result {
         if io::stdout().is_terminal() { self.write("\x1b[H\x1b[2J") } else { Ok(()) }
+    }
+}
+
+fn left_out(unreadable: &[(String, rillwork::Error)]) -> Result {
+    for (queue, error) in unreadable {
+        notice(&format!("cannot read the queue {queue:?}: {error}"));
+    }
+    match unreadable.len() {
+        0 => Ok(()),
+        count => Err(Exit::Other.because(format!("left out {}", counted(count, "queue")))),
     }
 }
 

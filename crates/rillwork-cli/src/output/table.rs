@@ -82,6 +82,7 @@ impl Table {
 pub(super) fn details(cells: &[Cell]) -> String {
     let lines = cells.iter().filter_map(|cell| Some((cell.heading, cell.text.as_ref()?)));
     let width = lines.clone().map(|(heading, _)| heading.len()).max().unwrap_or(0);
-    let lines: Vec<_> = lines.map(|(heading, text)| format!("{heading:width$}{GAP}{text}\n")).collect();
+    let lines: Vec<_> =
+        lines.map(|(heading, text)| format!("{heading:width$}{GAP}{text}\n")).collect();
     lines.concat()
 }

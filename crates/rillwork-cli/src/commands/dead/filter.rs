@@ -20,7 +20,7 @@ const REASONS: [&str; 8] = [
     "other",
 ];
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(crate) struct Filter {
     /// Only jobs of this kind
     #[arg(long, value_parser = parse::name)]
@@ -47,7 +47,9 @@ impl Filter {
     pub(super) fn accepts(&self, letter: &DeadLetter) -> bool {
         let Self { kind, reason, error, since, until } = self;
         kind.as_deref().is_none_or(|kind| letter.kind() == Some(kind))
-            && reason.as_ref().is_none_or(|word| word.eq_ignore_ascii_case(letter.reason().as_str()))
+            && reason
+                .as_ref()
+                .is_none_or(|word| word.eq_ignore_ascii_case(letter.reason().as_str()))
             && error.as_ref().is_none_or(|text| letter.error().to_lowercase().contains(text))
             && since.is_none_or(|time| letter.died_at() >= time)
             && until.is_none_or(|time| letter.died_at() <= time)

@@ -19,7 +19,7 @@ use crate::{
     output::{Cell, Row, Time, counted, progress},
     pages::Length,
     parse::{self, OrNone},
-    scope::{GroupChoice, JobRef, OneGroup},
+    scope::{GroupChoice, JobRef, OneGroup, Scope},
     session::Session,
 };
 
@@ -28,7 +28,7 @@ pub(crate) enum Verb {
     /// List them, oldest first
     List {
         #[command(flatten)]
-        target: OneGroup,
+        scope: Scope,
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
@@ -65,13 +65,22 @@ pub(crate) enum Verb {
     },
 }
 
+impl Default for Verb {
+    fn default() -> Self {
+        Self::List { scope: Scope::default(), filter: Filter::default(), length: Length::default() }
+    }
+}
+
 pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
     let Session { client, out, .. } = session;
     match verb {
-        Verb::List { target, filter, length } => {
-            let (queue, group) = target.resolve(client).await?;
-            let letters = filter.letters(client.dead_letters(&queue, &group), ProgressBar::hidden());
-            let rows = letters.map_ok(move |letter| Letter::new(&letter, &group)).boxed_local();
+        Verb::List { scope, filter, length } => {
+            let letters = |queue: &str, group: String| {
+                let dead = client.dead_letters(queue, &group);
+                let letters = filter.clone().letters(dead, ProgressBar::hidden());
+                letters.map_ok(move |letter| Letter::new(&letter, &group)).boxed_local()
+            };
+            let rows = scope.items(client, |queue| queue.by_group(letters)).await?;
             out.stream(rows, length.most(), "There are no such dead letters.").await
         }
         Verb::Show { job, group } => show(session, &job, &group).await,
@@ -152,13 +161,11 @@ impl Letter {
 
 impl Row for Letter {
     fn cells(&self) -> Vec<Cell> {
-        vec![
-            Cell::text("ID", self.job.id),
-            Cell::maybe("KIND", self.job.kind.as_ref()),
+        self.job.cells([
             Cell::text("DIED", self.died_at),
             Cell::text("REASON", self.reason),
             Cell::maybe("FAILURES", self.job.failures).right(),
             Cell::clipped("ERROR", Some(&self.error)),
-        ]
+        ])
     }
 }

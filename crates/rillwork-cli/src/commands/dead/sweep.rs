@@ -53,7 +53,8 @@ impl Selection {
         let group = group.on(&session.client, &queue).await?;
         let dead = session.client.dead_letters(&queue, &group);
         let work = Work { session, sweep, dead, queue, group };
-        let count = if ids.is_empty() { work.matching(filter).await } else { work.by_id(&ids).await };
+        let count =
+            if ids.is_empty() { work.matching(filter).await } else { work.by_id(&ids).await };
         work.report(count?)
     }
 }

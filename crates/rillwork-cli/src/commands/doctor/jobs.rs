@@ -57,7 +57,8 @@ impl Sample {
                 workers.iter().filter(|worker| worker.is_alive()).map(WorkerInfo::name).collect();
             let entries = client.xpending(queue, group).entries();
             let mut pending =
-                pages::all(move |size, after| entries.clone().limit(size).after(after)).take(SAMPLE);
+                pages::all(move |size, after| entries.clone().limit(size).after(after))
+                    .take(SAMPLE);
             while let Some(job) = pending.try_next().await? {
                 // Each delivery ended in a crash, except one whose worker is still there.
                 let lost = job.deliveries().saturating_sub(alive.contains(job.consumer()).into());

@@ -132,7 +132,9 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     } else {
         findings.iter().try_for_each(|finding| print(out, finding))?;
         match (queues, problems) {
-            (0, _) => out.line("There are no queues. If there should be, check --url and --prefix.")?,
+            (0, _) => {
+                out.line("There are no queues. If there should be, check --url and --prefix.")?
+            }
             (_, 0) => out.line(&format!("Found no problem in {}.", counted(queues, "queue")))?,
             _ => {}
         }

@@ -92,7 +92,11 @@ fn no_worker(subject: &Subject, stats: &Stats, has_overdue_tick: bool) -> Findin
     if work.is_empty() {
         return subject.note(Cause::NoWorker, "No worker is alive, but no job is due.", fix);
     }
-    subject.problem(Cause::NoWorker, format!("No worker is alive, with {}.", work.join(" and ")), fix)
+    subject.problem(
+        Cause::NoWorker,
+        format!("No worker is alive, with {}.", work.join(" and ")),
+        fix,
+    )
 }
 
 fn abandoned(subject: &Subject, queue: &str, group: &str, stats: &Stats) -> Finding {
@@ -101,8 +105,9 @@ fn abandoned(subject: &Subject, queue: &str, group: &str, stats: &Stats) -> Find
          every new one.",
         counted(unfinished(stats), "job")
     );
-    let fix =
-        format!("Start its workers, or if it is retired run `rillwork groups delete {queue} {group}`.");
+    let fix = format!(
+        "Start its workers, or if it is retired run `rillwork groups delete {queue} {group}`."
+    );
     subject.problem(Cause::AbandonedGroup, message, fix)
 }
 
@@ -116,7 +121,8 @@ fn limited(subject: &Subject, stats: &Stats, limits: Limits) -> Option<Finding> 
     ];
     let options: Vec<_> = options.into_iter().flatten().collect();
     let message = format!("It has {}, under the limits {}.", waiting(stats), options.join(" "));
-    let fix = format!("Unless that is meant, raise them with {}.", subject.command("limits set", ""));
+    let fix =
+        format!("Unless that is meant, raise them with {}.", subject.command("limits set", ""));
     (!options.is_empty()).then(|| subject.problem(Cause::Limited, message, fix))
 }
 
@@ -130,5 +136,6 @@ fn backlog(subject: &Subject, stats: &Stats) -> Option<Finding> {
         "Add workers or raise their concurrency, and look for stuck jobs with {}.",
         subject.command("pending", "")
     );
-    (stats.oldest_waiting()? >= BACKLOG_AFTER).then(|| subject.problem(Cause::Backlog, message, fix))
+    (stats.oldest_waiting()? >= BACKLOG_AFTER)
+        .then(|| subject.problem(Cause::Backlog, message, fix))
 }

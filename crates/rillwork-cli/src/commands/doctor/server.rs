@@ -33,7 +33,8 @@ fn memory(subject: &Subject, server: &ServerInfo) -> Option<Finding> {
         HumanBytes(used),
         HumanBytes(most)
     );
-    let fix = "Raise `maxmemory`; or work off backlogs, purge dead letters and delete unused groups.";
+    let fix =
+        "Raise `maxmemory`; or work off backlogs, purge dead letters and delete unused groups.";
     (percent >= NEARLY_FULL_PERCENT).then(|| subject.problem(Cause::Memory, message, fix))
 }
 

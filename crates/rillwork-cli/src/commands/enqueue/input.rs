@@ -101,7 +101,8 @@ impl Rules<'_> {
             lines_in: text[..error.valid_up_to()].split(|&byte| byte == b'\n').count() - 1,
             why: "is not UTF-8; save the file as UTF-8, or as UTF-16 with a byte-order mark".into(),
         })?;
-        serde_json::from_str::<Value>(json.trim_ascii_end()).map_err(|error| not_json(json, &error))?;
+        serde_json::from_str::<Value>(json.trim_ascii_end())
+            .map_err(|error| not_json(json, &error))?;
         let key_in = |field: Option<&str>| field.map(|field| key(json, field)).transpose();
         let (key, unique) = (key_in(self.key_field)?, key_in(self.unique_field)?);
         Ok(Checked { line, json: json.trim_ascii().to_owned(), key, unique })

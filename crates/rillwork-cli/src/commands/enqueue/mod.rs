@@ -78,7 +78,8 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     if let Some(payload) = args.payload.as_ref().filter(|&payload| payload != "-") {
         let job = args.job(rules.argument(payload)?)?;
         let handles = args.send(session, vec![job]).await.map_err(|error| {
-            let doubt = if error.maybe_stored().is_empty() { "" } else { "; the job may be stored" };
+            let doubt =
+                if error.maybe_stored().is_empty() { "" } else { "; the job may be stored" };
             Exit::of(error.cause()).because(format!("{}{doubt}", error.cause()))
         })?;
         handles.iter().try_for_each(|handle| Enqueued::new(handle, None).print(out))?;
@@ -134,12 +135,12 @@ impl Args {
                 return Err(Exit::Interrupted.because(format!("interrupted; {}", cut_at(*line))));
             }
             let jobs = chunk.into_iter().map(|job| self.job(job)).collect::<Result<_>>()?;
-            let handles = self.send(session, jobs).await.map_err(|error| stopped(&error, &lines))?;
-            duplicates += handles.iter().filter(|handle| handle.is_duplicate()).count() as u64;
+            let outcome = self.send(session, jobs).await;
             if out.is_json() {
-                let rows = handles.iter().zip(lines);
-                bar.suspend(|| out.json_lines(rows.map(|(job, line)| Enqueued::new(job, Some(line)))))?;
+                bar.suspend(|| out.json_lines(stored(&self.queue, &outcome, &lines).into_iter()))?;
             }
+            let handles = outcome.map_err(|error| stopped(&error, &lines))?;
+            duplicates += handles.iter().filter(|handle| handle.is_duplicate()).count() as u64;
             bar.inc(handles.len() as u64);
         }
         bar.finish_and_clear();
@@ -151,6 +152,24 @@ impl Args {
             0 => format!("Enqueued {jobs}."),
             _ => format!("Enqueued {jobs}, besides {}.", counted(duplicates, "duplicate")),
         })
+    }
+}
+
+/// A request that failed may have stored some of its jobs too, of which only the ids are known.
+fn stored(
+    queue: &str,
+    outcome: &Result<Vec<JobHandle>, BulkError>,
+    lines: &[u64],
+) -> Vec<Enqueued> {
+    let by_id = |&(position, id): &(usize, JobId)| {
+        let (line, queue) = (lines.get(position).copied(), queue.to_owned());
+        Enqueued { line, queue, id, handle: None, duplicate: None }
+    };
+    match outcome {
+        Ok(jobs) => {
+            jobs.iter().zip(lines).map(|(job, &line)| Enqueued::new(job, Some(line))).collect()
+        }
+        Err(error) => error.stored().iter().map(by_id).collect(),
     }
 }
 
@@ -182,20 +201,20 @@ pub(crate) struct Enqueued {
     line: Option<u64>,
     queue: String,
     id: JobId,
-    handle: String,
-    duplicate: bool,
+    handle: Option<String>,
+    duplicate: Option<bool>,
 }
 
 impl Enqueued {
     pub(crate) fn new(job: &JobHandle, line: Option<u64>) -> Self {
-        let (queue, handle) = (job.queue().to_owned(), job.to_string());
-        Self { line, queue, id: job.id(), handle, duplicate: job.is_duplicate() }
+        let (queue, handle) = (job.queue().to_owned(), Some(job.to_string()));
+        Self { line, queue, id: job.id(), handle, duplicate: Some(job.is_duplicate()) }
     }
 
     pub(crate) fn print(&self, out: &Output) -> Result {
-        if self.duplicate && !out.is_json() {
+        if self.duplicate == Some(true) && !out.is_json() {
             notice("An earlier job has this unique key, and this is its handle.");
         }
-        out.outcome(&self.handle, self)
+        out.outcome(self.handle.as_deref().unwrap_or_default(), self)
     }
 }
