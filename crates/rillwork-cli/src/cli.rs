@@ -24,7 +24,7 @@ Exit codes:
   2    bad usage or bad input
   3    no such queue, group, job or schedule
   4    Redis is unreachable, or refuses the credentials
-  5    refused: not confirmed, in use, full, or too late
+  5    refused: not confirmed, in use, full, too late, or an address without a token
   6    `doctor` found a problem
   7    `import-list` set items aside
   130  interrupted part-way";

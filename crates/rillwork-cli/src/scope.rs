@@ -8,6 +8,7 @@ use rillwork::{Client, ErrorKind, JobHandle, JobId, Stats};
 
 use crate::{
     failure::{Exit, Result},
+    output::notice,
     pages::Items,
     parse,
 };
@@ -24,10 +25,15 @@ pub(crate) struct GroupChoice {
 impl GroupChoice {
     pub(crate) async fn on(&self, client: &Client, queue: &str) -> Result<String> {
         match (&self.group, &client.groups(queue).await?[..]) {
-            (Some(group), []) | (None, [group]) => Ok(group.clone()),
+            (None, [group]) => Ok(group.clone()),
+            (Some(group), []) => {
+                notice(&format!("The queue has no group yet, so check the spelling of {group:?}."));
+                Ok(group.clone())
+            }
             (Some(group), known) => member(queue, group, known).map(|()| group.clone()),
             (None, []) => Err(Exit::NotFound.because(format!(
-                "the queue {queue:?} has no group yet, since no worker has served it"
+                "the queue {queue:?} has no group yet, since no worker has served it; name the \
+                 one to come with --group"
             ))),
             (None, several) => Err(Exit::Usage.because(format!(
                 "the queue {queue:?} has several groups; choose one with --group: {}",

@@ -67,6 +67,11 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         let left = counted(tally.remaining, "item");
         return Err(Exit::Interrupted.because(format!("stopped with {left} left; run it again")));
     }
+    if moved + rejected == 0 && !follow {
+        notice(
+            "The list is empty or does not exist. Its key is taken whole, with no prefix added.",
+        );
+    }
     if rejected > 0 {
         let message = format!("set {} aside in the list {aside:?}", counted(rejected, "item"));
         return Err(Exit::SetAside.because(message));

@@ -102,7 +102,7 @@ impl Rules<'_> {
             why: "is not UTF-8; save the file as UTF-8, or as UTF-16 with a byte-order mark".into(),
         })?;
         serde_json::from_str::<Value>(json.trim_ascii_end())
-            .map_err(|error| not_json(json, &error))?;
+            .map_err(|error| not_json(line, json, &error))?;
         let key_in = |field: Option<&str>| field.map(|field| key(json, field)).transpose();
         let (key, unique) = (key_in(self.key_field)?, key_in(self.unique_field)?);
         Ok(Checked { line, json: json.trim_ascii().to_owned(), key, unique })
@@ -122,7 +122,7 @@ fn is_unfinished(text: &[u8]) -> bool {
     serde_json::from_slice::<Value>(text).is_err_and(|error| error.is_eof())
 }
 
-fn not_json(json: &str, error: &serde_json::Error) -> Flaw {
+fn not_json(line: u64, json: &str, error: &serde_json::Error) -> Flaw {
     let (lines_in, message) = (error.line().saturating_sub(1), error.to_string());
     let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
     let first = clip(json.lines().next().unwrap_or_default().trim());
@@ -132,9 +132,9 @@ fn not_json(json: &str, error: &serde_json::Error) -> Flaw {
         format!("is not JSON: {what} at column {}: {first}", error.column())
     } else {
         format!(
-            "starts a value that does not end on it, and the whole is not one JSON value either: \
-             {what} on its line {}; for several jobs write one on each line, as `jq -c .` does",
-            error.line()
+            "starts a value that is not JSON: {what} on line {}; give one value, or one job on each \
+             line as `jq -c .` writes them",
+            line + lines_in as u64
         )
     };
     why.into()

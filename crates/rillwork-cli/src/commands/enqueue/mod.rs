@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use rillwork::{BulkError, Confirm, JobHandle, JobId};
+use rillwork::{BulkError, Confirm, ErrorKind, JobHandle, JobId};
 use serde::Serialize;
 
 use self::{
@@ -78,8 +78,10 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     if let Some(payload) = args.payload.as_ref().filter(|&payload| payload != "-") {
         let job = args.job(rules.argument(payload)?)?;
         let handles = args.send(session, vec![job]).await.map_err(|error| {
-            let doubt =
-                if error.maybe_stored().is_empty() { "" } else { "; the job may be stored" };
+            // An unconfirmed job's error says by itself where the job is.
+            let is_clear =
+                error.maybe_stored().is_empty() || error.cause().kind() == ErrorKind::Unconfirmed;
+            let doubt = if is_clear { "" } else { "; the job may be stored" };
             Exit::of(error.cause()).because(format!("{}{doubt}", error.cause()))
         })?;
         handles.iter().try_for_each(|handle| Enqueued::new(handle, None).print(out))?;

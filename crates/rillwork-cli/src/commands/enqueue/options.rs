@@ -40,7 +40,7 @@ pub(super) struct JobOptions {
     #[arg(long, value_name = "DURATION", requires = "unique_key", value_parser = parse::duration)]
     unique_for: Option<Duration>,
     /// Delay the job by this long, and replace a delayed job that has its unique key
-    #[arg(long, value_name = "DURATION", requires = "unique_key", conflicts_with = "unique_for", value_parser = parse::duration)]
+    #[arg(long, value_name = "DURATION", requires = "unique_key", conflicts_with_all = ["unique_for", "delay", "at"], value_parser = parse::duration)]
     debounce: Option<Duration>,
     /// Give up if the job has not started this long after it was due
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
