@@ -1,1 +1,17 @@
-//! x
+//! The built command, against real servers.
+
+#![cfg(all(test, unix))]
+
+mod administering;
+mod cluster;
+mod conventions;
+mod dead;
+mod doctor;
+mod enqueue;
+mod fields;
+mod import;
+mod inspecting;
+mod pty;
+mod serve;
+mod support;
+mod terminal;

@@ -1,0 +1,64 @@
+use serde_json::json;
+
+use crate::support::{NOT_FOUND, Site, USAGE, assert_has, column};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn letters_are_listed_exported_and_swept_by_filter_across_pages() {
+    let site = Site::new().await;
+    site.bury((0..1200).map(|n| format!("{} {n}", ["SMTP down", "no mailbox"][n % 2]))).await;
+    let count = |words: &str| site.json(words).as_array().unwrap().len();
+
+    assert_eq!(count("dead list mail"), 50);
+    assert_eq!(site.run("dead list mail --all").ok().stdout.lines().count(), 1 + 1200);
+    assert_eq!(count("dead list mail --all --error smtp --reason Permanent --kind mail"), 600);
+    for filter in ["--kind other", "--reason crashed", "--since in␣1h", "--until 1h␣ago"] {
+        assert_eq!(count(&format!("dead list mail {filter}")), 0, "{filter}");
+    }
+    let exported = site.run("dead export mail").ok().json_lines();
+    assert_eq!(exported, site.json("dead list mail --all"));
+
+    assert_eq!(site.json("dead replay mail --error smtp --yes")["replayed"], 600);
+    assert_eq!(site.counts().await, [600, 0, 0, 600]);
+    assert_eq!(site.json("dead purge mail --all --yes")["purged"], 600);
+    assert_eq!(site.counts().await, [600, 0, 0, 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn letters_are_shown_replayed_and_purged_one_by_one() {
+    let site = Site::new().await;
+    for text in ["a", "b", "c"] {
+        site.bury([text]).await;
+    }
+    let letters = site.json("dead list mail");
+    let field = |index: usize, name: &str| letters[index][name].as_str().unwrap();
+    let (a, b) = (field(0, "id"), field(1, "id"));
+
+    let shown = site.json(&format!("dead show mail {a}"));
+    assert_has(&shown, &json!({ "payload": "a", "error": "a", "reason": "permanent" }));
+    site.run(&format!("dead show {}", field(0, "handle"))).ok().prints("permanent");
+    site.run("dead purge mail --yes").fails(USAGE, "--all");
+    site.run(&format!("dead purge mail {a} --all --yes")).fails(USAGE, "either by id");
+
+    site.run(&format!("dead replay {}", field(0, "handle"))).ok().prints("Replayed 1 dead letter.");
+    site.run(&format!("dead show mail {a}")).fails(NOT_FOUND, "no dead letter");
+    site.run(&format!("dead purge mail {b} {a} -y")).fails(NOT_FOUND, "nothing has changed");
+    assert_eq!(site.json(&format!("dead purge mail {b} {b} -y"))["purged"], 1);
+    assert_eq!(column(&site.json("dead list mail"), "error"), json!(["c"]));
+    assert_eq!(site.work_off().await, ["a"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn exported_payloads_can_be_enqueued_and_a_cap_drops_the_oldest() {
+    let site = Site::new().await;
+    site.bury(["old"]).await;
+    site.bury(["new\nline"]).await;
+
+    site.feed("enqueue mail", &site.run("dead export mail --payloads").ok().stdout).ok();
+    assert_eq!(site.work_off().await, ["old", "new\nline"]);
+
+    site.run("dead cap mail 1 --yes").ok();
+    assert_eq!(column(&site.json("dead list mail"), "payload"), json!(["new\nline"]));
+    site.run("dead cap mail none").ok();
+    site.bury(["newest"]).await;
+    assert_has(&site.json("stats")[0], &json!({ "dead": 2, "dead_dropped": 1 }));
+}

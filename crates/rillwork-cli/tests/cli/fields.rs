@@ -1,0 +1,86 @@
+//! Scripts depend on the names in the JSON, so none may change.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::support::{SET_ASIDE, Site, hang, start};
+
+const JOB: &str = "id handle queue group kind priority key headers enqueued_at failures crashes \
+                   unhandled_since payload history";
+const ENQUEUED: &str = "line queue id handle duplicate";
+const GROUP: &str = "queue group primary paused workers waiting";
+const LIMITS: &str = "rate burst concurrency per_key_rate per_key_concurrency strict_priority_ms";
+const SCHEDULE: &str = "queue schedule kind cron time_zone every_ms paused skip_overlap \
+                        next_tick_at last_tick_at last_handle";
+
+#[track_caller]
+fn assert_fields(value: &Value, wanted: &str) {
+    let item = value.get(0).unwrap_or(value).as_object().unwrap();
+    let names: BTreeSet<_> = item.keys().map(String::as_str).collect();
+    assert_eq!(names, wanted.split(' ').collect());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_shown_has_its_documented_fields() {
+    let site = Site::new().await;
+    site.bury(["dead"]).await;
+    site.run("enqueue mail 1 --delay 1h").ok();
+    let job = site.run("enqueue mail 2").ok().stdout.clone();
+    let _worker = start(site.worker().register(hang)).await;
+    site.counts_become([0, 1, 1, 1]).await;
+    let check = |words: &str, wanted: &str| assert_fields(&site.json(words), wanted);
+
+    check(
+        "stats",
+        "queue group at waiting waiting_is_exact oldest_waiting_ms running delayed dead \
+         dead_dropped workers paused",
+    );
+    check("history mail", "queue group at done failed dead");
+    check("workers", "queue group worker alive running lease_ms last_seen_at in_contact_since");
+    check("pending", &format!("{JOB} worker idle_ms deliveries"));
+    check(
+        &format!("job {job}"),
+        &format!("{JOB} state states worker due_at batch reason error progress output"),
+    );
+    check("delayed", &format!("{JOB} state due_at"));
+    check("dead", &format!("{JOB} died_at reason error"));
+    assert_fields(&site.json("dead")[0]["history"], "attempt failed_at worker error causes");
+    check("limits", &format!("queue group overridden declared {LIMITS}"));
+    assert_fields(&site.json("limits")[0]["declared"], LIMITS);
+    check("groups", GROUP);
+    check("queues", "queue shards max_backlog retention_ms groups");
+    let report = site.json("doctor --ignore persistence");
+    assert_fields(&report, "queues problems findings");
+    assert_fields(&report["findings"], "severity cause server queue group message fix");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn changes_report_their_documented_fields() {
+    let site = Site::new().await;
+    let job = site.run("enqueue mail 1 --delay 1h").ok().stdout.clone();
+    for (words, wanted) in [
+        ("enqueue mail 1", ENQUEUED),
+        (&format!("delayed reschedule {job} --delay 2h"), "queue id due_at"),
+        (&format!("delayed run {job}"), "queue id due_at"),
+        (&format!("cancel {job}"), "queue id outcome"),
+        ("dead replay mail --all", "queue group replayed"),
+        ("dead purge mail --all", "queue group purged"),
+        ("dead cap mail 5", "queue group cap"),
+        ("pause mail", "queue group paused"),
+        ("resume mail", "queue group paused"),
+        ("schedules set mail hourly 1 --every 1h", SCHEDULE),
+        ("schedules trigger mail hourly", ENQUEUED),
+        ("schedules delete mail hourly", "queue schedule deleted"),
+        ("groups create mail audit", GROUP),
+        ("groups rewind mail audit --since now", "queue group rewound_to"),
+        ("groups delete mail audit", "queue group deleted"),
+    ] {
+        assert_fields(&site.json(&format!("{words} --yes")), wanted);
+    }
+
+    site.server.run(&["LPUSH", "old", "oops"]);
+    let events = site.run("import-list old mail --yes --json").fails(SET_ASIDE, "").json_lines();
+    assert_fields(&events[0], "event item error");
+    assert_fields(&events[1], "event list queue moved rejected rejected_list");
+}

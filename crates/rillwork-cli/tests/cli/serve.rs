@@ -1,0 +1,85 @@
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
+};
+
+use serde_json::Value;
+use testbed::{DEADLINE, Process, Signal, wait_until};
+
+use crate::support::{REFUSED, Site, UNREACHABLE, USAGE, without_redis};
+
+struct Served {
+    process: Process,
+    address: String,
+}
+
+impl Served {
+    fn start(command: &mut Command) -> Self {
+        let process = Process::spawn(command.args(["--listen", "0", "--json"]));
+        wait_until("it prints its URL", || process.stdout().ends_with('\n'));
+        let printed: Value = serde_json::from_str(&process.stdout()).unwrap();
+        let address = printed["url"].as_str().unwrap().split('/').nth(2).unwrap().to_owned();
+        assert!(address.starts_with("127.0.0.1:"), "{address}");
+        Self { process, address }
+    }
+
+    fn ask(&self, request: &str, headers: &str) -> String {
+        let (mut stream, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        stream.set_read_timeout(Some(DEADLINE)).unwrap();
+        write!(stream, "{request} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        reply
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_serves_the_dashboard_and_the_metrics_until_a_signal() {
+    let site = Site::new().await;
+    site.bury(["dead"]).await;
+    site.feed("enqueue mail", "1\n2\n").ok();
+    let served = Served::start(&mut site.command("serve --read-only --allow-host jobs.test"));
+
+    assert!(served.ask("GET /", "Host: jobs.test").starts_with("HTTP/1.1 200"));
+    assert!(served.ask("GET /", "Host: other.test").starts_with("HTTP/1.1 403"));
+    let metrics = served.ask("GET /metrics", "Host: localhost");
+    for (gauge, value) in
+        [("backlog_jobs", 2), ("pending_jobs", 0), ("dead_jobs", 1), ("workers", 0)]
+    {
+        let line = format!("rillwork_{gauge}{{queue=\"mail\",group=\"senders\"}} {value}\n");
+        assert!(metrics.contains(&line), "{metrics}");
+    }
+    assert!(served.ask("POST /", "Host: localhost").contains("read-only"));
+    site.run(&format!("serve --listen {}", served.address)).fails(1, "cannot listen on");
+
+    served.process.signal(Signal::Term);
+    assert!(served.process.wait().success());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_from_the_environment_guards_every_page() {
+    let site = Site::new().await;
+    let served = Served::start(site.command("serve").env("RILLWORK_TOKEN", "s3cret"));
+
+    let with_token = "Host: localhost\r\nAuthorization: Bearer s3cret";
+    for request in ["GET /", "GET /metrics"] {
+        assert!(served.ask(request, "Host: localhost").starts_with("HTTP/1.1 401"));
+        assert!(served.ask(request, with_token).starts_with("HTTP/1.1 200"));
+    }
+    assert!(!served.ask("POST /", with_token).contains("read-only"));
+    assert!(!served.process.output().contains("s3cret"));
+}
+
+// With no Redis to connect to, it never gets as far as listening.
+#[test]
+fn only_loopback_is_served_without_a_token() {
+    for address in ["0.0.0.0:0", "[::]:0"] {
+        let words = format!("serve --listen {address}");
+        without_redis(&words).fails(REFUSED, "RILLWORK_TOKEN");
+        without_redis(&format!("{words} --token ␣")).fails(USAGE, "empty");
+        without_redis(&format!("{words} --token s3cret")).fails(UNREACHABLE, "");
+    }
+    for words in ["serve", "serve --listen [::1]:0", "serve --listen localhost:0"] {
+        without_redis(words).fails(UNREACHABLE, "");
+    }
+}
