@@ -12,15 +12,21 @@
 //! The dashboard shows payloads and can delete jobs, so put it behind your own login or give it a
 //! [token](Dashboard::token).
 
+mod assets;
 mod data;
 mod guard;
 mod metrics;
 mod pages;
+mod problem;
+mod sweep;
+mod view;
+mod visit;
 
 use std::{fmt, sync::Arc};
 
 use axum::{Router, middleware, routing::get};
 use rillwork::Client;
+use tokio::sync::Semaphore;
 
 use crate::{data::Data, guard::Rules};
 
@@ -36,6 +42,9 @@ pub struct Dashboard {
 /// What every request shares.
 struct App {
     data: Data,
+    read_only: bool,
+    /// A permit for each replay or purge of many letters.
+    sweeps: Arc<Semaphore>,
 }
 
 impl Dashboard {
@@ -79,8 +88,12 @@ impl Dashboard {
     /// [`Router::nest_service`] answers at that path with and without a trailing slash.
     /// [`Router::nest`] works too, but axum then matches the path only as you spelled it.
     pub fn router(self) -> Router {
-        let app = App { data: Data::new(self.client) };
-        let mut routes = Router::new().route("/", get(pages::queues));
+        let app = App {
+            data: Data::new(self.client),
+            read_only: self.rules.read_only,
+            sweeps: Arc::new(Semaphore::new(sweep::MOST_AT_ONCE)),
+        };
+        let mut routes = pages::routes().merge(assets::routes());
         if self.metrics {
             routes = routes.route("/metrics", get(metrics::scrape));
         }

@@ -7,6 +7,7 @@ mod layering;
 mod lint;
 mod lua;
 mod test;
+mod web;
 mod workspace;
 
 use std::env;
@@ -19,11 +20,13 @@ Usage: cargo xtask <task>
 
 Tasks:
   demo                              Run every example against a throwaway server, and check it
-  test [--server PATH] [-- ARGS]    Run every test; ARGS go to the test harness
+  demo --web                        Show the dashboard of a made-up shop, until Ctrl-C
+  test [--server PATH] [-- ARGS]    Run every test that needs no browser; ARGS go to the harness
+  browser                           Lint the dashboard's script and test it in Chromium; needs npm
   lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
   bench [OPTIONS]                   Measure rillwork and its peers; `bench --help` lists OPTIONS
   chaos [OPTIONS]                   Run jobs through faults; `chaos --help` lists OPTIONS
-  ci                                Run lint, demo, test and `chaos --short`";
+  ci                                Run lint, demo, test, browser and `chaos --short`";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -39,6 +42,8 @@ fn main() -> ExitCode {
 fn run(args: &[&str]) -> Result<()> {
     match args {
         ["demo"] => demo::run(),
+        ["demo", "--web"] => web::demo(),
+        ["browser"] => web::browser(),
         ["test", options @ ..] => test::run(options),
         ["lint"] => lint::run(),
         ["bench", options @ ..] => bench::run(options),
@@ -47,6 +52,7 @@ fn run(args: &[&str]) -> Result<()> {
             lint::run()?;
             demo::run()?;
             test::run(&[])?;
+            web::browser()?;
             chaos::run(&["--short"])
         }
         [] | ["help" | "--help" | "-h"] => {

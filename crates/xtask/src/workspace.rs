@@ -24,11 +24,12 @@ pub(crate) fn cargo(args: &str) -> Command {
     command
 }
 
-pub(crate) fn run(cargo: &mut Command) -> Result<()> {
-    let args: Vec<_> = cargo.get_args().map(|arg| arg.to_string_lossy()).collect();
-    let line = format!("cargo {}", args.join(" "));
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let args: Vec<_> = command.get_args().map(|arg| arg.to_string_lossy()).collect();
+    let line = format!("{} {}", program.display(), args.join(" "));
     eprintln!("$ {line}");
-    let status = cargo.status().with_context(|| format!("cannot run `{line}`"))?;
+    let status = command.status().with_context(|| format!("cannot run `{line}`"))?;
     ensure!(status.success(), "`{line}` failed ({status})");
     Ok(())
 }

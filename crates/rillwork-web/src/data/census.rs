@@ -1,5 +1,7 @@
 //! The counts of every group on every queue.
 
+use std::{cmp::Reverse, fmt};
+
 use rillwork::{Client, Error, Result, Stats};
 
 use super::{each, is_about_one_queue, is_gone};
@@ -12,6 +14,23 @@ const FIRST_GROUP: &str = "first";
 pub(crate) struct Place {
     pub(crate) queue: String,
     pub(crate) group: String,
+}
+
+impl Place {
+    /// A name that the client accepts even where the queue has no group.
+    pub(crate) fn group_to_ask(&self) -> &str {
+        if self.group.is_empty() { FIRST_GROUP } else { &self.group }
+    }
+}
+
+/// As in a URL. No name has an `@`.
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.group {
+            "" => f.write_str(&self.queue),
+            group => write!(f, "{}@{group}", self.queue),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -47,6 +66,14 @@ impl Census {
         }
         Ok(census)
     }
+
+    /// The places where `count` is not zero, the highest first, with that count.
+    pub(crate) fn ranked(&self, count: impl Fn(&Stats) -> u64) -> Vec<(Place, u64)> {
+        let counted = self.rows.iter().map(|row| (row.place.clone(), count(&row.stats)));
+        let mut ranked: Vec<_> = counted.filter(|(_, count)| *count > 0).collect();
+        ranked.sort_by_key(|(_, count)| Reverse(*count));
+        ranked
+    }
 }
 
 async fn count(client: &Client, queue: &str) -> Result<Vec<Row>> {
@@ -56,8 +83,9 @@ async fn count(client: &Client, queue: &str) -> Result<Vec<Row>> {
     }
     let mut rows = Vec::new();
     for group in groups {
-        match client.stats(queue, if group.is_empty() { FIRST_GROUP } else { &group }).await {
-            Ok(stats) => rows.push(Row { place: Place { queue: queue.to_owned(), group }, stats }),
+        let place = Place { queue: queue.to_owned(), group };
+        match client.stats(queue, place.group_to_ask()).await {
+            Ok(stats) => rows.push(Row { place, stats }),
             Err(error) if is_gone(&error) => {}
             Err(error) => return Err(error),
         }

@@ -1,0 +1,217 @@
+//! The dashboard of a made-up shop, on a throwaway server, for an hour or until Ctrl-C.
+//!
+//! `cargo xtask demo --web` runs this, and so do the browser tests. `PORT` chooses the port.
+
+use std::{
+    env,
+    error::Error,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use axum::Router;
+use rillwork::{Client, Context, Job, JobError, JobResult, Limits, NewJob, Schedule, Worker};
+use rillwork_web::Dashboard;
+use serde::{Deserialize, Serialize};
+use testbed::{Server, redis};
+use tokio::{net::TcpListener, signal, task::JoinSet, time};
+
+type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+
+const HOUR: Duration = Duration::from_secs(3600);
+const TICK: Duration = Duration::from_millis(250);
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "emails", backoff = "20s")]
+struct Email {
+    to: String,
+    template: String,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "orders")]
+struct Order {
+    number: u32,
+    cents: u32,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "thumbnails")]
+struct Thumbnail {
+    image: String,
+    widths: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "webhooks", max_retries = 2, backoff = "2s")]
+struct Webhook {
+    endpoint: u32,
+    event: String,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "invoices", max_retries = 2, backoff = "0s")]
+struct Invoice {
+    order: u32,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "comments")]
+struct Comment {
+    text: String,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "reports")]
+struct Report {
+    topic: String,
+}
+
+/// Takes about this long, and fails this often in a hundred.
+async fn work(millis: u64, failures: u8, error: &'static str) -> JobResult {
+    time::sleep(Duration::from_millis(fastrand::u64(millis / 2..millis * 3 / 2))).await;
+    if fastrand::u8(..100) < failures { Err(error.into()) } else { Ok(()) }
+}
+
+async fn call(hook: Webhook, _: Context) -> JobResult {
+    match hook.endpoint % 100 {
+        0 => Err(JobError::permanent(format!("endpoint {} answered 410 Gone", hook.endpoint))),
+        1 => work(300, 100, "the TLS certificate has expired").await,
+        _ => work(300, 8, "502: <html><h1>Bad Gateway</h1></html>").await,
+    }
+}
+
+fn workers() -> Vec<Worker> {
+    let mailer = |name| {
+        let send = async |_: Email, _: Context| work(200, 2, "SMTP 451: try again later").await;
+        Worker::new("mailers").name(name).register(send)
+    };
+    let media = Worker::new("media")
+        .name("media-1")
+        .limits("thumbnails", Limits::new().concurrency(6))
+        .register(async |_: Thumbnail, _: Context| work(1500, 1, "the image is cut short").await);
+    let shop = Worker::new("shop")
+        .name("shop-1")
+        .register(async |_: Order, _: Context| work(80, 1, "deadlock detected").await)
+        .register(async |_: Invoice, _: Context| Ok(()))
+        .register(async |_: Report, _: Context| work(8000, 0, "").await)
+        .register(call);
+    let analytics = Worker::new("analytics")
+        .name("analytics-1")
+        .register(async |_: Order, _: Context| work(20, 0, "").await);
+    vec![mailer("mail-1"), mailer("mail-2"), media, shop, analytics]
+}
+
+/// Leaves dead letters, a paused group, a queue with no worker, delayed jobs and schedules.
+async fn set_scene(client: &Client) -> Outcome {
+    client.create_group("orders", "shop").await?;
+    client.create_group("orders", "analytics").await?;
+    client.enqueue_all((10_400..10_412).map(|order| Invoice { order })).await?;
+    let spam = ["<img src=x onerror=alert(1)>", "</pre><script>alert(2)</script>", "<b>BUY</b>"];
+    client.enqueue_all(spam.map(|text| Comment { text: text.into() })).await?;
+    let outage = Worker::new("shop")
+        .client(client.clone())
+        .register(async |job: Invoice, _: Context| -> JobResult {
+            Err(format!("the tax service timed out on order {}", job.order).into())
+        })
+        .register(async |job: Comment, _: Context| -> JobResult {
+            Err(JobError::permanent(format!("markup is not allowed: {}", job.text)))
+        });
+    outage.drain().await?;
+
+    client.create_group("search-index", "indexers").await?;
+    client.pause("search-index", "indexers").await?;
+    client.create_group("exports", "exporters").await?;
+    for (queue, jobs) in [("search-index", 1840), ("exports", 37)] {
+        let job = |id| NewJob::json(queue, queue, format!(r#"{{"product":{id}}}"#));
+        client.enqueue_all((0..jobs).map(job).collect::<Result<Vec<_>, _>>()?).await?;
+    }
+    client.enqueue_all((1..=240).map(|step| email("reminder").delay(HOUR / 6 * step))).await?;
+    let report = |topic: &str| Report { topic: topic.into() };
+    let nightly = Schedule::cron("nightly-sales", "30 2 * * *", report("sales"));
+    client.schedule(nightly.time_zone("Europe/Berlin")).await?;
+    client.schedule(Schedule::cron("weekly-digest", "0 9 * * MON", email("digest"))).await?;
+    let stock = Schedule::every("stock-check", Duration::from_secs(15), report("stock"));
+    Ok(client.schedule(stock.skip_overlap()).await?)
+}
+
+fn email(template: &str) -> NewJob {
+    let to = format!("customer{}@example.com", fastrand::u16(..));
+    NewJob::new(Email { to, template: template.into() })
+}
+
+/// How busy the shop is at a time, in hundredths of the usual.
+fn demand(unix_secs: u64) -> u64 {
+    let wave = |period: u64| (unix_secs % period * 200 / period).abs_diff(100);
+    50 + wave(2300) * 5 / 10 + wave(540) * 2 / 10 + wave(50_000) * 3 / 10
+}
+
+fn unix_secs() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+/// Writes a made-up day into the history, which would otherwise start empty.
+fn invent_history(server: &Server) -> Outcome {
+    let (now, mut writes) = (unix_secs() / 60, redis::pipe());
+    for (queue, group, usual, failures) in [
+        ("emails", "mailers", 1440, 2),
+        ("orders", "shop", 960, 1),
+        ("orders", "analytics", 960, 0),
+        ("thumbnails", "media", 240, 1),
+        ("webhooks", "shop", 480, 11),
+    ] {
+        for minute in now - 1439..now {
+            let jobs = usual * demand(minute * 60) * fastrand::u64(92..108) / 10_000;
+            let trouble = if queue == "webhooks" && (now - minute) % 300 / 5 == 4 { 5 } else { 1 };
+            let failed = jobs * failures * trouble * fastrand::u64(70..130) / 10_000;
+            let key = format!("rill:{{{queue}}}:group:{group}:history");
+            writes.hset(key, minute % 1440, format!("{minute} {jobs} {failed} 0"));
+        }
+    }
+    Ok(writes.exec(&mut server.connection())?)
+}
+
+async fn produce(client: Client) -> Outcome {
+    let mut ticks = time::interval(TICK);
+    loop {
+        ticks.tick().await;
+        let some = |usual: u64| 0..(usual * demand(unix_secs()) + fastrand::u64(..100)) / 100;
+        let id = || fastrand::u32(10_000..100_000);
+        let order = |_| NewJob::new(Order { number: id(), cents: fastrand::u32(500..20_000) });
+        let hook = |_| NewJob::new(Webhook { endpoint: id(), event: "order.paid".into() });
+        let image =
+            |_| NewJob::new(Thumbnail { image: format!("{}.jpg", id()), widths: vec![160, 640] });
+        let jobs = some(6).map(|_| email("receipt")).chain(some(4).map(order));
+        let jobs: Vec<_> = jobs.chain(some(2).map(hook)).chain(some(1).map(image)).collect();
+        client.enqueue_all(jobs).await?;
+    }
+}
+
+#[tokio::main]
+async fn main() -> Outcome {
+    let port = env::var("PORT").map_or(Ok(0), |port| port.parse::<u16>());
+    let listener =
+        TcpListener::bind(("127.0.0.1", port.map_err(|_| "PORT is not a port")?)).await?;
+    let server = Server::start();
+    let client = Client::connect(server.url()).await?;
+    set_scene(&client).await?;
+    invent_history(&server)?;
+
+    let mut tasks = JoinSet::<Outcome>::new();
+    for worker in workers() {
+        let worker = worker.client(client.clone());
+        tasks.spawn(async { Ok(worker.run_until(std::future::pending::<()>()).await?) });
+    }
+    tasks.spawn(produce(client.clone()));
+    println!("The dashboard is at http://{}/jobs", listener.local_addr()?);
+    println!("Its Redis is at {}. Both stop in an hour, or at Ctrl-C.", server.url());
+    let app = Router::new().nest_service("/jobs", Dashboard::new(client).router());
+    tasks.spawn(async { Ok(axum::serve(listener, app).await?) });
+
+    tokio::select! {
+        Some(ended) = tasks.join_next() => ended??,
+        stopped = signal::ctrl_c() => stopped?,
+        () = time::sleep(HOUR) => {}
+    }
+    tasks.shutdown().await;
+    Ok(())
+}

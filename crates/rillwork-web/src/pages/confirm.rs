@@ -1,0 +1,92 @@
+//! The question before a purge, or before a replay of many letters.
+
+use std::time::SystemTime;
+
+use axum::http::StatusCode;
+use maud::html;
+use rillwork::{Cursor, JobId};
+
+use super::dead::error_text;
+use crate::{
+    data::{CauseKey, Digest, Place},
+    problem::{Problem, Result},
+    sweep::{Verb, unix_millis},
+    view::{Screen, counted},
+    visit::{Link, Visit},
+};
+
+const GONE: &str = "There are no such dead letters now. They may have been replayed or purged.";
+
+struct Question {
+    letters: String,
+    error: Option<String>,
+    answer: Link,
+}
+
+pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
+    if visit.app.read_only {
+        let detail = "This dashboard is read-only.";
+        return Err(Problem::new(StatusCode::FORBIDDEN, "Nothing can be changed here", detail));
+    }
+    let place = visit.required_place().await?;
+    let answer = visit.link_in(verb.page(), &place);
+    let Question { letters, error, answer } = match visit.parse::<JobId>("id")? {
+        Some(id) => about_one(&visit, &place, id, answer).await?,
+        None => about_many(&visit, &place, answer).await?,
+    };
+    let body = html! {
+        form.card.question method="post" action=(answer) {
+            p {
+                "Of the group " b { (place.group) } " on the queue " b { (place.queue) }
+                @if error.is_some() { ", with this error:" } @else { ", whatever the error." }
+            }
+            @if let Some(error) = &error { p.message { (error_text(error)) } }
+            p {
+                @match verb {
+                    Verb::Replay => "A replayed job runs again for this group, with fresh attempts.",
+                    Verb::Purge => "A purged job is deleted for good. This cannot be undone.",
+                }
+            }
+            div.actions {
+                a.button href=(visit.link_in("dead", &place)) { "Cancel" } " "
+                button.button.solid.danger[verb == Verb::Purge] { (verb.label()) " " (letters) }
+            }
+        }
+    };
+    Ok(Screen::new(format!("{} {letters}?", verb.label()), body).still())
+}
+
+async fn about_one(visit: &Visit, place: &Place, id: JobId, answer: Link) -> Result<Question> {
+    let letter = visit.data().dead_letters(place).get(id).await?;
+    let letter = letter.ok_or_else(|| Problem::not_found(GONE))?;
+    Ok(Question {
+        letters: counted(1, "dead letter"),
+        error: Some(letter.error().to_owned()),
+        answer: answer.with("id", id),
+    })
+}
+
+async fn about_many(visit: &Visit, place: &Place, answer: Link) -> Result<Question> {
+    let (key, from) = (visit.parse::<CauseKey>("error")?, visit.parse::<Cursor>("from")?);
+    let (data, asked_at) = (visit.data(), SystemTime::now());
+    let digest = Digest::read(data.dead_letters(place), from, Digest::STRETCH).await?;
+    let causes: Vec<_> =
+        digest.causes.iter().filter(|cause| key.is_none_or(|key| key == cause.key)).collect();
+    let newest = causes.iter().map(|cause| cause.newest).max();
+    let newest = newest.ok_or_else(|| Problem::not_found(GONE))?;
+    let read = counted(causes.iter().map(|cause| cause.count).sum(), "dead letter");
+    // Redis's clock is the better one, but its time is known only of the letters that were read.
+    let (letters, until) = match key {
+        _ if from.is_none() && digest.next.is_none() => (read, newest),
+        Some(_) => (format!("at least {read}"), newest.max(asked_at)),
+        None => {
+            let all = data.client.stats(&place.queue, place.group_to_ask()).await?.dead();
+            (counted(all, "dead letter"), newest.max(asked_at))
+        }
+    };
+    Ok(Question {
+        letters,
+        error: key.and(causes.first()).map(|cause| cause.error.clone()),
+        answer: answer.maybe("error", key).with("until", unix_millis(until)),
+    })
+}

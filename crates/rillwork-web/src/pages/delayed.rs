@@ -1,0 +1,105 @@
+//! The jobs that wait for a time.
+
+use std::collections::HashSet;
+
+use maud::{Markup, html};
+use rillwork::{DelayedJob, Page, Stats};
+
+use super::scope::Scope;
+use crate::{
+    data::Place,
+    problem::{Problem, Result},
+    view::{Icon, Screen, empty, job_cell, payload_preview, place_title, relative},
+    visit::Visit,
+};
+
+/// The queue's list, which its groups share.
+const LATER: &str = "later";
+const RETRIES: &str = "retries";
+
+pub(super) async fn show(visit: Visit) -> Result<Screen> {
+    let names: &[&str] = match visit.text("list") {
+        None => &[LATER, RETRIES],
+        Some(LATER) => &[LATER],
+        Some(RETRIES) => &[RETRIES],
+        Some(_) => return Err(Problem::bad_request("`list` is not valid: use later or retries")),
+    };
+    let (scope, client) =
+        (&Scope::new(&visit, "delayed", Stats::delayed).await?, &visit.data().client);
+    let read = scope.read(|place| async move {
+        let mut pages = Vec::new();
+        for &name in names {
+            let jobs = match name {
+                LATER => client.delayed(&place.queue),
+                _ => client.retries(&place.queue, place.group_to_ask()),
+            };
+            pages.push((name, jobs.list().limit(scope.rows).after(scope.after).await?));
+        }
+        Ok(pages)
+    });
+    let read = read.await?;
+
+    let (mut lists, mut queues) = (Vec::new(), HashSet::new());
+    for (place, pages) in &read.found {
+        for (name, page) in pages {
+            if !page.is_empty() && (*name == RETRIES || queues.insert(&place.queue)) {
+                lists.push(list(&visit, scope, place, name, page));
+            }
+        }
+    }
+    let lists = html! {
+        @for list in &lists { (list) }
+        @if lists.is_empty() {
+            (empty(Icon::Clock, "No delayed jobs", &html! {
+                "Jobs that are enqueued for later show here, and so do those that wait for a retry."
+            }))
+        }
+    };
+    let subtitle = html! { "Jobs that wait for their time or for a retry, soonest first." };
+    Ok(scope.screen("Delayed", &read, &lists).subtitle(subtitle))
+}
+
+fn list(
+    visit: &Visit,
+    scope: &Scope<'_>,
+    place: &Place,
+    name: &str,
+    page: &Page<DelayedJob>,
+) -> Markup {
+    let is_retries = name == RETRIES;
+    html! {
+        section.card {
+            header {
+                @if is_retries {
+                    h2 { (place_title(visit, place)) } " " span.faint { "Retries and snoozes" }
+                } @else {
+                    h2 { a.name href=(visit.link_in("queue", place)) { (place.queue) } } " "
+                    span.faint { "Enqueued for later" }
+                }
+            }
+            table.jobs {
+                thead { tr {
+                    th { "Job" } th { "Payload" }
+                    @if is_retries { th { "Last error" } th.number { "Failures" } }
+                    th.number { "Due" }
+                } }
+                tbody {
+                    @for job in page {
+                        tr {
+                            (job_cell(visit, job, &place.group))
+                            td.long { (payload_preview(job)) }
+                            @if is_retries {
+                                td.long {
+                                    @if let Some(last) = job.history().last() { span.preview { (last.error()) } }
+                                }
+                                td.number data-label="Failures" { (job.failures()) }
+                            }
+                            td.number data-label="Due" { (relative(job.due_at())) }
+                        }
+                    }
+                }
+            }
+            (scope.footer(visit.link_in("delayed", place).with("list", name), page.next()))
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! One job, as one group sees it.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use rillwork::{ErrorKind, JobHandle, JobId, JobState, StoredJob};
+use serde_json::Value;
+
+use super::{
+    dead::letter_actions,
+    timeline::{state_badge, timeline},
+};
+use crate::{
+    data::Place,
+    problem::{Problem, Result},
+    view::{Screen, pretty_json},
+    visit::Visit,
+};
+
+const OUTPUT_WAIT: Duration = Duration::from_secs(1);
+
+type Handle = JobHandle<Option<Value>>;
+
+pub(super) async fn show(visit: Visit) -> Result<Screen> {
+    let client = &visit.data().client;
+    let text = visit.text("job").ok_or_else(|| Problem::bad_request("`job` is missing"))?;
+    let Ok(id) = text.parse::<JobId>() else { return details(&visit, client.handle(text)?).await };
+    let queues = match visit.text("queue") {
+        Some(queue) => vec![queue.to_owned()],
+        None => client.queues().await?,
+    };
+    // Searching a queue can read 50,000 entries, so not all of them are tried.
+    let [queue] = &queues[..] else { return Ok(which_queue(&visit, id, &queues)) };
+    match client.find(queue, id).await? {
+        Some(handle) => details(&visit, client.handle(&handle.to_string())?).await,
+        None => Err(Problem::not_found(format!(
+            "The queue {queue:?} has no job {id}. A job that is done leaves no trace unless it is tracked."
+        ))),
+    }
+}
+
+fn which_queue(visit: &Visit, id: JobId, queues: &[String]) -> Screen {
+    let body = html! {
+        form.card.question action=(visit.link("job")) {
+            p { "An id does not say where its job is. A handle does, and needs no search." }
+            input type="hidden" name="job" value=(id);
+            div.actions {
+                select name="queue" aria-label="Queue" { @for queue in queues { option { (queue) } } }
+                button.button.solid { "Search" }
+            }
+        }
+    };
+    Screen::new("Which queue is it in?", body).subtitle(html! { code { (id) } }).still()
+}
+
+async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
+    let (client, queue) = (&visit.data().client, handle.queue().to_owned());
+    let group = match visit.text("group") {
+        Some(group) => Some(group.to_owned()),
+        None => client.primary_group(&queue).await?,
+    };
+    let mut states = Vec::new();
+    for group in client.groups(&queue).await? {
+        states.push((handle.in_group(&group).status().await?.state(), group));
+    }
+    let handle = group.as_ref().map_or_else(|| handle.clone(), |group| handle.in_group(group));
+    let place = Place { queue, group: group.unwrap_or_default() };
+    let (status, job) = (handle.status().await?, handle.job().await?);
+    let (mut letter, mut output) = (None, None);
+    match status.state() {
+        JobState::Unknown => {
+            let detail = format!("Redis has neither job {} nor a record of it.", handle.id());
+            return Err(Problem::not_found(detail));
+        }
+        JobState::Dead => letter = visit.data().dead_letters(&place).get(handle.id()).await?,
+        JobState::Done => {
+            output = value_card("Output", handle.result().timeout(OUTPUT_WAIT).await)?
+        }
+        _ => {}
+    }
+    let progress = value_card("Progress", status.progress())?;
+    let body = html! {
+        div.columns {
+            div {
+                section.card {
+                    header { h2 { "Timeline" } }
+                    (timeline(&status, job.as_ref(), letter.as_ref()))
+                }
+                section.card {
+                    header { h2 { "Payload" } }
+                    @if let Some(job) = &job {
+                        (pretty_json(&job.payload_json()))
+                    } @else {
+                        p.note { "Redis does not keep the payload of a job that is done or cancelled." }
+                    }
+                }
+                @for card in progress.iter().chain(&output) { (card) }
+            }
+            (facts(visit, &handle, &place, job.as_ref(), &states))
+        }
+    };
+    let title = job.as_ref().and_then(StoredJob::kind).unwrap_or("Job");
+    let subtitle = html! { code { (handle.id()) } " " (state_badge(status.state())) };
+    let tools = html! { @if letter.is_some() { (letter_actions(visit, &place, handle.id())) } };
+    Ok(Screen::new(title, body).subtitle(subtitle).tools(tools))
+}
+
+fn value_card(title: &str, value: rillwork::Result<Option<Value>>) -> Result<Option<Markup>> {
+    let content = match value {
+        Ok(Some(value)) => pretty_json(&value.to_string()),
+        Ok(None) => return Ok(None),
+        Err(error) => match error.kind() {
+            // The job is not tracked, so it has kept none.
+            ErrorKind::InvalidInput => return Ok(None),
+            ErrorKind::Decode => html! { p.note { "It cannot be shown as JSON: " (error) } },
+            _ => return Err(error.into()),
+        },
+    };
+    Ok(Some(html! { section.card { header { h2 { (title) } } (content) } }))
+}
+
+fn facts(
+    visit: &Visit,
+    handle: &Handle,
+    place: &Place,
+    job: Option<&StoredJob>,
+    states: &[(JobState, String)],
+) -> Markup {
+    html! {
+        section.card {
+            header { h2 { "Details" } }
+            dl.facts {
+                div { dt { "Queue" } dd { a.link href=(visit.link_in("queue", place)) { (place.queue) } } }
+                @for (state, group) in states {
+                    div {
+                        dt { @if *group == place.group { "Group" } @else { "Other group" } }
+                        dd { a.link href=(visit.job_link(handle, group)) { (group) } " " (state_badge(*state)) }
+                    }
+                }
+                @if let Some(job) = job {
+                    div { dt { "Priority" } dd { (job.priority()) } }
+                    @if let Some(key) = job.key() { div { dt { "Key" } dd { code { (key) } } } }
+                    @for (name, value) in job.headers() {
+                        div { dt { "Header " code { (name) } } dd { code { (value) } } }
+                    }
+                }
+                div { dt { "Shard" } dd { (handle.shard()) } }
+                div { dt { "Handle" } dd { code.whole { (handle) } } }
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The jobs that workers hold.
+
+use maud::{Markup, html};
+use rillwork::{Page, PendingEntry, Stats};
+
+use super::scope::Scope;
+use crate::{
+    data::Place,
+    problem::Result,
+    view::{Icon, Screen, counted, empty, job_cell, length, payload_preview, place_title},
+    visit::Visit,
+};
+
+pub(super) async fn show(visit: Visit) -> Result<Screen> {
+    let scope = Scope::new(&visit, "pending", Stats::running).await?;
+    let read = scope.read(|place| {
+        let entries = visit.data().client.xpending(&place.queue, place.group_to_ask()).entries();
+        entries.limit(scope.rows).after(scope.after).into_future()
+    });
+    let read = read.await?;
+    let lists = html! {
+        @for (place, page) in read.found.iter().filter(|(_, page)| !page.is_empty()) {
+            (list(&visit, &scope, place, page))
+        }
+        @if read.found.iter().all(|(_, page)| page.is_empty()) {
+            (empty(Icon::Play, "No pending jobs", &html! { "No worker holds a job just now." }))
+        }
+    };
+    let subtitle = html! { "Jobs that workers have taken and not finished, oldest first." };
+    Ok(scope.screen("Pending", &read, &lists).subtitle(subtitle))
+}
+
+fn list(visit: &Visit, scope: &Scope<'_>, place: &Place, page: &Page<PendingEntry>) -> Markup {
+    html! {
+        section.card {
+            header {
+                h2 { (place_title(visit, place)) } " "
+                span.faint { (counted(scope.count_in(place).max(page.len() as u64), "job")) }
+            }
+            table.jobs {
+                thead { tr {
+                    th { "Job" } th { "Payload" } th.broad { "Worker" }
+                    th.number { "Attempt" }
+                    th.number title="Above 1, it was taken over from a silent worker" { "Deliveries" }
+                    th.number title="Since it was delivered or its lease was renewed" { "Idle" }
+                } }
+                tbody {
+                    @for entry in page {
+                        tr {
+                            (job_cell(visit, entry, &place.group))
+                            td.long { (payload_preview(entry)) }
+                            td.long data-label="Worker" { (entry.consumer()) }
+                            td.number data-label="Attempt" { (entry.failures().saturating_add(1)) }
+                            td.number data-label="Deliveries" { (entry.deliveries()) }
+                            td.number data-label="Idle" { (length(entry.idle())) }
+                        }
+                    }
+                }
+            }
+            (scope.footer(visit.link_in("pending", place), page.next()))
+        }
+    }
+}

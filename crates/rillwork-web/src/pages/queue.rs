@@ -1,0 +1,87 @@
+//! One group on one queue.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use rillwork::Limits;
+
+use super::{queues::ranges, workers};
+use crate::{
+    data::{Range, Row},
+    problem::Result,
+    view::{Screen, charts, counted, health, length, number, tiles},
+    visit::Visit,
+};
+
+pub(super) async fn show(visit: Visit) -> Result<Screen> {
+    let range = visit.parse::<Range>("range")?.unwrap_or_default();
+    let (place, client) = (visit.required_place().await?, &visit.data().client);
+    let (queue, group) = (&place.queue, place.group_to_ask());
+    let row = Row { stats: client.stats(queue, group).await?, place: place.clone() };
+    let trend = visit.data().trend(&place, range).await?;
+    let limits = client.limits(queue, group).get().await?;
+    let (shards, cap) = (client.shards(queue).await?, client.max_backlog(queue).await?);
+    let staff = [(place.clone(), client.workers(queue, group).await?)];
+
+    let body = html! {
+        (advice(&row))
+        (tiles(&visit, &[&row], Some(&place)))
+        (charts(&trend, range))
+        section.card {
+            header { h2 { "Limits" } }
+            dl.facts.wide {
+                (limit_facts(&limits))
+                div { dt { "Backlog cap" } dd { (cap.map_or("none".to_owned(), number)) } }
+                div { dt { "Shards" } dd { (shards) } }
+            }
+        }
+        @if !staff[0].1.is_empty() {
+            section.card { header { h2 { "Workers" } } (workers::table(&visit, &staff)) }
+        }
+    };
+    let subtitle = html! {
+        @if !place.group.is_empty() { "Group " b { (place.group) } " " } (health(&row.stats))
+    };
+    let tools = ranges(&visit.link_in("queue", &place), range);
+    Ok(Screen::new(queue, body).subtitle(subtitle).tools(tools))
+}
+
+/// Why jobs are not running, where the counts show it.
+fn advice(Row { place, stats }: &Row) -> Markup {
+    html! {
+        @if stats.is_paused() {
+            p.banner.warn {
+                "This group is paused, so it starts no job. "
+                code { "rillwork resume " (place.queue) " --group " (place.group) } " ends that."
+            }
+        } @else if place.group.is_empty() {
+            p.banner.warn { "No worker has ever joined this queue. Its jobs wait for the first." }
+        } @else if stats.workers() == 0 && stats.waiting() + stats.running() > 0 {
+            p.banner.bad {
+                "This group has jobs and no live worker. Start one, or delete the group if it is no "
+                "longer used, since it keeps every job in memory."
+            }
+        }
+        @if stats.dead_dropped() > 0 {
+            p.banner.warn {
+                "The cap on dead letters has dropped " (counted(stats.dead_dropped(), "letter")) "."
+            }
+        }
+    }
+}
+
+fn limit_facts(limits: &Limits) -> Markup {
+    let jobs = |count: u32| number(count.into());
+    let rate = |(count, period): (u32, Duration)| format!("{} per {}", jobs(count), length(period));
+    let facts = [
+        ("Concurrency", limits.get_concurrency().map(jobs)),
+        ("Rate", limits.get_rate().map(rate)),
+        ("Concurrency per key", limits.get_per_key_concurrency().map(jobs)),
+        ("Rate per key", limits.get_per_key_rate().map(rate)),
+    ];
+    html! {
+        @for (name, value) in facts {
+            div { dt { (name) } dd { (value.as_deref().unwrap_or("none")) } }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The schedules of every queue.
+
+use std::{num::NonZero, time::Duration};
+
+use maud::{Markup, html};
+use rillwork::ScheduleInfo;
+
+use crate::{
+    data::Place,
+    problem::Result,
+    view::{Icon, Screen, Tone, badge, empty, length, pager, relative, unreadable},
+    visit::Visit,
+};
+
+const ROWS: usize = 100;
+/// A worker fires a tick well within this.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub(super) async fn show(visit: Visit) -> Result<Screen> {
+    let page = visit.parse::<NonZero<usize>>("page")?.map_or(1, NonZero::get);
+    let census = visit.data().census().await?;
+    let survey = visit.data().schedules(&census).await?;
+    let all: Vec<_> = (survey.found.iter())
+        .flat_map(|(place, schedules)| schedules.iter().map(move |schedule| (place, schedule)))
+        .collect();
+    let here = visit.link("schedules");
+    let next = (page < all.len().div_ceil(ROWS)).then(|| here.clone().with("page", page + 1));
+    let body = html! {
+        (unreadable(census.unreadable.iter().chain(&survey.unreadable)))
+        @if all.is_empty() {
+            (empty(Icon::Calendar, "No schedules", &html! {
+                "Declare one with " code { "Worker::schedule" } " or " code { "Client::schedule" } "."
+            }))
+        } @else {
+            section.card {
+                table {
+                    thead { tr {
+                        th { "Schedule" } th { "Status" } th { "Queue" } th { "When" }
+                        th.number { "Last job" } th.number { "Next tick" }
+                    } }
+                    tbody {
+                        @for (place, schedule) in all.chunks(ROWS).nth(page - 1).unwrap_or_default() {
+                            (row(&visit, place, schedule))
+                        }
+                    }
+                }
+                (pager((page > 1).then_some(here), next))
+            }
+        }
+    };
+    let subtitle =
+        html! { "The workers of a schedule's queue fire it, with one job for each tick." };
+    Ok(Screen::new("Schedules", body).subtitle(subtitle))
+}
+
+fn row(visit: &Visit, place: &Place, schedule: &ScheduleInfo) -> Markup {
+    let next = schedule.next_tick().filter(|_| !schedule.is_paused());
+    let state = match next.map(|tick| tick.elapsed().unwrap_or_default()) {
+        _ if schedule.is_paused() => badge(Tone::Warn, "Paused"),
+        Some(late) if late > GRACE => badge(Tone::Bad, "Overdue: no worker"),
+        Some(_) => badge(Tone::Good, "Active"),
+        None => badge(Tone::Plain, "Ended"),
+    };
+    html! {
+        tr {
+            td.lead { span.name { (schedule.name()) } " " span.group { (schedule.kind()) } }
+            td.state { (state) }
+            td.long data-label="Queue" { a.chip href=(visit.link_in("queue", place)) { (place.queue) } }
+            td.long data-label="When" {
+                @if let Some((expression, zone)) = schedule.cron() {
+                    code { (expression) } " " span.faint { (zone) }
+                }
+                @if let Some(interval) = schedule.interval() { "every " (length(interval)) }
+                @if schedule.skips_overlap() { span.faint { ", never overlapping" } }
+            }
+            td.number data-label="Last job" {
+                @if let Some((job, tick)) = schedule.last_job().zip(schedule.last_tick()) {
+                    a.link href=(visit.job_link(&job, "")) { (relative(tick)) }
+                } @else {
+                    span.faint { "never" }
+                }
+            }
+            td.number data-label="Next tick" {
+                @if let Some(tick) = next { (relative(tick)) } @else { span.faint { "–" } }
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The workers, each with the queues that it serves.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use rillwork::WorkerInfo;
+
+use crate::{
+    data::Place,
+    problem::Result,
+    view::{Icon, Screen, Tone, badge, empty, left_out, length, quantity, relative, unreadable},
+    visit::Visit,
+};
+
+const MOST_WORKERS: usize = 500;
+const MOST_QUEUES: usize = 6;
+
+pub(super) async fn show(visit: Visit) -> Result<Screen> {
+    let census = visit.data().census().await?;
+    let survey = visit.data().workers(&census).await?;
+    let body = html! {
+        (unreadable(census.unreadable.iter().chain(&survey.unreadable)))
+        @if survey.found.iter().all(|(_, workers)| workers.is_empty()) {
+            (empty(Icon::Servers, "No workers", &html! {
+                "Jobs wait until a program calls " code { "Worker::run" } " with a handler for them."
+            }))
+        } @else {
+            section.card { (table(&visit, &survey.found)) }
+        }
+    };
+    let subtitle = html! { "A silent worker stays here until others have taken over its jobs." };
+    Ok(Screen::new("Workers", body).subtitle(subtitle))
+}
+
+pub(super) fn table(visit: &Visit, found: &[(Place, Vec<WorkerInfo>)]) -> Markup {
+    let mut workers = BTreeMap::<_, Vec<_>>::new();
+    for (place, infos) in found {
+        for info in infos {
+            workers.entry((&place.group, info.name())).or_default().push((place, info));
+        }
+    }
+    html! {
+        table {
+            thead { tr {
+                th { "Worker" } th { "Status" } th { "Queues" } th.number { "Jobs held" }
+                th.number { "Heartbeat" } th.number { "In contact since" } th.number { "Lease" }
+            } }
+            tbody { @for seats in workers.values().take(MOST_WORKERS) { (row(visit, seats)) } }
+        }
+        (left_out(workers.len(), MOST_WORKERS, "worker", "Each queue's page has its own."))
+    }
+}
+
+/// One worker, as each of its queues knows it.
+fn row(visit: &Visit, seats: &[(&Place, &WorkerInfo)]) -> Markup {
+    let Some((place, info)) = seats.iter().max_by_key(|(_, info)| info.last_seen()) else {
+        return html! {};
+    };
+    html! {
+        tr {
+            td.lead { span.name { (info.name()) } " " span.group { (place.group) } }
+            td.state {
+                @if info.is_alive() { (badge(Tone::Good, "Alive")) } @else { (badge(Tone::Bad, "Silent")) }
+            }
+            td.long data-label="Queues" {
+                @for (place, _) in seats.iter().take(MOST_QUEUES) {
+                    a.chip href=(visit.link_in("queue", place)) { (place.queue) } " "
+                }
+                @if seats.len() > MOST_QUEUES {
+                    span.faint { "and " (seats.len() - MOST_QUEUES) " more" }
+                }
+            }
+            td.number data-label="Jobs held" { (quantity(seats.iter().map(|(_, info)| info.jobs()).sum())) }
+            td.number data-label="Heartbeat" { (relative(info.last_seen())) }
+            td.number data-label="Since" { (relative(info.in_contact_since())) }
+            td.number data-label="Lease" { (length(info.lease())) }
+        }
+    }
+}

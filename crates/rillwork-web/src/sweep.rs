@@ -1,0 +1,118 @@
+//! Replaying and purging dead letters.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use axum::{http::StatusCode, response::Redirect};
+use rillwork::JobId;
+use tokio::time::timeout;
+
+use crate::{
+    data::{CauseKey, Place},
+    problem::{Problem, Result},
+    view::counted,
+    visit::Visit,
+};
+
+pub(crate) const MOST_AT_ONCE: usize = 4;
+/// After this the visitor gets an answer, and the sweep goes on.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Replay,
+    Purge,
+}
+
+impl Verb {
+    pub(crate) fn page(self) -> &'static str {
+        match self {
+            Self::Replay => "replay",
+            Self::Purge => "purge",
+        }
+    }
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Replay => "Replay",
+            Self::Purge => "Purge",
+        }
+    }
+}
+
+/// Changes the letter in `id`, or else those that died by `until` and have the cause in `error`.
+pub(crate) async fn run(visit: Visit, verb: Verb) -> Result<Redirect> {
+    let place = visit.required_place().await?;
+    let count = match visit.parse::<JobId>("id")? {
+        Some(id) => one(&visit, verb, &place, id).await.map(Some),
+        None => many(&visit, verb, &place).await,
+    };
+    visit.data().forget();
+    let back = visit.link_in("dead", &place).with("did", verb.page()).maybe("count", count?);
+    Ok(Redirect::to(&back.to_string()))
+}
+
+async fn one(visit: &Visit, verb: Verb, place: &Place, id: JobId) -> Result<u64> {
+    let dead = visit.data().dead_letters(place);
+    Ok(u64::from(match verb {
+        Verb::Replay => dead.replay(id).await?,
+        Verb::Purge => dead.purge(id).await?,
+    }))
+}
+
+/// Gives how many letters it changed, unless it is still at work.
+async fn many(visit: &Visit, verb: Verb, place: &Place) -> Result<Option<u64>> {
+    let cause = visit.parse::<CauseKey>("error")?;
+    // The visitor's answer does not cover the jobs that died while the question was open.
+    let Some(until) = visit.parse::<u128>("until")? else {
+        return Err(Problem::bad_request("`id` or `until` is missing, so nothing has changed"));
+    };
+    let Ok(permit) = Arc::clone(&visit.app.sweeps).try_acquire_owned() else {
+        let detail = format!("{MOST_AT_ONCE} replays or purges are under way. Try again soon.");
+        return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "Nothing has changed", detail));
+    };
+    let dead = visit.data().dead_letters(place);
+    let sweep = if verb == Verb::Replay { dead.replay_all() } else { dead.purge_all() };
+    let sweep = sweep.filter(move |letter| {
+        unix_millis(letter.died_at()) <= until
+            && cause.is_none_or(|cause| CauseKey::of(letter) == cause)
+    });
+    let (place, verb) = (place.to_string(), verb.page());
+    // A task of its own, so that closing the page does not stop it half way.
+    let task = tokio::spawn(async move {
+        let outcome = sweep.await;
+        drop(permit);
+        match &outcome {
+            Ok(count) => tracing::info!(%place, count, "a {verb} of dead letters has ended"),
+            Err(error) => tracing::error!(%place, %error, "a {verb} of dead letters failed"),
+        }
+        outcome
+    });
+    match timeout(PATIENCE, task).await {
+        Ok(Ok(outcome)) => Ok(Some(outcome?)),
+        Ok(Err(error)) => {
+            Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "It stopped", error.to_string()))
+        }
+        Err(_) => Ok(None),
+    }
+}
+
+pub(crate) fn unix_millis(time: SystemTime) -> u128 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis()
+}
+
+/// What the change that led here did. A link cannot put words of its own in it.
+pub(crate) fn notice(visit: &Visit) -> Option<String> {
+    let (verb, done) = match visit.text("did")? {
+        "replay" => ("replay", "Replayed"),
+        "purge" => ("purge", "Purged"),
+        _ => return None,
+    };
+    Some(match visit.parse("count").ok()? {
+        None => format!("The {verb} goes on in the background."),
+        Some(0) => format!("There was nothing left to {verb}."),
+        Some(count) => format!("{done} {}.", counted(count, "dead letter")),
+    })
+}

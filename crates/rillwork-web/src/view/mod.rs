@@ -1,0 +1,20 @@
+//! The markup that pages share. `maud` escapes every value, and nothing here turns that off.
+
+mod chart;
+mod icon;
+mod json;
+mod layout;
+mod parts;
+mod text;
+
+pub(crate) use self::{
+    chart::{charts, sparkline},
+    icon::Icon,
+    json::{payload_preview, pretty_json},
+    layout::{Screen, Tab, respond},
+    parts::{
+        Tone, badge, empty, health, job_cell, left_out, pager, picker, place_title, tiles,
+        unreadable,
+    },
+    text::{counted, length, moment, number, percent, quantity, relative},
+};

@@ -1,0 +1,139 @@
+//! Small pieces of pages.
+
+use maud::{Markup, html};
+use rillwork::{Error, Stats, StoredJob};
+
+use super::{Icon, counted, length, number};
+use crate::{
+    data::{Census, Place, Row},
+    visit::{Link, Visit},
+};
+
+const MOST_ERRORS: usize = 5;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Tone {
+    Plain,
+    Good,
+    Busy,
+    Warn,
+    Bad,
+}
+
+impl Tone {
+    pub(crate) fn class(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Good => "good",
+            Self::Busy => "busy",
+            Self::Warn => "warn",
+            Self::Bad => "bad",
+        }
+    }
+}
+
+pub(crate) fn badge(tone: Tone, text: &str) -> Markup {
+    html! { span class={ "badge " (tone.class()) } { (text) } }
+}
+
+pub(crate) fn health(stats: &Stats) -> Markup {
+    match (stats.workers(), stats.waiting() + stats.running()) {
+        _ if stats.is_paused() => badge(Tone::Warn, "Paused"),
+        (0, 0) => badge(Tone::Plain, "Idle"),
+        (0, _) => badge(Tone::Bad, "No workers"),
+        (workers, _) => badge(Tone::Good, &counted(workers, "worker")),
+    }
+}
+
+pub(crate) fn empty(icon: Icon, title: &str, advice: &Markup) -> Markup {
+    html! { section.card.empty { (icon) h2 { (title) } p { (advice) } } }
+}
+
+pub(crate) fn unreadable<'a>(queues: impl IntoIterator<Item = &'a (String, Error)>) -> Markup {
+    let queues: Vec<_> = queues.into_iter().collect();
+    html! {
+        @for (queue, error) in queues.iter().take(MOST_ERRORS) {
+            p.banner.bad { "The queue " b { (queue) } " cannot be read: " (error) }
+        }
+        (left_out(queues.len(), MOST_ERRORS, "unreadable queue", ""))
+    }
+}
+
+/// Says how many of `total` things did not fit, and how to see them.
+pub(crate) fn left_out(total: usize, shown: usize, noun: &str, advice: &str) -> Markup {
+    html! {
+        @if total > shown {
+            p.note { "Not shown: " (counted((total - shown) as u64, noun)) ". " (advice) }
+        }
+    }
+}
+
+pub(crate) fn place_title(visit: &Visit, place: &Place) -> Markup {
+    html! {
+        a.name href=(visit.link_in("queue", place)) { (place.queue) }
+        " "
+        span.group { @if place.group.is_empty() { "no group yet" } @else { (place.group) } }
+    }
+}
+
+/// A job's kind and id, as a link to its timeline.
+pub(crate) fn job_cell(visit: &Visit, job: &StoredJob, group: &str) -> Markup {
+    html! {
+        td.lead {
+            a.job href=(visit.job_link(job.handle(), group)) {
+                span.name { (job.kind().unwrap_or("unreadable entry")) }
+                " "
+                code.id { (job.id()) }
+            }
+        }
+    }
+}
+
+pub(crate) fn pager(first: Option<Link>, next: Option<Link>) -> Markup {
+    html! {
+        @if first.is_some() || next.is_some() {
+            footer {
+                @if let Some(first) = first { a.button href=(first) { "First page" } }
+                @if let Some(next) = next { a.button href=(next) rel="next" { "Next page" } }
+            }
+        }
+    }
+}
+
+/// Narrows a page to one group on one queue.
+pub(crate) fn picker(visit: &Visit, page: &str, census: &Census, chosen: Option<&Place>) -> Markup {
+    html! {
+        form.picker action=(visit.link(page)) {
+            select name="queue" aria-label="Queue and group" {
+                option value="" { "All queues" }
+                @for Row { place, .. } in &census.rows {
+                    option value=(place) selected[Some(place) == chosen] {
+                        (place.queue) @if !place.group.is_empty() { " · " (place.group) }
+                    }
+                }
+            }
+            button.button { "Show" }
+        }
+    }
+}
+
+/// The sums of these rows. With a place, the links lead to its own lists.
+pub(crate) fn tiles(visit: &Visit, rows: &[&Row], place: Option<&Place>) -> Markup {
+    let sum = |count: fn(&Stats) -> u64| rows.iter().map(|row| count(&row.stats)).sum::<u64>();
+    let oldest = rows.iter().filter_map(|row| row.stats.oldest_waiting()).max();
+    let is_exact = rows.iter().all(|row| row.stats.waiting_is_exact());
+    let link = |page| visit.link(page).maybe("queue", place);
+    let dead = sum(Stats::dead);
+    html! {
+        section.tiles {
+            div.tile {
+                span { "Backlog" } " "
+                b { @if !is_exact { "≤ " } (number(sum(Stats::waiting))) }
+            }
+            div.tile { span { "Oldest" } " " b { (oldest.map_or("–".to_owned(), length)) } }
+            a.tile href=(link("pending")) { span { "Pending" } " " b { (number(sum(Stats::running))) } }
+            a.tile href=(link("delayed")) { span { "Delayed" } " " b { (number(sum(Stats::delayed))) } }
+            a.tile.bad[dead > 0] href=(link("dead")) { span { "Dead" } " " b { (number(dead)) } }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! One request: what it asks for, and the links that lead on from it.
+
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    fmt::{self, Display},
+    str::FromStr,
+    sync::Arc,
+};
+
+use axum::{
+    extract::{FromRequestParts, OriginalUri},
+    http::request::Parts,
+};
+use rillwork::JobHandle;
+
+use crate::{
+    App,
+    data::{Data, Place},
+    problem::{Problem, Result},
+};
+
+#[derive(Clone)]
+pub(crate) struct Visit {
+    pub(crate) app: Arc<App>,
+    /// From this request's URL to the dashboard's directory.
+    root: String,
+    params: BTreeMap<String, String>,
+}
+
+impl FromRequestParts<Arc<App>> for Visit {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        app: &Arc<App>,
+    ) -> std::result::Result<Self, Infallible> {
+        // All pages are in one directory and all links are relative, so they also work behind a
+        // proxy that strips a prefix. Only the mount point without its slash is outside it.
+        let original = parts.extensions.get().map_or(&parts.uri, |OriginalUri(uri)| uri);
+        let root = match original.path().rsplit_once('/') {
+            Some((_, last)) if parts.uri.path() == "/" && !last.is_empty() => format!("./{last}/"),
+            _ => String::new(),
+        };
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self { app: Arc::clone(app), root, params: pairs.into_owned().collect() })
+    }
+}
+
+impl Visit {
+    pub(crate) fn data(&self) -> &Data {
+        &self.app.data
+    }
+
+    /// A form sends a field that was left blank, which counts as absent.
+    pub(crate) fn text(&self, name: &str) -> Option<&str> {
+        self.params.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        let bad = |error| Problem::bad_request(format!("`{name}` is not valid: {error}"));
+        self.text(name).map(str::parse).transpose().map_err(bad)
+    }
+
+    /// The place in `queue=QUEUE@GROUP`. Without a group it is the queue's primary one.
+    pub(crate) async fn place(&self) -> Result<Option<Place>> {
+        let Some(text) = self.text("queue") else { return Ok(None) };
+        let (queue, group) = match text.split_once('@') {
+            Some((queue, group)) if !group.is_empty() => (queue, group.to_owned()),
+            _ => (text, self.data().client.primary_group(text).await?.unwrap_or_default()),
+        };
+        Ok(Some(Place { queue: queue.to_owned(), group }))
+    }
+
+    pub(crate) async fn required_place(&self) -> Result<Place> {
+        self.place().await?.ok_or_else(|| Problem::bad_request("`queue` is missing"))
+    }
+
+    pub(crate) fn link(&self, page: &str) -> Link {
+        Link { path: format!("{}{page}", self.root), params: BTreeMap::new() }
+    }
+
+    pub(crate) fn link_in(&self, page: &str, place: &Place) -> Link {
+        self.link(page).with("queue", place)
+    }
+
+    /// A link that keeps these of the request's parameters.
+    pub(crate) fn link_keeping(&self, page: &str, names: &[&'static str]) -> Link {
+        names.iter().fold(self.link(page), |link, name| link.maybe(name, self.text(name)))
+    }
+
+    pub(crate) fn job_link<T>(&self, handle: &JobHandle<T>, group: &str) -> Link {
+        self.link("job").with("job", handle).maybe("group", (!group.is_empty()).then_some(group))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Link {
+    path: String,
+    params: BTreeMap<&'static str, String>,
+}
+
+impl Link {
+    pub(crate) fn with(self, name: &'static str, value: impl Display) -> Self {
+        self.maybe(name, Some(value))
+    }
+
+    pub(crate) fn maybe(mut self, name: &'static str, value: Option<impl Display>) -> Self {
+        self.params.extend(value.map(|value| (name, value.to_string())));
+        self
+    }
+}
+
+impl Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        let mark = if self.params.is_empty() { "" } else { "?" };
+        write!(f, "{}{mark}{}", self.path, query.extend_pairs(&self.params).finish())
+    }
+}

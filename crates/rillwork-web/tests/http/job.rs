@@ -1,0 +1,95 @@
+//! One job's page.
+
+use std::time::Duration;
+
+use rillwork::{Context, Job, JobHandle, JobResult, NewJob, Priority};
+use serde::{Deserialize, Serialize};
+
+use crate::support::{Answer, GROUP, MARKUP, QUEUE, Site, Task, drain, task};
+
+async fn page<T>(site: &Site, job: &JobHandle<T>) -> Answer {
+    site.get(&format!("/job?job={job}")).await
+}
+
+#[tokio::test]
+async fn the_timeline_has_each_failure_and_ends_in_the_present_state() {
+    let site = Site::start().await;
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    site.client.create_group(QUEUE, "audit").await.unwrap();
+    let job = site.client.enqueue(task("")).key(MARKUP).header("note", MARKUP);
+    let job = job.priority(Priority::High).max_retries(29).await.unwrap();
+    let fail =
+        async |_: Task, ctx: Context| -> JobResult { Err(format!("no. {}", ctx.attempt()).into()) };
+    drain(site.worker().name("alpha").register(fail)).await;
+
+    let dead = page(&site, &job).await;
+    dead.says(&["Enqueued", "Attempt 1 failed", "on alpha", "no. 1", "5 failed attempts not kept"]);
+    dead.says(&["Attempt 7 failed", "no. 30", "Dead: exhausted", "UTC"]);
+    dead.says(&[
+        "Group crew dead Other group audit waiting Priority high Key",
+        MARKUP,
+        "note",
+        MARKUP,
+    ]);
+    assert!(!dead.body.contains("<script>"));
+    site.get(&dead.links("audit")[0]).await.says(&["Waits for a worker"]).lacks("Attempt");
+
+    site.submit(&dead).await.says(&["Replayed 1 dead letter."]);
+    page(&site, &job).await.says(&["Waits for a worker"]).lacks("Purge");
+}
+
+#[tokio::test]
+async fn delayed_cancelled_and_running_jobs_show_as_such() {
+    let site = Site::start().await;
+    let later = site.client.enqueue(task("")).delay(Duration::from_secs(7200)).await.unwrap();
+    page(&site, &later).await.says(&["delayed", "Enqueued", "Due in 1h 59m"]);
+    let now = site.client.enqueue(task("")).await.unwrap();
+    let _holder = site.hold(1).await;
+    page(&site, &now).await.says(&["Running on holder"]);
+    later.cancel().await.unwrap();
+    page(&site, &later).await.says(&["Cancelled", "does not keep the payload"]);
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "sum", output = Vec<u32>)]
+struct Sum(u32, u32);
+
+#[tokio::test]
+async fn a_job_that_is_done_shows_its_output_if_it_kept_one() {
+    let site = Site::start().await;
+    let untracked = site.run([""]).await.remove(0);
+    page(&site, &untracked).await.says(&["Done"]).lacks("Output");
+
+    let job = site.client.enqueue(Sum(20, 22)).await.unwrap();
+    let add = async |Sum(a, b), ctx: Context| -> JobResult<Vec<u32>> {
+        ctx.progress("half way").await?;
+        Ok(vec![a + b])
+    };
+    drain(site.worker().register(add)).await;
+    page(&site, &job).await.says(&["Done", r#"Progress "half way""#, "Output [ 42 ]"]);
+}
+
+#[tokio::test]
+async fn a_payload_keeps_its_numbers_and_a_long_one_says_that_it_is_cut() {
+    let site = Site::start().await;
+    let enqueue = async |json: String| {
+        site.client.enqueue(NewJob::json(QUEUE, "any", json).unwrap()).await.unwrap()
+    };
+    let exact = enqueue(r#"{"z":12345678901234567890123,"a":1.10}"#.into()).await;
+    page(&site, &exact).await.says(&[r#"{ "z" : 12345678901234567890123 , "a" : 1.10 }"#]);
+    let long = page(&site, &enqueue(format!("\"{}\"", "é".repeat(400_000))).await).await;
+    assert!(long.says(&["first 65,536 characters"]).body.len() < 200_000);
+}
+
+#[tokio::test]
+async fn an_id_is_searched_for_in_one_queue() {
+    let site = Site::start().await;
+    let id = site.client.enqueue(task("findable")).await.unwrap().id();
+    site.get(&format!("/job?job=+{id}+")).await.says(&["findable"]);
+
+    site.client.create_group("other", GROUP).await.unwrap();
+    site.get(&format!("/job?job={id}")).await.says(&["Which queue", "other task Search"]);
+    site.get(&format!("/job?job={id}&queue=task")).await.says(&["findable"]);
+    let missing = site.ask(&format!("/job?job={id}&queue=other")).await;
+    assert_eq!(missing.says(&["has no job"]).status, 404);
+}

@@ -1,0 +1,92 @@
+//! Workers, pending jobs, delayed jobs and schedules.
+
+use std::time::Duration;
+
+use rillwork::{Context, JobError, JobResult, NewJob, Schedule};
+use testbed::eventually;
+
+use crate::support::{GROUP, MARKUP, QUEUE, Site, Task, page_sizes, task};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::test]
+async fn a_worker_is_listed_with_its_jobs_and_then_as_silent() {
+    let site = Site::start().await;
+    site.client.enqueue_all([task(""), task("")]).await.unwrap();
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    let proxy = testbed::Proxy::start(site.server.port());
+    let stuck = async |_: Task, _: Context| std::future::pending::<JobResult>().await;
+    let worker = site.worker().client(rillwork::Client::connect(proxy.url()).await.unwrap());
+    let worker = worker.name("alpha").lease(Duration::from_secs(3)).register(stuck);
+    tokio::spawn(worker.run_until(std::future::pending::<()>()));
+
+    site.comes_to_say("/workers", "crew Alive task 2").await;
+    site.get("/workers").await.says(&["alpha", "3s"]);
+    drop(proxy);
+    site.comes_to_say("/workers", "crew Silent task 2").await;
+}
+
+#[tokio::test]
+async fn pending_jobs_are_paged_with_their_worker_and_payload() {
+    let site = Site::start().await;
+    let large = task(&"x".repeat(20_000));
+    site.client
+        .enqueue_all([large].into_iter().chain((0..59).map(|_| task(MARKUP))))
+        .await
+        .unwrap();
+    let _holder = site.hold(60).await;
+
+    let all = site.get("/pending").await;
+    all.says(&["task crew 60 jobs", "20,003 bytes", MARKUP, "holder"]);
+    assert!(all.jobs().len() == 5 && !all.body.contains("<script>"));
+    assert_eq!(page_sizes(&site, &all.links("Show all")[0]).await, [50, 10]);
+}
+
+#[tokio::test]
+async fn delayed_jobs_are_listed_once_for_a_queue_and_retries_for_each_group() {
+    let site = Site::start().await;
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    site.client.create_group(QUEUE, "audit").await.unwrap();
+    let later = (0..55).map(|hours| NewJob::new(task("")).delay(HOUR * (hours + 2)));
+    site.client.enqueue_all(later).await.unwrap();
+    site.client.enqueue(task(MARKUP)).await.unwrap();
+    let fail =
+        async |Task(error), _: Context| -> JobResult { Err(JobError::retry_after(HOUR, error)) };
+    tokio::spawn(site.worker().register(fail).run_until(std::future::pending::<()>()));
+    eventually("the retry is stored", async || site.counts().await[2] == 56).await;
+
+    let all = site.get("/delayed").await;
+    all.says(&["Enqueued for later", "in 1h 59m", "task crew Retries", MARKUP, MARKUP, "1 in "]);
+    assert!(all.jobs().len() == 6 && !all.body.contains("<script>"));
+    assert_eq!(page_sizes(&site, &all.links("Show all")[0]).await, [50, 5]);
+    site.get("/delayed?queue=task@audit").await.lacks("Retries and snoozes");
+}
+
+#[tokio::test]
+async fn a_list_of_all_queues_says_how_many_it_leaves_out() {
+    let site = Site::start().await;
+    let job = |number| NewJob::json(&format!("q{number:02}"), "any", "1").unwrap().delay(HOUR);
+    site.client.enqueue_all((0..13).chain(3..13).map(job)).await.unwrap();
+    let all = site.get("/delayed").await;
+    assert!(all.links("q02").is_empty() && all.links("q03").len() == 1);
+    all.says(&["Not shown: 3 shorter lists"]);
+    assert_eq!(site.get("/delayed?queue=q02").await.jobs().len(), 1);
+}
+
+#[tokio::test]
+async fn schedules_show_their_timing_state_and_last_job() {
+    let site = Site::start().await;
+    let nightly = Schedule::cron("nightly", "30 2 * * *", task("")).time_zone("Europe/Berlin");
+    site.client.schedule(nightly).await.unwrap();
+    site.client.schedule(Schedule::every("hourly", HOUR, task("")).skip_overlap()).await.unwrap();
+    let schedules = site.client.schedules(QUEUE);
+    schedules.pause("hourly").await.unwrap();
+    let job = schedules.trigger("nightly").await.unwrap().unwrap();
+
+    let page = site.get("/schedules").await;
+    page.says(&[
+        "hourly task Paused task every 1h , never overlapping never –",
+        "nightly task Active task 30 2 * * * Europe/Berlin",
+    ]);
+    site.get(&page.jobs()[0]).await.says(&[&job.id().to_string(), "waiting"]);
+}
