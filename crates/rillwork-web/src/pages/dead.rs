@@ -160,7 +160,7 @@ async fn letters(
             } @else {
                 table.jobs {
                     thead { tr {
-                        th { "Job" } th { "Payload" } th { "Error" } th.number { "Died" }
+                        th { "Job" } th { "Payload" } th.broad { "Error" } th.number { "Died" }
                         @if !visit.app.read_only { th.buttons {} }
                     } }
                     tbody { @for letter in &letters { (letter_row(visit, place, letter)) } }

@@ -49,7 +49,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         }
     };
     let subtitle =
-        html! { "The workers of a schedule's queue fire it, with one job for each tick." };
+        html! { "The workers of a schedule's queue fire it, so one that is overdue has none." };
     Ok(Screen::new("Schedules", body).subtitle(subtitle))
 }
 
@@ -57,7 +57,7 @@ fn row(visit: &Visit, place: &Place, schedule: &ScheduleInfo) -> Markup {
     let next = schedule.next_tick().filter(|_| !schedule.is_paused());
     let state = match next.map(|tick| tick.elapsed().unwrap_or_default()) {
         _ if schedule.is_paused() => badge(Tone::Warn, "Paused"),
-        Some(late) if late > GRACE => badge(Tone::Bad, "Overdue: no worker"),
+        Some(late) if late > GRACE => badge(Tone::Bad, "Overdue"),
         Some(_) => badge(Tone::Good, "Active"),
         None => badge(Tone::Plain, "Ended"),
     };

@@ -32,7 +32,7 @@ fn throughput(trend: &Trend, range: Range) -> Markup {
     let caption = html! {
         h2 { "Throughput" } " "
         p { b { (number(trend.total().done)) } " done" } " "
-        p.legend { span.done { "done" } " " span.failed { "failed" } " per minute" }
+        p.legend { "Per minute: " span.done { "done" } " " span.failed { "failed" } }
     };
     figure(trend, range, &caption, &[top, top / 2, 0].map(short), &bars)
 }

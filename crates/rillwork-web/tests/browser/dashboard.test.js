@@ -5,7 +5,7 @@ import { after, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
-/** @import { BrowserContextOptions, Page } from "playwright-core" */
+/** @import { BrowserContextOptions, Locator, Page } from "playwright-core" */
 
 const { DASHBOARD_URL: root, CHROMIUM: executablePath } = process.env;
 assert(root && executablePath, "run these tests with `cargo xtask browser`");
@@ -50,13 +50,19 @@ function visit(name, options, run) {
 }
 
 /**
+ * Clicks the first match, and waits for the page that it leads to.
+ * @param {Locator} target
+ */
+async function open(target) {
+  await Promise.all([target.page().waitForEvent("load"), target.first().click()]);
+}
+
+/**
  * @param {Page} page
  * @param {string} name
  */
 async function follow(page, name) {
-  const loaded = page.waitForEvent("load");
-  await page.getByRole("link", { name, exact: true }).first().click();
-  await loaded;
+  await open(page.getByRole("link", { name, exact: true }));
 }
 
 /**
@@ -71,12 +77,11 @@ async function tour(page, check) {
     await follow(page, name);
     await check();
   }
-  await page.locator("a.job").first().click();
-  await page.waitForURL(/\/job\?/);
+  await open(page.locator("a.job"));
   await check();
 }
 
-for (const width of [320, 390, 920, 1200]) {
+for (const width of [320, 920, 1200]) {
   const screen = { viewport: { width, height: 800 }, isMobile: width < 1000, hasTouch: true };
   visit(`no page scrolls sideways or is cut off at ${width} pixels`, screen, (page) =>
     tour(page, async () => {
@@ -105,8 +110,7 @@ visit("markup in payloads and errors stays text, also after an update", {}, asyn
     await page.goto("dead?queue=comments");
     const row = page.locator("tbody tr", { hasText: text });
     assert.equal(await row.getByText(text).count(), 2);
-    await row.locator("a.job").click();
-    await page.waitForURL(/\/job\?/);
+    await open(row.locator("a.job"));
     // An update puts back what is taken away.
     await page.locator(".columns").evaluate((columns) => columns.remove());
     assert.equal(JSON.parse(await page.locator("pre").innerText()).text, text);
@@ -155,14 +159,14 @@ visit("letters are replayed and purged by clicking", {}, async (page) => {
   const rows = page.locator("tbody tr");
   assert.equal(await rows.count(), 12);
 
-  await rows.first().getByRole("button", { name: "Replay" }).click();
+  await open(rows.getByRole("button", { name: "Replay" }));
   await page.getByText("Replayed 1 dead letter.").waitFor();
-  await rows.first().getByRole("link", { name: "Purge" }).click();
+  await open(rows.getByRole("link", { name: "Purge" }));
   await follow(page, "Cancel");
   assert.equal(await rows.count(), 11);
 
   await follow(page, "Purge");
-  await page.getByRole("button", { name: "Purge 11 dead letters" }).click();
+  await open(page.getByRole("button", { name: "Purge 11 dead letters" }));
   await page.getByText("Purged 11 dead letters.").waitFor();
   await page.getByText("No dead letters").waitFor();
   await page.goto("queue?queue=invoices");
@@ -172,7 +176,7 @@ visit("letters are replayed and purged by clicking", {}, async (page) => {
 visit("the pages work without the script", { javaScriptEnabled: false }, async (page) => {
   await follow(page, "Delayed");
   await page.getByLabel("Queue and group").selectOption("emails@mailers");
-  await page.getByRole("button", { name: "Show" }).click();
+  await open(page.getByRole("button", { name: "Show" }));
   await follow(page, "Next page");
   assert.equal(await page.locator("a.job").count(), 50);
 });

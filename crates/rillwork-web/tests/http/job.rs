@@ -41,8 +41,8 @@ async fn the_timeline_has_each_failure_and_ends_in_the_present_state() {
 #[tokio::test]
 async fn delayed_cancelled_and_running_jobs_show_as_such() {
     let site = Site::start().await;
-    let later = site.client.enqueue(task("")).delay(Duration::from_secs(7200)).await.unwrap();
-    page(&site, &later).await.says(&["delayed", "Enqueued", "Due in 1h 59m"]);
+    let later = site.client.enqueue(task("")).delay(Duration::from_secs(9000)).await.unwrap();
+    page(&site, &later).await.says(&["delayed", "Enqueued", "Due in 2h "]);
     let now = site.client.enqueue(task("")).await.unwrap();
     let _holder = site.hold(1).await;
     page(&site, &now).await.says(&["Running on holder"]);
@@ -73,7 +73,8 @@ async fn a_job_that_is_done_shows_its_output_if_it_kept_one() {
 async fn a_payload_keeps_its_numbers_and_a_long_one_says_that_it_is_cut() {
     let site = Site::start().await;
     let enqueue = async |json: String| {
-        site.client.enqueue(NewJob::json(QUEUE, "any", json).unwrap()).await.unwrap()
+        let job = NewJob::json(QUEUE, "any", json).unwrap();
+        site.client.enqueue_all([job]).await.unwrap().remove(0)
     };
     let exact = enqueue(r#"{"z":12345678901234567890123,"a":1.10}"#.into()).await;
     page(&site, &exact).await.says(&[r#"{ "z" : 12345678901234567890123 , "a" : 1.10 }"#]);

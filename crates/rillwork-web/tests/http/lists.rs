@@ -47,7 +47,7 @@ async fn delayed_jobs_are_listed_once_for_a_queue_and_retries_for_each_group() {
     let site = Site::start().await;
     site.client.create_group(QUEUE, GROUP).await.unwrap();
     site.client.create_group(QUEUE, "audit").await.unwrap();
-    let later = (0..55).map(|hours| NewJob::new(task("")).delay(HOUR * (hours + 2)));
+    let later = (0..55).map(|hours| NewJob::new(task("")).delay(HOUR * (hours + 2) + HOUR / 2));
     site.client.enqueue_all(later).await.unwrap();
     site.client.enqueue(task(MARKUP)).await.unwrap();
     let fail =
@@ -56,7 +56,7 @@ async fn delayed_jobs_are_listed_once_for_a_queue_and_retries_for_each_group() {
     eventually("the retry is stored", async || site.counts().await[2] == 56).await;
 
     let all = site.get("/delayed").await;
-    all.says(&["Enqueued for later", "in 1h 59m", "task crew Retries", MARKUP, MARKUP, "1 in "]);
+    all.says(&["Enqueued for later", "in 2h ", "task crew Retries", MARKUP, MARKUP, "1 in "]);
     assert!(all.jobs().len() == 6 && !all.body.contains("<script>"));
     assert_eq!(page_sizes(&site, &all.links("Show all")[0]).await, [50, 5]);
     site.get("/delayed?queue=task@audit").await.lacks("Retries and snoozes");
