@@ -10,7 +10,7 @@ use rillwork::Cancellation;
 use crate::{
     check::{Cause, Finding, Verdict},
     fault::CALM,
-    ledger::{Answer, Effect, Ledger, Note, Topic, Word},
+    ledger::{Answer, Effect, Fate, Ledger, Note, Topic, Word},
     time::{Micros, Span, micros},
     workload::GROUPS,
 };
@@ -62,7 +62,19 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
         None => "failed",
     }));
     println!("Cancellations  {}", listing(cancels));
-    println!("Handles gave   {}", listing(tally(ledger.words.iter().map(|word| word.source))));
+    for (heading, source) in [("Results", "result"), ("Statuses", "status")] {
+        let words = ledger.words.iter().filter(|word| word.source == source);
+        let fates = tally(words.map(|word| match word.fate {
+            Fate::Done { .. } => "done",
+            Fate::Dead => "dead",
+            Fate::Cancelled => "cancelled",
+            Fate::Unknown => "unknown",
+            Fate::Unfinished => "unfinished",
+            Fate::Error(_) => "errors",
+        }));
+        println!("{heading:14} {}", listing(fates));
+    }
+    println!("Features       {}", listing(verdict.uses));
     let ticks = ledger.notes.iter().filter(|note| note.topic == Topic::Tick);
     println!("Ticks          {}", ticks.map(|note| note.run.id).collect::<HashSet<_>>().len());
     println!("Limits met     {}", listing(verdict.peaks));

@@ -19,7 +19,10 @@ const WINDOW: Micros = WINDOW_SECONDS as Micros * SECOND;
 const MOST_IN_WINDOW: u32 = RATE * WINDOW_SECONDS * 11 / 10;
 
 /// The lives of a queue's jobs, in a set for each group and key.
-fn sets<'s, 'a>(story: &'s Story<'a>, queue: Queue) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
+pub(super) fn sets<'s, 'a>(
+    story: &'s Story<'a>,
+    queue: Queue,
+) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
     let mut sets = BTreeMap::<_, Vec<_>>::new();
     for case in story.cases().filter(|case| case.enqueue.part.queue == queue) {
         sets.entry((case.group, case.enqueue.part.key)).or_default().push(case);

@@ -8,6 +8,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 mod ticks;
+mod uses;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -30,6 +31,8 @@ pub(crate) struct Verdict {
     pub(crate) shaken: (usize, usize),
     /// How near the runs came to each limit.
     pub(crate) peaks: [(&'static str, usize); 3],
+    /// How often the features had something to do, counting a job once for each group.
+    pub(crate) uses: [(&'static str, usize); 6],
 }
 
 pub(crate) struct Finding {
@@ -152,7 +155,7 @@ fn judge(story: &Story<'_>) -> Verdict {
             verdict.shaken.1 += usize::from(cases.iter().all(|case| case.runs.is_empty()));
         }
     }
-    Verdict { peaks: flow::peaks(story), ..verdict }
+    Verdict { peaks: flow::peaks(story), uses: uses::count(story), ..verdict }
 }
 
 fn take_while<'a, T>(rest: &mut &'a [T], belongs: impl Fn(&T) -> bool) -> &'a [T] {
