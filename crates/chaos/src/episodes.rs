@@ -9,7 +9,7 @@ use fastrand::Rng;
 use rillwork::Priority;
 
 use crate::{
-    kinds::{Queue, RATE},
+    kinds::{CAP, Queue, RATE},
     workload::{GROUPS, Part, Role, Script},
 };
 
@@ -20,9 +20,10 @@ const UNLIMITED: [Queue; 3] = [Queue::Narrow, Queue::Wide, Queue::Tracked];
 type Episode = fn(&mut Rng, &mut Workload);
 
 /// Each with how many of it ten seconds have.
-const EPISODES: [(Episode, u64); 8] = [
+const EPISODES: [(Episode, u64); 9] = [
     (keyed, 40),
     (capped, 10),
+    (crowd, 1),
     (paced, 2),
     (unique, 40),
     (family, 80),
@@ -31,22 +32,24 @@ const EPISODES: [(Episode, u64); 8] = [
     (cancelled, 80),
 ];
 
+/// The encore has as many episodes as this much of the run.
+const ENCORE: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub(crate) struct Workload {
     /// By job number.
     pub(crate) parts: Vec<Part>,
     /// The jobs of each call, in order. Follow-ups are in none.
     pub(crate) calls: Vec<Range<usize>>,
+    /// The first job of the encore, which uses every feature once the faults are over. Failovers can
+    /// excuse most of a short run, and nothing excuses these.
+    pub(crate) encore: usize,
 }
 
 impl Workload {
-    /// The last call may take it a little past `jobs`.
+    /// The last call may take it a little past `jobs`, and the encore comes on top.
     pub(crate) fn draw(rng: &mut Rng, jobs: usize, crashers: usize, length: Duration) -> Self {
-        let times = |count: u64| 0..(count * length.as_secs()).div_ceil(10);
-        let mut episodes: Vec<_> =
-            EPISODES.iter().flat_map(|&(each, count)| times(count).map(move |_| each)).collect();
-        rng.shuffle(&mut episodes);
-
+        let episodes = episodes_for(length, rng);
         let (mut workload, mut played, mut crashed) = (Self::default(), 0, 0);
         let mut ordinary = 0;
         while workload.parts.len() < jobs {
@@ -68,6 +71,10 @@ impl Workload {
                 ordinary += size;
             }
         }
+        workload.encore = workload.parts.len();
+        for episode in episodes_for(ENCORE, rng) {
+            episode(rng, &mut workload);
+        }
         workload
     }
 
@@ -76,6 +83,14 @@ impl Workload {
         self.parts.extend(parts);
         self.calls.push(first..self.parts.len());
     }
+}
+
+fn episodes_for(length: Duration, rng: &mut Rng) -> Vec<Episode> {
+    let times = |count: u64| 0..(count * length.as_secs()).div_ceil(10);
+    let mut episodes: Vec<_> =
+        EPISODES.iter().flat_map(|&(each, count)| times(count).map(move |_| each)).collect();
+    rng.shuffle(&mut episodes);
+    episodes
 }
 
 fn either_plain(rng: &mut Rng) -> Queue {
@@ -112,6 +127,11 @@ fn keyed(rng: &mut Rng, workload: &mut Workload) {
 
 fn capped(rng: &mut Rng, workload: &mut Workload) {
     workload.call((0..16).map(|_| ranked(rng, Queue::Capped, 200)));
+}
+
+/// Slow enough to fill the cap even where a busy machine starts jobs far apart.
+fn crowd(_: &mut Rng, workload: &mut Workload) {
+    workload.call((0..2 * CAP).map(|_| Part::new(Script::Slow { millis: 600 }, Queue::Capped)));
 }
 
 /// More than the rate allows in the window that is checked.

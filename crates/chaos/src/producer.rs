@@ -12,6 +12,7 @@ use rillwork::{BulkError, Client, Confirm, JobHandle, NewJob};
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use crate::{
+    check::TRANSIT,
     episodes::Workload,
     follower::Follower,
     kinds::with_kind,
@@ -59,7 +60,7 @@ pub(crate) async fn connect(url: &str, confirm: Confirm) -> Result<Vec<Client>> 
 
 pub(crate) async fn produce(
     clients: Vec<Client>,
-    Workload { parts, calls }: Workload,
+    Workload { parts, calls, encore }: Workload,
     mut rng: Rng,
     forecast: Arc<Forecast>,
     follower: Arc<Follower>,
@@ -67,11 +68,17 @@ pub(crate) async fn produce(
     let unsent = |&part| Enqueue { part, call: Span::default(), answer: Answer::Staged };
     let enqueues = Arc::new(Mutex::new(parts.iter().map(unsent).collect::<Vec<_>>()));
     let (room, mut tasks) = (Arc::new(Semaphore::new(MOST_CALLS)), JoinSet::new());
-    let total = f64::from(u32::try_from(parts.len())?);
+    let total = f64::from(u32::try_from(encore)?);
     let (mut allowed, mut last_tick) = (0.0, now());
     for jobs in calls {
         let first = u32::try_from(jobs.start)?;
-        while f64::from(first) >= allowed {
+        if jobs.start == encore {
+            while forecast.time_left() > 0 {
+                sleep(TICK).await;
+            }
+            sleep(Duration::from_micros(TRANSIT)).await;
+        }
+        while jobs.start < encore && f64::from(first) >= allowed {
             sleep(TICK).await;
             let passed = Duration::from_micros(Span::since(last_tick).length());
             let left = Duration::from_micros(forecast.time_left());

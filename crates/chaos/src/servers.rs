@@ -17,8 +17,11 @@ const SETTINGS: [(&str, &str); 5] = [
     ("--loading-process-events-interval-bytes", "1024"),
 ];
 
-/// How long a primary may be silent before its replica takes over.
+/// How long a primary may be silent before its replica takes over, while a fault wants that.
 const PATIENCE: Duration = Duration::from_millis(1500);
+/// The same at other times. A busy machine can stall a server for seconds, and a failover that no fault
+/// has recorded would lose writes with no excuse.
+const LONG_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Topology {
@@ -55,7 +58,7 @@ impl Servers {
         fn with_settings<B>(builder: B, arg: fn(B, &str, &'static str) -> B) -> B {
             SETTINGS.into_iter().fold(builder, |builder, (name, value)| arg(builder, name, value))
         }
-        match topology {
+        let servers = match topology {
             Topology::Standalone => {
                 let server = with_settings(Server::builder(), ServerBuilder::arg).start();
                 let proxy = Proxy::start(server.port());
@@ -69,7 +72,9 @@ impl Servers {
                 let builder = with_settings(Cluster::builder(), ClusterBuilder::arg);
                 Self::Cluster(builder.replicas().node_timeout(PATIENCE).start())
             }
-        }
+        };
+        servers.set_patience(LONG_PATIENCE);
+        servers
     }
 
     pub(crate) fn url(&self) -> String {
@@ -113,6 +118,27 @@ impl Servers {
             Self::Sentinel(sentinel) => sentinel.wait_until_settled(),
             Self::Cluster(cluster) => cluster.wait_until_settled(),
         }
+        self.set_patience(LONG_PATIENCE);
+    }
+
+    /// Makes failovers quick until the servers have settled again.
+    pub(crate) fn expect_failover(&self) {
+        self.set_patience(PATIENCE);
+    }
+
+    fn set_patience(&self, patience: Duration) {
+        let millis = &*patience.as_millis().to_string();
+        let (servers, command): (_, &[&str]) = match self {
+            Self::Standalone(..) => return,
+            Self::Sentinel(sentinel) => (
+                sentinel.sentinels(),
+                &["SENTINEL", "SET", sentinel.service(), "down-after-milliseconds", millis],
+            ),
+            Self::Cluster(cluster) => {
+                (cluster.nodes(), &["CONFIG", "SET", "cluster-node-timeout", millis])
+            }
+        };
+        servers.iter().for_each(|server| server.run(command));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The longest that a delivery or an outcome is taken to be under way while nothing hinders it.
-const TRANSIT: Micros = 2 * SECOND;
+pub(crate) const TRANSIT: Micros = 2 * SECOND;
 /// A worker's last heartbeat may be a quarter of a lease old when it is frozen.
 const SILENCE: Micros = micros(LEASE) * 3 / 4;
 

@@ -12,8 +12,8 @@ mod uses;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use self::excuse::Cause;
 use self::excuse::Excuses;
+pub(crate) use self::excuse::{Cause, TRANSIT};
 use crate::{
     ledger::{Answer, Cancel, Ending, Enqueue, Ledger, Letter, Note, Run, Topic},
     time::Micros,

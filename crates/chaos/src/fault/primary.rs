@@ -21,6 +21,7 @@ pub(super) fn freeze(stage: &mut Stage<'_>) {
 
 /// Writes can be lost only just before the primary goes down, and from its return to its demotion.
 fn depose(stage: &mut Stage<'_>, down: fn(&Server), up: fn(&Server)) {
+    stage.servers.expect_failover();
     let (old, from) = (stage.servers.primary(&mut stage.rng), now());
     let heir = stage.servers.replica_of(old).expect("the topology has replicas");
     heir.wait_until_synced_with(old);
@@ -40,6 +41,7 @@ fn depose(stage: &mut Stage<'_>, down: fn(&Server), up: fn(&Server)) {
 }
 
 pub(super) fn fail_over(stage: &mut Stage<'_>) {
+    stage.servers.expect_failover();
     let (old, from) = (stage.servers.primary(&mut stage.rng), now());
     match stage.servers {
         Servers::Sentinel(sentinel) => {
