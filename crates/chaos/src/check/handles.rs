@@ -7,7 +7,7 @@ use rillwork::Cancellation;
 use super::{Breach, Case, Story, excuse::Excuses};
 use crate::{
     ledger::{Answer, Ending, Fate, Word},
-    time::Span,
+    time::{Micros, Span},
     workload::{GROUPS, PRIMARY, Role},
 };
 
@@ -57,7 +57,10 @@ pub(super) fn false_duplicate(story: &Story<'_>) -> Vec<Breach> {
                     None => holder.enqueue.answer == Answer::MaybeStored,
                 };
                 let ended_by = holder.runs.iter().map(|run| excuses.held_at_most(run).to).max();
-                is_named && ended_by.is_none_or(|end| end >= call.from)
+                // One that a wipe took was unfinished until then, however long ago its last run was.
+                let awaits_wipe =
+                    excuses.was_wiped(holder) && excuses.has_wipe(call.extended(Micros::MAX));
+                is_named && (awaits_wipe || ended_by.is_none_or(|end| end >= call.from))
             };
             if !cases.iter().any(may_hold) && !excuses.has_loss(call) {
                 breaches.push((vec![case.job], "no unfinished job had its key and that id".into()));

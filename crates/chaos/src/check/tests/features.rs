@@ -152,6 +152,19 @@ fn a_duplicate_names_an_unfinished_job_and_does_not_run() {
     assert_eq!(duplicate(span(8, 9), 0, 4), ["ran though refused"]);
 }
 
+#[test]
+fn a_job_that_a_wipe_took_had_its_unique_key_until_then() {
+    let wiped = |time, job| {
+        let mut ledger = unique(span(20, 21));
+        ledger.enqueues[1].answer = Answer::Duplicate { id: id(0) };
+        ledger.runs.truncate(2);
+        broken(&with(ledger, time, Effect::Wipe([(job, 0)].into())))
+    };
+    assert_eq!(wiped(span(30, 30), 0), NOTHING);
+    assert_eq!(wiped(span(30, 30), 7), ["false duplicate"]);
+    assert_eq!(wiped(span(15, 15), 0), ["false duplicate"]);
+}
+
 /// The parent's run in the first group has staged job 1, and in the second job 2.
 fn family() -> Ledger {
     let parent = (cast(Role::Parent { target: Queue::Tracked }), span(10, 11));
