@@ -154,6 +154,21 @@ async fn declared_limits_come_back_after_the_server_has_lost_its_data() {
 }
 
 #[tokio::test]
+async fn no_job_starts_between_the_loss_of_declared_limits_and_their_return() {
+    let (rig, probe) = (Rig::new().await, Probe::holding());
+    let running = Running::start(rig.worker(&probe).limits(QUEUE, at_once(2))).await;
+    // This is how a producer leaves the group after a loss of data, but no heartbeat will notice.
+    let [state, gate] =
+        ["state", "gate"].map(|key| format!("rill:{{{QUEUE}}}:group:{GROUP}:{key}"));
+    assert_eq!(rig.server.query::<u8>(&["DEL", &state, &gate]), 2);
+    rig.add(0..10).await;
+    probe.stops_at(2).await;
+    assert_eq!(rig.limits().get().await.unwrap(), at_once(2));
+    probe.release_all();
+    running.stop().await;
+}
+
+#[tokio::test]
 async fn a_mistaken_name_or_limit_changes_nothing() {
     let rig = Rig::new().await;
     let set = async |queue, group, limits| {

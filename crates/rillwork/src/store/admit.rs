@@ -15,8 +15,15 @@ pub(crate) struct Admitted {
 }
 
 impl Store {
-    pub(crate) async fn admit(&self, seat: &Seat, most: usize) -> Result<Admitted> {
-        let mut reply = self.eval(seat.call(script!("admit")).arg(most)).await?;
+    /// The `declared` limits take effect only where the server has lost the group's.
+    pub(crate) async fn admit(
+        &self,
+        seat: &Seat,
+        most: usize,
+        declared: Option<&str>,
+    ) -> Result<Admitted> {
+        let command = seat.call(script!("admit")).arg(most).args(declared.map(str::to_owned));
+        let mut reply = self.eval(command).await?;
         Ok(Admitted {
             is_gated: reply.flag()?,
             is_limited: reply.flag()?,

@@ -77,6 +77,8 @@ pub(super) fn seats(sources: &[Arc<Source>]) -> Vec<&Seat> {
 pub(super) struct Source {
     site: Arc<Site>,
     pub(super) share: Arc<Share>,
+    /// The limits that this worker declares, in their stored form, unless there are none.
+    pub(super) limits: Option<String>,
     pub(super) ledger: Ledger,
     pub(super) meter: Meter,
     pub(super) bells: Arc<Bells>,
@@ -118,6 +120,7 @@ impl Source {
         shared: &Shared,
         seat: Seat,
         share: Arc<Share>,
+        limits: Option<String>,
         bells: Arc<Bells>,
         redeclare: Arc<Notify>,
     ) -> Self {
@@ -126,7 +129,7 @@ impl Source {
         Self {
             meter: Meter::new(&seat.partition.queue, &group),
             site: Arc::new(Site { client, seat, group }),
-            is_gated: false.into(),
+            is_gated: limits.is_some().into(),
             always_admits: pulls || share.needs_admission(),
             admit: if pulls { Arc::clone(&shared.pull) } else { Arc::default() },
             admitting: tokio::sync::RwLock::default(),
@@ -135,6 +138,7 @@ impl Source {
             has_used_outbox: false.into(),
             has_priorities: false.into(),
             share,
+            limits,
             ledger: Ledger::default(),
             bells,
             redeclare,

@@ -1,6 +1,6 @@
 -- Includes: prelude, shared, header, places, limits, keyed, ending, key_upkeep.
 -- Reads jobs and decides in the same step which of them may start, which is what keeps limits and order across workers.
--- Keys: the partition. Arguments: group; consumer; most jobs.
+-- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any.
 -- Reply: {whether the gate is still up; whether jobs must not be read ahead; microseconds until it pays to ask again,
 --   or -1 to wait for a hint; how many jobs had expired; {{lane, entry}...}}.
 local MOST_SCANNED, MOST_LIFTED = 500, 16
@@ -8,7 +8,7 @@ local MOST_SCANNED, MOST_LIFTED = 500, 16
 local base, consumer, room = KEYS[1], ARGV[2], math.min(tonumber(ARGV[3]), MOST_SCANNED)
 local group = group_of(base, ARGV[1])
 
-local state = redis.call('HMGET', group.state, 'paused_until', 'ready_at', 'turn', 'sides')
+local state = redis.call('HMGET', group.state, 'paused_until', 'ready_at', 'turn', 'sides', 'limits')
 local paused_until, ready_at = tonumber(state[1]) or 0, tonumber(state[2]) or 0
 -- `sides` has a bit for each priority, which says whether its first deliveries go before its redo lane.
 local turn, sides = tonumber(state[3]) or 0, tonumber(state[4]) or 0
@@ -17,6 +17,12 @@ if paused_until > now() then
 end
 
 allow_when_full()
+-- After a loss of data a producer may register the group and add jobs before any worker has declared its limits again.
+if ARGV[4] and not state[5] and registered_at(base, group.name) > 0 then
+  redis.call('HSET', group.state, 'limits', ARGV[4])
+  redis.call('HSET', base .. 'meta', 'scripted', 1)
+  raise_gate(group)
+end
 local lanes, limits = lanes_in_use(group), limits_of(group)
 local is_keyed = limits.key_concurrency or limits.key_pace
 local has_key_records = redis.call('EXISTS', group.own .. 'keys', group.own .. 'cooling') > 0

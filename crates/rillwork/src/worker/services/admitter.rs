@@ -57,11 +57,12 @@ pub(in crate::worker) async fn admit(
     source: &Source,
     most: usize,
 ) -> Result<Admitted> {
-    let admitted = store.admit(source.seat(), most).await.inspect_err(|_| {
-        // The heartbeat finds what is missing, and the audit what the call may have taken.
-        source.bells.beat.notify_one();
-        source.bells.renew.notify_one();
-    })?;
+    let admitted =
+        store.admit(source.seat(), most, source.limits.as_deref()).await.inspect_err(|_| {
+            // The heartbeat finds what is missing, and the audit what the call may have taken.
+            source.bells.beat.notify_one();
+            source.bells.renew.notify_one();
+        })?;
     if admitted.expired > 0 {
         source.meter.count(Event::Dead { after_failure: false }, admitted.expired);
         let (queue, jobs) = (source.queue(), admitted.expired);

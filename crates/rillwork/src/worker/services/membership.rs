@@ -100,7 +100,9 @@ impl Membership {
         });
         let seat = Seat::new(partition.clone(), &shared.settings.group, &shared.consumer);
         let (share, bells) = (Arc::clone(&self.share), Arc::clone(&team.bells));
-        let source = Arc::new(Source::new(shared, seat, share, bells, Arc::clone(&self.redeclare)));
+        let limits = self.limits.clone().filter(|limits| !limits.is_empty());
+        let redeclare = Arc::clone(&self.redeclare);
+        let source = Arc::new(Source::new(shared, seat, share, limits, bells, redeclare));
         team.add(Arc::clone(&source));
         self.sources.push(Arc::clone(&source));
         start_source(shared, &source);
