@@ -61,7 +61,13 @@ pub(super) fn from_fred(address: &Address, error: &FredError) -> Error {
     if error.details().starts_with("CLUSTERDOWN") {
         return lost(address, "the cluster is down");
     }
-    lost(address, error.details())
+    lost(address, plain(error.details()))
+}
+
+/// The message alone, where fred gives the `Debug` text of an error of the system.
+fn plain(text: &str) -> &str {
+    let message = text.strip_prefix("Os {").and_then(|fields| fields.split('"').nth(1));
+    message.unwrap_or(text)
 }
 
 pub(super) fn unreachable(address: &Address, why: impl std::fmt::Display) -> Error {
@@ -97,7 +103,7 @@ pub(super) fn from_handshake<T>(
         _ if text.starts_with("ERR AUTH") => Error::new(ErrorKind::Auth, text),
         _ if text.split(' ').next().is_some_and(is_code) => from_server(text),
         FredKind::Auth => Error::new(ErrorKind::Auth, text),
-        _ => return Err(unreachable(address, text)),
+        _ => return Err(unreachable(address, plain(text))),
     };
     Err(refusal.context(format_args!("cannot connect to Redis at {address}")))
 }
