@@ -135,7 +135,7 @@ impl<T> Listing<T> {
             match items.next().await {
                 Some(Ok(item)) => return Ok(Some(item)),
                 Some(Err(error)) if is_damage(&error) => {
-                    self.unreadable.push((queue.clone(), error))
+                    self.unreadable.push((queue.clone(), error));
                 }
                 Some(Err(error)) => return Err(error.into()),
                 None => {}

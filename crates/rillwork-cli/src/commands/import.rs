@@ -96,8 +96,8 @@ impl Tally {
     ) -> Result {
         let (bar, mut is_held_up) = (progress("Importing", (!follow).then_some(0)), false);
         while !stop.is_asked() {
-            let step = match import.step().await {
-                Ok(step) => step,
+            let batch = match import.step().await {
+                Ok(batch) => batch,
                 Err(error) if follow && may_pass(error.kind()) => {
                     if !std::mem::replace(&mut is_held_up, true) {
                         bar.suspend(|| notice(&format!("{error}; still trying")));
@@ -108,15 +108,15 @@ impl Tally {
                 Err(error) => return Err(error.into()),
             };
             is_held_up = false;
-            self.moved += step.moved();
-            self.rejected += step.rejected().len();
-            self.remaining = step.remaining();
-            if !step.rejected().is_empty() {
-                bar.suspend(|| report_rejected(&step, out))?;
+            self.moved += batch.moved();
+            self.rejected += batch.rejected().len();
+            self.remaining = batch.remaining();
+            if !batch.rejected().is_empty() {
+                bar.suspend(|| report_rejected(&batch, out))?;
             }
-            bar.set_length(bar.position() + step.taken() as u64 + step.remaining());
-            bar.inc(step.taken() as u64);
-            match step.taken() {
+            bar.set_length(bar.position() + batch.taken() as u64 + batch.remaining());
+            bar.inc(batch.taken() as u64);
+            match batch.taken() {
                 0 if follow => stop.sleep(POLL).await,
                 0 => break,
                 _ => {}
@@ -130,8 +130,8 @@ fn may_pass(kind: ErrorKind) -> bool {
     matches!(kind, ErrorKind::Unavailable | ErrorKind::OutOfMemory)
 }
 
-fn report_rejected(step: &Imported, out: &Output) -> Result {
-    for (item, error) in step.rejected() {
+fn report_rejected(batch: &Imported, out: &Output) -> Result {
+    for (item, error) in batch.rejected() {
         let (item, error) = (String::from_utf8_lossy(item), error.to_string());
         if out.is_json() {
             out.json(&json!({ "event": "rejected", "item": item, "error": error }))?;

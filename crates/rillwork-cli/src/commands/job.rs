@@ -48,10 +48,10 @@ struct Batch {
 pub(crate) async fn show(session: &Session, args: Args) -> Result {
     let Session { client, out, .. } = session;
     let handle = args.job.handle(client).await?;
-    let mut states = BTreeMap::new();
+    let mut by_group = BTreeMap::new();
     for group in client.groups(handle.queue()).await? {
         let state = handle.in_group(&group).status().await?.state();
-        states.insert(group, state.to_string());
+        by_group.insert(group, state.to_string());
     }
     let group = match args.group {
         Some(group) => Some(group),
@@ -63,7 +63,7 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
     let report = Report {
         job: JobView::new(&handle, handle.job().await?.as_ref(), group.as_deref()),
         state: status.state().to_string(),
-        states,
+        states: by_group,
         worker: status.worker().map(str::to_owned),
         due_at: status.due_at().map(Time),
         batch: status.batch_progress().map(|(ended, total)| Batch { ended, total }),

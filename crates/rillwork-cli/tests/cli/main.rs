@@ -1,6 +1,7 @@
 //! The built command, against real servers.
 
-#![cfg(all(test, unix))]
+#![cfg(test)]
+#![cfg(unix)]
 
 mod administering;
 mod cluster;

@@ -133,7 +133,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         findings.iter().try_for_each(|finding| print(out, finding))?;
         match (queues, problems) {
             (0, _) => {
-                out.line("There are no queues. If there should be, check --url and --prefix.")?
+                out.line("There are no queues. If there should be, check --url and --prefix.")?;
             }
             (_, 0) => out.line(&format!("Found no problem in {}.", counted(queues, "queue")))?,
             _ => {}
