@@ -112,7 +112,9 @@ pub(crate) fn findings(ledger: &Ledger, verdict: &Verdict) {
 
 fn print_finding(ledger: &Ledger, Finding { rule, jobs, detail }: &Finding) {
     println!("\n{rule}: {detail}");
-    jobs.iter().for_each(|&job| print_history(ledger, job));
+    for &job in jobs {
+        print_history(ledger, job);
+    }
 }
 
 fn print_history(ledger: &Ledger, job: u32) {

@@ -138,7 +138,9 @@ impl Servers {
                 (cluster.nodes(), &["CONFIG", "SET", "cluster-node-timeout", millis])
             }
         };
-        servers.iter().for_each(|server| server.run(command));
+        for server in servers {
+            server.run(command);
+        }
     }
 }
 

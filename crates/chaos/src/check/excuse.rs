@@ -86,10 +86,15 @@ impl<'a> Excuses<'a> {
         self.has_loss(call.extended(TRANSIT))
     }
 
-    /// How much of this time was neither in an outage nor just after one, or after a wipe.
+    /// How much of this time was neither in an outage nor just after one, or after a wipe. A
+    /// machine that is too busy to answer the witness for seconds counts as an outage.
     pub(super) fn calm_in(&self, time: Span) -> Micros {
         let (mut calm, mut from) = (0, time.from);
-        for span in self.spans(|effect| matches!(effect, Effect::Outage | Effect::Wipe(_))) {
+        let faults = self.spans(|effect| matches!(effect, Effect::Outage | Effect::Wipe(_)));
+        let mut troubles: Vec<_> = faults.collect();
+        troubles.extend(&self.ledger.testimony.blind);
+        troubles.sort_by_key(|span| span.from);
+        for span in troubles {
             calm += Span { from, to: span.from.min(time.to) }.length();
             from = from.max(span.to + TRANSIT);
         }

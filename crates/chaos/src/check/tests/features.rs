@@ -217,7 +217,9 @@ fn batch(callback_at: u64, dead: &[u32]) -> Ledger {
         ledger.runs[group].end = Some((11 * SECOND, Ending::Failed));
         ledger.letters.push(letter(group, "permanent"));
         note(&mut ledger, 4 + group, Topic::BatchTotal, 2);
-        dead.iter().for_each(|&job| note(&mut ledger, 4 + group, Topic::BatchDead, id(job)));
+        for &job in dead {
+            note(&mut ledger, 4 + group, Topic::BatchDead, id(job));
+        }
     }
     ledger
 }
@@ -325,6 +327,13 @@ fn a_tick_fires_once() {
 fn ticks_stop_only_while_a_server_is_out() {
     assert_eq!(broken(&ticked(&[1])), ["schedule stalled"]);
     assert_eq!(broken(&with(ticked(&[1]), span(2, 4), Effect::Outage)), NOTHING);
+    let blind = |time| {
+        let mut ledger = ticked(&[1]);
+        ledger.testimony.blind.push(time);
+        broken(&ledger)
+    };
+    assert_eq!(blind(span(2, 4)), NOTHING);
+    assert_eq!(blind(span(5, 8)), ["schedule stalled"]);
 }
 
 #[test]
