@@ -9,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rillwork::{Client, Cursor, DeadLetters, Error, ErrorKind, Result, ScheduleInfo, WorkerInfo};
+use tokio::sync::Semaphore;
 
 use self::cache::Cache;
 pub(crate) use self::{
@@ -49,7 +50,12 @@ impl Data {
 
     pub(crate) async fn trends(&self, census: &Census, range: Range) -> Result<Arc<Survey<Trend>>> {
         let places = census.rows.iter().map(|row| row.place.clone()).collect();
-        let read = survey(places, |place| async move { self.trend(&place, range).await });
+        // Redis takes milliseconds over a day's history, and workers would wait behind a row of those.
+        let turns = &Semaphore::new(if range == Range::default() { CONCURRENCY } else { 2 });
+        let read = survey(places, |place| async move {
+            let _turn = turns.acquire().await;
+            self.trend(&place, range).await
+        });
         self.trends.get(range, range.life, read).await
     }
 

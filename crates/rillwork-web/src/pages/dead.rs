@@ -42,7 +42,9 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         }
     };
     let subtitle = html! { "Jobs that a group has given up on, by their last error." };
-    Ok(scope.screen("Dead letters", &read, &lists).subtitle(subtitle))
+    let screen = scope.screen("Dead letters", &read, &lists).subtitle(subtitle);
+    // Finding one error's letters can read thousands, which is too much for every update.
+    Ok(if visit.text("error").is_some() { screen.still() } else { screen })
 }
 
 fn causes(

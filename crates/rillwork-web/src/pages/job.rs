@@ -32,7 +32,8 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     // Searching a queue can read 50,000 entries, so not all of them are tried.
     let [queue] = &queues[..] else { return Ok(which_queue(&visit, id, &queues)) };
     match client.find(queue, id).await? {
-        Some(handle) => details(&visit, client.handle(&handle.to_string())?).await,
+        // Each update would repeat the search.
+        Some(handle) => Ok(details(&visit, client.handle(&handle.to_string())?).await?.still()),
         None => Err(Problem::not_found(format!(
             "The queue {queue:?} has no job {id}. A job that is done leaves no trace unless it is tracked."
         ))),
@@ -59,9 +60,9 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
         Some(group) => Some(group.to_owned()),
         None => client.primary_group(&queue).await?,
     };
-    let mut states = Vec::new();
+    let mut by_group = Vec::new();
     for group in client.groups(&queue).await? {
-        states.push((handle.in_group(&group).status().await?.state(), group));
+        by_group.push((handle.in_group(&group).status().await?.state(), group));
     }
     let handle = group.as_ref().map_or_else(|| handle.clone(), |group| handle.in_group(group));
     let place = Place { queue, group: group.unwrap_or_default() };
@@ -74,7 +75,7 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
         }
         JobState::Dead => letter = visit.data().dead_letters(&place).get(handle.id()).await?,
         JobState::Done => {
-            output = value_card("Output", handle.result().timeout(OUTPUT_WAIT).await)?
+            output = value_card("Output", handle.result().timeout(OUTPUT_WAIT).await)?;
         }
         _ => {}
     }
@@ -96,7 +97,7 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
                 }
                 @for card in progress.iter().chain(&output) { (card) }
             }
-            (facts(visit, &handle, &place, job.as_ref(), &states))
+            (facts(visit, &handle, &place, job.as_ref(), &by_group))
         }
     };
     let title = job.as_ref().and_then(StoredJob::kind).unwrap_or("Job");
@@ -124,14 +125,14 @@ fn facts(
     handle: &Handle,
     place: &Place,
     job: Option<&StoredJob>,
-    states: &[(JobState, String)],
+    by_group: &[(JobState, String)],
 ) -> Markup {
     html! {
         section.card {
             header { h2 { "Details" } }
             dl.facts {
                 div { dt { "Queue" } dd { a.link href=(visit.link_in("queue", place)) { (place.queue) } } }
-                @for (state, group) in states {
+                @for (state, group) in by_group {
                     div {
                         dt { @if *group == place.group { "Group" } @else { "Other group" } }
                         dd { a.link href=(visit.job_link(handle, group)) { (group) } " " (state_badge(*state)) }

@@ -85,10 +85,10 @@ impl Site {
     pub(crate) async fn run(&self, errors: impl IntoIterator<Item: AsRef<str>>) -> Vec<JobHandle> {
         let tasks: Vec<_> = errors.into_iter().map(|error| task(error.as_ref())).collect();
         let handles = self.client.enqueue_all(tasks).await.unwrap();
-        let handler = async |Task(error), _: Context| -> JobResult {
+        let act = async |Task(error), _: Context| -> JobResult {
             if error.is_empty() { Ok(()) } else { Err(JobError::permanent(error)) }
         };
-        drain(self.worker().concurrency(1).register(handler)).await;
+        drain(self.worker().concurrency(1).register(act)).await;
         handles
     }
 
