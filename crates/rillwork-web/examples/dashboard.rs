@@ -159,8 +159,9 @@ fn invent_history(server: &Server) -> Outcome {
         ("thumbnails", "media", 240, 1),
         ("webhooks", "shop", 480, 11),
     ] {
-        for minute in now - 1439..now {
-            let jobs = usual * demand(minute * 60) * fastrand::u64(92..108) / 10_000;
+        for minute in now - 1439..=now {
+            let secs = unix_secs().saturating_sub(minute * 60).min(60);
+            let jobs = usual * secs / 60 * demand(minute * 60) * fastrand::u64(92..108) / 10_000;
             let trouble = if queue == "webhooks" && (now - minute) % 300 / 5 == 4 { 5 } else { 1 };
             let failed = jobs * failures * trouble * fastrand::u64(70..130) / 10_000;
             let key = format!("rill:{{{queue}}}:group:{group}:history");

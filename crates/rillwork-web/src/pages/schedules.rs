@@ -49,7 +49,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         }
     };
     let subtitle =
-        html! { "The workers of a schedule's queue fire it, so one that is overdue has none." };
+        html! { "A queue's workers fire its schedules. Without a worker they become overdue." };
     Ok(Screen::new("Schedules", body).subtitle(subtitle))
 }
 
