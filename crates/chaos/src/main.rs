@@ -17,6 +17,7 @@ mod report;
 mod residue;
 mod run;
 mod servers;
+mod stamp;
 mod time;
 mod witness;
 mod worker;

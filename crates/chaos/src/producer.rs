@@ -17,6 +17,7 @@ use crate::{
     follower::Follower,
     kinds::with_kind,
     ledger::{Answer, Enqueue},
+    stamp::Stamp,
     time::{Micros, SECOND, Span, micros, now},
     workload::{Order, Part, Role, fingerprint},
 };
@@ -53,7 +54,8 @@ impl Forecast {
 pub(crate) async fn connect(url: &str, confirm: Confirm) -> Result<Vec<Client>> {
     let mut clients = Vec::new();
     for timeout in TIMEOUT_SECONDS.map(Duration::from_secs) {
-        clients.push(Client::builder().url(url).timeout(timeout).confirm(confirm).connect().await?);
+        let builder = Client::builder().url(url).timeout(timeout).confirm(confirm);
+        clients.push(builder.middleware(Stamp).connect().await?);
     }
     Ok(clients)
 }

@@ -21,7 +21,7 @@ use crate::{
     fleet::Fleet,
     follower::Follower,
     journal,
-    kinds::{order_in, places},
+    kinds::{Queue, order_in, places},
     ledger::{Ledger, Leftover, Letter},
     options::Options,
     producer::{self, Forecast},
@@ -83,6 +83,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let (runtime, url) = (Runtime::new()?, servers.url());
     let inspector = runtime.block_on(Client::connect(&url))?;
     runtime.block_on(wait_for_workers(&inspector))?;
+    runtime.block_on(inspector.set_retention(Queue::Narrow.name(), Duration::from_secs(1)))?;
     let producers = runtime.block_on(producer::connect(&url, confirm))?;
 
     let (began, (stop_watching, stop)) = (now(), watch::channel(()));

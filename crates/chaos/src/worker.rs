@@ -20,6 +20,7 @@ use crate::{
     journal::{Journal, OpenRun},
     kinds::{Queue, TICK_INTERVAL, Tick, with_kind},
     ledger::{Ending, Topic},
+    stamp::{self, Stamp},
     time::{Micros, micros, now},
     workload::{GROUPS, LEASE, Order, Part, Role, Script, TICK_JOB, fingerprint, priority_code},
 };
@@ -52,6 +53,7 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
             .concurrency(CONCURRENCY)
             .lease(LEASE)
             .shutdown_timeout(SHUTDOWN_TIMEOUT)
+            .middleware(stamp::check)
             .schedule(Schedule::every("pulse", TICK_INTERVAL, Tick))
             .register::<Tick>(Arc::clone(&actor));
         for queue in Queue::ALL {
@@ -67,7 +69,7 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
 /// A worker may be started in an outage.
 async fn connect(url: &str) -> rillwork::Result<Client> {
     loop {
-        match Client::connect(url).await {
+        match Client::builder().url(url).middleware(Stamp).connect().await {
             Err(error) if error.kind() == ErrorKind::Unavailable => {
                 sleep(Duration::from_millis(100)).await;
             }
@@ -143,6 +145,7 @@ async fn play(job: u32, role: Role, run: &OpenRun<'_>, ctx: &Context) -> JobResu
                 Ok(value)
             };
             run.note(Topic::StepGave, ctx.step("only", work).await?);
+            ctx.progress(ctx.attempt()).await?;
         }
         Role::Callback { .. } => {
             let Some(batch) = ctx.batch() else { return Ok(()) };

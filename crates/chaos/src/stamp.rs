@@ -1,0 +1,25 @@
+//! Middleware on both sides: every job is enqueued with a header, and must still have it when it runs.
+
+use std::error::Error;
+
+use rillwork::{Context, EnqueueMiddleware, JobResult, Next, Outgoing};
+
+const HEADER: &str = "stamp";
+const VALUE: &str = "chaos";
+
+pub(crate) struct Stamp;
+
+impl EnqueueMiddleware for Stamp {
+    fn before(&self, job: &mut Outgoing) -> Result<(), Box<dyn Error + Send + Sync>> {
+        job.set_header(HEADER, VALUE);
+        Ok(())
+    }
+}
+
+pub(crate) async fn check(ctx: Context, next: Next) -> JobResult {
+    if ctx.header(HEADER) != Some(VALUE) {
+        // Anything on standard error counts against the worker.
+        eprintln!("job {} has lost its header", ctx.id());
+    }
+    next.run().await
+}
