@@ -64,6 +64,7 @@ async fn a_bad_line_is_named_and_nothing_is_stored() {
         (b"{\"to\": ", "ends in the middle"),
         (b"{} {}", "is not JSON: trailing characters"),
         (b"\"zo\xeb\"", "is not UTF-8"),
+        (b"{}\r{}", "is not JSON: trailing characters; it has a lone CR"),
         (b"1e999", "is not JSON: number out of range"),
         (long.as_bytes(), "is larger than the 500 bytes"),
         (deep.as_bytes(), "is not JSON: recursion limit"),

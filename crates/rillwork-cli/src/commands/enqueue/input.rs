@@ -128,6 +128,8 @@ fn not_json(line: u64, json: &str, error: &serde_json::Error) -> Flaw {
     let first = clip(json.lines().next().unwrap_or_default().trim());
     let why = if error.is_eof() && lines_in == 0 {
         format!("ends in the middle of a JSON value: {first}")
+    } else if lines_in == 0 && json.trim().contains('\r') {
+        format!("is not JSON: {what}; it has a lone CR, and lines must end in LF or CRLF")
     } else if lines_in == 0 {
         format!("is not JSON: {what} at column {}: {first}", error.column())
     } else {
