@@ -5,7 +5,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rillwork::{Client, Context, JobError, JobResult, JobState, Limits, NewJob, Priority};
+use rillwork::{
+    Client, Context, JobError, JobResult, JobState, Limits, NewJob, Priority, Schedule,
+};
 use testbed::{DEADLINE, Server, eventually};
 use tokio::time::{Instant, sleep};
 
@@ -130,6 +132,10 @@ async fn use_every_feature(client: &Client, round: u32) {
         job.cancel().await.unwrap();
     }
     result(batch.callback()).await.unwrap();
+    let name = format!("schedule-{round}");
+    client.schedule(Schedule::every(&name, HOUR, Chore(0, Act::Succeed))).await.unwrap();
+    client.schedules(CHORES).trigger(&name).await.unwrap();
+    assert!(client.schedules(CHORES).remove(&name).await.unwrap());
     client.pause(CHORES, GROUP).duration(SOON).await.unwrap();
 
     for queue in [QUEUE, CHORES] {
@@ -142,6 +148,7 @@ async fn use_every_feature(client: &Client, round: u32) {
 async fn after_every_feature_is_used_a_small_fixed_set_of_keys_remains() {
     let (server, client) = server_and_client().await;
     client.set_max_backlog(CHORES, 1000).await.unwrap();
+    client.set_retention(CHORES, 10 * SOON).await.unwrap();
     let limits = Limits::new().rate(1000, Duration::from_secs(1)).concurrency(20);
     let limits = limits.per_key_concurrency(1).per_key_rate(1, SOON);
     let everything = Actor::new().worker(&client).register(compose).limits(CHORES, limits);

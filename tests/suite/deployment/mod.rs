@@ -4,6 +4,7 @@ mod acl;
 mod cluster;
 mod confirm;
 mod connecting;
+mod controls;
 mod crashes;
 mod draining;
 mod impatience;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rillwork::{Limits, Worker};
-use testbed::eventually;
+use testbed::{DEADLINE, eventually, eventually_within};
 
 use super::{
     probe::Probe,
@@ -94,27 +94,28 @@ async fn the_slots_of_a_dead_worker_come_back() {
 
 #[tokio::test]
 async fn a_huge_key_does_not_keep_another_waiting() {
-    const HUGE: u32 = 20_000;
+    const HUGE: u32 = 100_000;
     let (rig, probe) = (Rig::with(one_per_key()).await, Probe::taking(Duration::from_millis(50)));
     rig.add_keyed("huge", 0..HUGE).await;
     rig.add_keyed("small", HUGE..HUGE + 2).await;
     let running = Running::start(rig.worker(&probe).concurrency(2)).await;
-    eventually("the small key is done", async || probe.started.in_order().contains(&(HUGE + 1)))
-        .await;
+    let is_done = async || probe.started.in_order().contains(&(HUGE + 1));
+    eventually_within("the small key is done", 4 * DEADLINE, is_done).await;
 
     let huge = &probe.by_key()["huge"];
-    assert!(huge.len() < 500 && huge.iter().copied().eq((0..).take(huge.len())), "{huge:?}");
+    assert!(huge.len() < 2500 && huge.iter().copied().eq((0..).take(huge.len())), "{huge:?}");
     running.stop().await;
 }
 
 #[tokio::test]
 async fn many_distinct_keys_leave_nothing_behind() {
-    const KEYS: u32 = 5000;
+    const KEYS: u32 = 100_000;
+    const JOBS: u32 = KEYS + 5000;
     let limits = one_per_key().per_key_rate(1, Duration::from_millis(100));
     let (rig, seen) = (Rig::with(limits).await, Seen::new());
-    rig.client.enqueue_all(over_keys(KEYS, 0..2 * KEYS)).await.unwrap();
+    rig.client.enqueue_all(over_keys(KEYS, 0..JOBS)).await.unwrap();
     let running = Running::start(rig.worker(&seen).concurrency(200)).await;
-    seen.reaches(2 * KEYS as usize).await;
+    eventually_within("all have run", 4 * DEADLINE, async || seen.len() == JOBS as usize).await;
     rig.forgets_all_keys().await;
 
     let size = |key: &String| rig.server.query::<Option<u64>>(&["MEMORY", "USAGE", key]);

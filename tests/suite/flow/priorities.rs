@@ -194,3 +194,28 @@ async fn a_running_worker_serves_the_priority_of_a_type_or_of_a_call() {
     drain(worker(&rig.client).register(note)).await;
     assert_eq!(seen.sorted(), ["high", "low"]);
 }
+
+#[tokio::test]
+async fn a_job_that_has_waited_for_its_key_does_not_wait_again_to_be_lifted() {
+    const LIFT_AFTER: Duration = Duration::from_secs(2);
+    let (rig, lows) = (Rig::with(one_per_key().strict_priority(LIFT_AFTER)).await, Seen::new());
+    let handler = {
+        let lows = lows.clone();
+        move |Task(number), ctx: Context| {
+            let lows = lows.clone();
+            async move {
+                if ctx.priority() == Low {
+                    lows.add(number);
+                } else if lows.len() < 50 {
+                    ctx.client().enqueue(Task(0)).priority(High).await?;
+                }
+                Ok(())
+            }
+        }
+    };
+    rig.add_with(High, 0..5).await;
+    rig.add_all(tasks(0..50).map(|job| job.key("tenant").priority(Low))).await;
+    // With a wait for each, this would be far past its deadline.
+    drain(rig.worker(&handler).concurrency(1)).await;
+    assert!(lows.in_order().into_iter().eq(0..50));
+}

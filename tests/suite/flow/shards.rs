@@ -199,3 +199,20 @@ async fn fleet_limits_work_on_a_cluster_for_a_queue_with_one_shard() {
     assert_eq!(probe.started.sorted(), [0, 1, 2, 3, 4]);
     running.stop().await;
 }
+
+#[tokio::test]
+async fn bringing_a_shard_back_keeps_the_limits_that_a_worker_has_restored_there() {
+    let rig = Rig::new().await;
+    rig.client.raise_shards(QUEUE, 2).await.unwrap();
+    drain(rig.worker(&Probe::instant()).limits(QUEUE, one_per_key())).await;
+    let tag: String = rig.server.query(&["HGET", "rill:{task}:meta", "shards"]);
+    let state = format!("rill:{{task#{tag}}}:group:workers:state");
+    let limits = || rig.server.query::<String>(&["HGET", &state, "limits"]);
+    let restored = limits();
+    // This is the first shard as a producer leaves it after a loss of data.
+    rig.server.run(&["HDEL", "rill:{task}:meta", "shards"]);
+    rig.server.run(&["DEL", "rill:{task}:group:workers:state"]);
+
+    rig.client.raise_shards(QUEUE, 2).await.unwrap();
+    assert!(!restored.is_empty() && limits() == restored);
+}

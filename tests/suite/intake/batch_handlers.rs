@@ -5,9 +5,10 @@ use rillwork::{
     BatchHandler, Client, Context, ErrorKind, Job, JobError, JobResult, Limits, NewJob,
 };
 use serde::{Deserialize, Serialize};
+use testbed::Proxy;
 use tokio::time::Instant;
 
-use super::{HOUR, SOON, assert_refused, consumer, deaths, take};
+use super::{HOUR, SOON, assert_refused, consumer, deaths, shard, take};
 use crate::support::{
     GROUP, QUEUE, Running, Seen, Task, counts, counts_become, drain, server_and_client, worker,
 };
@@ -241,4 +242,39 @@ async fn a_batch_is_stopped_when_one_of_its_jobs_times_out() {
     deaths.sort();
     assert!(deaths[0].contains("another job of its batch timed out"), "{deaths:?}");
     assert!(deaths[1].contains("the attempt timed out"), "{deaths:?}");
+}
+
+#[tokio::test]
+async fn the_batch_of_a_worker_that_dies_runs_again_from_every_shard() {
+    let (server, client) = server_and_client().await;
+    shard(&client, 3).await;
+    for number in 0..30 {
+        client.enqueue(Task(number)).key(number.to_string()).await.unwrap();
+    }
+    let proxy = Proxy::start(server.port());
+    let (far, held) = (Client::connect(proxy.url()).await.unwrap(), Seen::new());
+    let holding = held.clone();
+    let endless = move |jobs: Vec<(Task, Context)>| {
+        holding.add(jobs.len());
+        future::pending::<Outcomes>()
+    };
+    let doomed = worker(&far).lease(20 * SOON).shutdown_timeout(Duration::ZERO);
+    let doomed = Running::start(doomed.register_batch(endless, 30, HOUR)).await;
+    held.reaches(1).await;
+    drop((proxy, doomed));
+
+    let batches = Seen::new();
+    let first_attempts = |jobs: &[(Task, Context)]| {
+        let judge = |(_, ctx): &(Task, Context)| match ctx.attempt() {
+            1 => Ok(()),
+            _ => Err(JobError::permanent("the crash cost an attempt")),
+        };
+        Ok(jobs.iter().map(judge).collect())
+    };
+    let heir = worker(&client).lease(20 * SOON);
+    let heir = heir.register_batch(noting(&batches, first_attempts), 30, HOUR);
+    let heir = Running::start(heir).await;
+    counts_become(&client, QUEUE, GROUP, [0; 4]).await;
+    heir.stop().await;
+    assert_eq!((held.in_order(), sizes(&batches)), (vec![30], vec![30]));
 }

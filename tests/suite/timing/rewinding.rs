@@ -6,9 +6,9 @@ use std::{
 };
 
 use rillwork::{
-    Client, Context, ErrorKind, JobError, JobResult, JobState, NewJob, Priority, Worker,
+    Client, Context, ErrorKind, JobError, JobResult, JobState, Limits, NewJob, Priority, Worker,
 };
-use testbed::{Cluster, Fault, Proxy, Server, eventually};
+use testbed::{Cluster, DEADLINE, Fault, Proxy, Server, eventually};
 use tokio::sync::Semaphore;
 
 use super::{BEAT, HOUR, clock_passes};
@@ -255,4 +255,24 @@ async fn a_dead_job_that_succeeds_after_a_rewind_is_done() {
     client.rewind(QUEUE, GROUP, UNIX_EPOCH).await.unwrap();
     drain(worker(&client).register(Seen::new())).await;
     assert_eq!(job.status().await.unwrap().state(), JobState::Done);
+}
+
+#[tokio::test]
+async fn a_job_that_was_handed_back_gives_its_key_to_those_that_run_again() {
+    let (_server, client) = keeping().await;
+    let one_per_key = || worker(&client).limits(QUEUE, Limits::new().per_key_concurrency(1));
+    let consumer = one_per_key().pull::<Task>().await.unwrap();
+    for (number, key) in [(1, "a"), (2, "b"), (3, "a")] {
+        client.enqueue(Task(number)).key(key).await.unwrap();
+        let job = consumer.next(DEADLINE).await.unwrap().unwrap();
+        if number < 3 {
+            job.ack().await.unwrap();
+        }
+    }
+    consumer.close().await.unwrap();
+    rewind_all(&client).await;
+
+    let seen = Seen::new();
+    drain(one_per_key().concurrency(1).register(seen.clone())).await;
+    assert_eq!(seen.in_order(), [1, 2, 3]);
 }

@@ -29,8 +29,9 @@ impl Client {
     /// gives the time of the first of them, if there is any.
     ///
     /// It fails with [`InUse`](ErrorKind::InUse) while the group has jobs that are running, or waiting
-    /// for a retry or for their key, so [pause](Self::pause) a busy group first. Until the group has
-    /// caught up, its count of waiting jobs may be [a bound](crate::Stats::waiting_is_exact).
+    /// for a retry or for their key. [Pause](Self::pause) a busy group first, but only once the last two
+    /// kinds have run or been cancelled, since a pause keeps them waiting. Until the group has caught up,
+    /// its count of waiting jobs may be [a bound](crate::Stats::waiting_is_exact).
     ///
     /// Cancelled jobs do not run. Jobs that died do, and their dead letters stay.
     pub async fn rewind(

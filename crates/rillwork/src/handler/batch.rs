@@ -24,7 +24,7 @@ use crate::job::Job;
 /// same shape is one.
 ///
 /// A job's timeout includes the wait for its batch, so no job waits for more than half of that.
-/// When one job times out, the batch is stopped, which is a failed attempt of every job.
+/// When one job times out or loses its lease, the batch is stopped, which is a failed attempt of every job.
 ///
 /// ```
 /// use rillwork::{Context, Job, JobError, JobResult};

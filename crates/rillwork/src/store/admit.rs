@@ -8,6 +8,8 @@ use crate::error::Result;
 pub(crate) struct Admitted {
     pub(crate) is_gated: bool,
     pub(crate) is_limited: bool,
+    /// Whether jobs have had to wait for their keys.
+    pub(crate) is_contended: bool,
     /// When it pays to ask again. With none, a hint or the end of a job will tell.
     pub(crate) again_in: Option<Duration>,
     pub(crate) expired: u64,
@@ -27,6 +29,7 @@ impl Store {
         Ok(Admitted {
             is_gated: reply.flag()?,
             is_limited: reply.flag()?,
+            is_contended: reply.flag()?,
             again_in: wait_from(reply.number()?),
             expired: reply.number()?,
             entries: reply.rows(|mut row| {

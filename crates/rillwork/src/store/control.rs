@@ -29,6 +29,7 @@ pub(crate) struct Controls {
     shard_list: String,
     /// Every group of the queue that may have controls.
     groups: Vec<String>,
+    has_declared: bool,
 }
 
 impl Store {
@@ -52,10 +53,12 @@ impl Store {
     /// Gives shards that nobody knows of yet the controls of the first.
     pub(super) async fn copy_controls(&self, layout: &Layout, new: &[Partition]) -> Result<()> {
         for group in &self.control_partition(&layout.home, "", &[]).await?.groups {
-            let Controls { paused_until, declared, overridden, .. } =
+            let Controls { paused_until, declared, overridden, has_declared, .. } =
                 self.control_partition(&layout.home, group, &[]).await?;
             let overridden = overridden.map_or(Control::ClearOverride, Control::Override);
-            let mut changes = vec![Control::Declare(declared), overridden, Control::Resume];
+            let mut changes = vec![overridden, Control::Resume];
+            // After a loss of data, a worker may have restored a later shard's limits first.
+            changes.extend(has_declared.then_some(Control::Declare(declared)));
             changes.extend(paused_until.map(|unix_millis| Control::PauseUntil { unix_millis }));
             try_join_all(new.iter().map(|shard| self.control_partition(shard, group, &changes)))
                 .await?;
@@ -86,6 +89,7 @@ impl Store {
             overridden: reply.texts()?.pop(),
             shard_list: reply.text()?,
             groups: reply.texts()?,
+            has_declared: reply.flag()?,
         })
     }
 

@@ -185,7 +185,8 @@ impl Store {
 
     /// Over how many shards the queue's keys are spread, unless the queue is gone.
     pub(crate) async fn key_shards(&self, layout: &Layout) -> Result<Option<usize>> {
-        let count = self.eval(on(script!("key_shards"), &layout.home)).await?.number()?;
+        let command = on(script!("key_shards"), &layout.home).arg(layout.partitions.len());
+        let count = self.eval(command).await?.number()?;
         Ok((count > 0).then_some(count))
     }
 

@@ -207,7 +207,8 @@ impl<J: Job> Pulled<J> {
     }
 
     /// Completes the job, and returns once Redis has that. It fails with `LeaseLost` if the consumer
-    /// has noticed that another has taken the job over; otherwise Redis ignores such an outcome.
+    /// has noticed that another has taken the job over. It may not have noticed yet, so `Ok` does not
+    /// prove that the job ran here alone.
     pub async fn ack(self) -> Result<()>
     where
         J: Job<Output = ()>,

@@ -1,9 +1,9 @@
 -- Includes: prelude, shared, header, places, limits, keyed, ending, key_upkeep.
 -- Reads jobs and decides in the same step which of them may start, which is what keeps limits and order across workers.
 -- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any.
--- Reply: {whether the gate is still up; whether jobs must not be read ahead; microseconds until it pays to ask again,
---   or -1 to wait for a hint; how many jobs had expired; {{lane, entry}...}}.
-local MOST_SCANNED, MOST_LIFTED = 500, 16
+-- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; microseconds
+--   until it pays to ask again, or -1 to wait for a hint; how many jobs had expired; {{lane, entry}...}}.
+local MOST_SCANNED, MOST_LIFTED, FEW_KEYS = 500, 16, 8
 -- With more room than one call scans, low priority would lose its turns, since it is read last.
 local base, consumer, room = KEYS[1], ARGV[2], math.min(tonumber(ARGV[3]), MOST_SCANNED)
 local group = group_of(base, ARGV[1])
@@ -13,7 +13,7 @@ local paused_until, ready_at = tonumber(state[1]) or 0, tonumber(state[2]) or 0
 -- `sides` has a bit for each priority, which says whether its first deliveries go before its redo lane.
 local turn, sides = tonumber(state[3]) or 0, tonumber(state[4]) or 0
 if paused_until > now() then
-  return { 1, 1, wait_for(math.min(paused_until, now() + DAY)), 0, {} }
+  return { 1, 1, 0, wait_for(math.min(paused_until, now() + DAY)), 0, {} }
 end
 
 allow_when_full()
@@ -25,7 +25,7 @@ if ARGV[4] and not state[5] and registered_at(base, group.name) > 0 then
 end
 local lanes, limits = lanes_in_use(group), limits_of(group)
 local is_keyed = limits.key_concurrency or limits.key_pace
-local has_key_records = redis.call('EXISTS', group.own .. 'keys', group.own .. 'cooling') > 0
+local has_key_records = redis.call('EXISTS', group.keys, group.own .. 'cooling') > 0
 local is_rescanning = has_key_records and tend_keys(group)
 local called_before = called
 
@@ -35,16 +35,12 @@ for _, stream in ipairs(limits.concurrency and lanes or {}) do
 end
 room = math.min(room, fleet_room, limits.pace and starts_allowed(limits.pace, ready_at) or room)
 
-local function may_start(lane, entry_id, fields, must_park)
+local function may_start(lane, entry_id, job, extensions, must_park)
   if is_tombstoned(lanes[lane], entry_id) then
     return false
-  end
-  local job = job_in(fields)
-  if not job or header_size(job) == PREFIX_BYTES then
+  elseif not extensions then
     return true
-  end
-  local extensions = extensions_of(job)
-  if (number_in(extensions[EXPIRES]) or math.huge) < now() then
+  elseif extensions[EXPIRES] and (number_in(extensions[EXPIRES]) or math.huge) < now() then
     bury(group, id_of(job), leaving(job, lane, entry_id), 'expired', 'the job did not start by its deadline')
     return false
   elseif must_park then
@@ -64,9 +60,18 @@ local function take(lane, count, must_park)
   local reply = redis.call('XREADGROUP', 'GROUP', group.name, consumer, 'COUNT', count, 'STREAMS', lanes[lane], '>')
   local entries = reply and reply[1][2] or {}
   drained[lane], scanned, set_aside[lane] = #entries < count, scanned + #entries, set_aside[lane] or {}
-  for _, entry in ipairs(entries) do
-    bytes, last_read[lane] = bytes + size_of(entry[2]), entry[1]
-    if may_start(lane, entry[1], entry[2], must_park) then
+  local jobs, headers, keys = {}, {}, {}
+  for i, entry in ipairs(entries) do
+    local job = job_in(entry[2]) or false
+    local extensions = job and extensions_of(job)
+    jobs[i], headers[i], keys[#keys + 1] = job, extensions, is_keyed and extensions and extensions[KEY] or nil
+    bytes, last_read[lane] = bytes + (job and #job or size_of(entry[2])), entry[1]
+  end
+  if #keys > 0 then
+    load_keys(group, keys)
+  end
+  for i, entry in ipairs(entries) do
+    if may_start(lane, entry[1], jobs[i], headers[i], must_park) then
       taken[#taken + 1] = { lane, entry }
     else
       table.insert(set_aside[lane], entry[1])
@@ -164,7 +169,16 @@ local function park_run(lane)
   end
 end
 
-for lane = FIRST, is_keyed and group.records and #lanes or 0, 2 do
+-- Parking triples a job's cost, which is not worth it while many keys are getting their turns.
+local function has_few_keys()
+  local count = 0
+  for _ in pairs(group.records or {}) do
+    count = count + 1
+  end
+  return count > 0 and count <= FEW_KEYS
+end
+
+for lane = FIRST, is_keyed and has_few_keys() and #lanes or 0, 2 do
   if last_read[lane] and not drained[lane] then
     park_run(lane)
   end
@@ -224,5 +238,6 @@ end
 if buried > 0 then
   enforce_dead_cap(group, 2 * buried)
 end
+local is_contended = is_keyed and (scanned > #taken or last_read[REDO])
 -- A job that waits in a worker would start off its pace, hold a slot or a key, or get ahead of a more urgent one.
-return { is_gated and 1 or 0, limits.any and 1 or 0, wait_for(next_look), buried, taken }
+return { is_gated and 1 or 0, limits.any and 1 or 0, is_contended and 1 or 0, wait_for(next_look), buried, taken }

@@ -4,7 +4,7 @@
 --   `limits`, `restore` or `override` with their text; `clear_override`; `pause_for` or `pause_until` with a time;
 --   `resume`.
 -- Reply: {paused until, or 0; the declared limits; the override as a list; the list of shards; the groups that may
---   have controls}.
+--   have controls; whether any were declared, which may have been none}.
 local base = KEYS[1]
 local group, meta = group_of(base, ARGV[1]), base .. 'meta'
 expect_type(group.state, 'hash')
@@ -59,4 +59,6 @@ end
 local paused_until, declared, override = stored()
 paused_until = tonumber(paused_until) or 0
 paused_until = paused_until > now() and paused_until or 0
-return { paused_until, declared or '', { override or nil }, shard_list(base), controlled_groups(base) }
+return {
+  paused_until, declared or '', { override or nil }, shard_list(base), controlled_groups(base), declared and 1 or 0,
+}

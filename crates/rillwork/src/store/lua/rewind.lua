@@ -1,4 +1,4 @@
--- Includes: prelude, shared, header, places.
+-- Includes: prelude, shared, header, places, limits, keyed.
 -- Has a group read again what was enqueued from a time on, unless it has jobs under way. It never skips a job.
 -- Keys: the partition. Arguments: call token; how long to remember it; group; the time, or nothing to only check.
 -- Reply: {the time of the first entry that it will read again, or 0 for none; or minus the jobs under way}.
@@ -29,9 +29,11 @@ return once(ARGV[1], ARGV[2], function()
       local origin = job and first_entry(group.base, job)
       if origin and split_id(origin) >= time then
         redis.call('ZADD', stream .. ':cancelled', 0, tombstone_for(entry[1]))
+        release(group, id_of(job))
       end
     end
   end
+  save_keys(group)
 
   local first = math.huge
   for lane = FIRST, #lanes, 2 do

@@ -12,28 +12,43 @@ use super::Service;
 use crate::{
     error::Result,
     store::{Admitted, Store},
-    worker::{meter::Event, shared::Shared, source::Source},
+    worker::{inbox::Room, meter::Event, shared::Shared, source::Source},
 };
 
 /// The longest wait for a hint.
 pub(in crate::worker) const POLL: Duration = Duration::from_secs(1);
+const OUTCOMES_FIRST: Duration = Duration::from_millis(10);
 
 pub(super) struct Admitter {
     source: Arc<Source>,
     again_at: Instant,
     /// Under limits, a job that is read ahead would use them up while it waits.
     is_limited: bool,
+    is_contended: bool,
 }
 
 impl Admitter {
     pub(super) fn new(source: &Arc<Source>) -> Self {
-        Self { source: Arc::clone(source), again_at: Instant::now(), is_limited: true }
+        let (source, again_at) = (Arc::clone(source), Instant::now());
+        Self { source, again_at, is_limited: true, is_contended: false }
+    }
+
+    /// Where keys are contended, outcomes go to Redis first, or their keys would be found busy.
+    async fn free_slots<'a>(&self, shared: &'a Shared) -> Room<'a> {
+        let room = shared.inbox.reserve_free_slots().await;
+        let settled = self.source.settled.notified();
+        if !self.is_contended || self.source.ledger.backlog().1 == 0 {
+            return room;
+        }
+        drop(room);
+        let _ = time::timeout(OUTCOMES_FIRST, settled).await;
+        shared.inbox.reserve_free_slots().await
     }
 
     /// Says how many jobs it took, if there may be more at once.
     async fn take(&mut self, shared: &Arc<Shared>, most: usize) -> Result<Option<usize>> {
         let room = if self.is_limited {
-            shared.inbox.reserve_free_slots().await
+            self.free_slots(shared).await
         } else {
             shared.inbox.reserve(true).await
         };
@@ -43,9 +58,9 @@ impl Admitter {
         }
         let _admitting = self.source.admitting.read().await;
         let (admitted, _room) = room.during(admit(&shared.store, &self.source, most)).await;
-        let Admitted { is_limited, again_in, entries, .. } = admitted?;
-        (self.again_at, self.is_limited) =
-            (Instant::now() + again_in.unwrap_or(POLL).min(POLL), is_limited);
+        let Admitted { is_limited, is_contended, again_in, entries, .. } = admitted?;
+        self.again_at = Instant::now() + again_in.unwrap_or(POLL).min(POLL);
+        (self.is_limited, self.is_contended) = (is_limited, is_contended);
         let taken = entries.len();
         shared.receive(&self.source, entries, true);
         Ok((again_in == Some(Duration::ZERO)).then_some(taken))

@@ -65,7 +65,9 @@ end
 local function finish(group, id, job, state, fields, reason)
   local extensions = extensions_of(job)
   local keep = number_in(extensions[TRACK])
-  write_record(group, id, job, keep, state, fields or {})
+  if keep or state == 'cancelled' or has_flag(job, NOTED) then
+    write_record(group, id, job, keep, state, fields or {})
+  end
   awaited[#awaited + 1] = keep and id or nil
   release(group, id)
 

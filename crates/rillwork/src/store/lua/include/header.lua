@@ -4,9 +4,11 @@ local KEY, UNIQUE, EXPIRES, TRACK, BATCH, BATCH_COUNTS, BATCH_FAILED, ORIGIN = 7
 local TIME_TO_START = 16
 local NO_ENTRY, NOTED = 16, 32
 local PREFIX_BYTES = 28
+local byte, sub = string.byte, string.sub
 
 local function is_job(job)
-  return #job >= PREFIX_BYTES and job:byte(1) == 0xc1 and job:byte(2) == 1
+  local magic, version = byte(job, 1, 2)
+  return magic == 0xc1 and version == 1 and #job >= PREFIX_BYTES
 end
 
 local function job_in(fields)
@@ -14,7 +16,7 @@ local function job_in(fields)
 end
 
 local function has_flag(job, flag)
-  return is_job(job) and bit.band(job:byte(4), flag) > 0
+  return is_job(job) and byte(job, 4) % (2 * flag) >= flag
 end
 
 -- 0 for normal priority, 1 for high and 2 for low.
@@ -27,16 +29,21 @@ local function id_of(job)
 end
 
 local function header_size(job)
-  return is_job(job) and math.min(PREFIX_BYTES + struct.unpack('>I3', job, 26), #job) or 0
+  if not is_job(job) then
+    return 0
+  end
+  local high, middle, low = byte(job, 26, 28)
+  local size = PREFIX_BYTES + (high * 256 + middle) * 256 + low
+  return size < #job and size or #job
 end
 
 -- The value of each tag.
 local function extensions_of(job)
   local found, position, last = {}, PREFIX_BYTES + 1, header_size(job)
   while position + 2 <= last do
-    local tag, high, low = job:byte(position, position + 2)
+    local tag, high, low = byte(job, position, position + 2)
     local stop = position + 2 + high * 256 + low
-    found[tag], position = stop <= last and job:sub(position + 3, stop) or nil, stop + 1
+    found[tag], position = stop <= last and sub(job, position + 3, stop) or nil, stop + 1
   end
   return found
 end

@@ -17,7 +17,7 @@ local function tend_keys(group)
   -- A change of limits may have made room under any key.
   local cursor, audited = unpack(redis.call('HMGET', group.state, 'rescan', 'audited'))
   if cursor then
-    local page = redis.call('HSCAN', group.own .. 'keys', cursor, 'COUNT', KEYS_PER_CALL)
+    local page = redis.call('HSCAN', group.keys, cursor, 'COUNT', KEYS_PER_CALL)
     for key in pairs(as_map(page[2])) do
       look_at(key)
     end
@@ -32,9 +32,9 @@ local function tend_keys(group)
   -- A holder whose job somebody has deleted would block its key for good.
   if math.abs(now() - (tonumber(audited) or 0)) >= 1000 then
     redis.call('HSET', group.state, 'audited', now())
-    local sample = redis.call('HRANDFIELD', group.own .. 'holders', AUDITED_PER_SECOND, 'WITHVALUES')
+    local sample = redis.call('HRANDFIELD', group.holders, AUDITED_PER_SECOND, 'WITHVALUES')
     for id, holder in pairs(as_map(sample)) do
-      if not locate(group, id, select(3, parse_holder(holder))) then
+      if not locate(group, id, holder_entry(holder)) then
         release(group, id)
       end
     end

@@ -7,46 +7,77 @@
 local KEY_RECORD = '>I4I4I4Bd'
 local MOST_CALLED = 500
 
-local function key_record(group, key)
+-- One command for many keys costs much less than one for each.
+local function load_keys(group, keys)
   group.records = group.records or {}
-  local record = group.records[key]
-  if not record then
-    local stored = redis.call('HGET', group.own .. 'keys', key)
-    record = { held = 0, parked = 0, called = 0, turn = 0, ready_at = 0, is_stored = stored ~= false }
-    if stored then
-      record.held, record.parked, record.called, record.turn, record.ready_at = struct.unpack(KEY_RECORD, stored)
-      record.ready_at = within_reach(limits_of(group).key_pace, record.ready_at)
+  local records, pace = group.records, limits_of(group).key_pace
+  for i, stored in ipairs(redis.call('HMGET', group.keys, unpack(keys))) do
+    if not records[keys[i]] then
+      local record = { held = 0, parked = 0, called = 0, turn = 0, ready_at = 0, is_stored = stored }
+      if stored then
+        record.held, record.parked, record.called, record.turn, record.ready_at = struct.unpack(KEY_RECORD, stored)
+        record.ready_at = within_reach(pace, record.ready_at)
+      end
+      records[keys[i]] = record
     end
-    group.records[key] = record
   end
-  return record
+end
+
+local function key_record(group, key)
+  if not (group.records and group.records[key]) then
+    load_keys(group, { key })
+  end
+  return group.records[key]
 end
 
 local function set_holder(group, id, key, is_called, lane, entry_id)
-  local holder = struct.pack('>BBB', is_called and 1 or 0, lane, #entry_id) .. entry_id .. key
-  defer('HSET', group.own .. 'holders', id, holder)
+  defer('HSET', group.holders, id, string.char(is_called and 1 or 0, lane, #entry_id) .. entry_id .. key)
 end
 
 local function parse_holder(holder)
-  local called, lane, length = holder:byte(1, 3)
-  return holder:sub(length + 4), called == 1, lane, holder:sub(4, length + 3)
+  local called, length = byte(holder, 1), byte(holder, 3)
+  return sub(holder, length + 4), called == 1
+end
+
+-- The lane and the entry on which it was admitted.
+local function holder_entry(holder)
+  return byte(holder, 2), sub(holder, 4, byte(holder, 3) + 3)
 end
 
 local function has_holders(group)
   if group.has_holders == nil then
-    group.has_holders = redis.call('EXISTS', group.own .. 'holders') == 1
+    group.has_holders = redis.call('EXISTS', group.holders) == 1
   end
   return group.has_holders
 end
 
+-- It takes effect in `save_keys`.
 local function release(group, id)
-  local holder = has_holders(group) and redis.call('HGET', group.own .. 'holders', id)
-  if holder then
-    local key, is_called = parse_holder(holder)
-    local record = key_record(group, key)
-    record.held, record.called = math.max(0, record.held - 1), math.max(0, record.called - (is_called and 1 or 0))
-    defer('HDEL', group.own .. 'holders', id)
+  if has_holders(group) then
+    group.released = group.released or {}
+    group.released[#group.released + 1] = id
   end
+end
+
+local function apply_releases(group)
+  local ids, keys, were_called, seen = group.released, {}, {}, {}
+  for i, holder in ipairs(redis.call('HMGET', group.holders, unpack(ids))) do
+    if holder and not seen[ids[i]] then
+      seen[ids[i]] = true
+      keys[#keys + 1], were_called[#keys + 1] = parse_holder(holder)
+    end
+  end
+  group.released = nil
+  if #keys == 0 then
+    return
+  end
+  load_keys(group, keys)
+  for i, key in ipairs(keys) do
+    local record = group.records[key]
+    record.held = record.held > 0 and record.held - 1 or 0
+    record.called = were_called[i] and record.called > 0 and record.called - 1 or record.called
+  end
+  redis.call('HDEL', group.holders, unpack(ids))
 end
 
 -- Parked jobs sort by key, then by priority, then by when they became ready.
@@ -88,7 +119,7 @@ end
 -- Says whether a job that was just read may start. If not, it is stored elsewhere, and its entry is to be acknowledged.
 local function pass_key(group, key, job, lane, entry_id)
   local limits, record, id = limits_of(group), key_record(group, key), id_of(job)
-  local holder = record.held > 0 and redis.call('HGET', group.own .. 'holders', id)
+  local holder = record.held > 0 and redis.call('HGET', group.holders, id)
   local is_called = holder and select(2, parse_holder(holder))
   if holder and not is_cool(limits, record) then
     -- It counts as called, or the parked jobs would take every start that the rate allows.
@@ -149,9 +180,11 @@ local function call_parked(group, key, record)
       return
     end
     local id = member:sub(-36)
-    local job = parked_job(group, id)
+    local job, stamp = parked_job(group, id)
     if job then
-      make_ready(group.retry, id, job)
+      -- Its new entry will not show how long it has waited.
+      local is_lifted = limits.lift_after and struct.unpack('>I6', stamp) <= now() - limits.lift_after
+      make_ready(group.retry, id, job, is_lifted and has_priorities(group.base) and group.lanes[2 * HIGH + REDO])
       set_holder(group, id, key, true, REDO, '')
       record.held, record.called = record.held + 1, record.called + 1
     end
@@ -163,21 +196,26 @@ end
 -- Calls whoever is next for each key that was touched, and saves the records. A key that will need another look
 -- without any job ending goes into `cooling`.
 local function save_keys(group)
+  flush()
+  if group.released then
+    apply_releases(group)
+  end
   if not group.records then
     return
   end
-  flush()
   local limits = limits_of(group)
   for key, record in pairs(group.records) do
-    call_parked(group, key, record)
+    if record.parked > 0 then
+      call_parked(group, key, record)
+    end
     local pace, is_unused = limits.key_pace, record.held + record.parked == 0
     if is_unused and (not pace or record.ready_at <= now_exact()) then
       if record.is_stored then
-        defer('HDEL', group.own .. 'keys', key)
+        defer('HDEL', group.keys, key)
       end
     else
       local packed = struct.pack(KEY_RECORD, record.held, record.parked, record.called, record.turn, record.ready_at)
-      defer('HSET', group.own .. 'keys', key, packed)
+      defer('HSET', group.keys, key, packed)
       if is_unused then
         defer('ZADD', group.own .. 'cooling', record.ready_at, key)
       elseif record.parked > 0 and has_vacancy(limits, record) then

@@ -13,8 +13,8 @@ local function stream_for(schedule, job)
 end
 
 local made_ready = false
-local function make_ready(schedule, id, job)
-  local stream = stream_for(schedule, job)
+local function make_ready(schedule, id, job, stream)
+  stream = stream or stream_for(schedule, job)
   local entry_id = redis.call('XADD', stream, '*', 'job', job)
   local millis, sequence = split_id(entry_id)
   defer('ZADD', stream .. ':places', millis * SCORES_PER_MILLI + sequence % SCORES_PER_MILLI, id)

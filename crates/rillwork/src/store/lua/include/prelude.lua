@@ -58,6 +58,8 @@ local function group_of(base, name)
     lanes = { redo, first, redo .. ':high', first .. ':high', redo .. ':low', first .. ':low' },
     retry = { ids = own .. 'retry', jobs = own .. 'retry:jobs', stream = redo, base = base, group = name },
     gate = own .. 'gate',
+    keys = own .. 'keys',
+    holders = own .. 'holders',
     stopping = own .. 'stopping',
     dead = own .. 'dead',
     dead_ids = own .. 'dead:ids',

@@ -33,23 +33,24 @@ local function id_below(a, b)
 end
 
 -- Writes that can wait go out as one command for each key, in the order of their first use.
-local deferred, deferred_by_name = {}, {}
+local deferred, deferred_by_key = {}, {}
 local function defer(command, key, first, second)
-  local name = command .. key
-  local call = deferred_by_name[name]
-  if not call then
+  local calls = deferred_by_key[key] or {}
+  local call = calls[command]
+  -- Lua's stack has room for 8,000 arguments.
+  if not call or call[4000] then
     call = { command, key }
-    deferred[#deferred + 1], deferred_by_name[name] = call, call
+    deferred[#deferred + 1], deferred_by_key[key], calls[command] = call, calls, call
   end
-  call[#call + 1] = first
-  call[#call + 1] = second
+  local size = #call
+  call[size + 1], call[size + 2] = first, second
 end
 
 local function flush()
   for _, call in ipairs(deferred) do
     redis.call(unpack(call))
   end
-  deferred, deferred_by_name = {}, {}
+  deferred, deferred_by_key = {}, {}
 end
 
 local prioritised = {}
