@@ -114,9 +114,13 @@ async fn it_has_a_row_for_each_minute_of_at_most_a_day() {
         server.run(&["HSET", KEY, &(minute % 1440).to_string(), &format!("{minute} 3 2 1")]);
     }
     assert_eq!(totals(&client, GROUP).await, [3, 2, 1]);
-    let hour = client.history(QUEUE, GROUP, HOUR).await.unwrap();
-    let busy = hour.iter().find(|minute| minute.done() > 0).unwrap();
-    assert_eq!(busy.start(), UNIX_EPOCH + Duration::from_secs((now - 10) * 60));
+    for span in [HOUR, 12 * HOUR, 24 * HOUR] {
+        let minutes = client.history(QUEUE, GROUP, span).await.unwrap();
+        let busy = minutes.iter().filter(|minute| minute.done() > 0);
+        let busy: Vec<_> =
+            busy.map(|row| (row.start(), row.done(), row.failed(), row.dead())).collect();
+        assert_eq!(busy, [(UNIX_EPOCH + Duration::from_secs((now - 10) * 60), 3, 2, 1)]);
+    }
 
     for (span, rows) in
         [(Duration::ZERO, 1), (MINUTE * 3 / 2, 2), (HOUR, 60), (Duration::MAX, 1440)]

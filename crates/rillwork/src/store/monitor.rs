@@ -7,6 +7,8 @@ use futures_util::future::try_join_all;
 use super::{Command, Partition, Store, on, script::script};
 use crate::error::{Error, Result};
 
+const MINUTES_KEPT: u64 = 1440;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Outcomes {
     pub(crate) done: u64,
@@ -53,12 +55,17 @@ impl Store {
         group: &str,
         minutes: u64,
     ) -> Result<(u64, Vec<Outcomes>)> {
+        let minutes = minutes.min(MINUTES_KEPT);
         let command = on(script!("history"), partition).arg(group.to_owned()).arg(minutes);
         let mut reply = self.eval(command).await?;
-        let first = reply.number()?;
-        let rows = reply.rows(|mut row| {
-            Ok(Outcomes { done: row.number()?, failed: row.number()?, dead: row.number()? })
-        })?;
+        let first: u64 = reply.number()?;
+        let mut rows: Vec<_> = (0..minutes).map(|_| Outcomes::default()).collect();
+        for (minute, outcomes) in reply.text()?.lines().filter_map(history_row) {
+            let index = minute.checked_sub(first).and_then(|index| usize::try_from(index).ok());
+            if let Some(row) = index.and_then(|index| rows.get_mut(index)) {
+                *row = outcomes;
+            }
+        }
         Ok((first, rows))
     }
 
@@ -80,4 +87,10 @@ impl Store {
         }
         try_join_all(questions).await
     }
+}
+
+fn history_row(line: &str) -> Option<(u64, Outcomes)> {
+    let mut numbers = line.split(' ').map(str::parse);
+    let mut next = || numbers.next()?.ok();
+    Some((next()?, Outcomes { done: next()?, failed: next()?, dead: next()? }))
 }

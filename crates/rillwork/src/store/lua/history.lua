@@ -1,13 +1,18 @@
 -- Includes: prelude, history.
--- Keys: the partition. Arguments: group; how many minutes, up to the present one.
--- Reply: {the first of those minutes, {{done, failed, dead}...}}.
-local history, count = group_of(KEYS[1], ARGV[1]).own .. 'history', math.min(ARGV[2], MINUTES_KEPT)
+-- Keys: the partition. Arguments: group; how many minutes, a day's at most, up to the present one.
+-- Reply: {the first of those minutes, the stored rows as lines in any order, which may include other minutes}.
+local history, count = group_of(KEYS[1], ARGV[1]).own .. 'history', tonumber(ARGV[2])
 expect_type(history, 'hash')
-local first, fields, rows = math.floor(now() / MINUTE) - count + 1, {}, {}
+local first = math.floor(now() / MINUTE) - count + 1
+-- Naming a field costs several times as much as reading one.
+if count >= MINUTES_KEPT / 4 then
+  return { first, table.concat(redis.call('HVALS', history), '\n') }
+end
+local fields, rows = {}, {}
 for i = 1, count do
   fields[i] = (first + i - 1) % MINUTES_KEPT
 end
-for i, stored in ipairs(redis.call('HMGET', history, unpack(fields))) do
-  rows[i] = counts_in(stored, first + i - 1)
+for _, stored in ipairs(redis.call('HMGET', history, unpack(fields))) do
+  rows[#rows + 1] = stored or nil
 end
-return { first, rows }
+return { first, table.concat(rows, '\n') }
