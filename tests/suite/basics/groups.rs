@@ -126,3 +126,16 @@ async fn a_group_is_renamed_by_draining_it_and_creating_the_next() {
 
     assert_eq!((old.sorted(), new.sorted()), (list(0..5), list(5..10)));
 }
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "ranked", groups = ["z", "m", "a"])]
+struct Ranked;
+
+#[tokio::test]
+async fn groups_registered_at_once_keep_their_order() {
+    let (_server, client) = server_and_client().await;
+    client.enqueue(Ranked).await.unwrap();
+    assert_eq!(client.groups("ranked").await.unwrap(), ["z", "m", "a"]);
+    client.delete_group("ranked", "z").await.unwrap();
+    assert_eq!(client.primary_group("ranked").await.unwrap().as_deref(), Some("m"));
+}

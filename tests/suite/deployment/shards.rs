@@ -122,3 +122,18 @@ async fn sharding_adds_few_commands_per_job() {
     let (unsharded, sharded) = (commands(1).await, commands(6).await);
     assert!(sharded * 10 <= unsharded * 12, "{sharded} commands against {unsharded}");
 }
+
+#[tokio::test]
+async fn keys_keep_their_shards_when_the_first_shard_is_back_before_the_others() {
+    let (server, early) = server_and_client().await;
+    let late = connect(server.url()).await;
+    for client in [&early, &late] {
+        client.enqueue(WideTask(0)).await.unwrap();
+    }
+    let before = shards_of_keys(&early, 50).await;
+
+    server.run(&["FLUSHALL"]);
+    server.run(&["HSET", "rill:{task}:meta", "format", "1"]);
+
+    assert_eq!(shards_of_keys(&late, 50).await, before);
+}

@@ -22,7 +22,9 @@ if gains_priorities then
   end
 end
 
-local added = 0
+-- Each group gets a later time than the one before, since their order decides which becomes primary next.
+local existing = registered(base)
+local added, latest = 0, #existing > 0 and registered_at(base, existing[#existing]) or 0
 for _, name in ipairs(names) do
   local group = group_of(base, name)
   expect_schedule(group.retry)
@@ -39,7 +41,8 @@ for _, name in ipairs(names) do
       end
     end
   end
-  added = added + redis.call('HSETNX', meta, 'group:' .. name, now())
+  latest = math.max(now(), latest + 1)
+  added = added + redis.call('HSETNX', meta, 'group:' .. name, latest)
   redis.call('HSETNX', meta, 'primary', name)
 end
 if gains_priorities then
