@@ -22,7 +22,7 @@ pub(crate) fn demo() -> Result<()> {
 pub(crate) fn browser() -> Result<()> {
     let chromium = chromium()?;
     workspace::run(&mut npm("ci --no-audit --no-fund"))
-        .context("the browser tests need Node.js 18.18 or later, with npm")?;
+        .context("the browser tests need Node.js 20 or later, with npm")?;
     workspace::run(&mut npm("run --silent lint"))?;
     workspace::run(&mut cargo(&format!("build {EXAMPLE}")))?;
 

@@ -19,7 +19,8 @@ fn xadd_to(server: &Server, stream: &str, fields: &[&str]) -> String {
     let binary = ServerBinary::find().unwrap();
     let name = binary.path().file_name().unwrap().to_string_lossy();
     let cli = if name.starts_with("valkey") { "valkey-cli" } else { "redis-cli" };
-    let mut command = Command::new(binary.path().with_file_name(cli));
+    let beside = binary.path().with_file_name(cli);
+    let mut command = Command::new(if beside.exists() { beside } else { cli.into() });
     command.args(["-h", "127.0.0.1", "-p", &server.port().to_string(), "-c", "-e"]);
     let process = Process::spawn(command.args(["XADD", stream, "*"]).args(fields));
     assert!(process.wait().success(), "{}", process.output());
