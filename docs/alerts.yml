@@ -47,6 +47,24 @@ groups:
           summary: "{{ $labels.queue }} has {{ $value | humanize }} dead letters for {{ $labels.group }}"
           description: See their errors with `rillwork dead list`, then replay or purge them.
 
+      - alert: RillworkScheduleLate
+        expr: max by (queue, schedule) (rillwork_schedule_late_seconds) > 120
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The schedule {{ $labels.schedule }} of {{ $labels.queue }} is {{ $value | humanizeDuration }} late"
+          description: Workers fire the ticks. Start one for this queue, or pause or delete the schedule.
+
+      - alert: RillworkQueueUnreadable
+        expr: max by (queue) (rillwork_unreadable) == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.queue }} cannot be read, so its other alerts may not fire"
+          description: Run `rillwork doctor` to see which key is damaged or too new.
+
       - alert: RillworkMetricsMissing
         expr: absent(rillwork_workers)
         for: 5m

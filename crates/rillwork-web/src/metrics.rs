@@ -1,6 +1,7 @@
 //! The queues' gauges, in Prometheus's text format.
 
 use std::{
+    collections::BTreeSet,
     fmt::{self, Display, Formatter},
     sync::Arc,
 };
@@ -10,9 +11,12 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use rillwork::Stats;
+use rillwork::{ScheduleInfo, Stats};
 
-use crate::{App, data::Census};
+use crate::{
+    App,
+    data::{Census, Data, Row, Survey},
+};
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -37,33 +41,64 @@ const GAUGES: [Gauge; 7] = [
     }),
 ];
 
-/// A scrape that would leave a queue out fails instead, since a missing series fires no alert.
 pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Response {
-    let problem = match app.data.census().await {
-        Ok(census) => match census.unreadable.first() {
-            None => {
-                let text = Exposition(&census).to_string();
-                return ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response();
-            }
-            Some((queue, error)) => format!("The queue {queue:?} cannot be read: {error}\n"),
-        },
-        Err(error) => format!("Redis cannot be read: {error}\n"),
-    };
-    (StatusCode::SERVICE_UNAVAILABLE, problem).into_response()
+    match Exposition::read(&app.data).await {
+        Ok(gauges) => ([(header::CONTENT_TYPE, CONTENT_TYPE)], gauges.to_string()).into_response(),
+        Err(error) => {
+            let problem = format!("Redis cannot be read: {error}\n");
+            (StatusCode::SERVICE_UNAVAILABLE, problem).into_response()
+        }
+    }
 }
 
-struct Exposition<'a>(&'a Census);
+struct Exposition {
+    census: Arc<Census>,
+    schedules: Arc<Survey<Vec<ScheduleInfo>>>,
+}
 
-impl Display for Exposition<'_> {
+impl Exposition {
+    async fn read(data: &Data) -> rillwork::Result<Self> {
+        let census = data.census().await?;
+        Ok(Self { schedules: data.schedules(&census).await?, census })
+    }
+}
+
+impl Display for Exposition {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (name, help, value) in GAUGES {
-            writeln!(f, "# HELP rillwork_{name} {help}\n# TYPE rillwork_{name} gauge")?;
-            for row in &self.0.rows {
-                // The rule for names leaves nothing that a label would have to escape.
-                let (queue, group, value) = (&row.place.queue, &row.place.group, value(&row.stats));
-                writeln!(f, r#"rillwork_{name}{{queue="{queue}",group="{group}"}} {value}"#)?;
+            heading(f, name, help)?;
+            for Row { place, stats } in &self.census.rows {
+                let labels = [label("queue", &place.queue), label("group", &place.group)];
+                writeln!(f, "rillwork_{name}{{{}}} {}", labels.join(","), value(stats))?;
             }
+        }
+
+        heading(f, "schedule_late_seconds", "How long ago the next tick was due, or 0.")?;
+        for (place, schedules) in &self.schedules.found {
+            for schedule in schedules {
+                let labels = [label("queue", &place.queue), label("schedule", schedule.name())];
+                let due = schedule.next_tick().filter(|_| !schedule.is_paused());
+                let late = due.and_then(|due| due.elapsed().ok()).unwrap_or_default().as_secs();
+                writeln!(f, "rillwork_schedule_late_seconds{{{}}} {late}", labels.join(","))?;
+            }
+        }
+
+        // A missing series fires no alert.
+        heading(f, "unreadable", "1 for a queue whose gauges could not be read.")?;
+        let unreadable = self.census.unreadable.iter().chain(&self.schedules.unreadable);
+        for queue in unreadable.map(|(queue, _)| queue).collect::<BTreeSet<_>>() {
+            writeln!(f, "rillwork_unreadable{{{}}} 1", label("queue", queue))?;
         }
         Ok(())
     }
+}
+
+fn heading(f: &mut Formatter<'_>, name: &str, help: &str) -> fmt::Result {
+    writeln!(f, "# HELP rillwork_{name} {help}\n# TYPE rillwork_{name} gauge")
+}
+
+/// A queue may be unreadable because it breaks the rule for names.
+fn label(name: &str, value: &str) -> String {
+    let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+    format!(r#"{name}="{value}""#)
 }

@@ -80,6 +80,7 @@ async fn many(visit: &Visit, verb: Verb, place: &Place) -> Result<Option<u64>> {
             && cause.is_none_or(|cause| CauseKey::of(letter) == cause)
     });
     let (place, verb) = (place.to_string(), verb.page());
+    tracing::info!(%place, "a {verb} of dead letters has begun");
     // A task of its own, so that closing the page does not stop it half way.
     let task = tokio::spawn(async move {
         let outcome = sweep.await;

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use rillwork::NewJob;
+use rillwork::{NewJob, Schedule};
+use testbed::eventually;
 
 use crate::support::{GROUP, QUEUE, Site, task};
 
@@ -49,11 +50,33 @@ async fn the_alert_rules_use_only_gauges_that_are_served_and_the_manual_has_them
 }
 
 #[tokio::test]
-async fn a_scrape_fails_if_it_would_leave_out_a_queue() {
+async fn a_damaged_queue_is_named_and_hides_no_other() {
     let site = Site::start().await;
     site.client.create_group(QUEUE, GROUP).await.unwrap();
+    site.client.create_group("sound", GROUP).await.unwrap();
     site.server.run(&["SET", "rill:{task}:group:crew:dead", "text"]);
-    assert_eq!(site.ask("/metrics").await.says(&[r#""task" cannot be read"#]).status, 503);
+    site.get("/metrics").await.says(&[
+        r#"rillwork_workers{queue="sound",group="crew"} 0"#,
+        r#"rillwork_unreadable{queue="task"} 1"#,
+    ]);
+}
+
+#[tokio::test]
+async fn a_schedule_that_nobody_fires_is_late_unless_paused() {
+    let site = Site::start().await;
+    for name in ["on", "off"] {
+        let schedule = Schedule::every(name, Duration::from_millis(100), task(""));
+        site.client.schedule(schedule).await.unwrap();
+    }
+    site.client.schedules(QUEUE).pause("off").await.unwrap();
+    let lateness = async |name| -> u64 {
+        let series =
+            format!(r#"rillwork_schedule_late_seconds{{queue="task",schedule="{name}"}} "#);
+        let body = site.get("/metrics").await.body;
+        body.lines().find_map(|line| line.strip_prefix(&series)).unwrap().parse().unwrap()
+    };
+    eventually("it is late", async || lateness("on").await >= 2).await;
+    assert_eq!(lateness("off").await, 0);
 }
 
 #[tokio::test]
