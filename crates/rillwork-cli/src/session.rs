@@ -15,23 +15,28 @@ const LONGEST_ANSWER: u64 = 1024;
 pub(crate) struct Session {
     pub(crate) client: Client,
     pub(crate) out: Output,
+    /// How a suggested command must start, to reach the same queues. The URL may hold a password.
+    pub(crate) invocation: String,
     assumes_yes: bool,
 }
 
 impl Session {
     pub(crate) async fn open(globals: Globals, max_payload: Option<usize>) -> Result<Self> {
         let mut builder = Client::builder().timeout(globals.redis_timeout);
+        let mut invocation = vec!["rillwork"];
         if let Some(url) = globals.url {
+            invocation.extend(["--url", "URL"]);
             builder = builder.url(url);
         }
-        if let Some(prefix) = globals.prefix {
+        if let Some(prefix) = &globals.prefix {
+            invocation.extend(["--prefix", prefix]);
             builder = builder.prefix(prefix);
         }
         if let Some(bytes) = max_payload {
             builder = builder.max_payload(bytes);
         }
-        let client = builder.connect().await?;
-        Ok(Self { client, out: Output::new(globals.json), assumes_yes: globals.yes })
+        let (client, invocation) = (builder.connect().await?, invocation.join(" "));
+        Ok(Self { client, out: Output::new(globals.json), invocation, assumes_yes: globals.yes })
     }
 
     /// Whether [`confirm`](Self::confirm) would put its question to somebody.

@@ -73,7 +73,10 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         );
     }
     if rejected > 0 {
-        let message = format!("set {} aside in the list {aside:?}", counted(rejected, "item"));
+        let items = counted(rejected, "item");
+        let message = format!(
+            "set {items} aside in the list {aside:?}; to retry them, import it with --rpush"
+        );
         return Err(Exit::SetAside.because(message));
     }
     Ok(())

@@ -30,7 +30,7 @@ async fn a_sharded_queue_on_a_cluster_is_operated_like_any_other() {
 
     let careless = site.server.primaries()[1];
     careless.run(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
-    let ran = site.run("doctor --json --ignore persistence,no-worker");
+    let ran = site.run("doctor --json --ignore persistence,memory,no-worker");
     let servers = column(&ran.fails(PROBLEMS, "1 problem").json()["findings"], "server");
     assert_eq!(servers, json!([format!("127.0.0.1:{}", careless.port())]));
 }

@@ -1,6 +1,8 @@
+use rillwork::{Context, Job, JobError, JobResult};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::support::{NOT_FOUND, Site, USAGE, assert_has, column};
+use crate::support::{NOT_FOUND, Site, USAGE, assert_has, column, drain};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn letters_are_listed_exported_and_swept_by_filter_across_pages() {
@@ -14,8 +16,11 @@ async fn letters_are_listed_exported_and_swept_by_filter_across_pages() {
     for filter in ["--kind other", "--reason crashed", "--since in␣1h", "--until 1h␣ago"] {
         assert_eq!(count(&format!("dead list mail {filter}")), 0, "{filter}");
     }
-    let exported = site.run("dead export mail").ok().json_lines();
-    assert_eq!(exported, site.json("dead list mail --all"));
+    let mut listed = site.json("dead list mail --all");
+    for letter in listed.as_array_mut().unwrap() {
+        letter["payload_hex"] = json!(null);
+    }
+    assert_eq!(site.run("dead export mail").ok().json_lines(), listed);
 
     assert_eq!(site.json("dead replay mail --error smtp --yes")["replayed"], 600);
     assert_eq!(site.counts().await, [600, 0, 0, 600]);
@@ -61,4 +66,26 @@ async fn exported_payloads_can_be_enqueued_and_a_cap_drops_the_oldest() {
     site.run("dead cap mail none").ok();
     site.bury(["newest"]).await;
     assert_has(&site.json("stats")[0], &json!({ "dead": 2, "dead_dropped": 1 }));
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "scan", queue = "mail")]
+struct Scan(#[serde(with = "serde_bytes")] Vec<u8>);
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_export_changes_no_payload() {
+    let site = Site::new().await;
+    site.bury(["plain"]).await;
+    site.client.enqueue(Scan(vec![0, 255])).await.unwrap();
+    site.server.run(&["XADD", "rill:{mail}:stream", "*", "kind", "scan", "payload", "{'"]);
+    let fail = async |_: Scan, _: Context| -> JobResult { Err(JobError::permanent("no")) };
+    drain(site.worker().register(fail)).await;
+
+    let lines = site.run("dead export mail").ok().json_lines();
+    let mut bytes: Vec<_> =
+        lines.as_array().unwrap().iter().map(|line| line["payload_hex"].as_str()).collect();
+    bytes.sort_unstable();
+    assert_eq!(bytes, [None, Some("7b27"), Some("c40200ff")]);
+    let payloads = site.run("dead export mail --payloads");
+    assert_eq!(payloads.fails(1, "left out 2 payloads").json_lines(), json!(["plain"]));
 }

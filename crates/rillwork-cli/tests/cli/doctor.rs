@@ -3,7 +3,7 @@
 use std::{
     env,
     process::{self, Command},
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use rillwork::{Context, JobResult, Worker};
@@ -13,7 +13,7 @@ use testbed::{Process, Server, eventually, wait_until};
 use crate::support::{GROUP, Mail, PROBLEMS, Site, column, drain, hang, start, succeed};
 
 async fn healthy() -> Site {
-    Site::on(Server::builder().arg("--appendonly", "yes").start()).await
+    Site::on(Server::builder().arg("--appendonly", "yes").arg("--maxmemory", "1gb").start()).await
 }
 
 /// Of this severity, with their causes.
@@ -132,6 +132,27 @@ async fn workers_that_are_behind_and_a_queue_at_its_cap() {
     assert_eq!(causes, ["queue-full"]);
     follow(&site, found[0]["fix"].as_str().unwrap(), "201");
     assert_eq!(problems(&site), ["backlog"]);
+
+    site.run("limits set mail --rate 10000/s").ok();
+    assert_eq!(problems(&site), ["limited", "backlog"]);
+    let minute = UNIX_EPOCH.elapsed().unwrap().as_secs() / 60;
+    let (field, row) = ((minute % 1440).to_string(), format!("{minute} 1 0 0"));
+    site.server.run(&["HSET", "rill:{mail}:group:senders:history", &field, &row]);
+    assert_eq!(problems(&site), ["limited"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fix_reaches_the_same_queues() {
+    let site = healthy().await;
+    site.run("--prefix staging groups create mail senders").ok();
+    site.run("--prefix staging pause mail").ok();
+
+    let (_, found) = findings(&site, "--prefix staging", "problem");
+    follow(&site, found[0]["fix"].as_str().unwrap(), "");
+    site.run("doctor --prefix staging").ok();
+
+    site.run("pause mail").ok();
+    site.run(&format!("doctor --url {}", site.url)).prints("`rillwork --url URL resume mail");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -192,6 +213,8 @@ async fn a_server_that_can_lose_or_refuse_jobs() {
     set("save", "3600 1");
     site.run("doctor").ok().prints("note persistence");
 
+    set("maxmemory", "0");
+    site.run("doctor").ok().prints("note memory").prints("Set `maxmemory`");
     site.server.run(&["SETRANGE", "ballast", "30000000", "x"]);
     let used = site.server.info::<u64>("used_memory");
     let limits = [2 * used, used + used / 20, used / 2].map(|bytes| bytes.to_string());

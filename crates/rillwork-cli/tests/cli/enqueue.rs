@@ -137,7 +137,7 @@ async fn a_full_queue_stops_it_at_a_named_line() {
 async fn lines_that_got_no_answer_are_named_as_doubtful() {
     let site = Site::new().await;
     let proxy = Proxy::start(site.server.port());
-    let is_the_job = |request: &testbed::Request| format!("{request:?}").contains("doubtful");
+    let is_the_job = |request: &testbed::Request| request.contains("doubtful");
     let _faults: Vec<_> = (0..200).map(|_| proxy.fail_on(Fault::DropReply, is_the_job)).collect();
     let file = file_with("\"doubtful\"\n".repeat(3));
 
@@ -160,6 +160,22 @@ async fn an_interrupt_stops_it_at_a_named_line() {
     assert_eq!(process.wait().code(), Some(INTERRUPTED));
     let next = site.counts().await[0] + 1;
     assert!(process.stderr().contains(&format!("before line {next} are stored")));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_interrupt_during_a_wait_for_room_names_the_lines_in_doubt() {
+    let site = Site::new().await;
+    site.client.set_max_backlog(QUEUE, 2100).await.unwrap();
+    let file = file_with(numbers(5000));
+    let words = format!("enqueue mail --wait-for-room 1h --file {}", file.display());
+    let process = Process::spawn(&mut site.command(&words));
+    site.counts_become([2100, 0, 0, 0]).await;
+
+    process.signal(Signal::Int);
+    eventually("it answers", async || process.stderr().contains("which of lines 2001-4000")).await;
+    process.signal(Signal::Int);
+
+    assert_eq!(process.wait().code(), Some(INTERRUPTED));
 }
 
 #[tokio::test(flavor = "multi_thread")]

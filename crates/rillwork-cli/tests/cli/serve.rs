@@ -70,6 +70,31 @@ async fn a_token_from_the_environment_guards_every_page() {
     assert!(!served.process.output().contains("s3cret"));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_connection_that_asks_nothing_is_closed() {
+    let site = Site::new().await;
+    let served = Served::start(&mut site.command("serve"));
+    let mut idle = TcpStream::connect(&served.address).unwrap();
+    idle.set_read_timeout(Some(DEADLINE)).unwrap();
+    write!(idle, "GET / HT").unwrap();
+
+    assert!(served.ask("GET /", "Host: localhost").starts_with("HTTP/1.1 200"));
+    assert_eq!(idle.read_to_end(&mut Vec::new()).unwrap(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_outcome_of_a_purge_is_logged() {
+    let site = Site::new().await;
+    site.bury(["a", "b"]).await;
+    let served = Served::start(&mut site.command("serve"));
+
+    let reply = served.ask("POST /purge?queue=mail@senders&until=9999999999999", "Host: localhost");
+
+    assert!(reply.starts_with("HTTP/1.1 303"), "{reply}");
+    let line = "a purge of dead letters has ended place=mail@senders count=2\n";
+    wait_until("it is logged", || served.process.stderr().contains(line));
+}
+
 // With no Redis to connect to, it never gets as far as listening.
 #[test]
 fn only_loopback_is_served_without_a_token() {

@@ -96,6 +96,12 @@ impl StoredJob {
         json::show(&self.envelope)
     }
 
+    /// Whether [`payload_json`](Self::payload_json) has the same value as the payload. It has not for
+    /// bytes, damaged payloads, numbers that are not finite, and map keys that JSON cannot write.
+    pub fn payload_json_is_exact(&self) -> bool {
+        json::is_exact(&self.envelope)
+    }
+
     /// The payload's bytes: MessagePack, or JSON if it was enqueued as that. For an entry that could not
     /// be read, they are a MessagePack list of its [`raw_fields`](Self::raw_fields).
     pub fn payload(&self) -> &[u8] {

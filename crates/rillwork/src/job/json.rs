@@ -63,6 +63,29 @@ pub(crate) fn show(job: &Envelope) -> String {
     serde_json::to_string(&AsJson(&value)).unwrap_or_default()
 }
 
+/// Whether what [`show`] gives stands for the same value as the payload.
+pub(crate) fn is_exact(job: &Envelope) -> bool {
+    match job.format {
+        Format::Json => check(&job.payload).is_ok(),
+        Format::MessagePack => payload::decode(&job.payload).is_ok_and(|value| fits_json(&value)),
+        Format::Wrapped => false,
+    }
+}
+
+fn fits_json(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(fits_json),
+        Value::Map(pairs) => pairs.iter().all(|(key, value)| {
+            (key.is_str() || key.is_i64() || key.is_u64() || key.is_bool()) && fits_json(value)
+        }),
+        Value::Binary(_) | Value::Ext(..) => false,
+        Value::String(text) => text.is_str(),
+        Value::F32(number) => number.is_finite(),
+        Value::F64(number) => number.is_finite(),
+        Value::Nil | Value::Boolean(_) | Value::Integer(_) => true,
+    }
+}
+
 struct AsJson<'a>(&'a Value);
 
 impl Serialize for AsJson<'_> {

@@ -1,7 +1,6 @@
+mod export;
 mod filter;
 mod sweep;
-
-use std::io::{self, IsTerminal};
 
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
@@ -16,7 +15,7 @@ use self::{
 use crate::{
     failure::{Exit, Result},
     job_view::JobView,
-    output::{Cell, Row, Time, counted, progress},
+    output::{Cell, Row, Time, counted},
     pages::Length,
     parse::{self, OrNone},
     scope::{GroupChoice, JobRef, OneGroup, Scope},
@@ -87,7 +86,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
         Verb::Replay(selection) => selection.run(session, Sweep::Replay).await,
         Verb::Purge(selection) => selection.run(session, Sweep::Purge).await,
         Verb::Export { target, filter, payloads } => {
-            export(session, &target, filter, payloads).await
+            export::run(session, &target, filter, payloads).await
         }
         Verb::Cap { target, count: OrNone(cap) } => {
             let (queue, group) = target.resolve(client).await?;
@@ -121,22 +120,6 @@ async fn show(session: &Session, job: &JobRef, group: &GroupChoice) -> Result {
         Cell::text("Error", &letter.error),
     ];
     letter.job.print(out, state)
-}
-
-async fn export(session: &Session, target: &OneGroup, filter: Filter, payloads: bool) -> Result {
-    let Session { client, out, .. } = session;
-    let (queue, group) = target.resolve(client).await?;
-    let bar = if io::stdout().is_terminal() {
-        ProgressBar::hidden()
-    } else {
-        progress("Exporting", Some(client.stats(&queue, &group).await?.dead()))
-    };
-    let mut letters = filter.letters(client.dead_letters(&queue, &group), bar);
-    while let Some(letter) = letters.try_next().await?.filter(|_| !out.is_closed()) {
-        let letter = Letter::new(&letter, &group);
-        if payloads { out.json(&letter.job.payload) } else { out.json(&letter) }?;
-    }
-    Ok(())
 }
 
 #[derive(Serialize)]

@@ -125,6 +125,9 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     findings.extend(server::examine(client).await?);
     findings.retain(|finding| !args.ignore.contains(&finding.cause));
     findings.sort_by_key(|finding| finding.severity);
+    for Finding { fix, .. } in &mut findings {
+        *fix = fix.replace("`rillwork ", &format!("`{} ", session.invocation));
+    }
 
     let problems = findings.iter().filter(|finding| finding.severity == Severity::Problem).count();
     if out.is_json() {

@@ -45,8 +45,7 @@ pub(super) async fn examine(client: &Client, queue: &Queue) -> Result<Vec<Findin
             let fix = format!("Run {}.", subject.command("resume", ""));
             findings.push(subject.problem(Cause::Paused, message, fix));
         } else if stats.workers() > 0 && stats.oldest_waiting() >= Some(HELD_BACK_AFTER) {
-            let limits = client.limits(&queue.name, group).get().await?;
-            findings.extend(limited(&subject, stats, limits).or_else(|| backlog(&subject, stats)));
+            findings.extend(held_back(client, &queue.name, group, stats).await?);
         }
         findings.extend(jobs::examine(client, &queue.name, group, stats).await?);
     }
@@ -109,6 +108,24 @@ fn abandoned(subject: &Subject, queue: &str, group: &str, stats: &Stats) -> Find
         "Start its workers, or if it is retired run `rillwork groups delete {queue} {group}`."
     );
     subject.problem(Cause::AbandonedGroup, message, fix)
+}
+
+async fn held_back(
+    client: &Client,
+    queue: &str,
+    group: &str,
+    stats: &Stats,
+) -> Result<Vec<Finding>> {
+    let subject = Subject::of(queue, Some(group));
+    let limited = limited(&subject, stats, client.limits(queue, group).get().await?);
+    let mut backlog = backlog(&subject, stats);
+    if limited.is_some() && backlog.is_some() {
+        // A limit explains a slow group, but not one whose running jobs never end.
+        let recent = client.history(queue, group, 2 * BACKLOG_AFTER).await?;
+        let is_moving = recent.iter().any(|minute| minute.done() + minute.failed() > 0);
+        backlog = backlog.filter(|_| stats.running() > 0 && !is_moving);
+    }
+    Ok(limited.into_iter().chain(backlog).collect())
 }
 
 fn limited(subject: &Subject, stats: &Stats, limits: Limits) -> Option<Finding> {

@@ -26,7 +26,12 @@ pub(super) async fn examine(client: &Client) -> Result<Vec<Finding>> {
 }
 
 fn memory(subject: &Subject, server: &ServerInfo) -> Option<Finding> {
-    let (used, most) = server.used_memory().zip(server.max_memory())?;
+    let used = server.used_memory()?;
+    let Some(most) = server.max_memory() else {
+        let message = "It has no memory limit, so a backlog can grow until it is killed.";
+        let fix = "Set `maxmemory` well below the machine's memory.";
+        return Some(subject.note(Cause::Memory, message, fix));
+    };
     let percent = used.saturating_mul(100) / most;
     let message = format!(
         "It uses {} of its {} ({percent}%). When it is full, enqueues fail.",

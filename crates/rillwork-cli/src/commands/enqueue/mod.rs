@@ -6,6 +6,7 @@ use std::{
     fs::File,
     io::{self, IsTerminal},
     path::PathBuf,
+    pin::pin,
     time::Duration,
 };
 
@@ -137,7 +138,14 @@ impl Args {
                 return Err(Exit::Interrupted.because(format!("interrupted; {}", cut_at(*line))));
             }
             let jobs = chunk.into_iter().map(|job| self.job(job)).collect::<Result<_>>()?;
-            let outcome = self.send(session, jobs).await;
+            let mut sending = pin!(self.send(session, jobs));
+            let outcome = tokio::select! {
+                outcome = &mut sending => outcome,
+                () = stop.clone().asked() => {
+                    bar.suspend(|| notice(&stopping(&lines)));
+                    sending.await
+                }
+            };
             if out.is_json() {
                 bar.suspend(|| out.json_lines(stored(&self.queue, &outcome, &lines).into_iter()))?;
             }
@@ -177,6 +185,15 @@ fn stored(
 
 fn cut_at(line: u64) -> String {
     format!("the jobs before line {line} are stored, and the rest are not")
+}
+
+/// The lines under way may wait for room for hours, and a second signal ends the command without a word.
+fn stopping(lines: &[u64]) -> String {
+    let [first, last] = [lines.first(), lines.last()].map(|line| line.copied().unwrap_or_default());
+    format!(
+        "Stopping after line {last}. A second signal stops at once, and leaves it unknown which of \
+         lines {first}-{last} are stored; the earlier ones are."
+    )
 }
 
 /// Says what became of every line, so that the caller can go on without repeating any.

@@ -1,11 +1,11 @@
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    time::Duration,
-};
+mod connections;
+mod log;
+
+use std::net::{Ipv4Addr, SocketAddr};
 
 use rillwork_web::Dashboard;
 use serde_json::json;
-use tokio::{net::TcpListener, time};
+use tokio::net::TcpListener;
 
 use crate::{
     failure::{Exit, Result},
@@ -13,8 +13,6 @@ use crate::{
     session::Session,
     stop::Stop,
 };
-
-const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -66,13 +64,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         &json!({ "url": url, "metrics_url": metrics }),
     )?;
 
-    let serving = axum::serve(listener, dashboard.router());
-    let deadline = async {
-        stop.clone().asked().await;
-        time::sleep(LAST_REQUESTS).await;
-    };
-    tokio::select! {
-        served = serving.with_graceful_shutdown(stop.clone().asked()) => served.map_err(failed),
-        () = deadline => Ok(()),
-    }
+    log::start();
+    connections::serve(listener, dashboard.router(), stop).await;
+    Ok(())
 }

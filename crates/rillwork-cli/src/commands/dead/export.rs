@@ -1,0 +1,57 @@
+use std::io::{self, IsTerminal};
+
+use futures_util::TryStreamExt;
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use super::{Filter, Letter};
+use crate::{
+    failure::{Exit, Result},
+    output::{counted, progress},
+    scope::OneGroup,
+    session::Session,
+};
+
+#[derive(Serialize)]
+struct Exported {
+    #[serde(flatten)]
+    letter: Letter,
+    /// The stored bytes, where `payload` is not the same value.
+    payload_hex: Option<String>,
+}
+
+pub(super) async fn run(
+    session: &Session,
+    target: &OneGroup,
+    filter: Filter,
+    only_payloads: bool,
+) -> Result {
+    let Session { client, out, .. } = session;
+    let (queue, group) = target.resolve(client).await?;
+    let bar = if io::stdout().is_terminal() {
+        ProgressBar::hidden()
+    } else {
+        progress("Exporting", Some(client.stats(&queue, &group).await?.dead()))
+    };
+    let mut letters = filter.letters(client.dead_letters(&queue, &group), bar);
+    let mut left_out = 0_u64;
+    while let Some(stored) = letters.try_next().await?.filter(|_| !out.is_closed()) {
+        let (letter, is_exact) = (Letter::new(&stored, &group), stored.payload_json_is_exact());
+        if !only_payloads {
+            let payload_hex = (!is_exact).then(|| hex::encode(stored.payload()));
+            out.json(&Exported { letter, payload_hex })?;
+        } else if is_exact {
+            out.json(&letter.job.payload)?;
+        } else {
+            left_out += 1;
+        }
+    }
+    if left_out == 0 {
+        return Ok(());
+    }
+    Err(Exit::Other.because(format!(
+        "left out {} that JSON would change, as it does bytes and UUIDs; use `dead replay`, or export \
+         without --payloads",
+        counted(left_out, "payload")
+    )))
+}
