@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     Boxed, BulkError, Client, IntoNewJob, JobHandle,
-    outbox::{MAX_BATCH_BYTES, MAX_BATCH_JOBS},
+    outbox::{Few, MAX_BATCH_BYTES, MAX_BATCH_JOBS},
     outlet::{Outlet, Sending},
     prepared::{Prepared, Role},
 };
@@ -128,7 +128,7 @@ impl<'a, J: IntoNewJob + 'a> IntoFuture for EnqueueAll<'a, J> {
 struct Part {
     outlet: Arc<Outlet>,
     shard: Option<usize>,
-    jobs: Vec<Staged>,
+    jobs: Few<Staged>,
 }
 
 /// Gives an outcome for each job, up to and including the first that has no place to go.
@@ -159,7 +159,7 @@ async fn send<T>(
 
     let mut sends = Vec::new();
     for Part { outlet, shard, jobs } in &mut parts {
-        sends.push(outlet.send(client, *shard, std::mem::take(jobs).into(), sending, deadline));
+        sends.push(outlet.send(client, *shard, jobs, sending, deadline));
     }
     let sent = join_all(sends).await;
     let outcomes = places
@@ -172,7 +172,7 @@ fn part_for(parts: &mut Vec<Part>, outlet: Arc<Outlet>, shard: Option<usize>) ->
     let known =
         parts.iter().position(|part| Arc::ptr_eq(&part.outlet, &outlet) && part.shard == shard);
     known.unwrap_or_else(|| {
-        parts.push(Part { outlet, shard, jobs: Vec::new() });
+        parts.push(Part { outlet, shard, jobs: Few::new() });
         parts.len() - 1
     })
 }

@@ -81,7 +81,7 @@ impl<J: Job> IntoFuture for Enqueue<J> {
             let deadline = Instant::now() + client.timeout();
             let stored = match client.outlet_for(route, deadline).await {
                 Ok((outlet, shard)) => {
-                    outlet.send(&client, shard, [staged].into(), sending, deadline).await
+                    outlet.send(&client, shard, &mut [staged].into(), sending, deadline).await
                 }
                 Err(error) => Err(error),
             };

@@ -3,6 +3,8 @@
 
 use std::{
     collections::VecDeque,
+    mem,
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -10,11 +12,12 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::select;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::{
     runtime::Handle,
-    sync::oneshot,
+    sync::{Notify, oneshot},
     time::{self, Instant},
 };
 
@@ -26,8 +29,10 @@ use crate::{
 
 pub(super) const MAX_BATCH_JOBS: usize = 500;
 pub(super) const MAX_BATCH_BYTES: usize = 1 << 20;
-/// With two batches in flight, Redis works on one while the callers of the other are answered.
-const SENDERS: usize = 2;
+/// With several batches in flight, Redis works on one while the callers of another are answered.
+const SENDERS: usize = 4;
+/// Fewer callers than this are not worth splitting into batches.
+const LEAST_SHARE: usize = 16;
 /// Lets a batch's own error, which says more, reach its callers first.
 const REPLY_MARGIN: Duration = Duration::from_millis(500);
 
@@ -43,6 +48,7 @@ pub(super) struct Outbox {
     sequence: AtomicU64,
     can_confirm: AtomicBool,
     state: Mutex<State>,
+    share_is_waiting: Notify,
 }
 
 struct State {
@@ -51,6 +57,10 @@ struct State {
     /// Senders that a task of the outbox's own is driving, rather than a caller.
     drainers: usize,
     waiting: VecDeque<Waiter>,
+    /// How many callers each drainer's latest batch had.
+    batches: [usize; SENDERS],
+    /// How many make a batch. An even split keeps Redis and the callers from taking turns to be idle.
+    share: usize,
 }
 
 struct Waiter {
@@ -59,14 +69,14 @@ struct Waiter {
     reply: oneshot::Sender<Result<Sent>>,
 }
 
-pub(super) enum Sent {
+enum Sent {
     Stored(Few<Placed>),
     /// The queue is gone, so the jobs come back.
     Undeclared(Few<Staged>),
 }
 
 enum Place {
-    Sender(usize, Few<Staged>),
+    Sender(usize),
     Waiting { reply: oneshot::Receiver<Result<Sent>>, behind_callers: bool },
 }
 
@@ -79,6 +89,8 @@ impl Outbox {
             free_senders: (0..senders).collect(),
             drainers: 0,
             waiting: VecDeque::new(),
+            batches: [0; SENDERS],
+            share: LEAST_SHARE,
         };
         Self {
             partition: Arc::new(partition.clone()),
@@ -88,6 +100,7 @@ impl Outbox {
             sequence: 0.into(),
             can_confirm: (confirm == Confirm::none()).into(),
             state: Mutex::new(state),
+            share_is_waiting: Notify::new(),
         }
     }
 
@@ -96,42 +109,54 @@ impl Outbox {
         state.free_senders.len() < state.senders
     }
 
+    /// Gives `None` if the queue is gone, and then leaves the jobs with the caller.
     pub(super) async fn send(
         self: &Arc<Self>,
         client: &Client,
-        jobs: Few<Staged>,
+        jobs: &mut Few<Staged>,
         deadline: Instant,
-    ) -> Result<Sent> {
+    ) -> Result<Option<Few<Placed>>> {
         let reply = match self.join(jobs, deadline) {
-            Place::Sender(sender, jobs) => {
+            Place::Sender(sender) => {
                 let _turn = Turn { outbox: self, client, sender };
                 // Boxed, so that the many callers who only wait have small futures.
-                let entries = Box::pin(self.store(sender, &jobs, deadline)).await?;
-                return Ok(entries.map_or(Sent::Undeclared(jobs), |ids| Sent::Stored(ids.into())));
+                let entries = Box::pin(self.store(sender, jobs, deadline)).await?;
+                return Ok(entries.map(Few::from));
             }
             // A drainer keeps to each waiter's deadline, but another caller may never be polled again.
             Place::Waiting { reply, behind_callers: false } => reply.await.ok(),
             Place::Waiting { reply, behind_callers: true } => {
-                time::timeout_at(deadline + REPLY_MARGIN, reply).await.ok().and_then(Result::ok)
+                let reply = Box::pin(time::timeout_at(deadline + REPLY_MARGIN, reply));
+                reply.await.ok().and_then(Result::ok)
             }
         };
-        reply.unwrap_or_else(|| {
+        let sent = reply.unwrap_or_else(|| {
             let message = "the task that was sending this job has stalled or ended";
             Err(Error::new(ErrorKind::Unavailable, message).with_unknown_outcome(true))
+        });
+        Ok(match sent? {
+            Sent::Stored(placed) => Some(placed),
+            Sent::Undeclared(unsent) => {
+                *jobs = unsent;
+                None
+            }
         })
     }
 
-    fn join(&self, jobs: Few<Staged>, deadline: Instant) -> Place {
+    fn join(&self, jobs: &mut Few<Staged>, deadline: Instant) -> Place {
         let mut state = self.state.lock();
         if let Some(sender) = state.free_senders.pop() {
-            return Place::Sender(sender, jobs);
+            return Place::Sender(sender);
         }
         // Callers that gave up must not pile up through an outage.
         if state.waiting.len() == state.waiting.capacity() {
             state.waiting.retain(|waiter| !waiter.reply.is_closed());
         }
         let (reply, receiver) = oneshot::channel();
-        state.waiting.push_back(Waiter { jobs, deadline, reply });
+        state.waiting.push_back(Waiter { jobs: mem::take(jobs), deadline, reply });
+        if state.waiting.len() == state.share {
+            self.share_is_waiting.notify_one();
+        }
         Place::Waiting { reply: receiver, behind_callers: state.drainers == 0 }
     }
 
@@ -159,7 +184,10 @@ impl Outbox {
     /// The next callers to share a batch, with its deadline. With none left, the sender is free.
     fn next_batch(&self, sender: usize, slack: Duration) -> Option<(Vec<Waiter>, Instant)> {
         let mut state = self.state.lock();
-        let mut batch = Vec::with_capacity(state.waiting.len().min(MAX_BATCH_JOBS));
+        state.batches[sender] = 0;
+        let callers = state.batches.iter().sum::<usize>() + state.waiting.len();
+        state.share = callers.div_ceil(state.senders).clamp(LEAST_SHARE, MAX_BATCH_JOBS);
+        let mut batch = Vec::with_capacity(state.waiting.len().min(state.share));
         let (mut jobs, mut bytes, mut deadline) = (0, 0, None::<Instant>);
         while let Some(waiter) = state.waiting.pop_front() {
             if waiter.reply.is_closed() {
@@ -169,7 +197,8 @@ impl Outbox {
             bytes += waiter.jobs.iter().map(|job| job.bytes.len()).sum::<usize>();
             // Nobody gives up much of their time for sharing a batch with an earlier caller.
             if deadline.is_some_and(|deadline| {
-                jobs > MAX_BATCH_JOBS
+                batch.len() == state.share
+                    || jobs > MAX_BATCH_JOBS
                     || bytes > MAX_BATCH_BYTES
                     || waiter.deadline > deadline + slack
             }) {
@@ -183,7 +212,21 @@ impl Outbox {
             state.drainers -= 1;
             state.free_senders.push(sender);
         }
+        state.batches[sender] = batch.len();
         Some((batch, deadline?))
+    }
+
+    /// The callers just answered are likely to be back with more. This lets them run, until there are
+    /// enough for a batch.
+    async fn gather(&self) {
+        let enough = self.share_is_waiting.notified();
+        let is_short = {
+            let state = self.state.lock();
+            state.waiting.len() < state.share
+        };
+        if is_short {
+            select(pin!(enough), pin!(tokio::task::yield_now())).await;
+        }
     }
 
     async fn send_batch(&self, sender: usize, mut batch: Vec<Waiter>, deadline: Instant) {
@@ -244,8 +287,7 @@ impl Drainer {
             let was_shared = batch.len() > 1;
             self.outbox.send_batch(self.sender, batch, deadline).await;
             if was_shared {
-                // The callers just answered are likely to be back with more, and in time for one batch.
-                tokio::task::yield_now().await;
+                self.outbox.gather().await;
             }
         }
         self.finished = true;
@@ -258,6 +300,7 @@ impl Drop for Drainer {
         if !self.finished {
             let mut state = self.outbox.state.lock();
             state.drainers -= 1;
+            state.batches[self.sender] = 0;
             state.free_senders.push(self.sender);
             state.waiting.clear();
         }

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Client,
-    outbox::{Few, Outbox, Sent},
+    outbox::{Few, Outbox},
     prepared::Route,
     spread::Spread,
 };
@@ -171,11 +171,13 @@ impl Outlet {
         })
     }
 
+    /// The jobs are borrowed since every level would keep a copy, and a future of over 1 KiB is slow to
+    /// allocate.
     pub(super) async fn send(
         self: &Arc<Self>,
         client: &Client,
         shard: Option<usize>,
-        jobs: Few<Staged>,
+        jobs: &mut Few<Staged>,
         sending: Sending,
         deadline: Instant,
     ) -> Result<Stored> {
@@ -186,10 +188,10 @@ impl Outlet {
             recorder
                 .enqueued
                 .lock()
-                .extend(jobs.into_iter().map(|job| (Arc::clone(&partition), job)));
+                .extend(jobs.drain(..).map(|job| (Arc::clone(&partition), job)));
             return Ok(Stored { partition, placed, failure: None });
         }
-        let kept = (!sending.wait_for_room.is_zero()).then(|| jobs.clone());
+        let kept = (!sending.wait_for_room.is_zero()).then(|| jobs.to_vec());
         let mut stored = self.send_once(client, shard, jobs, sending.confirm, deadline).await?;
         if let Some(jobs) = kept {
             stored.failure =
@@ -213,14 +215,14 @@ impl Outlet {
                 .iter()
                 .zip(&mut stored.placed)
                 .filter(|(_, placed)| matches!(placed, Placed::NoRoom));
-            let (jobs, places): (Few<_>, Vec<_>) =
+            let (mut jobs, places): (Few<_>, Vec<_>) =
                 refused.map(|(job, placed)| (job.clone(), placed)).unzip();
             if jobs.is_empty() || Instant::now() >= end {
                 return Ok(());
             }
             time::sleep_until(end.min(Instant::now() + pauses.next())).await;
             let deadline = Instant::now() + client.timeout();
-            let again = self.send_once(client, shard, jobs, sending.confirm, deadline).await?;
+            let again = self.send_once(client, shard, &mut jobs, sending.confirm, deadline).await?;
             for (place, placed) in places.into_iter().zip(again.placed) {
                 if !matches!(placed, Placed::NoRoom) {
                     // The queue is moving, so it pays to come back soon.
@@ -235,7 +237,7 @@ impl Outlet {
         self: &Arc<Self>,
         client: &Client,
         shard: Option<usize>,
-        mut jobs: Few<Staged>,
+        jobs: &mut Few<Staged>,
         confirm: Confirm,
         deadline: Instant,
     ) -> Result<Stored> {
@@ -244,15 +246,9 @@ impl Outlet {
                 self.ask(client, false, deadline).await?;
                 continue;
             };
-            match outbox.send(client, jobs, deadline).await? {
-                Sent::Stored(placed) => {
-                    return Ok(Stored {
-                        partition: Arc::clone(&outbox.partition),
-                        placed,
-                        failure: None,
-                    });
-                }
-                Sent::Undeclared(unsent) => jobs = unsent,
+            if let Some(placed) = outbox.send(client, jobs, deadline).await? {
+                let partition = Arc::clone(&outbox.partition);
+                return Ok(Stored { partition, placed, failure: None });
             }
             let mut state = self.state.lock();
             state.wanted = state.wanted.max(declared + 1);
