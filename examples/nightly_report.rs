@@ -42,7 +42,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let schedules = client.schedules("report");
     schedules.trigger("nightly").await?;
     Worker::new("reporters").client(client).register(report).drain().await?;
-    schedules.remove("nightly").await?;
+    schedules.delete("nightly").await?;
     println!("schedules left: {}", schedules.list().await?.len());
     Ok(())
 }

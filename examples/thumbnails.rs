@@ -24,9 +24,10 @@ async fn resize(job: Thumbnail, _: Context) -> JobResult {
 }
 
 async fn publish(job: Publish, ctx: Context) -> JobResult<String> {
-    let batch = ctx.batch().ok_or_else(|| JobError::permanent("this is no batch's callback"))?;
+    let batch =
+        ctx.batch_outcome().ok_or_else(|| JobError::permanent("this is no batch's callback"))?;
     let letters = ctx.client().dead_letters("thumbnail", ctx.group());
-    for &(id, _) in batch.failures() {
+    for &(id, _) in batch.failed_jobs() {
         if let Some(letter) = letters.get(id).await? {
             println!("left out {} ({})", letter.decode::<Thumbnail>()?.file, letter.error());
         }

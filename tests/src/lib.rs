@@ -27,3 +27,11 @@ struct Schedules;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 struct Testing;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/deployment.md")]
+struct Deployment;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/other-languages.md")]
+struct OtherLanguages;

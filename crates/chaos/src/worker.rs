@@ -148,8 +148,8 @@ async fn play(job: u32, role: Role, run: &OpenRun<'_>, ctx: &Context) -> JobResu
             ctx.progress(ctx.attempt()).await?;
         }
         Role::Callback { .. } => {
-            let Some(batch) = ctx.batch() else { return Ok(()) };
-            let dead = batch.failures().iter().filter(|(_, how)| *how == BatchFailure::Dead);
+            let Some(batch) = ctx.batch_outcome() else { return Ok(()) };
+            let dead = batch.failed_jobs().iter().filter(|(_, how)| *how == BatchFailure::Dead);
             dead.for_each(|(id, _)| run.note(Topic::BatchDead, fingerprint(id)));
             run.note(Topic::BatchTotal, batch.total());
         }

@@ -31,7 +31,11 @@ impl Exit {
             | Kind::Encode => Self::Usage,
             Kind::UnknownQueue | Kind::UnknownGroup | Kind::UnknownJob => Self::NotFound,
             Kind::Unavailable | Kind::Auth | Kind::Tls => Self::Unreachable,
-            Kind::InUse | Kind::QueueFull | Kind::OutOfMemory | Kind::Unsupported => Self::Refused,
+            Kind::InUse
+            | Kind::QueueFull
+            | Kind::OutOfMemory
+            | Kind::Unsupported
+            | Kind::Sharded => Self::Refused,
             _ => Self::Other,
         }
     }

@@ -85,7 +85,7 @@ const KEYS: &[Key<Settings>] = &[
     Key {
         name: "shards",
         example: "8",
-        read: |job, value| value.number(1..=256_u16).map(|n| job.option("shards", n)),
+        read: |job, value| value.number(1..=256_usize).map(|n| job.option("shards", n)),
     },
     Key {
         name: "max_retries",

@@ -37,9 +37,10 @@ pub enum ErrorKind {
     Auth,
     /// The TLS handshake failed, most often over a certificate.
     Tls,
-    /// The server, or the data on it, is of a version that this release cannot use; or a queue with
-    /// several shards cannot have what was asked for.
+    /// The server, or the data on it, is of a version that this release cannot use.
     Unsupported,
+    /// A queue cannot have both several shards and what was asked for, such as a limit for the fleet.
+    Sharded,
     /// Redis could not be reached, or could not serve, before the deadline.
     Unavailable,
     /// The primary has the job, but the replicas or the disk did not confirm it in time.

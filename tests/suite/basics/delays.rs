@@ -123,7 +123,7 @@ async fn delayed_jobs_are_paged_soonest_first_even_where_due_times_are_equal() {
     loop {
         let page = delayed.list().limit(7).after(cursor).await.unwrap();
         numbers.extend(page.iter().map(|job| number(job)));
-        assert!(delayed.remove(page.last().unwrap().id()).await.unwrap());
+        assert!(delayed.cancel(page.last().unwrap().id()).await.unwrap());
         cursor = page.next();
         if cursor.is_none() {
             break;
@@ -146,14 +146,14 @@ async fn a_delayed_job_can_be_run_now_rescheduled_or_removed() {
     assert_eq!(listed[2].id(), ids[0]);
     assert_since(listed[2].due_at() - HOUR * 5, now);
 
-    assert!(delayed.remove(ids[0]).await.unwrap());
+    assert!(delayed.cancel(ids[0]).await.unwrap());
     assert!(delayed.run_now(ids[1]).await.unwrap());
     assert!(delayed.reschedule(ids[2], now + ms(50)).await.unwrap());
     counts_become(&client, QUEUE, GROUP, [0; 4]).await;
     assert_eq!(seen.sorted(), [1, 2]);
 
     for id in ids {
-        assert!(!delayed.run_now(id).await.unwrap() && !delayed.remove(id).await.unwrap());
+        assert!(!delayed.run_now(id).await.unwrap() && !delayed.cancel(id).await.unwrap());
         assert!(!delayed.reschedule(id, now).await.unwrap());
     }
     assert!(!server.keys().iter().any(|key| key.contains("delayed")));

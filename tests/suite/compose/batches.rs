@@ -28,9 +28,9 @@ struct Summarist(Seen<u64>);
 #[async_trait]
 impl Handler<Summary> for Summarist {
     async fn handle(&self, _: Summary, ctx: Context) -> JobResult<Told> {
-        let batch = ctx.batch().ok_or("this is no callback")?;
+        let batch = ctx.batch_outcome().ok_or("this is no callback")?;
         self.0.add(batch.total());
-        let failures = batch.failures().iter().map(|(id, why)| format!("{id} {why:?}"));
+        let failures = batch.failed_jobs().iter().map(|(id, why)| format!("{id} {why:?}"));
         let mut failures: Vec<_> = failures.collect();
         failures.sort();
         Ok((batch.total(), batch.failed(), failures))
@@ -92,7 +92,7 @@ async fn the_callback_is_blocked_until_the_last_job_ends_however_it_does() {
     assert_eq!(drain_all(&client).await, [0; 0]);
     assert_eq!(progress().await, Some((2, 5)));
     // No worker is running, so these calls have to tell the batch themselves.
-    assert!(client.delayed(CHORES).remove(removed.id()).await.unwrap());
+    assert!(client.delayed(CHORES).cancel(removed.id()).await.unwrap());
     assert_eq!(progress().await, Some((3, 5)));
     for job in [delayed, delayed, retrying] {
         job.cancel().await.unwrap();

@@ -60,7 +60,7 @@ async fn a_delayed_job_is_removed_and_frees_its_unique_key() {
     assert_eq!(counts(&client, CHORES, GROUP).await, [0; 4]);
     let next = enqueue().await.unwrap();
     assert!(!next.is_duplicate());
-    assert!(client.delayed(CHORES).remove(next.id()).await.unwrap());
+    assert!(client.delayed(CHORES).cancel(next.id()).await.unwrap());
     assert_eq!(state(&next).await, JobState::Cancelled);
 }
 

@@ -135,7 +135,7 @@ async fn use_every_feature(client: &Client, round: u32) {
     let name = format!("schedule-{round}");
     client.schedule(Schedule::every(&name, HOUR, Chore(0, Act::Succeed))).await.unwrap();
     client.schedules(CHORES).trigger(&name).await.unwrap();
-    assert!(client.schedules(CHORES).remove(&name).await.unwrap());
+    assert!(client.schedules(CHORES).delete(&name).await.unwrap());
     client.pause(CHORES, GROUP).duration(SOON).await.unwrap();
 
     for queue in [QUEUE, CHORES] {

@@ -64,7 +64,7 @@ pub(super) async fn tour(producer: &Client, consumer: &Client, operator: &Client
     assert_eq!(delayed.list().await.unwrap().len(), 3);
     assert!(delayed.run_now(late[0]).await.unwrap());
     assert!(delayed.reschedule(late[1], SystemTime::now()).await.unwrap());
-    assert!(delayed.remove(late[2]).await.unwrap());
+    assert!(delayed.cancel(late[2]).await.unwrap());
 
     let dead = operator.dead_letters(QUEUE, GROUP);
     let letters = dead.list().await.unwrap();

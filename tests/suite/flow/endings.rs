@@ -130,7 +130,7 @@ async fn a_retry_holds_its_key_until_it_is_removed_or_cancelled() {
     stage.tasks.stops_at(0).await;
     assert_eq!(stage.endings.len(), 1);
 
-    assert!(stage.rig.client.retries(QUEUE, GROUP).remove(removed.id()).await.unwrap());
+    assert!(stage.rig.client.retries(QUEUE, GROUP).cancel(removed.id()).await.unwrap());
     becomes(&cancelled, JobState::Retrying).await;
     assert_eq!(cancelled.cancel().await.unwrap(), Cancellation::Stopped);
     stage.rig.empties().await;

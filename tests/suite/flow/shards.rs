@@ -27,7 +27,7 @@ fn fleet_limits() -> [(Limits, &'static str); 3] {
 fn assert_refused(error: &Error, name: &str) {
     let text = error.to_string();
     let is_named = text.contains(name) && text.contains("several shards");
-    assert!(error.kind() == ErrorKind::Unsupported && is_named, "{error:?}");
+    assert!(error.kind() == ErrorKind::Sharded && is_named, "{error:?}");
     assert!(!text.contains("script"), "{error:?}");
 }
 

@@ -216,13 +216,13 @@ async fn a_duplicate_needs_no_room_and_a_refused_job_holds_no_key() {
 async fn a_cap_and_shards_refuse_each_other() {
     let (_server, client) = capped(5).await;
     let words = "a cap on its backlog";
-    assert_refused(client.raise_shards(QUEUE, 2).await, ErrorKind::Unsupported, words);
+    assert_refused(client.raise_shards(QUEUE, 2).await, ErrorKind::Sharded, words);
     client.set_max_backlog("wide", 5).await.unwrap();
-    assert_refused(client.enqueue(Wide).await, ErrorKind::Unsupported, words);
+    assert_refused(client.enqueue(Wide).await, ErrorKind::Sharded, words);
 
     client.set_max_backlog("wide", None).await.unwrap();
     client.enqueue(Wide).await.unwrap();
-    assert_refused(client.set_max_backlog("wide", 5).await, ErrorKind::Unsupported, words);
+    assert_refused(client.set_max_backlog("wide", 5).await, ErrorKind::Sharded, words);
     assert_eq!(client.max_backlog("wide").await.unwrap(), None);
 }
 

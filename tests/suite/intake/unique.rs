@@ -92,7 +92,7 @@ async fn cancelling_removing_and_expiring_leave_no_key_behind() {
 
     waiting.cancel().await.unwrap();
     delayed.cancel().await.unwrap();
-    client.delayed(QUEUE).remove(removed.id()).await.unwrap();
+    client.delayed(QUEUE).cancel(removed.id()).await.unwrap();
     assert_eq!((run_all(&client).await, unique_keys(&server)), (vec![], 0));
 }
 
@@ -266,7 +266,7 @@ async fn keys_stay_unique_on_a_queue_that_gains_shards() {
     let later = Client::connect(server.url()).await.unwrap();
     assert!(later.enqueue_all(jobs()).await.unwrap().iter().all(JobHandle::is_duplicate));
     let two_keys = later.enqueue(Task(99)).key("tenant").unique("order").await;
-    assert_refused(two_keys, ErrorKind::Unsupported, "must be the same");
+    assert_refused(two_keys, ErrorKind::Sharded, "must be the same");
     assert_eq!((run_all(&client).await, unique_keys(&server)), ((0..40).collect::<Vec<_>>(), 0));
 }
 

@@ -42,7 +42,7 @@ async fn items_become_jobs_oldest_first_from_either_end() {
         let (server, client) = server_and_client().await;
         push(&server, [command, LIST], mixed(0..600));
         let import = client.import_list(LIST, QUEUE);
-        let import = if command == "RPUSH" { import.rpushed() } else { import };
+        let import = if command == "RPUSH" { import.rpush() } else { import };
 
         for wanted in [(250, 247, 350), (250, 248, 100), (100, 99, 0), (0, 0, 0)] {
             let step = import.step().await.unwrap();
@@ -71,7 +71,7 @@ async fn a_field_gives_the_payload_and_what_has_none_is_set_aside_with_the_reaso
     for (item, _) in bad {
         server.run(&[b"LPUSH", LIST.as_bytes(), item]);
     }
-    let import = client.import_list(LIST, QUEUE).field("args").kind("old");
+    let import = client.import_list(LIST, QUEUE).payload_field("args").kind("old");
 
     let step = import.step().await.unwrap();
     assert_eq!((step.moved(), step.rejected().len()), (1, bad.len()));

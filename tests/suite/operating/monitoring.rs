@@ -31,7 +31,7 @@ async fn workers_are_listed_by_name_with_their_jobs_until_they_stop() {
     assert_eq!(workers.len(), 2);
     for (worker, (name, jobs)) in workers.iter().zip([("an-idle", 0), ("busy", 6)]) {
         assert!(worker.name().starts_with(name) && worker.is_alive(), "{worker:?}");
-        assert_eq!((worker.jobs(), worker.lease()), (jobs, lease));
+        assert_eq!((worker.running(), worker.lease()), (jobs, lease));
         let times = [start, worker.in_contact_since(), worker.last_seen(), SystemTime::now()];
         assert!(times.is_sorted(), "{times:?}");
     }
@@ -53,7 +53,7 @@ async fn a_silent_worker_is_listed_until_its_jobs_are_taken_over() {
 
     let workers = async || client.workers(QUEUE, GROUP).await.unwrap();
     eventually("its lease has passed", async || !workers().await[0].is_alive()).await;
-    assert_eq!(workers().await[0].jobs(), 1);
+    assert_eq!(workers().await[0].running(), 1);
     let heir =
         Running::start(worker(&client).name("heir").lease(lease).register(Seen::new())).await;
     eventually(

@@ -137,7 +137,7 @@ async fn a_removed_schedule_stops_and_leaves_no_key() {
     let running = Running::start(ticked_worker(&client, &ticks).schedule(every(BEAT))).await;
     let schedules = client.schedules(QUEUE);
     ticks.reaches(1).await;
-    assert!(schedules.remove(NAME).await.unwrap());
+    assert!(schedules.delete(NAME).await.unwrap());
     let removed_at = SystemTime::now();
     clock_passes(removed_at + 3 * BEAT).await;
     counts_become(&client, QUEUE, GROUP, [0; 4]).await;
@@ -146,7 +146,7 @@ async fn a_removed_schedule_stops_and_leaves_no_key() {
 
     assert!(!schedules.pause(NAME).await.unwrap());
     assert!(!schedules.resume(NAME).await.unwrap());
-    assert!(!schedules.remove(NAME).await.unwrap());
+    assert!(!schedules.delete(NAME).await.unwrap());
     assert!(schedules.trigger(NAME).await.unwrap().is_none());
     assert!(schedules.list().await.unwrap().is_empty());
     assert_eq!(server.keys().into_iter().find(|key| key.contains("schedule")), None);
@@ -160,6 +160,7 @@ async fn a_queue_takes_a_thousand_schedules_and_fires_them_all() {
     try_join_all((0..1000).map(|number| client.schedule(numbered(number)))).await.unwrap();
     let error = client.schedule(numbered(1000)).await.unwrap_err();
     assert!(error.to_string().contains("1000 schedules"), "{error}");
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
     client.schedule(numbered(999)).await.unwrap();
 
     // Makes them all due.
@@ -180,10 +181,10 @@ async fn a_queue_takes_a_thousand_schedules_and_fires_them_all() {
 async fn a_running_worker_does_not_undo_a_removal_when_its_queue_gains_shards() {
     let ((server, client), ticks) = (server_and_client().await, Ticks::new());
     let worker = Running::start(ticked_worker(&client, &ticks).schedule(every(HOUR))).await;
-    assert!(client.schedules(QUEUE).remove(NAME).await.unwrap());
+    assert!(client.schedules(QUEUE).delete(NAME).await.unwrap());
     client.raise_shards(QUEUE, 2).await.unwrap();
-    let served = || server.keys().iter().filter(|key| key.ends_with(":workers")).count();
-    eventually("the worker serves both shards", async || served() == 2).await;
+    let shards_served = || server.keys().iter().filter(|key| key.ends_with(":workers")).count();
+    eventually("the worker serves both shards", async || shards_served() == 2).await;
     worker.stop().await;
     assert!(client.schedules(QUEUE).list().await.unwrap().is_empty());
 }

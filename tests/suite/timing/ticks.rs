@@ -76,7 +76,7 @@ async fn each_tick_runs_once_on_a_sharded_queue_of_a_cluster() {
     each_tick_runs_once(&client, &ticks, workers, BEAT, 8).await;
 
     let keyed = Schedule::every("keyed", HOUR, NewJob::new(Task(0)).key("k"));
-    assert_eq!(client.schedule(keyed).await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(client.schedule(keyed).await.unwrap_err().kind(), ErrorKind::Sharded);
 }
 
 #[tokio::test]
@@ -178,7 +178,7 @@ async fn jobs_overlap_unless_the_schedule_skips_overlaps() {
     let worker = worker(&client).concurrency(500).register(move |task: Task, _: Context| {
         seen.add(task.0);
         let gate = Arc::clone(&closed);
-        async move { Ok(drop(gate.acquire().await?)) }
+        async move { gate.acquire().await.map(drop).map_err(Into::into) }
     });
     let skipping = Schedule::every("skipping", BEAT, Task(1)).skip_overlap();
     let running = Running::start(worker.schedule(skipping).schedule(every(BEAT))).await;

@@ -43,10 +43,10 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     drop(NewJob::json(&queue, kind, "null")?);
     let mut import = client.import_list(&list, &queue).kind(kind);
     if let Some(field) = payload_field {
-        import = import.field(field);
+        import = import.payload_field(field);
     }
     if rpush {
-        import = import.rpushed();
+        import = import.rpush();
     }
     session.confirm(&format!("move every item out of the list {list:?}, into {queue:?}"))?;
 

@@ -102,7 +102,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
             named.read(client).await?;
             let Named { queue, name } = named;
             session.confirm(&format!("delete the schedule {name:?} on {queue:?}"))?;
-            client.schedules(&queue).remove(&name).await?;
+            client.schedules(&queue).delete(&name).await?;
             let value = json!({ "queue": queue, "schedule": name, "deleted": true });
             return out.outcome(&format!("Deleted the schedule {name:?} on {queue:?}."), &value);
         }

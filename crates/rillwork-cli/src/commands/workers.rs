@@ -17,7 +17,7 @@ pub(crate) async fn run(session: &Session, scope: Scope) -> Result {
                 group: group.clone(),
                 name: worker.name().to_owned(),
                 alive: worker.is_alive(),
-                running: worker.jobs(),
+                running: worker.running(),
                 lease_ms: Millis(worker.lease()),
                 last_seen_at: Time(worker.last_seen()),
                 in_contact_since: Time(worker.in_contact_since()),

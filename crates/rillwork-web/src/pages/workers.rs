@@ -70,7 +70,7 @@ fn row(visit: &Visit, seats: &[(&Place, &WorkerInfo)]) -> Markup {
                     span.faint { "and " (seats.len() - MOST_QUEUES) " more" }
                 }
             }
-            td.number data-label="Jobs held" { (quantity(seats.iter().map(|(_, info)| info.jobs()).sum())) }
+            td.number data-label="Jobs held" { (quantity(seats.iter().map(|(_, info)| info.running()).sum())) }
             td.number data-label="Heartbeat" { (relative(info.last_seen())) }
             td.number data-label="Since" { (relative(info.in_contact_since())) }
             td.number data-label="Lease" { (length(info.lease())) }

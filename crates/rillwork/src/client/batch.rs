@@ -13,7 +13,7 @@ use crate::{
 
 impl<'a, J: IntoNewJob> EnqueueAll<'a, J> {
     /// Makes the jobs a batch: `callback` is enqueued, once, when each of them is done, dead or
-    /// cancelled for its queue's primary group. [`Context::batch`](crate::Context::batch) tells it which
+    /// cancelled for its queue's primary group. [`Context::batch_outcome`](crate::Context::batch_outcome) tells it which
     /// failed.
     ///
     /// ```no_run

@@ -15,7 +15,8 @@ use crate::{
 };
 
 impl Client {
-    /// A queue's jobs that were enqueued for later.
+    /// A queue's jobs that were enqueued for later. [`Stats::delayed`](crate::Stats::delayed) counts these
+    /// and a group's [retries](Self::retries) together.
     pub fn delayed(&self, queue: &str) -> DelayedJobs {
         DelayedJobs { client: self.clone(), queue: queue.to_owned(), group: None }
     }
@@ -58,7 +59,7 @@ impl DelayedJobs {
     }
 
     /// Cancels a job, so that it does not run.
-    pub async fn remove(&self, id: JobId) -> Result<bool> {
+    pub async fn cancel(&self, id: JobId) -> Result<bool> {
         self.change(id, Change::Remove).await
     }
 

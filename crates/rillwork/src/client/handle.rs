@@ -23,7 +23,8 @@ impl Client {
 
 /// Follows a job that has been stored. `T` is the job's output.
 ///
-/// It prints as a line of text that [`Client::handle`] reads back. Dropping it does nothing to the job.
+/// It prints as a line of text that [`Client::handle`] reads back, without the group of
+/// [`in_group`](Self::in_group). Dropping it does nothing to the job.
 pub struct JobHandle<T = ()> {
     pub(super) client: Client,
     pub(super) address: Address,

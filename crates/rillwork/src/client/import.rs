@@ -56,12 +56,12 @@ impl ListImport {
     }
 
     /// Takes the payload from this field of each item, in place of the whole item.
-    pub fn field(self, name: impl Into<String>) -> Self {
+    pub fn payload_field(self, name: impl Into<String>) -> Self {
         Self { field: Some(name.into()), ..self }
     }
 
     /// For a list that is filled by RPUSH. By default it is taken to be filled by LPUSH.
-    pub fn rpushed(self) -> Self {
+    pub fn rpush(self) -> Self {
         Self { is_rpushed: true, ..self }
     }
 

@@ -55,12 +55,12 @@ impl Outgoing {
     }
 
     /// The job's kind.
-    pub fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> &str {
         self.job_type.kind
     }
 
     /// The job's queue.
-    pub fn queue(&self) -> &'static str {
+    pub fn queue(&self) -> &str {
         self.job_type.queue()
     }
 

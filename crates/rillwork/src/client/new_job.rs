@@ -45,6 +45,8 @@ impl NewJob {
 
     /// A job whose type this program does not have, as JSON text. The text is checked when the job is
     /// enqueued. The options that its type gives to an enqueue, such as a priority, are not applied.
+    ///
+    /// A process can use 10,000 pairs of queue and kind in this way.
     pub fn json(queue: &str, kind: &str, payload: impl Into<Vec<u8>>) -> Result<Self> {
         let payload = payload.into();
         Ok(Self {

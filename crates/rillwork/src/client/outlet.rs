@@ -64,7 +64,7 @@ impl Client {
             match key_shards {
                 Some(2..) if route.has_two_keys => {
                     let message = "on a queue with several shards, a job's key and its unique key must be the same";
-                    return Err(Error::new(ErrorKind::Unsupported, message));
+                    return Err(Error::new(ErrorKind::Sharded, message));
                 }
                 Some(shards) => return Ok((outlet, Some(hash as usize % shards))),
                 None => outlet.ask(self, true, deadline).await?,

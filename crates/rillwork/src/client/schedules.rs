@@ -74,7 +74,7 @@ impl Schedules {
 
     /// Deletes a schedule. A worker that still declares it brings it back when it starts, and
     /// whenever one of its queues gains shards or has to be created again.
-    pub async fn remove(&self, name: &str) -> Result<bool> {
+    pub async fn delete(&self, name: &str) -> Result<bool> {
         self.client
             .store()
             .change_schedule(&*self.home().await?, name, ScheduleChange::Remove)

@@ -49,7 +49,7 @@ impl WorkerInfo {
     }
 
     /// How many of the queue's jobs it holds.
-    pub fn jobs(&self) -> u64 {
+    pub fn running(&self) -> u64 {
         self.jobs
     }
 

@@ -27,15 +27,24 @@ use crate::job::Job;
 /// When one job times out or loses its lease, the batch is stopped, which is a failed attempt of every job.
 ///
 /// ```
-/// use rillwork::{Context, Job, JobError, JobResult};
+/// use std::{sync::Arc, time::Duration};
+///
+/// use rillwork::{BatchHandler, Context, Job, JobError, JobResult, Worker, async_trait};
 ///
 /// #[derive(serde::Serialize, serde::Deserialize, Job)]
 /// struct Line(String);
 ///
-/// async fn insert(lines: Vec<(Line, Context)>) -> JobResult<Vec<JobResult>> {
-///     let check = |line: &Line| if line.0.is_empty() { Err(JobError::permanent("empty")) } else { Ok(()) };
-///     Ok(lines.iter().map(|(line, _)| check(line)).collect())
+/// struct Table;
+///
+/// #[async_trait]
+/// impl BatchHandler<Line> for Table {
+///     async fn handle(&self, lines: Vec<(Line, Context)>) -> JobResult<Vec<JobResult>> {
+///         let insert = |line: &Line| if line.0.is_empty() { Err(JobError::permanent("empty")) } else { Ok(()) };
+///         Ok(lines.iter().map(|(line, _)| insert(line)).collect())
+///     }
 /// }
+///
+/// let worker = Worker::new("loggers").register_batch(Arc::new(Table), 500, Duration::from_secs(1));
 /// ```
 #[async_trait]
 #[diagnostic::on_unimplemented(
@@ -46,6 +55,14 @@ pub trait BatchHandler<J: Job>: Send + Sync + 'static {
     /// Gives an outcome for each job, in their order. An error for the whole, or a panic, is a failed
     /// attempt of every job.
     async fn handle(&self, jobs: Vec<(J, Context)>) -> JobResult<Vec<JobResult<J::Output>>>;
+}
+
+#[async_trait]
+#[diagnostic::do_not_recommend]
+impl<J: Job, H: BatchHandler<J> + ?Sized> BatchHandler<J> for Arc<H> {
+    async fn handle(&self, jobs: Vec<(J, Context)>) -> JobResult<Vec<JobResult<J::Output>>> {
+        H::handle(self, jobs).await
+    }
 }
 
 #[async_trait]

@@ -62,7 +62,7 @@ impl Context {
     }
 
     /// For the [callback](crate::EnqueueAll::then) of a batch, how that batch's jobs ended.
-    pub fn batch(&self) -> Option<BatchOutcome> {
+    pub fn batch_outcome(&self) -> Option<BatchOutcome> {
         BatchOutcome::read(&self.0.job.extensions)
     }
 

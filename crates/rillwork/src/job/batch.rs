@@ -4,7 +4,7 @@ use super::{Extensions, JobId, Tag};
 
 const FAILURE_BYTES: usize = 17;
 
-/// How the jobs of a batch ended. Its callback gets this from [`Context::batch`](crate::Context::batch).
+/// How the jobs of a batch ended. Its callback gets this from [`Context::batch_outcome`](crate::Context::batch_outcome).
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct BatchOutcome {
     total: u64,
@@ -51,7 +51,7 @@ impl BatchOutcome {
     }
 
     /// The first 50,000 of those, in the order in which they were reported.
-    pub fn failures(&self) -> &[(JobId, BatchFailure)] {
+    pub fn failed_jobs(&self) -> &[(JobId, BatchFailure)] {
         &self.failures
     }
 }

@@ -148,7 +148,7 @@ impl Envelope {
     }
 
     #[inline]
-    pub(crate) fn decode<T: DeserializeOwned>(&self) -> crate::Result<T> {
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> crate::error::Result<T> {
         if self.format == Format::Json {
             json::decode(&self.payload)
         } else {

@@ -58,7 +58,7 @@ impl JobType {
         if self.options.timeout.is_zero() {
             return Err(Error::invalid(format!("the timeout of {:?} is zero", self.kind)));
         }
-        check_shards(self.options.shards.into())
+        check_shards(self.options.shards)
     }
 }
 

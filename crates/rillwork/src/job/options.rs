@@ -8,7 +8,7 @@ use super::{Backoff, Extensions, Priority, Tag, Uniqueness};
 pub struct JobOptions {
     pub(crate) queue: Option<&'static str>,
     pub(crate) groups: &'static [&'static str],
-    pub(crate) shards: u16,
+    pub(crate) shards: usize,
     pub(crate) max_retries: u32,
     pub(crate) backoff: Backoff,
     pub(crate) timeout: Duration,
@@ -48,7 +48,7 @@ impl JobOptions {
 
     /// Spreads the queue over at least this many cluster slots, up to 256. Redis keeps the highest
     /// number that it has been given, and every producer and worker goes by that.
-    pub const fn shards(self, shards: u16) -> Self {
+    pub const fn shards(self, shards: usize) -> Self {
         Self { shards, ..self }
     }
 

@@ -36,7 +36,7 @@ impl Plan {
                 self.groups.push(group);
             }
         }
-        self.shards = self.shards.max(options.shards.into());
+        self.shards = self.shards.max(options.shards);
         self.has_priorities |= options.priority != Priority::Normal;
         before != (self.groups.len(), self.shards, self.has_priorities)
     }

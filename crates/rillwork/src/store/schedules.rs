@@ -74,7 +74,7 @@ impl Store {
         if new.is_keyed && self.key_shards(&layout).await? > Some(1) {
             let message =
                 "on a queue with several shards, a scheduled job cannot have a key or a unique key";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            return Err(Error::new(ErrorKind::Sharded, message));
         }
         let command = self.once(script!("schedule_change"), &layout.home).arg(new.name.clone());
         let command = command.arg("set").arg(score(new.timing.next_after(self.unix_millis())));

@@ -10,7 +10,7 @@ for _, name in ipairs(controlled_groups(base)) do
   obstacle = obstacle or unshardable(declared) or unshardable(override)
 end
 if obstacle then
-  fail('REFUSED a queue with ' .. obstacle .. ' cannot have several shards')
+  fail('SHARDED a queue with ' .. obstacle .. ' cannot have several shards')
 end
 
 local controls = redis.call('HGET', meta, 'controls') or '0'

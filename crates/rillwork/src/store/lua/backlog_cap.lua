@@ -6,7 +6,7 @@ local base, wanted = KEYS[1], ARGV[1]
 if wanted == '' then
   redis.call('DEL', base .. 'cap')
 elseif wanted and shard_list(base) ~= '' then
-  fail('REFUSED a queue with several shards cannot have a cap on its backlog')
+  fail('SHARDED a queue with several shards cannot have a cap on its backlog')
 elseif wanted then
   allow_when_full()
   redis.call('SET', base .. 'cap', wanted)

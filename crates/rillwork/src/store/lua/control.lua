@@ -30,7 +30,7 @@ local function change(name, value)
   elseif value == (name == 'limits' and (declared or '') or override) then
     return false
   elseif shard_list(base) ~= '' and unshardable(value) then
-    fail('REFUSED a queue with several shards cannot have ' .. unshardable(value) .. '; limits for each key do work')
+    fail('SHARDED a queue with several shards cannot have ' .. unshardable(value) .. '; limits for each key do work')
   else
     redis.call('HSET', group.state, name, value)
   end

@@ -10,9 +10,10 @@ const TLS_ERROR: &str = "Custom { kind: InvalidData, error: ";
 
 pub(super) fn from_server(text: &str) -> Error {
     let (code, detail) = text.split_once(' ').unwrap_or((text, ""));
-    if code == "REFUSED" {
+    if let "REFUSED" | "SHARDED" = code {
         let reason = detail.split_once(" script: ").map_or(detail, |(reason, _)| reason);
-        return Error::new(ErrorKind::Unsupported, reason);
+        let kind = if code == "SHARDED" { ErrorKind::Sharded } else { ErrorKind::InvalidInput };
+        return Error::new(kind, reason);
     }
     let (kind, signal) = match code {
         "NOSCRIPT" => (ErrorKind::Unavailable, Some(Signal::NoScript)),
