@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
-use rillwork::{Client, Context, ErrorKind, Job, JobResult};
+use rillwork::{Client, Context, ErrorKind, Job, JobResult, NewJob};
 use serde::{Deserialize, Serialize};
-use testbed::{Cluster, Server, eventually};
+use testbed::{Cluster, Fault, Proxy, Server, eventually};
 
 use super::{assert_error, connect};
 use crate::support::{
@@ -136,4 +136,20 @@ async fn keys_keep_their_shards_when_the_first_shard_is_back_before_the_others()
     server.run(&["HSET", "rill:{task}:meta", "format", "1"]);
 
     assert_eq!(shards_of_keys(&late, 50).await, before);
+}
+
+#[tokio::test]
+async fn a_resend_that_finds_its_queue_gone_is_still_stored_once() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = connect(proxy.url()).await;
+    client.enqueue(WideTask(0)).await.unwrap();
+    server.run(&["FLUSHALL"]);
+    let first_copy = proxy.fail_on(Fault::HoldAndCut, |request| request.contains("doubtful"));
+
+    let jobs = (1..=2).map(|number| NewJob::new(WideTask(number)).header("note", "doubtful"));
+    client.enqueue_all(jobs).await.unwrap();
+    first_copy.release();
+
+    assert_eq!(counts(&client, QUEUE, GROUP).await, [2, 0, 0, 0]);
 }

@@ -6,7 +6,7 @@ use std::{
     mem,
     pin::pin,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
@@ -21,10 +21,10 @@ use tokio::{
     time::{self, Instant},
 };
 
-use super::Client;
+use super::{Client, outlet::Outlet};
 use crate::{
     error::{Error, ErrorKind, Result},
-    store::{Confirm, Partition, Placed, Producer, Staged, Store},
+    store::{Confirm, Enqueued, Partition, Placed, Producer, Staged, Store},
 };
 
 pub(super) const MAX_BATCH_JOBS: usize = 500;
@@ -43,6 +43,7 @@ pub(super) struct Outbox {
     pub(super) partition: Arc<Partition>,
     /// Whether the queue is known to need nothing of the script for a lone plain job.
     pub(super) is_plain: AtomicBool,
+    outlet: Weak<Outlet>,
     store: Arc<Store>,
     senders: [Producer; SENDERS],
     sequence: AtomicU64,
@@ -81,7 +82,12 @@ enum Place {
 }
 
 impl Outbox {
-    pub(super) fn new(client: &Client, partition: &Partition, confirm: Confirm) -> Self {
+    pub(super) fn new(
+        client: &Client,
+        outlet: &Arc<Outlet>,
+        partition: &Partition,
+        confirm: Confirm,
+    ) -> Self {
         // A wait for replicas holds up the connection, so a second batch would gain nothing.
         let senders = if confirm == Confirm::none() { SENDERS } else { 1 };
         let state = State {
@@ -95,6 +101,7 @@ impl Outbox {
         Self {
             partition: Arc::new(partition.clone()),
             is_plain: false.into(),
+            outlet: Arc::downgrade(outlet),
             store: client.store_for(confirm),
             senders: std::array::from_fn(|_| Producer::new(partition.clone(), confirm)),
             sequence: 0.into(),
@@ -120,7 +127,7 @@ impl Outbox {
             Place::Sender(sender) => {
                 let _turn = Turn { outbox: self, client, sender };
                 // Boxed, so that the many callers who only wait have small futures.
-                let entries = Box::pin(self.store(sender, jobs, deadline)).await?;
+                let entries = Box::pin(self.store(client, sender, jobs, deadline)).await?;
                 return Ok(entries.map(Few::from));
             }
             // A drainer keeps to each waiter's deadline, but another caller may never be polled again.
@@ -162,6 +169,7 @@ impl Outbox {
 
     async fn store(
         &self,
+        client: &Client,
         sender: usize,
         jobs: &[Staged],
         deadline: Instant,
@@ -178,7 +186,34 @@ impl Outbox {
         }
         let sequence = self.sequence.fetch_add(1, Ordering::Relaxed);
         let is_plain = self.is_plain.load(Ordering::Relaxed);
-        self.store.enqueue(producer, sequence, jobs, is_plain, deadline).await
+        match self.store.enqueue(producer, sequence, jobs, is_plain, deadline).await? {
+            Enqueued::Placed(placed) => Ok(Some(placed)),
+            Enqueued::Undeclared => Ok(None),
+            Enqueued::UndeclaredInDoubt => {
+                let resending = Box::pin(self.resend(client, producer, sequence, jobs, deadline));
+                resending.await.map(Some).map_err(|error| error.with_unknown_outcome(true))
+            }
+        }
+    }
+
+    /// Declares the queue, and sends the batch under its own number, by which Redis knows an earlier copy.
+    async fn resend(
+        &self,
+        client: &Client,
+        producer: &Producer,
+        sequence: u64,
+        jobs: &[Staged],
+        deadline: Instant,
+    ) -> Result<Vec<Placed>> {
+        let gone = || Error::new(ErrorKind::Unavailable, "the client has been dropped");
+        let outlet = self.outlet.upgrade().ok_or_else(gone)?;
+        loop {
+            outlet.declare_again(client, deadline).await?;
+            let sent = self.store.enqueue(producer, sequence, jobs, false, deadline).await?;
+            if let Enqueued::Placed(placed) = sent {
+                return Ok(placed);
+            }
+        }
     }
 
     /// The next callers to share a batch, with its deadline. With none left, the sender is free.
@@ -229,14 +264,20 @@ impl Outbox {
         }
     }
 
-    async fn send_batch(&self, sender: usize, mut batch: Vec<Waiter>, deadline: Instant) {
+    async fn send_batch(
+        &self,
+        client: &Client,
+        sender: usize,
+        mut batch: Vec<Waiter>,
+        deadline: Instant,
+    ) {
         let sizes: Vec<_> = batch.iter().map(|waiter| waiter.jobs.len()).collect();
         let mut jobs = Vec::with_capacity(sizes.iter().sum());
         for waiter in &mut batch {
             jobs.extend(waiter.jobs.drain(..));
         }
         let mut outcome =
-            self.store(sender, &jobs, deadline).await.map(|ids| ids.map(Vec::into_iter));
+            self.store(client, sender, &jobs, deadline).await.map(|ids| ids.map(Vec::into_iter));
         let mut jobs = jobs.into_iter();
         for (waiter, size) in batch.into_iter().zip(sizes) {
             // A caller that has gone needs no answer.
@@ -285,7 +326,7 @@ impl Drainer {
             self.outbox.next_batch(self.sender, client.timeout() / 10)
         {
             let was_shared = batch.len() > 1;
-            self.outbox.send_batch(self.sender, batch, deadline).await;
+            self.outbox.send_batch(&client, self.sender, batch, deadline).await;
             if was_shared {
                 self.outbox.gather().await;
             }

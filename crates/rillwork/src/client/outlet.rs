@@ -274,10 +274,9 @@ impl Outlet {
             |shard| state.outboxes.get(&(shard, confirm)).is_some_and(|outbox| outbox.is_busy());
         let shard =
             shard.map_or_else(|| state.spread.pick(shards, jobs, is_busy), |fixed| fixed % shards);
-        let outbox = state
-            .outboxes
-            .entry((shard, confirm))
-            .or_insert_with(|| Arc::new(Outbox::new(client, &layout.partitions[shard], confirm)));
+        let outbox = state.outboxes.entry((shard, confirm)).or_insert_with(|| {
+            Arc::new(Outbox::new(client, self, &layout.partitions[shard], confirm))
+        });
         outbox.is_plain.store(state.plain_until.is_some_and(|until| now < until), Relaxed);
         Some((Arc::clone(outbox), state.declared))
     }
@@ -298,6 +297,11 @@ impl Outlet {
                 }
             }
         }))
+    }
+
+    pub(super) async fn declare_again(&self, client: &Client, deadline: Instant) -> Result<()> {
+        self.state.lock().wanted += 1;
+        self.ask(client, false, deadline).await
     }
 
     /// Declares the queue if need be, and learns over how many shards keys are spread if `keyed`.

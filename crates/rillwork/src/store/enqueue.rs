@@ -79,6 +79,16 @@ pub(crate) struct Staged {
     pub(crate) bytes: Bytes,
 }
 
+/// What became of a batch.
+pub(crate) enum Enqueued {
+    Placed(Vec<Placed>),
+    /// The queue is not declared, and no job is stored.
+    Undeclared,
+    /// The same of this copy. An earlier one may be stored or on its way, so the batch can only be sent
+    /// again as it was.
+    UndeclaredInDoubt,
+}
+
 /// A sender of batches to one partition, one at a time.
 pub(crate) struct Producer {
     pub(crate) partition: Partition,
@@ -95,8 +105,7 @@ impl Producer {
 }
 
 impl Store {
-    /// Says what became of each job, or nothing if the queue is not declared. `sequence` must rise
-    /// with each new batch. A lone job skips the script only if the queue `is_plain`.
+    /// `sequence` must rise with each new batch. A lone job skips the script only if the queue `is_plain`.
     pub(crate) async fn enqueue(
         &self,
         producer: &Producer,
@@ -104,12 +113,12 @@ impl Store {
         jobs: &[Staged],
         is_plain: bool,
         deadline: Instant,
-    ) -> Result<Option<Vec<Placed>>> {
+    ) -> Result<Enqueued> {
         if is_plain
             && let [job] = jobs
             && let Some(entry) = self.enqueue_lone(producer, sequence, job, deadline).await?
         {
-            return Ok(Some(vec![Placed::Stored(Some(entry))]));
+            return Ok(Enqueued::Placed(vec![Placed::Stored(Some(entry))]));
         }
         Box::pin(self.enqueue_by_script(producer, sequence, jobs, deadline)).await
     }
@@ -120,7 +129,7 @@ impl Store {
         sequence: u64,
         jobs: &[Staged],
         deadline: Instant,
-    ) -> Result<Option<Vec<Placed>>> {
+    ) -> Result<Enqueued> {
         let mut retry = Retry::until(deadline);
         let keep_for = deadline.saturating_duration_since(Instant::now()) + RECORD_MARGIN;
         let plan = plan(jobs);
@@ -138,7 +147,9 @@ impl Store {
                 Ok(Some(ids)) if ids.len() != jobs.len() => {
                     return Err(unexpected("an id for each job").with_unknown_outcome(true));
                 }
-                Ok(ids) => return Ok(ids),
+                Ok(Some(ids)) => return Ok(Enqueued::Placed(ids)),
+                Ok(None) if retry.outcome_unknown => return Ok(Enqueued::UndeclaredInDoubt),
+                Ok(None) => return Ok(Enqueued::Undeclared),
                 Err(error) if error.kind() == ErrorKind::Unconfirmed => {
                     // Another wait could outlast the deadline, and lose what is known now.
                     if Instant::now() + LEAST_TO_CONFIRM > deadline {

@@ -49,7 +49,7 @@ pub(crate) use self::{
     control::{Control, Controls},
     dead::StoredLetter,
     delayed::Change,
-    enqueue::{Due, Placed, Producer, Staged},
+    enqueue::{Due, Enqueued, Placed, Producer, Staged},
     entry::{Delivery, Entry, Rows, Start},
     hints::{Hint, HintListener},
     import::ImportKeys,
