@@ -159,7 +159,10 @@ async fn a_retry_is_not_starved_by_the_backlog_of_its_key() {
     drain(rig.worker(&handler)).await;
     let retry = probe.starts().iter().position(|start| start.attempt == 2);
     assert!(retry.is_some_and(|position| position < 20), "{:?}", probe.started.in_order());
+    // The drain may have ended within the last start's interval, and only a worker forgets a key.
+    let worker = rig.start(&probe).await;
     rig.forgets_all_keys().await;
+    worker.stop().await;
 }
 
 #[tokio::test]

@@ -66,6 +66,11 @@ async fn following_moves_new_items_through_an_outage_until_a_signal() {
     let process = Process::spawn(&mut command(&proxy.url(), words));
     push(&site.server, "LPUSH", [1]);
     site.counts_become([1, 0, 0, 0]).await;
+    // A step whose last reply is lost is not counted. The next request shows that it has arrived.
+    let staged = || site.server.query::<u32>(&["XLEN", "{old}:rillwork:importing"]);
+    wait_until("the step is over", || staged() == 0);
+    let requests = site.server.calls("evalsha");
+    wait_until("it looks for more", || site.server.calls("evalsha") > requests);
 
     proxy.refuse();
     proxy.cut();
