@@ -6,7 +6,7 @@ groups:
       - alert: RillworkNoWorkers
         expr: |
           max by (queue, group) (rillwork_workers) == 0
-          and max by (queue, group) (rillwork_backlog_jobs + rillwork_pending_jobs) > 0
+          and max by (queue, group) (rillwork_waiting_jobs + rillwork_running_jobs) > 0
           unless max by (queue, group) (rillwork_paused) == 1
         for: 2m
         labels:
@@ -28,8 +28,8 @@ groups:
 
       - alert: RillworkBacklogGrowing
         expr: |
-          max by (queue, group) (rillwork_backlog_jobs) > 1000
-          and max by (queue, group) (rillwork_backlog_jobs) > max by (queue, group) (rillwork_backlog_jobs offset 5m)
+          max by (queue, group) (rillwork_waiting_jobs) > 1000
+          and max by (queue, group) (rillwork_waiting_jobs) > max by (queue, group) (rillwork_waiting_jobs offset 5m)
           unless max by (queue, group) (rillwork_paused) == 1
         for: 15m
         labels:

@@ -37,7 +37,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     for tick in nightly.ticks_after(SystemTime::now())?.take(3) {
         println!("next tick: {}", local(tick)?);
     }
-    client.schedule(nightly).await?;
+    client.set_schedule(nightly).await?;
 
     let schedules = client.schedules("report");
     schedules.trigger("nightly").await?;

@@ -56,7 +56,7 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
         listing(tally(ledger.letters.iter().map(|letter| &*letter.reason)))
     );
     let cancels = tally(ledger.cancels.iter().map(|cancel| match cancel.answer {
-        Some(Cancellation::Stopped) => "stopped",
+        Some(Cancellation::Cancelled) => "stopped",
         Some(Cancellation::Asked) => "asked",
         Some(_) => "too late",
         None => "failed",

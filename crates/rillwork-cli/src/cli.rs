@@ -24,9 +24,10 @@ Exit codes:
   2    bad usage or bad input
   3    no such queue, group, job or schedule
   4    Redis is unreachable, or refuses the credentials
-  5    refused: not confirmed, in use, full, too late, or an address without a token
+  5    refused: not answered yes, in use, full, too late, or an address without a token
   6    `doctor` found a problem
   7    `import-list` set items aside
+  8    the primary has the jobs, but too few replicas or disks confirmed them
   130  interrupted part-way";
 
 /// Look into and operate rillwork's job queues on Redis

@@ -17,6 +17,7 @@ pub(crate) enum Exit {
     Refused = 5,
     Problems = 6,
     SetAside = 7,
+    Unconfirmed = 8,
     Interrupted = 130,
 }
 
@@ -36,6 +37,7 @@ impl Exit {
             | Kind::OutOfMemory
             | Kind::Unsupported
             | Kind::Sharded => Self::Refused,
+            Kind::Unconfirmed => Self::Unconfirmed,
             _ => Self::Other,
         }
     }

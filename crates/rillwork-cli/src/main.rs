@@ -10,6 +10,7 @@ mod parse;
 mod scope;
 mod session;
 mod stop;
+mod survey;
 
 use std::process::ExitCode;
 

@@ -128,10 +128,10 @@ async fn set_scene(client: &Client) -> Outcome {
     client.enqueue_all((1..=240).map(|step| email("reminder").delay(HOUR / 6 * step))).await?;
     let report = |topic: &str| Report { topic: topic.into() };
     let nightly = Schedule::cron("nightly-sales", "30 2 * * *", report("sales"));
-    client.schedule(nightly.time_zone("Europe/Berlin")).await?;
-    client.schedule(Schedule::cron("weekly-digest", "0 9 * * MON", email("digest"))).await?;
+    client.set_schedule(nightly.time_zone("Europe/Berlin")).await?;
+    client.set_schedule(Schedule::cron("weekly-digest", "0 9 * * MON", email("digest"))).await?;
     let stock = Schedule::every("stock-check", Duration::from_secs(15), report("stock"));
-    Ok(client.schedule(stock.skip_overlap()).await?)
+    Ok(client.set_schedule(stock.skip_overlap()).await?)
 }
 
 fn email(template: &str) -> NewJob {

@@ -24,13 +24,13 @@ const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 type Gauge = (&'static str, &'static str, fn(&Stats) -> String);
 
 const GAUGES: [Gauge; 7] = [
-    ("backlog_jobs", "Jobs that are due and that no worker has taken.", |stats| {
+    ("waiting_jobs", "Jobs that are due and that no worker has taken.", |stats| {
         stats.waiting().to_string()
     }),
     ("oldest_waiting_seconds", "How long the oldest waiting job has been ready, or 0.", |stats| {
         stats.oldest_waiting().unwrap_or_default().as_secs_f64().to_string()
     }),
-    ("pending_jobs", "Jobs that workers hold.", |stats| stats.running().to_string()),
+    ("running_jobs", "Jobs that workers hold.", |stats| stats.running().to_string()),
     ("delayed_jobs", "Delayed jobs and retries that are not due yet.", |stats| {
         stats.delayed().to_string()
     }),

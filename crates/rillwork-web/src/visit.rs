@@ -62,12 +62,20 @@ impl Visit {
         self.text(name).map(str::parse).transpose().map_err(bad)
     }
 
-    /// The place in `queue=QUEUE@GROUP`. Without a group it is the queue's primary one.
+    /// From `queue=QUEUE@GROUP`, or from `queue=QUEUE&group=GROUP`.
+    pub(crate) fn queue_and_group(&self) -> (Option<&str>, Option<&str>) {
+        match self.text("queue").and_then(|text| text.split_once('@')) {
+            Some((queue, group)) if !group.is_empty() => (Some(queue), Some(group)),
+            _ => (self.text("queue"), self.text("group")),
+        }
+    }
+
+    /// Without a group it is the queue's primary one.
     pub(crate) async fn place(&self) -> Result<Option<Place>> {
-        let Some(text) = self.text("queue") else { return Ok(None) };
-        let (queue, group) = match text.split_once('@') {
-            Some((queue, group)) if !group.is_empty() => (queue, group.to_owned()),
-            _ => (text, self.data().client.primary_group(text).await?.unwrap_or_default()),
+        let (Some(queue), group) = self.queue_and_group() else { return Ok(None) };
+        let group = match group {
+            Some(group) => group.to_owned(),
+            None => self.data().client.primary_group(queue).await?.unwrap_or_default(),
         };
         Ok(Some(Place { queue: queue.to_owned(), group }))
     }

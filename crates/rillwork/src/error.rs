@@ -4,6 +4,18 @@ use std::{fmt, sync::Arc};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed call into rillwork. Its message names the cause and never holds a password.
+///
+/// ```no_run
+/// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)] struct Welcome;
+/// # async fn example(client: rillwork::Client) -> rillwork::Result<()> {
+/// match client.enqueue(Welcome).await {
+///     Ok(handle) => println!("stored as {handle}"),
+///     Err(error) if error.kind() == rillwork::ErrorKind::QueueFull => println!("try later"),
+///     Err(error) if error.maybe_stored() => println!("it may run: {error}"),
+///     Err(error) => return Err(error),
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -106,8 +118,8 @@ impl Error {
 
     /// Whether Redis may have carried out the request all the same.
     ///
-    /// For an enqueue, `false` means that the job is surely not stored. `true` means that it was
-    /// sent and no answer came, so that enqueueing it again may run it twice.
+    /// For an enqueue, `false` means that the job is surely not stored. `true` means that it
+    /// may be, or that some of several are, so that enqueueing again may run a job twice.
     pub fn maybe_stored(&self) -> bool {
         self.0.outcome_unknown
     }

@@ -178,6 +178,7 @@ async fn only_a_cap_drops_letters_and_each_drop_is_counted() {
         enqueue_tasks(&client, numbers).await;
         drain(worker(&client).concurrency(1).register(reject)).await;
     };
+    assert!(dead.set_cap(0).await.unwrap_err().to_string().contains("a cap of zero"));
     assert_eq!(kept_and_dropped().await, (1200, 0));
 
     dead.set_cap(10).await.unwrap();

@@ -114,7 +114,7 @@ async fn a_cancellation_whose_reply_is_lost_still_tells_the_batch() {
     let id = batch.jobs()[1].id().to_string();
     let lost = proxy.fail_on(Fault::DropReply, move |request| request.contains(&id));
 
-    assert_eq!(batch.jobs()[1].cancel().await.unwrap(), Cancellation::Stopped);
+    assert_eq!(batch.jobs()[1].cancel().await.unwrap(), Cancellation::Cancelled);
 
     assert!(lost.fired());
     assert_eq!(state(batch.callback()).await, JobState::Waiting);
@@ -149,7 +149,7 @@ async fn a_cancelled_callback_never_runs_and_its_jobs_do() {
     let (server, client) = server_and_client().await;
     let batch = client.enqueue_all(chores(3)).then(Summary).await.unwrap();
 
-    assert_eq!(batch.callback().cancel().await.unwrap(), Cancellation::Stopped);
+    assert_eq!(batch.callback().cancel().await.unwrap(), Cancellation::Cancelled);
 
     assert_eq!(drain_all(&client).await, [0; 0]);
     assert_fails(result(batch.callback()).await, ErrorKind::JobCancelled, "cancelled");
@@ -195,6 +195,20 @@ async fn a_batch_that_cannot_be_stored_whole_has_no_callback_and_leaves_nothing_
     assert_eq!(drain_all(&client).await, [0; 0]);
     let left = keys_with(&server, ":batch:");
     assert!(!left.is_empty() && left.iter().all(|key| server.query::<i64>(&["PTTL", key]) > 0));
+}
+
+#[tokio::test]
+async fn a_callback_that_gets_no_answer_is_not_listed_among_the_jobs() {
+    let server = Server::start();
+    let proxy = testbed::Proxy::start(server.port());
+    let client = Client::builder().url(proxy.url()).timeout(Duration::from_secs(2));
+    let client = client.connect().await.unwrap();
+    let _held = proxy.fail_on(Fault::Hold, |request| request.args().contains(&&b"seal"[..]));
+
+    let error = client.enqueue_all([Chore(0, Act::Succeed)]).then(Summary).await.unwrap_err();
+
+    assert_eq!((error.failed_at(), error.stored().len(), error.maybe_stored()), (1, 1, &[][..]));
+    assert!(error.cause().maybe_stored(), "{error}");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

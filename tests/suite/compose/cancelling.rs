@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use rillwork::{
-    Cancellation::{Asked, Stopped, TooLate},
+    Cancellation::{Asked, Cancelled, TooLate},
     Client, JobHandle, JobState, Limits, NewJob, Priority,
 };
 use testbed::{DEADLINE, Fault, Server, eventually, eventually_within};
@@ -18,7 +18,7 @@ async fn enqueue(client: &Client, numbers: std::ops::Range<u32>) -> Vec<JobHandl
 
 async fn stops(job: &JobHandle) {
     for _ in 0..2 {
-        assert_eq!(job.cancel().await.unwrap(), Stopped);
+        assert_eq!(job.cancel().await.unwrap(), Cancelled);
         assert_eq!(state(job).await, JobState::Cancelled);
     }
 }
@@ -71,7 +71,7 @@ async fn jobs_cancelled_in_a_backlog_never_run_and_plain_reading_comes_back() {
     client.create_group(CHORES, GROUP).await.unwrap();
     let jobs = enqueue(&client, 0..1500).await;
     let outcomes = join_all(jobs.iter().step_by(3).map(JobHandle::cancel)).await;
-    assert!(outcomes.into_iter().all(|outcome| outcome.unwrap() == Stopped));
+    assert!(outcomes.into_iter().all(|outcome| outcome.unwrap() == Cancelled));
     stops(&jobs[1499]).await;
     let stats = client.stats(CHORES, GROUP).await.unwrap();
     assert_eq!((stats.waiting(), stats.waiting_is_exact()), (999, true));
@@ -326,7 +326,7 @@ async fn in_a_race_with_workers_a_job_that_is_said_to_be_stopped_never_runs() {
     for (number, outcome) in (0..).zip(outcomes) {
         let runs = starts.iter().filter(|&&started| started == number).count();
         let outcome = outcome.unwrap();
-        let is_right = matches!((outcome, runs), (Stopped, 0) | (Asked, 0 | 1) | (TooLate, 1));
+        let is_right = matches!((outcome, runs), (Cancelled, 0) | (Asked, 0 | 1) | (TooLate, 1));
         assert!(is_right, "job {number} ran {runs} times after {outcome:?}");
     }
 }

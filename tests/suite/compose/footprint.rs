@@ -133,7 +133,7 @@ async fn use_every_feature(client: &Client, round: u32) {
     }
     result(batch.callback()).await.unwrap();
     let name = format!("schedule-{round}");
-    client.schedule(Schedule::every(&name, HOUR, Chore(0, Act::Succeed))).await.unwrap();
+    client.set_schedule(Schedule::every(&name, HOUR, Chore(0, Act::Succeed))).await.unwrap();
     client.schedules(CHORES).trigger(&name).await.unwrap();
     assert!(client.schedules(CHORES).delete(&name).await.unwrap());
     client.pause(CHORES, GROUP).duration(SOON).await.unwrap();

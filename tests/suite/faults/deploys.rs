@@ -1,8 +1,11 @@
 //! Old and new code side by side.
 
-use std::{future::ready, time::Duration};
+use std::{
+    future::{pending, ready},
+    time::Duration,
+};
 
-use rillwork::{Context, DeadReason, Job};
+use rillwork::{Context, DeadReason, ErrorKind, Job, NewJob, Schedule};
 use serde::{Deserialize, Serialize};
 use testbed::{Server, eventually};
 
@@ -92,4 +95,83 @@ async fn reordered_fields_keep_their_values() {
     }))
     .await;
     assert_eq!(transfers.in_order(), ["ada to bob"]);
+}
+
+/// The flag that a later release would use first.
+fn flagged(mut job: Vec<u8>) -> Vec<u8> {
+    job[3] |= 1 << 6;
+    job
+}
+
+#[tokio::test]
+async fn a_job_with_a_newer_flag_still_ends_for_its_batch_and_its_handle() {
+    let ((server, client), tasks) = (server_and_client().await, Seen::new());
+    let batch = client.enqueue_all([NewJob::new(Task(1)).track()]).then(Task(2)).await.unwrap();
+    let mut entries: Vec<(String, (String, Vec<u8>))> = server.query(&["XRANGE", STREAM, "-", "+"]);
+    let (id, (_, job)) = entries.remove(0);
+    server.run(&["DEL", STREAM]);
+    server.run(&[b"XADD", STREAM.as_bytes(), id.as_bytes(), b"job", &flagged(job)]);
+
+    let impatient = worker(&client).unhandled_timeout(Duration::from_millis(200));
+    let _impatient = Running::start(impatient.register(tasks.clone())).await;
+    tasks.reaches(1).await;
+
+    assert_eq!(tasks.in_order(), [2]);
+    assert_eq!(batch.jobs()[0].result().await.unwrap_err().kind(), ErrorKind::JobDied);
+}
+
+#[tokio::test]
+async fn a_queue_that_moves_to_a_later_format_is_refused_even_by_those_already_using_it() {
+    let (server, client) = server_and_client().await;
+    let running = Running::start(worker(&client).register(Seen::new())).await;
+    let job = client.enqueue(Task(1)).await.unwrap();
+
+    server.run(&["HSET", "rill:{task}:meta", "format", "2"]);
+
+    let is_refusal = |error: rillwork::Error| error.to_string().contains("stored in format 2");
+    assert!(job.cancel().await.is_err_and(is_refusal));
+    assert!(client.dead_letters(QUEUE, GROUP).purge_all().await.is_err_and(is_refusal));
+    assert!(client.delete_group(QUEUE, GROUP).await.is_err_and(is_refusal));
+    eventually("the worker says why", async || running.health.check().is_err_and(is_refusal)).await;
+    eventually("enqueues fail", async || client.enqueue(Task(2)).await.is_err_and(is_refusal))
+        .await;
+}
+
+#[tokio::test]
+async fn a_schedule_of_a_later_release_holds_up_no_other() {
+    let ((server, client), tasks) = (server_and_client().await, Seen::new());
+    for (name, number) in [("newer", 1), ("older", 2)] {
+        let schedule = Schedule::every(name, Duration::from_millis(100), Task(number));
+        client.set_schedule(schedule).await.unwrap();
+    }
+    let key = "rill:{task}:schedule:newer";
+    server.run(&[b"HSET", key.as_bytes(), b"job", &flagged(server.query(&["HGET", key, "job"]))]);
+
+    let worker = worker(&client).register(tasks.clone());
+    let health = worker.health();
+    tokio::spawn(worker.run_until(pending::<()>()));
+    tasks.reaches(3).await;
+
+    assert!(!tasks.in_order().contains(&1));
+    assert_eq!(client.schedules(QUEUE).list().await.unwrap().len(), 2);
+    let says_why =
+        async || health.check().is_err_and(|why| why.to_string().contains("later release"));
+    eventually("the worker says why", says_why).await;
+}
+
+#[tokio::test]
+async fn an_outbox_row_of_a_later_release_stays_where_it_is() {
+    let (server, client) = server_and_client().await;
+    let (target, outbox) = ("rill:{other}:", "rill:{task}:outbox:rill:{other}:");
+    client.create_group("other", GROUP).await.unwrap();
+    let running = Running::start(worker(&client).register(Seen::new())).await;
+    server.run(&[&b"XADD"[..], outbox.as_bytes(), b"*", b"row", &[3; 60]]);
+    server.run(&["SADD", "rill:{task}:outboxes", target]);
+
+    let says_why =
+        async || running.health.check().is_err_and(|why| why.to_string().contains("later release"));
+    eventually("the worker says why", says_why).await;
+
+    assert_eq!(server.query::<u32>(&["XLEN", outbox]), 1);
+    assert_eq!(counts(&client, "other", GROUP).await, [0; 4]);
 }

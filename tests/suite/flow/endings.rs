@@ -132,7 +132,7 @@ async fn a_retry_holds_its_key_until_it_is_removed_or_cancelled() {
 
     assert!(stage.rig.client.retries(QUEUE, GROUP).cancel(removed.id()).await.unwrap());
     becomes(&cancelled, JobState::Retrying).await;
-    assert_eq!(cancelled.cancel().await.unwrap(), Cancellation::Stopped);
+    assert_eq!(cancelled.cancel().await.unwrap(), Cancellation::Cancelled);
     stage.rig.empties().await;
     assert_eq!(stage.endings.len(), 3);
     stage.has_slots(1).await;
@@ -145,13 +145,13 @@ async fn a_job_that_is_cancelled_while_it_waits_for_its_key_takes_no_slot() {
     let (next, parked) = (stage.add(Ending::Fail).await, stage.add(Ending::Fail).await);
     stage.add(Ending::Succeed).await;
     stage.tasks.stops_at(1).await;
-    assert_eq!(parked.cancel().await.unwrap(), Cancellation::Stopped);
+    assert_eq!(parked.cancel().await.unwrap(), Cancellation::Cancelled);
 
     // The pause catches the next job after it has been given the key, and before it starts.
     stage.rig.client.pause(QUEUE, GROUP).await.unwrap();
     stage.tasks.release(1);
     stage.rig.counts_become([2, 0, 0, 0]).await;
-    assert_eq!(next.cancel().await.unwrap(), Cancellation::Stopped);
+    assert_eq!(next.cancel().await.unwrap(), Cancellation::Cancelled);
     stage.rig.client.resume(QUEUE, GROUP).await.unwrap();
     stage.rig.empties().await;
     assert_eq!(stage.endings.in_order(), [Ending::Succeed]);

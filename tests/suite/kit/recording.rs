@@ -87,7 +87,7 @@ async fn calls_that_need_redis_fail_at_once_and_say_why() {
             handle.status().await.map(drop),
             handle.result().await.map(drop),
             handle.cancel().await.map(drop),
-            client.schedule(rillwork::Schedule::every("beat", HOUR, Task(0))).await,
+            client.set_schedule(rillwork::Schedule::every("beat", HOUR, Task(0))).await,
         ]
     };
     // Less than the time for which a client retries a server that it cannot reach.

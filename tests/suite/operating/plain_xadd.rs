@@ -260,7 +260,7 @@ async fn its_status_follows_it_and_it_can_be_cancelled_in_a_retry() {
     assert_eq!(state().await, JobState::Retrying);
     assert_eq!(handle.job().await.unwrap().unwrap().failures(), 1);
 
-    assert_eq!(handle.cancel().await.unwrap(), Cancellation::Stopped);
+    assert_eq!(handle.cancel().await.unwrap(), Cancellation::Cancelled);
     assert_eq!(state().await, JobState::Cancelled);
     assert_eq!(counts(&client, QUEUE, GROUP).await, [0; 4]);
 }
@@ -273,7 +273,7 @@ async fn cancelled_while_it_waits_it_never_runs() {
     let handle = handle_of_next(&client).await;
     xadd(&server, 2);
 
-    assert_eq!(handle.cancel().await.unwrap(), Cancellation::Stopped);
+    assert_eq!(handle.cancel().await.unwrap(), Cancellation::Cancelled);
     assert_eq!(run_in_order(&client).await, [2]);
     assert_eq!(handle.status().await.unwrap().state(), JobState::Cancelled);
 }

@@ -154,7 +154,7 @@ async fn a_bad_schedule_is_refused_by_name_and_stores_nothing() {
         (Schedule::every(NAME, HOUR, NewJob::new(Task(0)).delay(HOUR)), "cannot be delayed"),
         (Schedule::every("beat{", HOUR, Task(0)), "contains '{'"),
     ] {
-        let message = client.schedule(schedule).await.unwrap_err().to_string();
+        let message = client.set_schedule(schedule).await.unwrap_err().to_string();
         assert!(message.contains(NAME) && message.contains(cause), "{message}");
     }
     let worker = worker(&client).register(crate::support::Seen::new());

@@ -16,10 +16,10 @@ use crate::support::{
 #[tokio::test]
 async fn declaring_again_keeps_the_next_tick_and_replaces_the_job() {
     let ((_server, client), ticks) = (server_and_client().await, Ticks::new());
-    client.schedule(every(HOUR)).await.unwrap();
+    client.set_schedule(every(HOUR)).await.unwrap();
     let first = next_tick(&client).await;
     clock_passes(first - HOUR + BEAT / 10).await;
-    client.schedule(Schedule::every(NAME, HOUR, Task(7)).skip_overlap()).await.unwrap();
+    client.set_schedule(Schedule::every(NAME, HOUR, Task(7)).skip_overlap()).await.unwrap();
     assert_eq!(next_tick(&client).await, first);
     assert!(only_schedule(&client).await.skips_overlap());
 
@@ -32,10 +32,10 @@ async fn declaring_again_keeps_the_next_tick_and_replaces_the_job() {
 async fn a_new_timing_replaces_the_old_one_while_workers_run() {
     let ((_server, client), ticks) = (server_and_client().await, Ticks::new());
     let running = Running::start(ticked_worker(&client, &ticks).schedule(every(HOUR))).await;
-    client.schedule(every(BEAT)).await.unwrap();
+    client.set_schedule(every(BEAT)).await.unwrap();
     ticks.reaches(2).await;
 
-    client.schedule(every(2 * HOUR)).await.unwrap();
+    client.set_schedule(every(2 * HOUR)).await.unwrap();
     assert_eq!(only_schedule(&client).await.interval(), Some(2 * HOUR));
     assert!(next_tick(&client).await > SystemTime::now() + HOUR);
     running.stop().await;
@@ -46,9 +46,9 @@ async fn the_list_describes_each_schedule_in_the_order_of_names() {
     let (_server, client) = server_and_client().await;
     let nightly = Schedule::cron("nightly", " 30  2 * * MON ", Task(1)).time_zone("europe/berlin");
     let tick = nightly.ticks_after(SystemTime::now()).unwrap().next();
-    client.schedule(nightly).await.unwrap();
-    client.schedule(Schedule::every("weekly", 168 * HOUR, Task(2))).await.unwrap();
-    client.schedule(Schedule::every("annual", 8760 * HOUR, Task(3))).await.unwrap();
+    client.set_schedule(nightly).await.unwrap();
+    client.set_schedule(Schedule::every("weekly", 168 * HOUR, Task(2))).await.unwrap();
+    client.set_schedule(Schedule::every("annual", 8760 * HOUR, Task(3))).await.unwrap();
 
     let all = client.schedules(QUEUE).list().await.unwrap();
     let [annual, nightly, weekly] = all.try_into().unwrap();
@@ -70,7 +70,7 @@ async fn a_pause_outlasts_declaring_and_its_ticks_are_not_made_up_for() {
     ticks.reaches(1).await;
     assert!(schedules.pause(NAME).await.unwrap());
     let paused_at = SystemTime::now();
-    client.schedule(Schedule::every(NAME, 2 * BEAT, Task(1))).await.unwrap();
+    client.set_schedule(Schedule::every(NAME, 2 * BEAT, Task(1))).await.unwrap();
     let paused = only_schedule(&client).await;
     assert_eq!((paused.is_paused(), paused.next_tick()), (true, None));
 
@@ -86,7 +86,7 @@ async fn a_pause_outlasts_declaring_and_its_ticks_are_not_made_up_for() {
 #[tokio::test]
 async fn a_trigger_enqueues_now_even_in_a_pause_and_moves_no_tick() {
     let (_server, client) = server_and_client().await;
-    client.schedule(every(HOUR)).await.unwrap();
+    client.set_schedule(every(HOUR)).await.unwrap();
     let (schedules, tick) = (client.schedules(QUEUE), next_tick(&client).await);
     schedules.trigger(NAME).await.unwrap().unwrap();
     assert!(schedules.resume(NAME).await.unwrap());
@@ -105,7 +105,10 @@ async fn a_trigger_enqueues_now_even_in_a_pause_and_moves_no_tick() {
 #[tokio::test]
 async fn triggering_a_unique_job_twice_reports_the_duplicate() {
     let (_server, client) = server_and_client().await;
-    client.schedule(Schedule::every(NAME, HOUR, NewJob::new(Task(0)).unique("u"))).await.unwrap();
+    client
+        .set_schedule(Schedule::every(NAME, HOUR, NewJob::new(Task(0)).unique("u")))
+        .await
+        .unwrap();
     let first = client.schedules(QUEUE).trigger(NAME).await.unwrap().unwrap();
     let second = client.schedules(QUEUE).trigger(NAME).await.unwrap().unwrap();
     assert_eq!((first.is_duplicate(), second.is_duplicate()), (false, true));
@@ -119,7 +122,7 @@ async fn a_trigger_that_arrives_again_after_another_enqueues_nothing() {
     let proxy = Proxy::start(server.port());
     let schedules = Client::connect(proxy.url()).await.unwrap().schedules(QUEUE);
     client
-        .schedule(Schedule::every(NAME, HOUR, NewJob::new(Task(0)).header("mark", "payload")))
+        .set_schedule(Schedule::every(NAME, HOUR, NewJob::new(Task(0)).header("mark", "payload")))
         .await
         .unwrap();
     schedules.trigger(NAME).await.unwrap();
@@ -157,11 +160,11 @@ async fn a_removed_schedule_stops_and_leaves_no_key() {
 async fn a_queue_takes_a_thousand_schedules_and_fires_them_all() {
     let ((server, client), ticks) = (server_and_client().await, Ticks::new());
     let numbered = |number| Schedule::every(format!("n{number}"), HOUR, Task(number));
-    try_join_all((0..1000).map(|number| client.schedule(numbered(number)))).await.unwrap();
-    let error = client.schedule(numbered(1000)).await.unwrap_err();
+    try_join_all((0..1000).map(|number| client.set_schedule(numbered(number)))).await.unwrap();
+    let error = client.set_schedule(numbered(1000)).await.unwrap_err();
     assert!(error.to_string().contains("1000 schedules"), "{error}");
     assert_eq!(error.kind(), ErrorKind::InvalidInput);
-    client.schedule(numbered(999)).await.unwrap();
+    client.set_schedule(numbered(999)).await.unwrap();
 
     // Makes them all due.
     let index = "rill:{task}:schedules";

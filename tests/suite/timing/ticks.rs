@@ -76,7 +76,7 @@ async fn each_tick_runs_once_on_a_sharded_queue_of_a_cluster() {
     each_tick_runs_once(&client, &ticks, workers, BEAT, 8).await;
 
     let keyed = Schedule::every("keyed", HOUR, NewJob::new(Task(0)).key("k"));
-    assert_eq!(client.schedule(keyed).await.unwrap_err().kind(), ErrorKind::Sharded);
+    assert_eq!(client.set_schedule(keyed).await.unwrap_err().kind(), ErrorKind::Sharded);
 }
 
 #[tokio::test]
@@ -120,7 +120,7 @@ async fn declaring_over_and_over_leaves_one_schedule_at_the_same_rate() {
     let workers = fleet(&client, &ticks, || every(BEAT)).await;
     let declaring = async {
         for _ in 0..3000 {
-            client.schedule(every(BEAT)).await.unwrap();
+            client.set_schedule(every(BEAT)).await.unwrap();
             tokio::time::sleep(BEAT / 10).await;
         }
     };
@@ -134,7 +134,7 @@ async fn declaring_over_and_over_leaves_one_schedule_at_the_same_rate() {
 #[tokio::test]
 async fn ticks_missed_with_no_worker_become_one_job() {
     let ((_server, client), ticks) = (server_and_client().await, Ticks::new());
-    client.schedule(every(BEAT)).await.unwrap();
+    client.set_schedule(every(BEAT)).await.unwrap();
     let first = next_tick(&client).await;
     clock_passes(first + 5 * BEAT).await;
 
@@ -148,9 +148,9 @@ async fn ticks_missed_with_no_worker_become_one_job() {
 async fn a_tick_that_is_too_late_is_skipped_and_one_without_a_limit_is_not() {
     let ((server, client), ticks) = (server_and_client().await, Ticks::new());
     let yearly = |name, number| Schedule::cron(name, "@yearly", Task(number));
-    client.schedule(yearly("strict", 1).skip_if_later_than(BEAT)).await.unwrap();
-    client.schedule(yearly("patient", 2)).await.unwrap();
-    client.schedule(yearly("lenient", 3).skip_if_later_than(400 * 24 * HOUR)).await.unwrap();
+    client.set_schedule(yearly("strict", 1).skip_if_later_than(BEAT)).await.unwrap();
+    client.set_schedule(yearly("patient", 2)).await.unwrap();
+    client.set_schedule(yearly("lenient", 3).skip_if_later_than(400 * 24 * HOUR)).await.unwrap();
     // As if no worker had run since the start of 2020.
     for name in ["strict", "patient", "lenient"] {
         server.run(&["ZADD", "rill:{task}:schedules", "1577836800000", name]);
@@ -220,7 +220,7 @@ async fn a_unique_scheduled_job_runs_again_after_a_dead_letter() {
 async fn a_scheduled_job_has_its_options_and_a_deadline_that_counts_from_its_tick() {
     let ((_server, client), seen) = (server_and_client().await, Seen::new());
     let job = NewJob::new(Task(0)).priority(Priority::High).key("k").header("team", "ops");
-    client.schedule(Schedule::every(NAME, HOUR, job.expires_in(20 * BEAT))).await.unwrap();
+    client.set_schedule(Schedule::every(NAME, HOUR, job.expires_in(20 * BEAT))).await.unwrap();
     clock_passes(SystemTime::now() + 21 * BEAT).await;
     client.schedules(QUEUE).trigger(NAME).await.unwrap().unwrap();
 

@@ -75,7 +75,7 @@ pub(super) fn ran_though_cancelled(
     _: &[Case<'_>],
     excuses: &Excuses<'_>,
 ) -> Option<String> {
-    let cancel = case.cancel.filter(|cancel| cancel.answer == Some(Cancellation::Stopped))?;
+    let cancel = case.cancel.filter(|cancel| cancel.answer == Some(Cancellation::Cancelled))?;
     let mut later = case.runs.iter().filter(|run| run.start > cancel.call.to);
     let run = later.find(|run| excuses.leased(run).is_some())?;
     (!excuses.call_met_loss(cancel.call))

@@ -52,7 +52,7 @@ pub(crate) struct Target {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Due {
-    /// This long from now
+    /// This long from now, by this machine's clock
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
     delay: Option<Duration>,
     /// At this time

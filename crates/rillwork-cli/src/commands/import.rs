@@ -84,8 +84,8 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
-    moved: usize,
-    rejected: usize,
+    moved: u64,
+    rejected: u64,
     remaining: u64,
 }
 
@@ -112,13 +112,13 @@ impl Tally {
             };
             is_held_up = false;
             self.moved += batch.moved();
-            self.rejected += batch.rejected().len();
+            self.rejected += batch.rejected().len() as u64;
             self.remaining = batch.remaining();
             if !batch.rejected().is_empty() {
                 bar.suspend(|| report_rejected(&batch, out))?;
             }
-            bar.set_length(bar.position() + batch.taken() as u64 + batch.remaining());
-            bar.inc(batch.taken() as u64);
+            bar.set_length(bar.position() + batch.taken() + batch.remaining());
+            bar.inc(batch.taken());
             match batch.taken() {
                 0 if follow => stop.sleep(POLL).await,
                 0 => break,

@@ -133,7 +133,7 @@ pub(crate) async fn cancel(session: &Session, job: JobRef) -> Result {
     known_status(&handle).await?;
     session.confirm(&format!("cancel job {id} on the queue {queue:?}"))?;
     let (outcome, sentence) = match handle.cancel().await? {
-        Cancellation::Stopped => ("cancelled", format!("Cancelled job {id}.")),
+        Cancellation::Cancelled => ("cancelled", format!("Cancelled job {id}.")),
         Cancellation::Asked => {
             ("asked", format!("Job {id} is running. Its handler is told to stop, and may finish."))
         }

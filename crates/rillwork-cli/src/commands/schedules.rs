@@ -145,7 +145,7 @@ impl Declaration {
             Err(Failure { exit: Exit::NotFound, .. }) => {}
             Err(failure) => return Err(failure),
         }
-        session.client.schedule(schedule).await?;
+        session.client.set_schedule(schedule).await?;
         Ok(self.named)
     }
 }

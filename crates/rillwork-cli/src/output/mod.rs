@@ -21,7 +21,7 @@ pub(crate) use self::{
 };
 use crate::{
     failure::{Exit, Failure, Result},
-    scope::{Listing, Survey},
+    survey::{Listing, Survey},
 };
 
 /// A longer table is aligned, and printed, in parts of this many rows.

@@ -182,7 +182,7 @@ async fn an_interrupt_during_a_wait_for_room_names_the_lines_in_doubt() {
 async fn a_job_that_no_replica_confirms_is_a_failure_that_says_where_the_job_is() {
     let site = Site::new().await;
     let ran = site.run("enqueue mail 1 --replicas 1 --redis-timeout 1s");
-    assert!(!ran.fails(1, "the primary has the job").stderr.contains("may be stored"));
+    assert!(!ran.fails(8, "the primary has the job").stderr.contains("may be stored"));
     assert_eq!(site.work_off().await, [1]);
 }
 

@@ -39,6 +39,7 @@ async fn a_damaged_queue_hides_no_other() {
     let site = Site::new().await;
     site.run("groups create broken senders").ok();
     site.server.run(&["SET", "rill:{broken}:group:senders:dead", "text"]);
+    site.server.run(&["SADD", "rill:queues", "bad name"]);
 
     site.bury(["dead"]).await;
 

@@ -44,7 +44,7 @@ async fn it_serves_the_dashboard_and_the_metrics_until_a_signal() {
     assert!(served.ask("GET /", "Host: other.test").starts_with("HTTP/1.1 403"));
     let metrics = served.ask("GET /metrics", "Host: localhost");
     for (gauge, value) in
-        [("backlog_jobs", 2), ("pending_jobs", 0), ("dead_jobs", 1), ("workers", 0)]
+        [("waiting_jobs", 2), ("running_jobs", 0), ("dead_jobs", 1), ("workers", 0)]
     {
         let line = format!("rillwork_{gauge}{{queue=\"mail\",group=\"senders\"}} {value}\n");
         assert!(metrics.contains(&line), "{metrics}");

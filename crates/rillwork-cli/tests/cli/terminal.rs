@@ -43,7 +43,7 @@ async fn without_a_terminal_nothing_destructive_happens_unless_told_yes() {
         "dead purge mail --all",
         &format!("dead purge {letter}"),
         "dead replay mail --all",
-        "dead cap mail 0",
+        "dead cap mail 1",
         &format!("cancel {waiting}"),
         "groups delete mail senders",
         "groups rewind mail senders --since 1h␣ago",

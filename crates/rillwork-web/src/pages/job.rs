@@ -25,7 +25,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let client = &visit.data().client;
     let text = visit.text("job").ok_or_else(|| Problem::bad_request("`job` is missing"))?;
     let Ok(id) = text.parse::<JobId>() else { return details(&visit, client.handle(text)?).await };
-    let queues = match visit.text("queue") {
+    let queues = match visit.queue_and_group().0 {
         Some(queue) => vec![queue.to_owned()],
         None => client.queues().await?,
     };
@@ -56,7 +56,7 @@ fn which_queue(visit: &Visit, id: JobId, queues: &[String]) -> Screen {
 
 async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
     let (client, queue) = (&visit.data().client, handle.queue().to_owned());
-    let group = match visit.text("group") {
+    let group = match visit.queue_and_group().1 {
         Some(group) => Some(group.to_owned()),
         None => client.primary_group(&queue).await?,
     };

@@ -25,9 +25,9 @@ const ROWS: usize = 100;
 type Order = (&'static str, &'static str, fn(&Stats) -> u64);
 
 const ORDERS: [Order; 5] = [
-    ("Backlog", "backlog", Stats::waiting),
+    ("Backlog", "waiting", Stats::waiting),
     ("Oldest", "oldest", |stats| stats.oldest_waiting().map_or(0, |age| age.as_secs() + 1)),
-    ("Pending", "pending", Stats::running),
+    ("Pending", "running", Stats::running),
     ("Delayed", "delayed", Stats::delayed),
     ("Dead", "dead", Stats::dead),
 ];

@@ -29,7 +29,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         (unreadable(census.unreadable.iter().chain(&survey.unreadable)))
         @if all.is_empty() {
             (empty(Icon::Calendar, "No schedules", &html! {
-                "Declare one with " code { "Worker::schedule" } " or " code { "Client::schedule" } "."
+                "Declare one with " code { "Worker::schedule" } " or " code { "Client::set_schedule" } "."
             }))
         } @else {
             section.card {

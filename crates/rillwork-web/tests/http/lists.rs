@@ -77,8 +77,11 @@ async fn a_list_of_all_queues_says_how_many_it_leaves_out() {
 async fn schedules_show_their_timing_state_and_last_job() {
     let site = Site::start().await;
     let nightly = Schedule::cron("nightly", "30 2 * * *", task("")).time_zone("Europe/Berlin");
-    site.client.schedule(nightly).await.unwrap();
-    site.client.schedule(Schedule::every("hourly", HOUR, task("")).skip_overlap()).await.unwrap();
+    site.client.set_schedule(nightly).await.unwrap();
+    site.client
+        .set_schedule(Schedule::every("hourly", HOUR, task("")).skip_overlap())
+        .await
+        .unwrap();
     let schedules = site.client.schedules(QUEUE);
     schedules.pause("hourly").await.unwrap();
     let job = schedules.trigger("nightly").await.unwrap().unwrap();

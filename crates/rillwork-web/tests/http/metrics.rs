@@ -30,10 +30,10 @@ async fn each_group_has_its_gauges() {
     let answer = site.get("/metrics").await;
     assert!(answer.header("content-type").starts_with("text/plain; version=0.0.4"));
     answer.says(&[
-        "# TYPE rillwork_backlog_jobs gauge",
-        r#"rillwork_backlog_jobs{queue="new",group=""} 2 "#,
+        "# TYPE rillwork_waiting_jobs gauge",
+        r#"rillwork_waiting_jobs{queue="new",group=""} 2 "#,
         r#"rillwork_oldest_waiting_seconds{queue="task",group="crew"} 0 "#,
-        r#"rillwork_pending_jobs{queue="task",group="crew"} 1 "#,
+        r#"rillwork_running_jobs{queue="task",group="crew"} 1 "#,
         r#"rillwork_delayed_jobs{queue="task",group="crew"} 3 "#,
         r#"rillwork_dead_jobs{queue="task",group="crew"} 4 "#,
         r#"rillwork_workers{queue="task",group="crew"} 1 "#,
@@ -66,7 +66,7 @@ async fn a_schedule_that_nobody_fires_is_late_unless_paused() {
     let site = Site::start().await;
     for name in ["on", "off"] {
         let schedule = Schedule::every(name, Duration::from_millis(100), task(""));
-        site.client.schedule(schedule).await.unwrap();
+        site.client.set_schedule(schedule).await.unwrap();
     }
     site.client.schedules(QUEUE).pause("off").await.unwrap();
     let lateness = async |name| -> u64 {

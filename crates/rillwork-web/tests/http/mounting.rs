@@ -13,7 +13,7 @@ async fn tour(mount: fn(Router) -> Router, start: &str) {
     site.run(["no"]).await;
     site.client.create_group("eu/mail:é.1", "a/b").await.unwrap();
     site.client.enqueue(task("")).delay(Duration::from_secs(600)).await.unwrap();
-    site.client.schedule(Schedule::cron("nightly", "0 0 * * *", task(""))).await.unwrap();
+    site.client.set_schedule(Schedule::cron("nightly", "0 0 * * *", task(""))).await.unwrap();
 
     let directory = format!("{}/", start.trim_end_matches('/'));
     let (mut seen, mut unseen) = (BTreeSet::new(), vec![start.to_owned()]);

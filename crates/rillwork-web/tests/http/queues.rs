@@ -110,12 +110,13 @@ async fn bad_requests_are_explained() {
     site.run(["no"]).await;
     for (path, status, words) in [
         ("/?range=week", 400, "use 1h, 6h or 24h"),
-        ("/?sort=size", 400, "use one of backlog"),
+        ("/?sort=size", 400, "use one of waiting"),
         ("/?page=0", 400, "`page` is not valid"),
         ("/?page=18446744073709551615", 200, "No queue or group matches"),
         ("/queue", 400, "`queue` is missing"),
         ("/queue?queue=tusk", 404, r#"the queues are "task""#),
         ("/pending?queue=task@crow", 404, r#"the groups are "crew""#),
+        ("/pending?queue=task&group=crow", 404, r#"the groups are "crew""#),
         ("/pending?queue=task&after=soon", 400, "not a cursor"),
         ("/delayed?list=all", 400, "use later or retries"),
         ("/dead?queue=task&error=%FF", 400, "`error` is not valid"),

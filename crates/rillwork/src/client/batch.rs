@@ -72,7 +72,7 @@ impl<'a, J: IntoNewJob + 'a, C: IntoNewJob + 'a> IntoFuture for EnqueueBatch<'a,
                 let lost = || Error::new(ErrorKind::UnknownJob, "Redis no longer has it");
                 if let Err(error) = sealed.and_then(|found| found.then_some(()).ok_or_else(lost)) {
                     let error = error.context("cannot store the batch's callback");
-                    return Err(BulkError::new(&jobs, error, [].into_iter()));
+                    return Err(BulkError::of_callback(&jobs, error));
                 }
                 Ok(Batch { jobs, callback })
             };

@@ -13,6 +13,13 @@ const TIMEOUTS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_secs(3600);
 
 /// The settings of a [`Client`].
+///
+/// ```no_run
+/// # async fn example() -> rillwork::Result<()> {
+/// let builder = rillwork::Client::builder().url("redis://127.0.0.1:6379").prefix("shop");
+/// let client = builder.timeout(std::time::Duration::from_secs(2)).connect().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use = "call `connect`"]
 pub struct ClientBuilder {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     Boxed, BulkError, Client, IntoNewJob, JobHandle,
-    outbox::{Few, MAX_BATCH_BYTES, MAX_BATCH_JOBS},
+    batcher::{Few, MAX_BATCH_BYTES, MAX_BATCH_JOBS},
     outlet::{Outlet, Sending},
     prepared::{Prepared, Role},
 };

@@ -36,12 +36,19 @@ impl BulkError {
         Self { cause, failed_at, stored, maybe_stored }
     }
 
-    /// The error of the first job that failed.
+    /// The callback has no position, so it is in neither list.
+    pub(super) fn of_callback<T>(jobs: &[JobHandle<T>], cause: Error) -> Self {
+        Self { maybe_stored: Vec::new(), ..Self::new(jobs, cause, [].into_iter()) }
+    }
+
+    /// The error of the first job that failed, or of a batch's callback.
     pub fn cause(&self) -> &Error {
         &self.cause
     }
 
     /// The position of the first job that failed. Every job before it is stored.
+    ///
+    /// Where a batch's callback failed, it is 0 if that was before the jobs, and their number if after.
     pub fn failed_at(&self) -> usize {
         self.failed_at
     }
@@ -78,7 +85,8 @@ impl std::error::Error for BulkError {}
 
 impl From<BulkError> for Error {
     fn from(error: BulkError) -> Self {
-        let any_stored = !(error.stored.is_empty() && error.maybe_stored.is_empty());
+        let any_stored = !(error.stored.is_empty() && error.maybe_stored.is_empty())
+            || error.cause.maybe_stored();
         let summary = error.summary();
         error.cause.context(summary).with_unknown_outcome(any_stored)
     }

@@ -1,16 +1,13 @@
-//! Pausing, limiting and capping, from any process.
+//! Pausing and limiting, from any process.
 
 use std::time::Duration;
 
 use super::{Boxed, Client};
 use crate::{
-    error::{Error, Result},
+    error::Result,
     job::{Limits, time::MAX_DELAY},
     store::{Control, Controls},
 };
-
-/// Lua's numbers hold every whole number up to this.
-const LARGEST_CAP: u64 = 1 << 53;
 
 impl Client {
     /// Stops a group from starting a queue's jobs, once the returned builder is awaited. Its workers
@@ -35,30 +32,6 @@ impl Client {
     /// ```
     pub fn limits(&self, queue: &str, group: &str) -> GroupLimits {
         GroupLimits { client: self.clone(), queue: queue.to_owned(), group: group.to_owned() }
-    }
-
-    /// Caps a queue's backlog, or with `None` lifts the cap. It creates the queue if need be.
-    ///
-    /// The backlog is what the slowest group has not finished, plus the delayed jobs. At the cap an
-    /// enqueue fails with [`QueueFull`](crate::ErrorKind::QueueFull), or
-    /// [waits](crate::Enqueue::wait_for_room). Retries, replays and follow-ups are never refused. Other
-    /// clients that are already enqueueing obey a queue's first cap within four seconds.
-    pub async fn set_max_backlog(&self, queue: &str, jobs: impl Into<Option<u64>>) -> Result<()> {
-        let cap = jobs.into().map(|jobs| jobs.min(LARGEST_CAP));
-        if cap == Some(0) {
-            return Err(Error::invalid(
-                "a cap of zero would refuse every job; `None` lifts the cap",
-            ));
-        }
-        let layout = self.declare(queue, None).await?;
-        self.store().set_backlog_cap(&layout.home, cap).await?;
-        self.0.outlets.expect_cap(queue);
-        Ok(())
-    }
-
-    /// The [cap](Self::set_max_backlog) on a queue's backlog.
-    pub async fn max_backlog(&self, queue: &str) -> Result<Option<u64>> {
-        self.store().backlog_cap(&self.layout(queue, None).await?.home).await
     }
 }
 

@@ -81,6 +81,9 @@ impl DeadLetters {
     /// `None` all of them, which is the default. [`Stats`](crate::Stats) counts what is dropped.
     pub async fn set_cap(&self, cap: impl Into<Option<u64>>) -> Result<()> {
         let cap = cap.into();
+        if cap == Some(0) {
+            return Err(Error::invalid("a cap of zero would drop every dead letter unseen"));
+        }
         for partition in &self.layout().await?.partitions {
             while self.client.store().cap_dead(partition, &self.group, cap).await? > 0 {}
         }

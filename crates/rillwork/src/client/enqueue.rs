@@ -44,6 +44,14 @@ impl Client {
 }
 
 /// A job that is stored when this is awaited. Made by [`Client::enqueue`].
+///
+/// ```no_run
+/// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)] struct Welcome;
+/// # async fn example(client: rillwork::Client) -> rillwork::Result<()> {
+/// let a_minute = std::time::Duration::from_secs(60);
+/// client.enqueue(Welcome).delay(a_minute).unique("ada").await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "the job is not enqueued until this is awaited"]
 pub struct Enqueue<J> {
     client: Client,

@@ -25,6 +25,18 @@ impl Client {
 ///
 /// It prints as a line of text that [`Client::handle`] reads back, without the group of
 /// [`in_group`](Self::in_group). Dropping it does nothing to the job.
+///
+/// ```no_run
+/// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)] struct Welcome;
+/// # async fn example(client: rillwork::Client) -> rillwork::Result<()> {
+/// let saved = client.enqueue(Welcome).track().await?.to_string();
+///
+/// let handle: rillwork::JobHandle = client.handle(&saved)?;
+/// if !handle.status().await?.state().has_ended() {
+///     handle.cancel().await?;
+/// }
+/// # Ok(()) }
+/// ```
 pub struct JobHandle<T = ()> {
     pub(super) client: Client,
     pub(super) address: Address,

@@ -85,7 +85,7 @@ impl ListImport {
             jobs.push((id, job.ok()));
         }
         let remaining = store.finish_items(&self.keys, &home, &jobs).await?;
-        Ok(Imported { moved: jobs.len() - rejected.len(), rejected, remaining })
+        Ok(Imported { moved: (jobs.len() - rejected.len()) as u64, rejected, remaining })
     }
 
     fn job_for(&self, item: &[u8], home: &Partition) -> Result<FollowUp> {
@@ -104,19 +104,19 @@ impl ListImport {
 /// item, though it is moved once.
 #[derive(Debug, Clone)]
 pub struct Imported {
-    moved: usize,
+    moved: u64,
     rejected: Vec<(Vec<u8>, Error)>,
     remaining: u64,
 }
 
 impl Imported {
     /// How many items it took off the list, which is 0 only if there were none.
-    pub fn taken(&self) -> usize {
-        self.moved + self.rejected.len()
+    pub fn taken(&self) -> u64 {
+        self.moved + self.rejected.len() as u64
     }
 
     /// How many of those became jobs.
-    pub fn moved(&self) -> usize {
+    pub fn moved(&self) -> u64 {
         self.moved
     }
 

@@ -1,6 +1,8 @@
 //! Enqueueing, inspecting and administering.
 
+mod backlog;
 mod batch;
+mod batcher;
 mod builder;
 mod bulk;
 mod bulk_error;
@@ -15,7 +17,6 @@ mod import;
 mod lookup;
 mod middleware;
 mod new_job;
-mod outbox;
 mod outlet;
 mod page;
 mod pending;

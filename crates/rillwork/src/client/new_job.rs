@@ -14,7 +14,7 @@ use crate::{
 
 type Encoder = Box<dyn FnOnce(Vec<u8>, usize) -> Result<Vec<u8>> + Send>;
 
-/// A job of any kind with options of its own, for [`Client::enqueue_all`].
+/// A job of any kind with options of its own, for [`Client::enqueue_all`], a follow-up or a schedule.
 ///
 /// ```no_run
 /// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)] struct Welcome;
@@ -59,12 +59,6 @@ impl NewJob {
     option_setters!();
 }
 
-impl<J: Job> From<J> for NewJob {
-    fn from(job: J) -> Self {
-        Self::new(job)
-    }
-}
-
 impl fmt::Debug for NewJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NewJob")
@@ -74,7 +68,7 @@ impl fmt::Debug for NewJob {
     }
 }
 
-/// What [`Client::enqueue_all`] takes: a [`Job`], or a [`NewJob`].
+/// A [`Job`] or a [`NewJob`], for the calls that take either. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a job",
     note = "add `#[derive(Serialize, Deserialize, Job)]` to the type, and pass jobs by value"
@@ -82,14 +76,25 @@ impl fmt::Debug for NewJob {
 pub trait IntoNewJob: Prepare + Send {
     /// The output of the job's handler, where the type tells it.
     type Output: 'static;
+
+    /// The job in the form that can take options.
+    fn into_new_job(self) -> NewJob;
 }
 
 impl<J: Job> IntoNewJob for J {
     type Output = J::Output;
+
+    fn into_new_job(self) -> NewJob {
+        NewJob::new(self)
+    }
 }
 
 impl IntoNewJob for NewJob {
     type Output = ();
+
+    fn into_new_job(self) -> NewJob {
+        self
+    }
 }
 
 /// Not exported, which seals [`IntoNewJob`].

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Client,
-    outbox::{Few, Outbox},
+    batcher::{Batcher, Few},
     prepared::Route,
     spread::Spread,
 };
@@ -81,8 +81,8 @@ impl Client {
             return Ok(self.home_of(&outlet.queue));
         }
         loop {
-            if let Some((outbox, _)) = outlet.outbox(self, shard, 1, Confirm::none()) {
-                return Ok(Arc::clone(&outbox.partition));
+            if let Some((batcher, _)) = outlet.batcher(self, shard, 1, Confirm::none()) {
+                return Ok(Arc::clone(&batcher.partition));
             }
             outlet.ask(self, false, deadline).await?;
         }
@@ -141,7 +141,7 @@ struct State {
     plain_until: Option<Instant>,
     key_shards: Option<usize>,
     spread: Spread,
-    outboxes: FxHashMap<(usize, Confirm), Arc<Outbox>>,
+    batchers: FxHashMap<(usize, Confirm), Arc<Batcher>>,
     refresh: Option<AbortOnDropHandle<()>>,
 }
 
@@ -242,12 +242,12 @@ impl Outlet {
         deadline: Instant,
     ) -> Result<Stored> {
         loop {
-            let Some((outbox, declared)) = self.outbox(client, shard, jobs.len(), confirm) else {
+            let Some((batcher, declared)) = self.batcher(client, shard, jobs.len(), confirm) else {
                 self.ask(client, false, deadline).await?;
                 continue;
             };
-            if let Some(placed) = outbox.send(client, jobs, deadline).await? {
-                let partition = Arc::clone(&outbox.partition);
+            if let Some(placed) = batcher.send(client, jobs, deadline).await? {
+                let partition = Arc::clone(&batcher.partition);
                 return Ok(Stored { partition, placed, failure: None });
             }
             let mut state = self.state.lock();
@@ -255,13 +255,13 @@ impl Outlet {
         }
     }
 
-    fn outbox(
+    fn batcher(
         self: &Arc<Self>,
         client: &Client,
         shard: Option<usize>,
         jobs: usize,
         confirm: Confirm,
-    ) -> Option<(Arc<Outbox>, u64)> {
+    ) -> Option<(Arc<Batcher>, u64)> {
         let state = &mut *self.state.lock();
         let (layout, seen_at) = state.layout.as_mut().filter(|_| state.declared >= state.wanted)?;
         let now = Instant::now();
@@ -271,14 +271,14 @@ impl Outlet {
         }
         let shards = layout.partitions.len();
         let is_busy =
-            |shard| state.outboxes.get(&(shard, confirm)).is_some_and(|outbox| outbox.is_busy());
+            |shard| state.batchers.get(&(shard, confirm)).is_some_and(|batcher| batcher.is_busy());
         let shard =
             shard.map_or_else(|| state.spread.pick(shards, jobs, is_busy), |fixed| fixed % shards);
-        let outbox = state.outboxes.entry((shard, confirm)).or_insert_with(|| {
-            Arc::new(Outbox::new(client, self, &layout.partitions[shard], confirm))
+        let batcher = state.batchers.entry((shard, confirm)).or_insert_with(|| {
+            Arc::new(Batcher::new(client, self, &layout.partitions[shard], confirm))
         });
-        outbox.is_plain.store(state.plain_until.is_some_and(|until| now < until), Relaxed);
-        Some((Arc::clone(outbox), state.declared))
+        batcher.is_plain.store(state.plain_until.is_some_and(|until| now < until), Relaxed);
+        Some((Arc::clone(batcher), state.declared))
     }
 
     /// Runs in the background, since the first shard's server may be down while the others are not.
@@ -286,16 +286,20 @@ impl Outlet {
         let (outlet, queue) = (Arc::downgrade(self), Arc::clone(&self.queue));
         let store = client.shared_store();
         AbortOnDropHandle::new(tokio::spawn(async move {
-            if let (Ok(Some(found)), Some(outlet)) =
-                (store.describe(&queue).await, outlet.upgrade())
-            {
-                let mut state = outlet.state.lock();
-                state.plain_until = plain_until(&found);
-                if state.layout.as_ref().is_some_and(|(old, _)| old.partitions != found.partitions)
-                {
-                    state.wanted += 1;
+            let (found, Some(outlet)) = (store.describe(&queue).await, outlet.upgrade()) else {
+                return;
+            };
+            let mut state = outlet.state.lock();
+            let is_outdated = match found {
+                Ok(Some(found)) => {
+                    state.plain_until = plain_until(&found);
+                    state.layout.as_ref().is_some_and(|(old, _)| old.partitions != found.partitions)
                 }
-            }
+                Ok(None) => false,
+                // A later format. Declaring again brings the error to the caller.
+                Err(error) => error.kind() == ErrorKind::Unsupported,
+            };
+            state.wanted += u64::from(is_outdated);
         }))
     }
 
@@ -341,8 +345,9 @@ impl Outlet {
 
 impl State {
     fn adopt(&mut self, layout: Arc<Layout>, declared: u64) {
-        self.outboxes
-            .retain(|&(shard, _), outbox| layout.partitions.get(shard) == Some(&outbox.partition));
+        self.batchers.retain(|&(shard, _), batcher| {
+            layout.partitions.get(shard) == Some(&batcher.partition)
+        });
         self.plain_until = plain_until(&layout);
         (self.layout, self.declared, self.key_shards) =
             (Some((layout, Instant::now())), declared, None);

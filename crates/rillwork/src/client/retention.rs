@@ -33,7 +33,8 @@ impl Client {
     /// kinds have run or been cancelled, since a pause keeps them waiting. Until the group has caught up,
     /// its count of waiting jobs may be [a bound](crate::Stats::waiting_is_exact).
     ///
-    /// Cancelled jobs do not run. Jobs that died do, and their dead letters stay.
+    /// Cancelled jobs do not run, except those that were only taken off one group's
+    /// [retries](Self::retries). Jobs that died do, and their dead letters stay.
     pub async fn rewind(
         &self,
         queue: &str,

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Client, NewJob,
+    Client, IntoNewJob, NewJob,
     new_job::Prepare,
     prepared::{Prepared, Role},
 };
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A job that is enqueued again and again. Declare it with [`Worker::schedule`](crate::Worker::schedule)
-/// or [`Client::schedule`].
+/// or [`Client::set_schedule`].
 ///
 /// ```
 /// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)] struct Report;
@@ -54,14 +54,14 @@ impl Schedule {
     pub fn cron(
         name: impl Into<String>,
         expression: impl Into<String>,
-        job: impl Into<NewJob>,
+        job: impl IntoNewJob,
     ) -> Self {
-        Self::new(name.into(), Rule::Cron(expression.into()), job.into())
+        Self::new(name.into(), Rule::Cron(expression.into()), job.into_new_job())
     }
 
     /// Ticks at an interval of at least 100 ms, counted from when it was first declared.
-    pub fn every(name: impl Into<String>, interval: Duration, job: impl Into<NewJob>) -> Self {
-        Self::new(name.into(), Rule::Every(interval), job.into())
+    pub fn every(name: impl Into<String>, interval: Duration, job: impl IntoNewJob) -> Self {
+        Self::new(name.into(), Rule::Every(interval), job.into_new_job())
     }
 
     fn new(name: String, rule: Rule, job: NewJob) -> Self {

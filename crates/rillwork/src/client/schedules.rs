@@ -14,7 +14,7 @@ use crate::{
 
 impl Client {
     /// Declares a schedule, which the workers of its job's queue then fire.
-    pub async fn schedule(&self, schedule: Schedule) -> Result<()> {
+    pub async fn set_schedule(&self, schedule: Schedule) -> Result<()> {
         self.store().set_schedule(&schedule.prepare(self)?).await
     }
 
@@ -63,7 +63,7 @@ impl Schedules {
     pub async fn trigger(&self, name: &str) -> Result<Option<JobHandle>> {
         let Some((partition, stored)) = self.find(name).await? else { return Ok(None) };
         let store = self.client.store();
-        let job = stored.job.copy_at(store.unix_millis());
+        let job = stored.job_at(store.unix_millis())?;
         let (local, is_duplicate) = match store.trigger(&partition, name, &job).await? {
             Fired::Job(local) => (local, false),
             Fired::Overlapped(local) => (local, true),

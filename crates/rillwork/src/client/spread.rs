@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::outbox::MAX_BATCH_JOBS;
+use super::batcher::MAX_BATCH_JOBS;
 
 /// Bounds the calls that queue up behind a shard whose server has gone.
 const LONGEST_TURN: Duration = Duration::from_millis(10);

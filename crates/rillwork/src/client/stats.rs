@@ -20,6 +20,13 @@ impl Client {
 }
 
 /// How many of a group's jobs are in each state.
+///
+/// ```no_run
+/// # async fn example(client: rillwork::Client) -> rillwork::Result<()> {
+/// let stats = client.stats("welcome", "mailers").await?;
+/// println!("{} waiting, {} dead", stats.waiting(), stats.dead());
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stats(Counts);
 

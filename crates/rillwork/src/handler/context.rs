@@ -12,6 +12,16 @@ use crate::{
 };
 
 /// What a handler can know about its attempt. It is cheap to clone.
+///
+/// ```
+/// # #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)] struct Welcome;
+/// # async fn send(idempotency_key: String) -> std::io::Result<()> { Ok(()) }
+/// async fn welcome(_: Welcome, ctx: rillwork::Context) -> rillwork::JobResult {
+///     println!("attempt {}", ctx.attempt());
+///     // The id is the same at every attempt.
+///     Ok(send(ctx.id().to_string()).await?)
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Context(pub(crate) Arc<Attempt>);
 

@@ -20,6 +20,7 @@ const NOTED: u16 = 1 << 5;
 const KNOWN_FLAGS: u16 = (1 << 6) - 1;
 /// Leaves a rewrite room to grow within the three-byte length.
 const MAX_EXTENSION_BYTES: usize = 1 << 20;
+const TIES: [Tag; 4] = [Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH];
 
 /// What the payload's bytes are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,16 +77,29 @@ impl Envelope {
         match Self::parse_fields(fields, &place_id) {
             Ok(envelope) => envelope,
             Err(why) => {
-                let id = if let Unreadable::Newer(id) = why { id } else { place_id() };
-                let fields: Vec<_> = fields.iter().map(|f| serde_bytes::Bytes::new(f)).collect();
+                let whole: Vec<_> = fields.iter().map(|f| serde_bytes::Bytes::new(f)).collect();
                 // Byte strings always serialize.
-                Self::new(
-                    id,
-                    Format::Wrapped,
-                    rmp_serde::to_vec(&fields).unwrap_or_default().into(),
-                )
+                let whole = rmp_serde::to_vec(&whole).unwrap_or_default().into();
+                let Unreadable::Newer(id) = why else {
+                    return Self::new(place_id(), Format::Wrapped, whole);
+                };
+                match fields.last().and_then(|job| Self::ties_of(job)) {
+                    Some(ties) => Self { format: Format::Wrapped, payload: whole, ..ties },
+                    None => Self::new(id, Format::Wrapped, whole),
+                }
             }
         }
+    }
+
+    /// What can be read of a job whose only novelty is in its flags. Its wrapper keeps that, so that
+    /// it holds its place and its end still reaches its batch, its key and whoever awaits it.
+    fn ties_of(newer: &[u8]) -> Option<Self> {
+        let mut known = newer.to_vec();
+        let flags = known.get_mut(2..)?.first_chunk_mut()?;
+        *flags = (u16::from_be_bytes(*flags) & KNOWN_FLAGS & !FORMAT_BITS).to_be_bytes();
+        let mut job = Self::parse(known.into()).ok()?;
+        job.extensions.retain(|tag| TIES.contains(&tag) || tag == Tag::ORIGIN);
+        Some(Self { failures: 0, crashes: 0, ..job })
     }
 
     /// The same for the value of an entry's one field.
@@ -189,9 +203,9 @@ impl Envelope {
         (self.format != Format::Wrapped).then(|| self.extensions.text(Tag::KIND).unwrap_or(queue))
     }
 
-    /// Whether its end takes more than an XACK.
+    /// Whether its end takes more than an XACK: all that `finish` in the scripts acts on.
     pub(crate) fn has_ties(&self) -> bool {
-        self.is_noted || self.extensions.has_any(&[Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH])
+        self.is_noted || self.extensions.has_any(&TIES)
     }
 
     /// The entry that the job's handle names, once the job has left it.

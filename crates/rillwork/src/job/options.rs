@@ -3,6 +3,19 @@ use std::time::Duration;
 use super::{Backoff, Extensions, Priority, Tag, Uniqueness};
 
 /// The settings of a job type. `#[job(...)]` writes these, and options on a call override them.
+///
+/// ```
+/// use rillwork::{Job, JobOptions};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Welcome;
+///
+/// impl Job for Welcome {
+///     type Output = ();
+///     const KIND: &'static str = "welcome";
+///     const OPTIONS: JobOptions = JobOptions::new().queue("mail").max_retries(5);
+/// }
+/// ```
 #[derive(Debug, Clone, Copy)]
 #[must_use]
 pub struct JobOptions {

@@ -21,12 +21,12 @@ mod lookup;
 mod monitor;
 mod net;
 mod notes;
-mod pause;
 mod probe;
 mod queues;
 mod read;
 mod relay;
 mod rescue;
+mod retry;
 mod schedules;
 mod script;
 mod seat;
@@ -41,7 +41,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{self, Instant};
+use tokio::time::Instant;
 
 pub(crate) use self::{
     address::{Address, LocalAddress},
@@ -60,11 +60,11 @@ pub(crate) use self::{
     monitor::{Outcomes, ServerFacts, WorkerRow},
     net::{CredentialSource, Endpoint},
     notes::Note,
-    pause::Pauses,
     queues::{Layout, Plan},
     read::{Found, Stream},
     relay::FollowUp,
     rescue::{Claim, Claimed},
+    retry::Pauses,
     schedules::{Fired, NewSchedule, ScheduleChange, StoredSchedule, Which},
     seat::Seat,
     settings::{Rewound, Setting},
@@ -74,6 +74,7 @@ pub(crate) use self::{
 use self::{
     clock::Clock,
     net::{Command, Items, Link, Reply},
+    retry::Retry,
     script::Script,
 };
 pub use self::{
@@ -81,7 +82,7 @@ pub use self::{
     net::{Credentials, Tls},
     status::Cancellation,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// A handle on the data under one key prefix, with connections of its own.
 pub(crate) struct Store {
@@ -195,34 +196,4 @@ fn on_all<'a>(
     let mut partitions = partitions.peekable();
     let slot = partitions.peek().map_or(0, |first| first.slot);
     Command::script(script, slot, partitions.len()).args(partitions.map(|each| &each.base))
-}
-
-/// The pauses between the attempts of one call.
-struct Retry {
-    deadline: Instant,
-    pauses: Pauses,
-    outcome_unknown: bool,
-}
-
-impl Retry {
-    const LEAST_FOR_AN_ATTEMPT: Duration = Duration::from_millis(50);
-    const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-
-    fn until(deadline: Instant) -> Self {
-        Self { deadline, pauses: Pauses::up_to(Self::LONGEST_PAUSE), outcome_unknown: false }
-    }
-
-    /// Waits for the next attempt, or gives the error back if there is to be none.
-    async fn after(&mut self, error: Error) -> Result<()> {
-        self.outcome_unknown |= error.maybe_stored();
-        let pause = self.pauses.next();
-        // An attempt with no time left would turn a clear failure into an unknown outcome.
-        if !error.is_transient()
-            || Instant::now() + pause + Self::LEAST_FOR_AN_ATTEMPT >= self.deadline
-        {
-            return Err(error.with_unknown_outcome(self.outcome_unknown));
-        }
-        time::sleep(pause).await;
-        Ok(())
-    }
 }

@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use super::{Command, Partition, Store, on, script::script};
 use crate::error::{Error, Result};
 
+/// As in `include/history.lua`.
 const MINUTES_KEPT: u64 = 1440;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

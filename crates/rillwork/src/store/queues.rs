@@ -54,7 +54,7 @@ pub(crate) struct Layout {
     /// Whether every enqueue must go through the script, for its hints or its cap.
     pub(crate) is_scripted: bool,
     salts: Vec<u32>,
-    /// Counts changes to the groups' limits and pauses.
+    /// Counts changes to limits, pauses and settings.
     controls: u64,
 }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::{Envelope, Timing},
+    job::{Envelope, Format, JobId, Timing},
 };
 
 /// A schedule on its way in.
@@ -36,6 +36,17 @@ pub(crate) struct StoredSchedule {
     pub(crate) latest_start: Option<Duration>,
     pub(crate) last_job: Option<LocalAddress>,
     pub(crate) job: Envelope,
+}
+
+impl StoredSchedule {
+    /// The job for a tick at this time.
+    pub(crate) fn job_at(&self, unix_millis: u64) -> Result<Envelope> {
+        if self.job.format == Format::Wrapped {
+            let message = "the schedule's job is damaged, or of a later release";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(self.job.copy_at(unix_millis))
+    }
 }
 
 pub(crate) struct Timetable {
@@ -118,7 +129,7 @@ impl Store {
                 latest_start: Some(Duration::from_millis(row.number()?))
                     .filter(|time| !time.is_zero()),
                 last_job: LocalAddress::parse(&row.text()?),
-                job: Envelope::parse(row.bytes()?).map_err(|_| unexpected("a schedule's job"))?,
+                job: Envelope::from_value(row.bytes()?, || JobId::at(now)),
             })
         })?;
         Ok(Timetable { now, wait, schedules })

@@ -11,6 +11,7 @@ macro_rules! includes {
 const INCLUDES: &[(&str, &str)] = includes!(
     "batch",
     "census",
+    "dead",
     "ending",
     "enqueue_ready",
     "header",
@@ -21,7 +22,8 @@ const INCLUDES: &[(&str, &str)] = includes!(
     "limits",
     "places",
     "prelude",
-    "shared"
+    "shared",
+    "workers"
 );
 
 pub(super) struct Script {

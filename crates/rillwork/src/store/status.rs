@@ -55,7 +55,7 @@ pub(crate) struct Standing {
 #[non_exhaustive]
 pub enum Cancellation {
     /// The job is not running, and will not start.
-    Stopped,
+    Cancelled,
     /// A worker has the job. Its handler is told, and may still finish; the job is not retried.
     Asked,
     /// The job was already done or dead, or Redis does not know it, and nothing has changed.
@@ -101,7 +101,7 @@ impl Store {
         let mut reply = self.eval(job.local.add_to(on(script!("cancel"), &job.partition))).await?;
         let outcome = match reply.number::<u8>()? {
             0 => Cancellation::TooLate,
-            1 => Cancellation::Stopped,
+            1 => Cancellation::Cancelled,
             2 => Cancellation::Asked,
             _ => {
                 let Partition { queue, shard, .. } = &*job.partition;

@@ -4,7 +4,7 @@ use std::{ops::Deref, time::Duration};
 
 use super::StartRun;
 use crate::{
-    Client, ClientBuilder, Handler, Job, NewJob, Result, StoredJob,
+    Client, ClientBuilder, Handler, IntoNewJob, Job, Result, StoredJob,
     job::{Envelope, JobType},
     store::Due,
 };
@@ -34,9 +34,10 @@ impl Harness {
         &self.client
     }
 
-    /// Makes one attempt at a job, or at a [`NewJob`] of that type, once the builder is awaited.
-    pub fn run<J: Job>(&self, handler: impl Handler<J>, job: impl Into<NewJob>) -> StartRun<J> {
-        StartRun::new(&self.client, handler, job.into())
+    /// Makes one attempt at a job, or at a [`NewJob`](crate::NewJob) of that type, once the builder
+    /// is awaited.
+    pub fn run<J: Job>(&self, handler: impl Handler<J>, job: impl IntoNewJob) -> StartRun<J> {
+        StartRun::new(&self.client, handler, job.into_new_job())
     }
 
     /// The jobs of this type that have been enqueued, in order, with the follow-ups of attempts that

@@ -23,6 +23,7 @@ mod shared;
 mod shutdown;
 mod signals;
 mod source;
+mod team;
 mod throttle;
 mod verdict;
 
@@ -220,7 +221,8 @@ impl Worker {
     /// Runs until the group has no job waiting or running, for tests and batch programs.
     ///
     /// It waits for this worker's retries and snoozes of up to 5 seconds, but not for longer ones or
-    /// for delayed jobs that are not due. Jobs behind a limit or a pause count as waiting. It fails if Redis stays unusable for the client's timeout.
+    /// for delayed jobs that are not due. Jobs behind a limit or a pause count as waiting. It fails
+    /// if Redis stays unusable for the client's timeout.
     pub async fn drain(self) -> Result<()> {
         self.run_with(Until::Drained, future::pending::<()>()).await
     }

@@ -15,7 +15,8 @@ use super::{
     registry::Registry,
     runner,
     services::quarantine::Quarantine,
-    source::{Held, Source, Team},
+    source::{Held, Source},
+    team::Team,
     throttle::Throttle,
     verdict,
 };

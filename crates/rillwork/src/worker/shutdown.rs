@@ -14,7 +14,8 @@ use super::{
     inbox::Gate,
     services::{heartbeat, poll_until, trimmer},
     shared::Shared,
-    source::{Held, SOURCES_PER_CALL, Team, seats},
+    source::Held,
+    team::{SOURCES_PER_CALL, Team, seats},
     verdict,
 };
 use crate::handler::Interrupt;

@@ -275,7 +275,7 @@ fn cancelled(at: u64, answer: Cancellation) -> Ledger {
 
 #[test]
 fn a_job_that_was_stopped_does_not_start() {
-    let stopped = || cancelled(5, Cancellation::Stopped);
+    let stopped = || cancelled(5, Cancellation::Cancelled);
     assert_eq!(broken(&stopped()), ["ran though cancelled"]);
     assert_eq!(broken(&with(stopped(), span(6, 7), Effect::Rollback)), NOTHING);
     assert_eq!(broken(&with(stopped(), span(9, 10), Effect::Rollback)), ["ran though cancelled"]);

@@ -51,7 +51,7 @@ impl Args {
 
 pub(crate) async fn run(session: &Session, args: Args) -> Result {
     let Args { listen, token, read_only, hosts } = args;
-    let dashboard = Dashboard::new(session.client.clone()).read_only(read_only).metrics(true);
+    let dashboard = Dashboard::new(session.client.clone()).read_only(read_only);
     let dashboard = hosts.into_iter().fold(dashboard, Dashboard::allow_host);
     let dashboard = token.into_iter().fold(dashboard, Dashboard::token);
 

@@ -1,4 +1,4 @@
--- Includes: prelude, shared, header, places, limits, keyed, ending, key_upkeep.
+-- Includes: prelude, shared, dead, header, places, limits, keyed, ending, key_upkeep.
 -- Reads jobs and decides in the same step which of them may start, which is what keeps limits and order across workers.
 -- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any.
 -- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; microseconds

@@ -4,7 +4,7 @@
 --   the callback and its plan, or `seal` with the number of jobs.
 -- Reply: {whether the batch was there}.
 local delayed, batch = delayed_of(KEYS[1]), batch_of(KEYS[1], ARGV[3])
-expect_schedule(delayed)
+expect_waitlist(delayed)
 if ARGV[4] == 'open' then
   refuse_when_full()
 end

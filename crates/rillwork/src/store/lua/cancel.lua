@@ -4,10 +4,11 @@
 -- Reply: {0 if it had ended otherwise, 1 if it will not run again, 2 if a worker is asked to stop it, 3 if there
 --   is no such queue; whether the outbox has rows}.
 local base, id = KEYS[1], ARGV[1]
-local ENDED, STOPPED, ASKED, NO_QUEUE = 0, 1, 2, 3
+local ENDED, CANCELLED, ASKED, NO_QUEUE = 0, 1, 2, 3
 if redis.call('EXISTS', base .. 'meta') == 0 then
   return { NO_QUEUE, 0 }
 end
+expect_format(redis.call('HGET', base .. 'meta', 'format'))
 local all_groups, groups, places = group_of(base, ''), {}, {}
 for i, name in ipairs(registered(base)) do
   groups[i] = group_of(base, name)
@@ -25,7 +26,7 @@ end
 
 local function cancel(group, place)
   if not place then
-    return (was_cancelled(group) or was_cancelled(all_groups)) and STOPPED or ENDED
+    return (was_cancelled(group) or was_cancelled(all_groups)) and CANCELLED or ENDED
   elseif place.state == 'running' then
     redis.call('HSET', group.stopping, id, place.lane .. ' ' .. place.entry_id)
     alert(group)
@@ -40,11 +41,11 @@ local function cancel(group, place)
   elseif place.state == 'blocked' then
     delete_batch(batch_of(base, id))
   else
-    unschedule(place.schedule, id)
+    take_off(place.waitlist, id)
   end
   tombstone_first_entry(base, place.job)
   finish(group, id, place.job, 'cancelled')
-  return STOPPED
+  return CANCELLED
 end
 
 local outcome = ENDED

@@ -1,4 +1,4 @@
--- Includes: prelude, shared.
+-- Includes: prelude, shared, workers.
 -- Takes over jobs from workers that have been silent for their whole lease.
 -- Keys: the partition. Arguments: group; consumer; most jobs; 1 if a suspect is welcome; the number of crashes that
 --   makes a suspect; lane; range start.

@@ -1,4 +1,4 @@
--- Includes: prelude, shared.
+-- Includes: prelude, shared, dead.
 -- Sets or clears a group's cap on dead letters, and drops a batch of those above it.
 -- Keys: the partition. Arguments: group; the cap, or nothing.
 -- Reply: {how many were dropped}.

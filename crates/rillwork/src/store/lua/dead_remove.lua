@@ -1,4 +1,4 @@
--- Includes: prelude, shared, header, places, limits, keyed, ending.
+-- Includes: prelude, shared, dead, header, places, limits, keyed, ending.
 -- Purges or replays dead letters that are still there.
 -- Keys: the partition. Arguments: call token; how long to remember it; group; then for each letter: entry id, job id,
 --   and the job to put on the group's redo stream, which is empty for a purge.

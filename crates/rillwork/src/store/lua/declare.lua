@@ -5,29 +5,25 @@
 local base = KEYS[1]
 local meta = base .. 'meta'
 expect_type(meta, 'hash')
-expect_schedule(delayed_of(base))
-local format = redis.call('HGET', meta, 'format')
-if format and format ~= '1' then
-  fail('FORMAT the queue is stored in format ' .. format .. ', and this release reads format 1')
-end
+expect_waitlist(delayed_of(base))
+expect_format(redis.call('HGET', meta, 'format'))
 
 allow_when_full()
-redis.call('HSETNX', meta, 'format', 1)
-local names = { unpack(ARGV, 3) }
+redis.call('HSETNX', meta, 'format', FORMAT)
+local names, existing = { unpack(ARGV, 3) }, registered(base)
 local gains_priorities = ARGV[1] == '1' and not has_priorities(base)
 if gains_priorities then
   prioritised[base] = true
-  for _, name in ipairs(registered(base)) do
+  for _, name in ipairs(existing) do
     names[#names + 1] = name
   end
 end
 
 -- Each group gets a later time than the one before, since their order decides which becomes primary next.
-local existing = registered(base)
 local added, latest = 0, #existing > 0 and registered_at(base, existing[#existing]) or 0
 for _, name in ipairs(names) do
   local group = group_of(base, name)
-  expect_schedule(group.retry)
+  expect_waitlist(group.retry)
   expect_type(group.dead, 'stream')
   for _, key in ipairs({ group.dead_ids, group.workers, group.state }) do
     expect_type(key, 'hash')

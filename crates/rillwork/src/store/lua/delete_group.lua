@@ -1,4 +1,4 @@
--- Includes: prelude, shared.
+-- Includes: prelude, shared, workers.
 -- Deletes a group with everything that it has not finished, unless it has workers.
 -- Keys: the partition. Arguments: the group.
 -- Reply: {the number of live workers, which is 0 if the group is gone}.

@@ -34,7 +34,7 @@ for i = 5, #ARGV do
 end
 
 local delayed, outcomes = delayed_of(base), {}
-expect_schedule(delayed)
+expect_waitlist(delayed)
 local room = max_backlog and max_backlog - backlog_of(base) or math.huge
 for i = 1, #ARGV - 4 do
   local mode, time = NOW, 0

@@ -1,4 +1,4 @@
--- Includes: prelude, shared, history.
+-- Includes: prelude, shared, workers, history.
 -- Publishes a worker's lease on each of its partitions, and says what needs doing there. About once a second one worker
 -- of a group also gets the turn to tidy up, so that the cost does not grow with the square of the fleet.
 -- Keys: the partitions. Arguments: group; consumer; lease; then for each partition an empty string, or the number of a
@@ -51,8 +51,9 @@ local function cancelled_jobs(group)
 end
 
 local function beat(base, counts)
-  local epoch = registered_at(base, name)
-  if epoch == 0 then
+  local meta = redis.call('HMGET', base .. 'meta', 'group:' .. name, 'format')
+  local epoch = tonumber(meta[1])
+  if not epoch or meta[2] ~= FORMAT then
     return { 0 }
   end
   local group = group_of(base, name)

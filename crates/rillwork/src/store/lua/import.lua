@@ -6,7 +6,7 @@
 --   been dealt with, and the ids of those to set aside.
 -- Reply: {how many items are on the list or waiting, the waiting items as entries}.
 local list, staged, rejected = unpack(KEYS)
-local MOST, DAY = 250, 24 * 3600 * 1000
+local MOST = 250
 local found = redis.call('TYPE', list).ok
 if found ~= 'list' and found ~= 'none' then
   fail('WRONGTYPE the key ' .. list .. ' holds a ' .. found .. ', not a list')

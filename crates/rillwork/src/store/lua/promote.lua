@@ -6,13 +6,13 @@ local MOST_MOVED = 400
 allow_when_full()
 
 local next_due, bodiless = math.huge, 0
-for _, schedule in ipairs({ delayed_of(KEYS[1]), group_of(KEYS[1], ARGV[1]).retry }) do
-  expect_schedule(schedule)
+for _, waitlist in ipairs({ delayed_of(KEYS[1]), group_of(KEYS[1], ARGV[1]).retry }) do
+  expect_waitlist(waitlist)
   local moved, bytes = {}, 0
-  for _, id in ipairs(redis.call('ZRANGE', schedule.ids, '-inf', now(), 'BYSCORE', 'LIMIT', 0, MOST_MOVED)) do
-    local job = redis.call('HGET', schedule.jobs, id)
+  for _, id in ipairs(redis.call('ZRANGE', waitlist.ids, '-inf', now(), 'BYSCORE', 'LIMIT', 0, MOST_MOVED)) do
+    local job = redis.call('HGET', waitlist.jobs, id)
     if job then
-      make_ready(schedule, id, job)
+      make_ready(waitlist, id, job)
       bytes = bytes + #job
     else
       bodiless = bodiless + 1
@@ -23,10 +23,10 @@ for _, schedule in ipairs({ delayed_of(KEYS[1]), group_of(KEYS[1], ARGV[1]).retr
     end
   end
   if #moved > 0 then
-    redis.call('ZREM', schedule.ids, unpack(moved))
-    redis.call('HDEL', schedule.jobs, unpack(moved))
+    redis.call('ZREM', waitlist.ids, unpack(moved))
+    redis.call('HDEL', waitlist.jobs, unpack(moved))
   end
-  next_due = math.min(next_due, first_due(schedule) or math.huge)
+  next_due = math.min(next_due, first_due(waitlist) or math.huge)
 end
 publish(KEYS[1])
 return { wait_for(next_due), bodiless }

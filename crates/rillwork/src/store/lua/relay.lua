@@ -3,8 +3,14 @@
 -- Keys: the target. Arguments: the source's base; then for each row its id and itself.
 -- Reply: {0}.
 local delayed, marks, source = delayed_of(KEYS[1]), KEYS[1] .. 'relayed', ARGV[1]
-expect_schedule(delayed)
+expect_waitlist(delayed)
 expect_type(marks, 'hash')
+for i = 3, #ARGV, 2 do
+  local kind = ARGV[i]:byte(1)
+  if kind > AT and kind ~= BATCH_REPORT then
+    fail('FORMAT the outbox has a row of a later release, which waits for a worker of that release')
+  end
+end
 allow_when_full()
 
 local mark = redis.call('HGET', marks, source) or '0-0'

@@ -1,4 +1,4 @@
--- Includes: prelude, shared, header, places, limits, keyed, ending.
+-- Includes: prelude, shared, dead, header, places, limits, keyed, ending.
 -- Moves jobs of one lane that need more than an XACK to their next place, each only if the worker still holds it.
 -- Keys: the partition. Arguments: group; consumer; lane; the lowest and the highest entry id; the number of jobs; then
 --   for each: entry id, deliveries, job, job id, and one of
@@ -8,7 +8,7 @@
 -- Reply: {how many jobs the worker no longer held, how many dead letters the cap dropped, whether the outbox grew}.
 local group, consumer = group_of(KEYS[1], ARGV[1]), ARGV[2]
 local stream = group.lanes[tonumber(ARGV[3])]
-expect_schedule(group.retry)
+expect_waitlist(group.retry)
 expect_type(group.dead, 'stream')
 expect_type(group.dead_ids, 'hash')
 allow_when_full()

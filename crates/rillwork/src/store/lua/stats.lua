@@ -1,4 +1,4 @@
--- Includes: prelude, shared, header, places, census.
+-- Includes: prelude, shared, workers, header, places, census.
 -- Counts a group's jobs.
 -- Keys: the partition. Arguments: the group.
 -- Reply: {waiting, whether that is exact, running, delayed, dead, dead letters dropped, live workers,
@@ -9,12 +9,12 @@ local waiting, running, exact, oldest = count_ready(group)
 local delayed = 0
 
 -- A job that is due is waiting, even if no worker is there to move it.
-for _, schedule in ipairs({ delayed_of(base), group.retry }) do
-  expect_schedule(schedule)
-  local due = redis.call('ZCOUNT', schedule.ids, '-inf', now())
-  waiting, delayed = waiting + due, delayed + redis.call('ZCARD', schedule.ids) - due
+for _, waitlist in ipairs({ delayed_of(base), group.retry }) do
+  expect_waitlist(waitlist)
+  local due = redis.call('ZCOUNT', waitlist.ids, '-inf', now())
+  waiting, delayed = waiting + due, delayed + redis.call('ZCARD', waitlist.ids) - due
   if due > 0 then
-    oldest = math.min(oldest, first_due(schedule))
+    oldest = math.min(oldest, first_due(waitlist))
   end
 end
 

@@ -22,14 +22,14 @@ local function unfinished(id, place)
   local first, second = 0, 0
   if is_brief then
     return { first, second, place.state, '', '', '', '', '' }
-  elseif place.schedule then
-    first = tonumber(redis.call('ZSCORE', place.schedule.ids, id)) or 0
+  elseif place.waitlist then
+    first = tonumber(redis.call('ZSCORE', place.waitlist.ids, id)) or 0
   elseif place.state == 'blocked' then
     first = redis.call('SCARD', base .. 'batch:' .. id .. ':ended')
     second = tonumber(redis.call('HGET', base .. 'batch:' .. id, 'total')) or 0
   end
   local progress = redis.call('HGET', record_of(group, id), 'progress') or ''
-  local state = place.schedule and first <= now() and 'waiting' or place.state
+  local state = place.waitlist and first <= now() and 'waiting' or place.state
   return { first, second, state, place.worker or '', '', header_in(place.job), '', progress }
 end
 

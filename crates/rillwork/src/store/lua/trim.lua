@@ -1,4 +1,4 @@
--- Includes: prelude, shared, header, places.
+-- Includes: prelude, shared, workers, dead, header, places.
 -- Frees a bounded number of entries that every group has finished.
 --
 -- Two rules keep the `lag` that Redis reports exact: trim only below what any group still needs, and delete by id only

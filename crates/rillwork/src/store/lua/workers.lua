@@ -1,4 +1,4 @@
--- Includes: prelude, shared.
+-- Includes: prelude, shared, workers.
 -- Keys: the partition. Arguments: the group.
 -- Reply: {0, {{lease, last heartbeat, since when heartbeats have had no gap, whether it is alive, name}...}}.
 local group, rows = group_of(KEYS[1], ARGV[1]), {}

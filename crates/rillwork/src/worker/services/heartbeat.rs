@@ -16,7 +16,8 @@ use crate::{
     worker::{
         health::Phase,
         shared::Shared,
-        source::{SOURCES_PER_CALL, Source, Team, seats},
+        source::Source,
+        team::{SOURCES_PER_CALL, Team, seats},
         verdict,
     },
 };

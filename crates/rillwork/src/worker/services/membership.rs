@@ -12,12 +12,7 @@ use super::{Service, serve, start_source, start_team};
 use crate::{
     error::{Error, Result},
     store::{Control, Layout, Partition, Plan, Seat},
-    worker::{
-        registry::Queue,
-        share::Share,
-        shared::Shared,
-        source::{Source, Team},
-    },
+    worker::{registry::Queue, share::Share, shared::Shared, source::Source, team::Team},
 };
 
 pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {

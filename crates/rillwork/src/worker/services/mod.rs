@@ -21,10 +21,7 @@ use futures_util::FutureExt;
 use tokio::time;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    shared::Shared,
-    source::{Source, Team},
-};
+use super::{shared::Shared, source::Source, team::Team};
 use crate::{
     error::{Error, ErrorKind, Result},
     handler::panic_message,

@@ -10,7 +10,7 @@ use crate::{
     worker::{
         meter::Event,
         shared::Shared,
-        source::{SOURCES_PER_CALL, Team, seats},
+        team::{SOURCES_PER_CALL, Team, seats},
     },
 };
 

@@ -12,12 +12,7 @@ use crate::{
     error::Result,
     handler::SUSPECT_CRASHES,
     store::{Claim, Claimed, Lane},
-    worker::{
-        inbox::Room,
-        shared::Shared,
-        source::{Source, Team},
-        verdict,
-    },
+    worker::{inbox::Room, shared::Shared, source::Source, team::Team, verdict},
 };
 
 const RECOVER_STEP: usize = 250;

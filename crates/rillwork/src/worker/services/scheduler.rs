@@ -51,7 +51,7 @@ impl Scheduler {
         let tick = if was_missed { timing.latest(due, now) } else { due };
         let is_too_late =
             schedule.latest_start.is_some_and(|latest| tick + time::millis(latest) < now);
-        let job = (!is_too_late).then(|| schedule.job.copy_at(tick));
+        let job = (!is_too_late).then(|| schedule.job_at(tick)).transpose()?;
         let fired = shared
             .store
             .tick(&self.0.seat().partition, schedule, job, timing.next_after(tick))

@@ -1,10 +1,9 @@
 -- What has to happen, once, however a job ends for a group.
 
-local DAY = 24 * 3600 * 1000
 -- For the record of a cancelled job that is not tracked, and for the steps of a job that may run again.
 local KEEP_CANCELLED, KEEP_NOTES = DAY, 30 * DAY
 local UNIQUE_UNTIL_ENDED, UNIQUE_FOR_A_TIME, DEBOUNCED = 1, 2, 3
--- The first byte of an outbox row is a way to schedule a job, or this.
+-- The first byte of an outbox row is a mode of `add_job`, or this.
 local BATCH_REPORT = 9
 local BATCH_ENDINGS = { done = 0, dead = 1, cancelled = 2, expired = 3 }
 
@@ -61,6 +60,7 @@ local function write_record(group, id, job, keep, state, fields)
   end
 end
 
+-- Whatever this acts on must be in `Envelope::has_ties`, or a success would not come here.
 -- `state` is `done`, `dead` or `cancelled`, and `fields` go into the job's record if it has one.
 local function finish(group, id, job, state, fields, reason)
   local extensions = extensions_of(job)

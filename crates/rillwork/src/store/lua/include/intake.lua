@@ -1,6 +1,6 @@
 -- The one way in for a new job, but for the shortcut in enqueue_ready.lua.
 
-local NOW, AFTER = 0, 1
+local NOW, AFTER, AT = 0, 1, 2
 local REFUSED = '!'
 
 local function due_for(mode, time)

@@ -7,14 +7,14 @@
 local SUFFIXES = { [0] = '', ':high', ':low' }
 local SCORES_PER_MILLI = 1024
 
-local function stream_for(schedule, job)
+local function stream_for(waitlist, job)
   local rank = rank_of(job)
-  return rank > 0 and has_priorities(schedule.base) and schedule.stream .. SUFFIXES[rank] or schedule.stream
+  return rank > 0 and has_priorities(waitlist.base) and waitlist.stream .. SUFFIXES[rank] or waitlist.stream
 end
 
 local made_ready = false
-local function make_ready(schedule, id, job, stream)
-  stream = stream or stream_for(schedule, job)
+local function make_ready(waitlist, id, job, stream)
+  stream = stream or stream_for(waitlist, job)
   local entry_id = redis.call('XADD', stream, '*', 'job', job)
   local millis, sequence = split_id(entry_id)
   defer('ZADD', stream .. ':places', millis * SCORES_PER_MILLI + sequence % SCORES_PER_MILLI, id)
@@ -23,15 +23,15 @@ local function make_ready(schedule, id, job, stream)
 end
 
 local soonest = {}
-local function make_due(schedule, id, job, due)
-  redis.call('HSET', schedule.jobs, id, job)
-  redis.call('ZADD', schedule.ids, due, id)
-  soonest[schedule] = math.min(soonest[schedule] or due, due)
+local function make_due(waitlist, id, job, due)
+  redis.call('HSET', waitlist.jobs, id, job)
+  redis.call('ZADD', waitlist.ids, due, id)
+  soonest[waitlist] = math.min(soonest[waitlist] or due, due)
 end
 
-local function unschedule(schedule, id)
-  redis.call('ZREM', schedule.ids, id)
-  redis.call('HDEL', schedule.jobs, id)
+local function take_off(waitlist, id)
+  redis.call('ZREM', waitlist.ids, id)
+  redis.call('HDEL', waitlist.jobs, id)
 end
 
 -- Ends a script that may have used the functions above.
@@ -40,8 +40,8 @@ local function publish(base)
   if made_ready then
     wake(base)
   end
-  for schedule, due in pairs(soonest) do
-    announce(schedule, due)
+  for waitlist, due in pairs(soonest) do
+    announce(waitlist, due)
   end
 end
 
@@ -135,10 +135,10 @@ local function locate(group, id, lane, entry_id)
   if place then
     return place
   end
-  for state, schedule in pairs({ delayed = delayed_of(group.base), retrying = group.retry }) do
-    local job = redis.call('HGET', schedule.jobs, id)
+  for state, waitlist in pairs({ delayed = delayed_of(group.base), retrying = group.retry }) do
+    local job = redis.call('HGET', waitlist.jobs, id)
     if job then
-      return { state = state, job = job, schedule = schedule }
+      return { state = state, job = job, waitlist = waitlist }
     end
   end
   for each, stream in ipairs(lanes_in_use(group)) do

@@ -7,6 +7,7 @@
 
 -- What one call may take into Lua, besides the entry that passes the mark.
 local MAX_BYTES = 2 * 1024 * 1024
+local DAY = 24 * 3600 * 1000
 
 local clock
 local function now_exact()
@@ -42,7 +43,7 @@ local function refuse_when_full()
   redis.call('SET', KEYS[1], '', 'XX')
 end
 
--- Jobs that wait for a time: ids by due time, their bodies, and the stream that they go to.
+-- A waitlist holds jobs that wait for a time: ids by due time, their bodies, and the stream that they go to.
 local function delayed_of(base)
   return { ids = base .. 'delayed', jobs = base .. 'delayed:jobs', stream = base .. 'stream', base = base, group = '' }
 end
@@ -68,14 +69,14 @@ local function group_of(base, name)
   }
 end
 
-local function expect_schedule(schedule)
-  expect_type(schedule.ids, 'zset')
-  expect_type(schedule.jobs, 'hash')
-  expect_type(schedule.stream, 'stream')
+local function expect_waitlist(waitlist)
+  expect_type(waitlist.ids, 'zset')
+  expect_type(waitlist.jobs, 'hash')
+  expect_type(waitlist.stream, 'stream')
 end
 
-local function first_due(schedule)
-  return tonumber(redis.call('ZRANGE', schedule.ids, 0, 0, 'WITHSCORES')[2])
+local function first_due(waitlist)
+  return tonumber(redis.call('ZRANGE', waitlist.ids, 0, 0, 'WITHSCORES')[2])
 end
 
 -- Rounds up, so that no job is early.
@@ -83,11 +84,15 @@ local function due_after(delay)
   return math.ceil(now_exact()) + delay
 end
 
+-- Microseconds until a due time, or -1 for none.
+local function wait_for(due)
+  return due == math.huge and -1 or math.max(0, math.ceil((due - now_exact()) * 1000))
+end
+
 -- Tells workers about a due time that has become the first. A lost hint only costs time, so it may fail.
-local function announce(schedule, due)
-  if first_due(schedule) == due then
-    local wait = math.max(0, math.ceil((due - now_exact()) * 1000))
-    redis.pcall('SPUBLISH', schedule.base .. 'hints', string.format('due %.0f %s', wait, schedule.group))
+local function announce(waitlist, due)
+  if first_due(waitlist) == due then
+    redis.pcall('SPUBLISH', waitlist.base .. 'hints', string.format('due %.0f %s', wait_for(due), waitlist.group))
   end
 end
 

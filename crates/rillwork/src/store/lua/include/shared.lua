@@ -1,5 +1,6 @@
--- Streams, groups and workers.
+-- Streams, groups and their metadata.
 
+local FORMAT = '1'
 local REDO, FIRST = 1, 2
 
 local function as_map(list)
@@ -154,10 +155,18 @@ local function shard_list(base)
   return redis.call('HGET', base .. 'meta', 'shards') or ''
 end
 
+-- A partition has no format until it is declared.
+local function expect_format(format)
+  if format and format ~= FORMAT then
+    fail('FORMAT the queue is stored in format ' .. format .. ', and this release reads format ' .. FORMAT)
+  end
+end
+
 -- {a number of the caller's, the groups, the list of shards, whether there are priorities, whether every enqueue must
 -- go through its script, the count of changes to controls}.
 local function layout_of(number, base)
   local meta = as_map(redis.call('HGETALL', base .. 'meta'))
+  expect_format(meta.format)
   return { number, registered(base), meta.shards or '', meta.priorities or 0, meta.scripted or 0, meta.controls or 0 }
 end
 
@@ -166,54 +175,9 @@ local function registered_at(base, name)
   return tonumber(redis.pcall('HGET', base .. 'meta', 'group:' .. name)) or 0
 end
 
--- A worker's record: its lease, its last heartbeat, and since when its heartbeats have had no gap.
-local function parse_worker(record)
-  local lease, seen, since = (record or ''):match('^(%d+) (%d+) (%d+)')
-  return lease and { lease = tonumber(lease), seen = tonumber(seen), since = tonumber(since) }
-end
-
-local function is_alive(worker)
-  return worker ~= nil and now() - worker.seen < worker.lease
-end
-
--- A longer silence between a worker's heartbeats may have been an outage that its peers suffered too.
-local function longest_gap(lease)
-  return math.max(500, math.min(lease / 2, 2500))
-end
-
-local function live_workers(group)
-  local count = 0
-  for _, record in ipairs(redis.call('HVALS', group.workers)) do
-    count = count + (is_alive(parse_worker(record)) and 1 or 0)
-  end
-  return count
-end
-
 -- A group's retries, or with no group the queue's delayed jobs.
-local function schedule_of(base, group)
+local function waitlist_of(base, group)
   return group == '' and delayed_of(base) or group_of(base, group).retry
-end
-
-local function remove_dead(group, entry_id, job_id)
-  if redis.call('HGET', group.dead_ids, job_id) == entry_id then
-    redis.call('HDEL', group.dead_ids, job_id)
-  end
-  return redis.call('XDEL', group.dead, entry_id)
-end
-
--- Drops some of the oldest dead letters above the group's cap, counts them, and says how many they were.
-local function enforce_dead_cap(group, most)
-  local cap = tonumber(redis.call('HGET', group.state, 'dead_cap'))
-  local surplus = cap and math.min(redis.call('XLEN', group.dead) - cap, most) or 0
-  if surplus <= 0 then
-    return 0
-  end
-  local oldest = read_range(group.dead, '-', '+', surplus, MAX_BYTES)
-  for _, entry in ipairs(oldest) do
-    remove_dead(group, entry[1], as_map(entry[2]).id or '')
-  end
-  redis.call('HINCRBY', group.state, 'dead_dropped', #oldest)
-  return #oldest
 end
 
 -- Makes a change whose reply is a number, and gives a resend of the same call the same number.
@@ -226,9 +190,4 @@ local function once(token, keep_for, change)
     redis.call('SET', key, answer, 'PX', keep_for)
   end
   return { answer }
-end
-
--- Microseconds until a due time, or -1 for none.
-local function wait_for(due)
-  return due == math.huge and -1 or math.max(0, math.ceil((due - now_exact()) * 1000))
 end

@@ -19,7 +19,7 @@ use super::Service;
 use crate::{
     error::Result,
     store::{Found, Stream},
-    worker::{inbox::Room, shared::Shared, source::Team},
+    worker::{inbox::Room, shared::Shared, team::Team},
 };
 
 const READS_IN_FLIGHT: usize = 4;

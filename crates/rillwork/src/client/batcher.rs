@@ -39,7 +39,7 @@ const REPLY_MARGIN: Duration = Duration::from_millis(500);
 /// Most callers have one job, which then needs no allocation.
 pub(super) type Few<T> = SmallVec<[T; 1]>;
 
-pub(super) struct Outbox {
+pub(super) struct Batcher {
     pub(super) partition: Arc<Partition>,
     /// Whether the queue is known to need nothing of the script for a lone plain job.
     pub(super) is_plain: AtomicBool,
@@ -55,7 +55,7 @@ pub(super) struct Outbox {
 struct State {
     senders: usize,
     free_senders: Vec<usize>,
-    /// Senders that a task of the outbox's own is driving, rather than a caller.
+    /// Senders that a task of the batcher's own is driving, rather than a caller.
     drainers: usize,
     waiting: VecDeque<Waiter>,
     /// How many callers each drainer's latest batch had.
@@ -81,7 +81,7 @@ enum Place {
     Waiting { reply: oneshot::Receiver<Result<Sent>>, behind_callers: bool },
 }
 
-impl Outbox {
+impl Batcher {
     pub(super) fn new(
         client: &Client,
         outlet: &Arc<Outlet>,
@@ -125,7 +125,7 @@ impl Outbox {
     ) -> Result<Option<Few<Placed>>> {
         let reply = match self.join(jobs, deadline) {
             Place::Sender(sender) => {
-                let _turn = Turn { outbox: self, client, sender };
+                let _turn = Turn { batcher: self, client, sender };
                 // Boxed, so that the many callers who only wait have small futures.
                 let entries = Box::pin(self.store(client, sender, jobs, deadline)).await?;
                 return Ok(entries.map(Few::from));
@@ -292,21 +292,21 @@ impl Outbox {
 
 /// A caller's hold on a sender, which passes on even if the caller is dropped.
 struct Turn<'a> {
-    outbox: &'a Arc<Outbox>,
+    batcher: &'a Arc<Batcher>,
     client: &'a Client,
     sender: usize,
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut state = self.outbox.state.lock();
+        let mut state = self.batcher.state.lock();
         if state.waiting.is_empty() {
             return state.free_senders.push(self.sender);
         }
         state.drainers += 1;
         drop(state);
         let drainer =
-            Drainer { outbox: Arc::clone(self.outbox), sender: self.sender, finished: false };
+            Drainer { batcher: Arc::clone(self.batcher), sender: self.sender, finished: false };
         if let Ok(runtime) = Handle::try_current() {
             runtime.spawn(drainer.run(self.client.clone()));
         }
@@ -315,7 +315,7 @@ impl Drop for Turn<'_> {
 
 /// Sends batches until nobody is waiting.
 struct Drainer {
-    outbox: Arc<Outbox>,
+    batcher: Arc<Batcher>,
     sender: usize,
     finished: bool,
 }
@@ -323,12 +323,12 @@ struct Drainer {
 impl Drainer {
     async fn run(mut self, client: Client) {
         while let Some((batch, deadline)) =
-            self.outbox.next_batch(self.sender, client.timeout() / 10)
+            self.batcher.next_batch(self.sender, client.timeout() / 10)
         {
             let was_shared = batch.len() > 1;
-            self.outbox.send_batch(&client, self.sender, batch, deadline).await;
+            self.batcher.send_batch(&client, self.sender, batch, deadline).await;
             if was_shared {
-                self.outbox.gather().await;
+                self.batcher.gather().await;
             }
         }
         self.finished = true;
@@ -339,7 +339,7 @@ impl Drop for Drainer {
     /// Its runtime may end while callers on others go on.
     fn drop(&mut self) {
         if !self.finished {
-            let mut state = self.outbox.state.lock();
+            let mut state = self.batcher.state.lock();
             state.drainers -= 1;
             state.batches[self.sender] = 0;
             state.free_senders.push(self.sender);
