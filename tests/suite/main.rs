@@ -11,5 +11,6 @@ mod flow;
 mod intake;
 mod kit;
 mod operating;
+mod stored;
 mod support;
 mod timing;

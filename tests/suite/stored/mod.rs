@@ -1,0 +1,84 @@
+//! What a release stored opens, whole, in every later one.
+//!
+//! `format-1.jsonl` holds the [`scene`] as the first release stored it. It is never written again.
+//! It was recorded with the clock set back, so that its times are past on any machine.
+
+mod dump;
+mod jobs;
+mod reopen;
+mod scene;
+
+use std::{collections::BTreeSet, fs, path::Path};
+
+use testbed::Server;
+
+const FORMAT_1: &str = include_str!("format-1.jsonl");
+const LAYOUT: &str = include_str!("../../../docs/redis-layout.md");
+
+#[tokio::test]
+async fn format_1_opens_and_its_jobs_finish() {
+    let server = Server::start();
+    dump::load(&server, FORMAT_1);
+    Box::pin(reopen::read_and_finish(&server)).await;
+}
+
+/// It leaves the dump in `target/tmp`, to become the fixture of a new format.
+#[tokio::test]
+async fn what_this_code_stores_opens_and_its_jobs_finish() {
+    let (first, second) = (Server::start(), Server::start());
+    Box::pin(scene::build(&first)).await;
+    let text = dump::save(&first);
+    fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("stored.jsonl"), &text).unwrap();
+    dump::load(&second, &text);
+    Box::pin(reopen::read_and_finish(&second)).await;
+}
+
+/// The first cells of the rows of the table that has this heading in the docs.
+fn documented(heading: &str) -> Vec<&'static str> {
+    let rows = LAYOUT.lines().skip_while(|line| !line.starts_with(heading)).skip(2);
+    let cells: Vec<_> = rows.map_while(|row| Some(row.split('|').nth(1)?.trim())).collect();
+    assert!(!cells.is_empty(), "the docs have no table `{heading}`");
+    cells
+}
+
+/// Whether a key has the shape of a name in the docs, where capitals stand for any text.
+fn fits(key: &str, name: &str) -> bool {
+    let Some(at) = name.find(char::is_uppercase) else { return key == name };
+    let rest = name[at..].trim_start_matches(|c: char| c.is_uppercase() || c == ' ');
+    let Some(key) = key.strip_prefix(&name[..at]) else { return false };
+    (1..=key.len()).any(|skipped| fits(&key[skipped..], rest))
+}
+
+#[test]
+fn the_fixtures_have_every_key_that_the_docs_list() {
+    let keys =
+        dump::commands(FORMAT_1).map(|mut words| String::from_utf8(words.remove(1)).unwrap());
+    let keys: BTreeSet<_> = keys.collect();
+    let keys: Vec<_> = keys.iter().filter_map(|key| Some(key.split_once("}:")?.1)).collect();
+
+    let mut missing = Vec::new();
+    for cell in documented("| Key, after the base") {
+        for name in cell.split('`').skip(1).step_by(2) {
+            let name = if name.starts_with(':') { format!("ANY{name}") } else { name.to_owned() };
+            if !keys.iter().any(|key| fits(key, &name)) {
+                missing.push(name);
+            }
+        }
+    }
+    assert_eq!(missing, [""; 0]);
+}
+
+#[test]
+fn the_fixtures_have_every_extension_that_the_docs_list() {
+    let mut found = BTreeSet::new();
+    for job in dump::commands(FORMAT_1).flatten().filter(|arg| arg.starts_with(&[0xc1, 1])) {
+        let length = u32::from_be_bytes([0, job[25], job[26], job[27]]) as usize;
+        let mut records = &job[28..][..length];
+        while let [tag, high, low, rest @ ..] = records {
+            found.insert(*tag);
+            records = &rest[usize::from(u16::from_be_bytes([*high, *low]))..];
+        }
+    }
+    let listed = documented("| Tag |").into_iter().map(|tag| tag.parse().unwrap());
+    assert_eq!(found, listed.collect());
+}
