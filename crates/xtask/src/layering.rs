@@ -35,9 +35,10 @@ fn root_ranks(lib: &str) -> Result<Ranks> {
         let mut rank = None;
         let path = statement.iter().skip_while(|token| !is_word(token, "use"));
         for word in path.flat_map(words) {
-            if let Some(layer) = rank_of(&word) {
-                rank = Some(layer);
-            } else if let Some(rank) = rank.filter(|_| word.starts_with(char::is_uppercase)) {
+            if !word.starts_with(char::is_uppercase) {
+                // A module open to all ends the names of the layer listed before it.
+                rank = rank_of(&word).or(rank.filter(|_| word != "error"));
+            } else if let Some(rank) = rank {
                 ranks.insert(word, rank);
             }
         }
@@ -148,7 +149,7 @@ mod tests {
     use super::*;
 
     fn problems(path: &str, source: &str) -> Vec<(usize, String)> {
-        let lib = "mod worker; pub use error::Error; pub use crate::worker::{Health, Worker};";
+        let lib = "mod worker; pub use crate::{worker::{Health, Worker}, error::Error};";
         check_file(Path::new(path), source, &root_ranks(lib).unwrap()).unwrap()
     }
 

@@ -1,8 +1,10 @@
 //! The project's tasks, written in Rust so that they need nothing else installed.
 
+mod api;
 mod bench;
 mod chaos;
 mod demo;
+mod deps;
 mod layering;
 mod lint;
 mod lua;
@@ -15,6 +17,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
+use crate::api::Additions;
+
 const USAGE: &str = "\
 Usage: cargo xtask <task>
 
@@ -24,9 +28,11 @@ Tasks:
   test [--server PATH] [-- ARGS]    Run every test that needs no browser; ARGS go to the harness
   browser                           Lint the dashboard's script and test it in Chromium; needs npm
   lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
+  api [--record]                    Compare the public API with its listing, or add to that
+  deps                              Check licences, sources and each feature; needs cargo-deny
   bench [OPTIONS]                   Measure rillwork and its peers; `bench --help` lists OPTIONS
   chaos [OPTIONS]                   Run jobs through faults; `chaos --help` lists OPTIONS
-  ci                                Run lint, demo, test, browser and `chaos --short`";
+  ci                                Run lint, api, deps, demo, test, browser and `chaos --short`";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -45,11 +51,16 @@ fn run(args: &[&str]) -> Result<()> {
         ["demo", "--web"] => web::demo(),
         ["browser"] => web::browser(),
         ["test", options @ ..] => test::run(options),
+        ["api"] => api::run(Additions::Report),
+        ["api", "--record"] => api::run(Additions::Record),
+        ["deps"] => deps::run(),
         ["lint"] => lint::run(),
         ["bench", options @ ..] => bench::run(options),
         ["chaos", options @ ..] => chaos::run(options),
         ["ci"] => {
             lint::run()?;
+            api::run(Additions::Report)?;
+            deps::run()?;
             demo::run()?;
             test::run(&[])?;
             web::browser()?;

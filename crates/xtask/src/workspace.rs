@@ -11,6 +11,10 @@ pub(crate) fn root() -> &'static Path {
     root.expect("this crate is two levels below the workspace")
 }
 
+pub(crate) fn target() -> PathBuf {
+    root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
 /// Cargo, with `args` split at spaces.
 pub(crate) fn cargo(args: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));

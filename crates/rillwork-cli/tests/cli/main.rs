@@ -10,6 +10,7 @@ mod dead;
 mod doctor;
 mod enqueue;
 mod fields;
+mod flags;
 mod import;
 mod inspecting;
 mod pty;

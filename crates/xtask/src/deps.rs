@@ -1,0 +1,31 @@
+//! `cargo xtask deps`: what a user's build pulls in.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::workspace::{self, cargo};
+
+/// None, then each alone.
+const FEATURES: [&str; 4] = ["", "metrics", "opentelemetry", "testing"];
+
+/// Starts of the names of crates that only a feature, the command or the dashboard may bring.
+const OPTIONAL: [&str; 7] =
+    ["axum", "clap", "http", "hyper", "metrics", "opentelemetry", "tracing-opentelemetry"];
+
+pub(crate) fn run() -> Result<()> {
+    workspace::run(&mut cargo("deny --all-features check licenses sources"))
+        .context("cargo-deny objects, or is missing (`cargo install cargo-deny`)")?;
+    for feature in FEATURES {
+        workspace::run(&mut cargo(&format!(
+            "clippy -p rillwork --features={feature} -- -D warnings"
+        )))?;
+    }
+
+    let tree = cargo("tree -p rillwork --edges normal --prefix none").output()?;
+    ensure!(tree.status.success(), "{}", String::from_utf8_lossy(&tree.stderr));
+    let tree = String::from_utf8(tree.stdout)?;
+    let is_optional = |line: &&str| OPTIONAL.iter().any(|name| line.starts_with(name));
+    let found: Vec<_> = tree.lines().filter(is_optional).collect();
+    ensure!(found.is_empty(), "the default features pull in {}", found.join(", "));
+    eprintln!("Passed the checks of dependencies");
+    Ok(())
+}
