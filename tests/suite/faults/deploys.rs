@@ -2,7 +2,7 @@
 
 use std::{
     future::{pending, ready},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use rillwork::{Context, DeadReason, ErrorKind, Job, NewJob, Schedule};
@@ -138,6 +138,50 @@ async fn a_queue_that_moves_to_a_later_format_is_refused_even_by_those_already_u
 }
 
 #[tokio::test]
+async fn a_producer_that_was_idle_while_the_format_changed_stores_nothing() {
+    let (server, client) = server_and_client().await;
+    let enqueue = async || client.enqueue(Task(1)).delay(Duration::from_secs(3600)).await;
+    enqueue().await.unwrap();
+
+    server.run(&["HSET", "rill:{task}:meta", "format", "2"]);
+    // As if they had expired.
+    for record in server.keys().iter().filter(|key| key.contains(":sent:")) {
+        server.run(&["DEL", record]);
+    }
+
+    assert_eq!(enqueue().await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(server.query::<u32>(&["ZCARD", "rill:{task}:delayed"]), 1);
+}
+
+#[tokio::test]
+async fn a_worker_neither_ticks_nor_promotes_in_a_later_format() {
+    let (server, client) = server_and_client().await;
+    let often = Schedule::every("often", Duration::from_millis(100), Task(1));
+    let tasks = Seen::new();
+    let _running = Running::start(worker(&client).register(tasks.clone()).schedule(often)).await;
+    tasks.reaches(1).await;
+    let due = SystemTime::now() + Duration::from_millis(500);
+    client.enqueue(Task(2)).at(due).await.unwrap();
+    let due_times = || {
+        ["rill:{task}:schedules", "rill:{task}:delayed"]
+            .map(|key| server.query::<Vec<String>>(&["ZRANGE", key, "0", "-1", "WITHSCORES"]))
+    };
+
+    server.run(&["HSET", "rill:{task}:meta", "format", "2"]);
+    let before = due_times();
+
+    eventually("the job is due", async || SystemTime::now() > due).await;
+    server.reset_stats();
+    let is_refused_again = async || {
+        let errors: String = server.query(&["INFO", "errorstats"]);
+        let count = errors.lines().find_map(|line| line.strip_prefix("errorstat_FORMAT:count="));
+        count.is_some_and(|count| count.parse::<u32>().unwrap() >= 5)
+    };
+    eventually("the worker has tried again", is_refused_again).await;
+    assert_eq!(due_times(), before);
+}
+
+#[tokio::test]
 async fn a_schedule_of_a_later_release_holds_up_no_other() {
     let ((server, client), tasks) = (server_and_client().await, Seen::new());
     for (name, number) in [("newer", 1), ("older", 2)] {
@@ -159,19 +203,30 @@ async fn a_schedule_of_a_later_release_holds_up_no_other() {
     eventually("the worker says why", says_why).await;
 }
 
-#[tokio::test]
-async fn an_outbox_row_of_a_later_release_stays_where_it_is() {
+async fn outbox_row_stays(kind: u8, format_of_target: &str, reason: &str) {
     let (server, client) = server_and_client().await;
     let (target, outbox) = ("rill:{other}:", "rill:{task}:outbox:rill:{other}:");
     client.create_group("other", GROUP).await.unwrap();
+    server.run(&["HSET", "rill:{other}:meta", "format", format_of_target]);
     let running = Running::start(worker(&client).register(Seen::new())).await;
-    server.run(&[&b"XADD"[..], outbox.as_bytes(), b"*", b"row", &[3; 60]]);
+    let row = [&[kind][..], &[0; 8], &[0xc1, 1], &[0; 27]].concat();
+    server.run(&[&b"XADD"[..], outbox.as_bytes(), b"*", b"row", &row]);
     server.run(&["SADD", "rill:{task}:outboxes", target]);
 
     let says_why =
-        async || running.health.check().is_err_and(|why| why.to_string().contains("later release"));
+        async || running.health.check().is_err_and(|why| why.to_string().contains(reason));
     eventually("the worker says why", says_why).await;
 
     assert_eq!(server.query::<u32>(&["XLEN", outbox]), 1);
-    assert_eq!(counts(&client, "other", GROUP).await, [0; 4]);
+    assert_eq!(server.query::<u32>(&["XLEN", "rill:{other}:stream"]), 0);
+}
+
+#[tokio::test]
+async fn an_outbox_row_of_a_later_release_stays_where_it_is() {
+    outbox_row_stays(3, "1", "later release").await;
+}
+
+#[tokio::test]
+async fn an_outbox_row_for_a_queue_in_a_later_format_stays_where_it_is() {
+    outbox_row_stays(0, "2", "stored in format 2").await;
 }

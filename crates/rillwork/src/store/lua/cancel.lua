@@ -8,7 +8,7 @@ local ENDED, CANCELLED, ASKED, NO_QUEUE = 0, 1, 2, 3
 if redis.call('EXISTS', base .. 'meta') == 0 then
   return { NO_QUEUE, 0 }
 end
-expect_format(redis.call('HGET', base .. 'meta', 'format'))
+expect_format(base)
 local all_groups, groups, places = group_of(base, ''), {}, {}
 for i, name in ipairs(registered(base)) do
   groups[i] = group_of(base, name)

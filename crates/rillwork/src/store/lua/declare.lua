@@ -6,7 +6,7 @@ local base = KEYS[1]
 local meta = base .. 'meta'
 expect_type(meta, 'hash')
 expect_waitlist(delayed_of(base))
-expect_format(redis.call('HGET', meta, 'format'))
+expect_format(base)
 
 allow_when_full()
 redis.call('HSETNX', meta, 'format', FORMAT)

@@ -26,6 +26,8 @@ else
   if redis.call('EXISTS', base .. 'meta') == 0 then
     return { 1 }
   end
+  -- A producer that has been idle has not seen the format change.
+  expect_format(base)
 end
 for i = 5, #ARGV do
   if rank_of(ARGV[i]) > 0 and not has_priorities(base) then

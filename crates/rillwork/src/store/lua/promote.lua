@@ -3,6 +3,7 @@
 -- Keys: the partition. Arguments: the group.
 -- Reply: {microseconds until the next due time, or -1 if there is none; how many ids had no body}.
 local MOST_MOVED = 400
+expect_format(KEYS[1])
 allow_when_full()
 
 local next_due, bodiless = math.huge, 0

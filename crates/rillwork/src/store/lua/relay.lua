@@ -3,6 +3,7 @@
 -- Keys: the target. Arguments: the source's base; then for each row its id and itself.
 -- Reply: {0}.
 local delayed, marks, source = delayed_of(KEYS[1]), KEYS[1] .. 'relayed', ARGV[1]
+expect_format(KEYS[1])
 expect_waitlist(delayed)
 expect_type(marks, 'hash')
 for i = 3, #ARGV, 2 do

@@ -6,6 +6,7 @@
 local base, name, job = KEYS[1], ARGV[3], ARGV[4]
 local index, state, delayed = base .. 'schedules', base .. 'schedule:' .. name, delayed_of(base)
 local NOTHING, ENQUEUED, OVERLAPPED = 0, 1, 2
+expect_format(base)
 expect_waitlist(delayed)
 local timing, skips, last = unpack(redis.call('HMGET', state, 'timing', 'skips', 'last'))
 

@@ -156,7 +156,8 @@ local function shard_list(base)
 end
 
 -- A partition has no format until it is declared.
-local function expect_format(format)
+local function expect_format(base)
+  local format = redis.call('HGET', base .. 'meta', 'format')
   if format and format ~= FORMAT then
     fail('FORMAT the queue is stored in format ' .. format .. ', and this release reads format ' .. FORMAT)
   end
@@ -165,8 +166,8 @@ end
 -- {a number of the caller's, the groups, the list of shards, whether there are priorities, whether every enqueue must
 -- go through its script, the count of changes to controls}.
 local function layout_of(number, base)
+  expect_format(base)
   local meta = as_map(redis.call('HGETALL', base .. 'meta'))
-  expect_format(meta.format)
   return { number, registered(base), meta.shards or '', meta.priorities or 0, meta.scripted or 0, meta.controls or 0 }
 end
 
