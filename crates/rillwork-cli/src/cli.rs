@@ -27,7 +27,7 @@ Exit codes:
   5    refused: not answered yes, in use, full, too late, or an address without a token
   6    `doctor` found a problem
   7    `import-list` set items aside
-  8    the primary has the jobs, but too few replicas or disks confirmed them
+  8    too few replicas or disks confirmed a write; the error says what was sent
   130  interrupted part-way";
 
 /// Look into and operate rillwork's job queues on Redis

@@ -61,6 +61,7 @@ async fn exported_payloads_can_be_enqueued_and_a_cap_drops_the_oldest() {
     site.feed("enqueue mail", &site.run("dead export mail --payloads").ok().stdout).ok();
     assert_eq!(site.work_off().await, ["old", "new\nline"]);
 
+    site.run("dead cap mail 0").fails(USAGE, "above zero");
     site.run("dead cap mail 1 --yes").ok();
     assert_eq!(column(&site.json("dead list mail"), "payload"), json!(["new\nline"]));
     site.run("dead cap mail none").ok();

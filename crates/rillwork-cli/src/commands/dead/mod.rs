@@ -59,7 +59,7 @@ pub(crate) enum Verb {
         #[command(flatten)]
         target: OneGroup,
         /// How many to keep, or `none` for all
-        #[arg(value_parser = parse::or_none(parse::count::<u64>))]
+        #[arg(value_parser = parse::or_none(parse::positive::<u64>))]
         count: OrNone<u64>,
     },
 }
