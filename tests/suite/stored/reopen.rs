@@ -17,13 +17,13 @@ use crate::support::{GROUP, Running, Seen, counts, counts_become, drain, worker}
 #[rustfmt::skip]
 const STATES: [(JobState, &[&str]); 8] = [
     (JobState::Done, &["done", "done with output", "done and unique", "done with a key",
-        "leading, relayed", "leading, in the outbox"]),
+        "leading, relayed", "leading, in the outbox", "leading, delayed", "leading, timed"]),
     (JobState::Dead, &["dead", "exhausted", "expired"]),
     (JobState::Cancelled, &["cancelled while delayed", "cancelled while waiting"]),
     (JobState::Running, &["running", "running with a key", "stopping"]),
     (JobState::Retrying, &["retrying", "snoozed", "unhandled"]),
     (JobState::Delayed, &["delayed", "debounced"]),
-    (JobState::Blocked, &["open batch"]),
+    (JobState::Blocked, &["open batch", "unreported batch"]),
     (JobState::Waiting, &["waiting", "waiting high", "waiting low", "waiting and unique",
         "waiting to expire", "replayed", "replayed high", "replayed low", "promoted", "json",
         "parked first", "parked second", "waiting behind its key", "click a", "click b", "click c",
@@ -32,8 +32,9 @@ const STATES: [(JobState, &[&str]); 8] = [
 
 /// The jobs that have yet to run, and whose handles were not kept.
 #[rustfmt::skip]
-const WITHOUT_HANDLES: [&str; 7] = ["foreign", "imported", "half imported", "not yet imported",
-    "snoozed in open batch", "following, relayed", "following, in the outbox"];
+const WITHOUT_HANDLES: [&str; 9] = ["foreign", "imported", "half imported", "not yet imported",
+    "snoozed in open batch", "following, relayed", "following, in the outbox",
+    "following, delayed", "following, timed"];
 
 struct Opened<'a> {
     server: &'a Server,
@@ -64,7 +65,7 @@ impl Opened<'_> {
         let each =
             |&(state, names): &(_, &'static [_])| names.iter().map(move |&name| (name, state));
         assert_eq!(found, STATES.iter().flat_map(each).collect());
-        assert_eq!(counts(&self.client, MAIL, GROUP).await, [12, 2, 6, 6]);
+        assert_eq!(counts(&self.client, MAIL, GROUP).await, [12, 2, 6, 8]);
         assert_eq!(counts(&self.client, "payment", GROUP).await, [3, 1, 0, 0]);
     }
 
@@ -84,14 +85,14 @@ impl Opened<'_> {
         assert_eq!(retrying.decode::<Mail>().unwrap().name, "retrying");
         assert_eq!(retrying.headers().collect::<Vec<_>>(), [("tenant", "7")]);
         assert_eq!(retrying.history()[0].error(), "the mail server is down");
+        let crashed = self.handle("unhandled").job().await.unwrap().unwrap();
+        assert_eq!((crashed.crashes(), retrying.crashes()), (1, 0));
 
         let letters = client.dead_letters(MAIL, GROUP).list().await.unwrap();
         let mut reasons: Vec<_> = letters.iter().map(|letter| letter.reason().as_str()).collect();
         reasons.sort_unstable();
-        assert_eq!(
-            reasons,
-            ["exhausted", "expired", "malformed", "permanent", "permanent", "permanent"]
-        );
+        reasons.dedup();
+        assert_eq!(reasons, ["exhausted", "expired", "malformed", "permanent", "undecodable"]);
         let malformed = letters.iter().find(|letter| letter.reason() == DeadReason::Malformed);
         assert_eq!(malformed.unwrap().raw_fields().unwrap(), [&b"colour"[..], b"blue"]);
 
@@ -165,7 +166,7 @@ impl Opened<'_> {
         wanted.sort_unstable();
         ran.reaches(wanted.len()).await;
         ticks.reaches(2).await;
-        for (queue, dead) in [(MAIL, 5), ("payment", 0), ("click", 0), ("summary", 0)] {
+        for (queue, dead) in [(MAIL, 7), ("payment", 0), ("click", 0), ("summary", 0)] {
             counts_become(client, queue, GROUP, [0, 0, 0, dead]).await;
         }
         let state = async |name| self.handle(name).status().await.unwrap().state();
@@ -226,9 +227,11 @@ async fn is_intact(name: &str, ctx: &Context) -> JobResult<bool> {
             ctx.step("render", async { Ok(String::new()) }).await? == "rendered before"
         }
         "retrying" => ctx.attempt() == 2 && ctx.header("tenant") == Some("7"),
-        "ended batch" | "open batch" => ctx.batch_outcome().is_some_and(|batch| {
-            batch.total() == 2 && matches!(batch.failed_jobs(), [(_, BatchFailure::Dead)])
-        }),
+        "ended batch" | "open batch" | "unreported batch" => {
+            ctx.batch_outcome().is_some_and(|batch| {
+                batch.total() == 2 && matches!(batch.failed_jobs(), [(_, BatchFailure::Dead)])
+            })
+        }
         _ => ctx.attempt() == 1,
     })
 }

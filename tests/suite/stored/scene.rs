@@ -17,6 +17,7 @@ use super::jobs::{
 use crate::support::{GROUP, Running, counts_become, worker};
 
 const INSTANT: Duration = Duration::from_millis(1);
+const STREAM: &str = "rill:{mail}:stream";
 
 struct Scene<'a> {
     server: &'a Server,
@@ -70,7 +71,12 @@ async fn act(name: &str, ctx: &Context) -> JobResult {
             pending().await
         }
         "leading" => {
-            let next = Summary(name.replace("leading", "following"));
+            let next = NewJob::new(Summary(name.replace("leading", "following")));
+            let next = match name.rsplit(' ').next() {
+                Some("delayed") => next.delay(INSTANT),
+                Some("timed") => next.at(SystemTime::now()),
+                _ => next,
+            };
             Ok(ctx.follow_up(next).await.map(drop)?)
         }
         _ => Ok(()),
@@ -100,6 +106,12 @@ impl Scene<'_> {
         self.add(name, NewJob::new(Payment(name.into())).key(key)).await
     }
 
+    async fn batch(&self, name: &str, last: &str) {
+        let members = ["dead", last].map(|act| mail(&format!("{act} in {name}")));
+        let batch = self.client.enqueue_all(members).then(Summary(name.into())).await.unwrap();
+        self.keep(name, batch.callback());
+    }
+
     async fn has_key(&self, key: &str) {
         eventually(key, async || self.server.query(&["EXISTS", key])).await;
     }
@@ -116,15 +128,19 @@ impl Scene<'_> {
     }
 
     async fn with_no_worker_yet(&self) {
-        self.mail("expired", |job| job.expires_in(INSTANT)).await;
         self.add("unhandled", NewJob::new(Survey("unhandled".into()))).await;
-        self.server.run(&["XADD", "rill:{mail}:stream", "*", "colour", "blue"]);
+        // A worker that dies holding it.
+        self.server.run(&["XREADGROUP", "GROUP", GROUP, "ghost", "STREAMS", STREAM, ">"]);
+        self.mail("expired", |job| job.expires_in(INSTANT)).await;
+        self.server.run(&["XADD", STREAM, "*", "payload", r#"{"name": 7}"#]);
+        self.server.run(&["XADD", STREAM, "*", "colour", "blue"]);
     }
 
     async fn worked_on(&self) {
         let (retries, later) = (self.client.retries(MAIL, GROUP), SystemTime::now() + AGES);
         let id = self.handle("unhandled").id();
-        eventually("it is put back", async || retries.reschedule(id, later).await.unwrap()).await;
+        self.has_key("rill:{mail}:group:workers:retry").await;
+        eventually("it is put off", async || retries.reschedule(id, later).await.unwrap()).await;
         self.mail("done", |job| job).await;
         self.add("done with output", NewJob::new(Report("12345".into())).track_for(AGES)).await;
         self.mail("done and unique", |job| job.unique("once").unique_for(AGES)).await;
@@ -139,26 +155,27 @@ impl Scene<'_> {
         for name in ["running", "stopping"] {
             self.is_at_its_step(&self.mail(name, |job| job).await).await;
         }
-        counts_become(&self.client, MAIL, GROUP, [0, 2, 3, 7]).await;
+        counts_become(&self.client, MAIL, GROUP, [0, 2, 3, 8]).await;
     }
 
     async fn composed(&self) {
-        for (name, last) in [("ended batch", "done"), ("open batch", "snoozed")] {
-            let members = ["dead", last].map(|act| mail(&format!("{act} in {name}")));
-            let batch = self.client.enqueue_all(members).then(Summary(name.into())).await.unwrap();
-            self.keep(name, batch.callback());
-        }
+        self.batch("ended batch", "done").await;
+        self.batch("open batch", "snoozed").await;
         self.mail("leading, relayed", |job| job).await;
-        counts_become(&self.client, MAIL, GROUP, [0, 2, 4, 9]).await;
+        counts_become(&self.client, MAIL, GROUP, [0, 2, 4, 10]).await;
         counts_become(&self.client, "summary", GROUP, [2, 0, 0, 0]).await;
         let rows = "rill:{mail}:outboxes";
         eventually("all is relayed", async || !self.server.query::<bool>(&["EXISTS", rows])).await;
 
-        // A key of the wrong type makes the next row stay in the outbox.
+        // A key of the wrong type makes the next rows stay in the outbox.
         self.server.run(&["RENAME", "rill:{summary}:relayed", "aside"]);
         self.server.run(&["SET", "rill:{summary}:relayed", "in the way"]);
-        self.mail("leading, in the outbox", |job| job).await;
-        self.has_key(rows).await;
+        for name in ["leading, in the outbox", "leading, delayed", "leading, timed"] {
+            self.mail(name, |job| job).await;
+        }
+        self.batch("unreported batch", "done").await;
+        let length = || self.server.query::<u32>(&["XLEN", "rill:{mail}:outbox:rill:{summary}:"]);
+        eventually("the rows are written", async || length() == 5).await;
     }
 
     async fn keyed(&self) {
@@ -182,7 +199,7 @@ impl Scene<'_> {
         assert!(self.client.delayed(MAIL).run_now(promoted.id()).await.unwrap());
         self.mail("cancelled while waiting", |job| job).await.cancel().await.unwrap();
         self.add("json", NewJob::json(MAIL, MAIL, r#"{"name": "json"}"#).unwrap()).await;
-        self.server.run(&["XADD", "rill:{mail}:stream", "*", "payload", r#"{"name": "foreign"}"#]);
+        self.server.run(&["XADD", STREAM, "*", "payload", r#"{"name": "foreign"}"#]);
         self.payment("waiting behind its key", "ada").await;
         for key in ["a", "b", "c", "d"] {
             let name = format!("click {key}");
