@@ -11,11 +11,11 @@ const WINDOW: Duration = Duration::from_millis(5);
 const STEADY_FLOW: usize = 100;
 /// One for the jobs that wait here, and one for those on their way.
 const WINDOWS_AHEAD: usize = 2;
-const MAX_AHEAD: usize = 3072;
+const MAX_AHEAD: usize = 1536;
 const MAX_AHEAD_BYTES: usize = 8 << 20;
-/// Smaller reads drain more slowly. Larger ones gain nothing, since fred parses each partial reply in
-/// vain, and they take more memory when payloads suddenly grow.
-const MAX_READ: usize = 640;
+/// Smaller reads lose more to a slow network. With larger ones Redis and the worker wait for each other,
+/// fred parses each partial reply in vain, and memory rises further when payloads suddenly grow.
+const MAX_READ: usize = 320;
 const MAX_READ_BYTES: usize = 2 << 20;
 
 pub(super) struct Pace {

@@ -21,7 +21,7 @@ end
 local any_stopping = redis.call('EXISTS', group.stopping) == 1
 
 local function run_again(id, job, delay)
-  if delay == 0 then
+  if delay == '0' then
     make_ready(group.retry, id, job)
   else
     make_due(group.retry, id, job, due_after(delay))
@@ -36,7 +36,7 @@ local function run_again(id, job, delay)
 end
 
 local function move(i, next_job)
-  local entry_id, _, job, id, action, first, second = unpack(ARGV, i, i + 6)
+  local entry_id, job, id, action, first = ARGV[i], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4], ARGV[i + 5]
   local was_asked_to_stop = any_stopping and redis.call('HDEL', group.stopping, id) == 1
   if action == 'done' then
     for follow_up = i + 7, next_job - 1, 2 do
@@ -50,16 +50,16 @@ local function move(i, next_job)
     -- It was cancelled before it was read, and has had its ending.
     release(group, id)
   elseif action == 'later' then
-    run_again(id, job, tonumber(first))
+    run_again(id, job, first)
   else
-    bury(group, id, job, first, second)
+    bury(group, id, job, first, ARGV[i + 6])
   end
 end
 
 local moved, lost = {}, 0
 local function move_all()
   local i = 7
-  while i <= #ARGV do
+  for _ = 1, tonumber(ARGV[6]) do
     local entry_id, deliveries, action = ARGV[i], ARGV[i + 1], ARGV[i + 4]
     local next_job = i + (action == 'later' and 6 or 7) + (action == 'done' and 2 * ARGV[i + 6] or 0)
     if listed[entry_id] == tonumber(deliveries) or owns(stream, group.name, consumer, entry_id, deliveries) then

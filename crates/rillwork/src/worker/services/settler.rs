@@ -14,8 +14,9 @@ use crate::{
 
 /// How long a small batch waits for company. No slot is held meanwhile.
 const LINGER: Duration = Duration::from_millis(1);
-const MAX_ACKS: usize = 1024;
-const WORTHWHILE_ACKS: usize = 512;
+/// One is in flight at a time, so this bounds the jobs that end in a round trip. Twice as many slow a drain.
+const MAX_ACKS: usize = 512;
+const WORTHWHILE_ACKS: usize = 256;
 const MAX_MOVES: usize = 250;
 const MAX_MOVE_BYTES: usize = 1 << 20;
 

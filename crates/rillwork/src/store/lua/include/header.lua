@@ -4,7 +4,7 @@ local KEY, UNIQUE, EXPIRES, TRACK, BATCH, BATCH_COUNTS, BATCH_FAILED, ORIGIN = 7
 local TIME_TO_START = 16
 local NO_ENTRY, NOTED = 16, 32
 local PREFIX_BYTES = 28
-local byte, sub = string.byte, string.sub
+local byte, find, sub = string.byte, string.find, string.sub
 
 local function is_job(job)
   local magic, version = byte(job, 1, 2)
@@ -15,13 +15,19 @@ local function job_in(fields)
   return #fields == 2 and fields[1] == 'job' and is_job(fields[2]) and fields[2] or nil
 end
 
+local function flags_of(job)
+  local magic, version, _, flags = byte(job, 1, 4)
+  return magic == 0xc1 and version == 1 and #job >= PREFIX_BYTES and flags or 0
+end
+
 local function has_flag(job, flag)
-  return is_job(job) and byte(job, 4) % (2 * flag) >= flag
+  return flags_of(job) % (2 * flag) >= flag
 end
 
 -- 0 for normal priority, 1 for high and 2 for low.
 local function rank_of(job)
-  return is_job(job) and math.floor(job:byte(4) / 4) % 4 % 3 or 0
+  local flags = flags_of(job)
+  return (flags % 16 - flags % 4) / 4 % 3
 end
 
 local function id_of(job)
