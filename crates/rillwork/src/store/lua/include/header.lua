@@ -4,7 +4,7 @@ local KEY, UNIQUE, EXPIRES, TRACK, BATCH, BATCH_COUNTS, BATCH_FAILED, ORIGIN = 7
 local TIME_TO_START = 16
 local NO_ENTRY, NOTED = 16, 32
 local PREFIX_BYTES = 28
-local byte, find, sub = string.byte, string.find, string.sub
+local byte, sub = string.byte, string.sub
 
 local function is_job(job)
   local magic, version = byte(job, 1, 2)

@@ -12,23 +12,26 @@ local function stream_for(waitlist, job)
   return rank > 0 and has_priorities(waitlist.base) and waitlist.stream .. SUFFIXES[rank] or waitlist.stream
 end
 
--- Entries that one script adds mostly share their millisecond, which is slow to parse.
-local last_millis, milli_score
-local function score_of(entry_id)
-  local dash = find(entry_id, '-', 1, true)
-  local millis = sub(entry_id, 1, dash - 1)
-  if millis ~= last_millis then
-    last_millis, milli_score = millis, millis * SCORES_PER_MILLI
+local note_place
+do
+  -- Entries that one script adds mostly share their stream and their millisecond, which is slow to parse.
+  local keys, last_millis, first_score = {}, nil, nil
+  function note_place(stream, entry_id, id)
+    local dash = entry_id:find('-', 1, true)
+    local millis = sub(entry_id, 1, dash - 1)
+    if millis ~= last_millis then
+      last_millis, first_score = millis, millis * SCORES_PER_MILLI
+    end
+    keys[stream] = keys[stream] or stream .. ':places'
+    defer('ZADD', keys[stream], first_score + sub(entry_id, dash + 1) % SCORES_PER_MILLI, id)
   end
-  return milli_score + sub(entry_id, dash + 1) % SCORES_PER_MILLI
 end
 
-local made_ready, places_of = false, {}
+local made_ready = false
 local function make_ready(waitlist, id, job, stream)
   stream = stream or stream_for(waitlist, job)
   local entry_id = redis.call('XADD', stream, '*', 'job', job)
-  places_of[stream] = places_of[stream] or stream .. ':places'
-  defer('ZADD', places_of[stream], score_of(entry_id), id)
+  note_place(stream, entry_id, id)
   made_ready = true
   return entry_id
 end
