@@ -1,15 +1,16 @@
 //! A worker that is alive keeps its jobs, and one that has lost a job can do it no harm.
 
-use std::time::Duration;
+use std::{future, time::Duration};
 
-use testbed::{Proxy, Signal};
+use rillwork::{Client, Context, JobResult};
+use testbed::{Proxy, Signal, eventually};
 use tokio::time::sleep;
 
 use super::{
     fleet::{Fleet, LEASE, QUEUE, TAKEOVER_WINDOW, WorkerProcess, once_each, tally},
     step::{Act, Step},
 };
-use crate::support::GROUP;
+use crate::support::{self, GROUP, Running, Task, counts, server_and_client, worker};
 
 #[tokio::test]
 async fn a_job_five_leases_long_starts_once() {
@@ -182,4 +183,33 @@ async fn a_lost_lease_signals_and_stops_the_handler_and_the_worker_lives_on() {
     fleet.enqueue(1..2, Act::Succeed).await;
     fleet.empties().await;
     assert_eq!(tally([&stale], "done"), once_each(1..2));
+}
+
+/// The delay lets the worker take more than a page of new jobs between any two pages of a renewal.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn renewals_come_back_to_an_old_job_under_a_backlog_that_never_ends() {
+    const BACKLOG: u32 = 20_000;
+    let (server, client) = server_and_client().await;
+    let proxy = Proxy::start(server.port());
+    proxy.set_delay(Duration::from_millis(40));
+    let distant = Client::connect(proxy.url()).await.unwrap();
+    client.enqueue(Task(0)).await.unwrap();
+    let first_never_ends = async |task: Task, _: Context| -> JobResult {
+        if task.0 == 0 { future::pending().await } else { Ok(()) }
+    };
+    let busy = worker(&distant).concurrency(2000).lease(2 * LEASE).register(first_never_ends);
+    let _running = Running::start(busy).await;
+
+    let (mut renewals, mut last_idle) = (0, Duration::ZERO);
+    eventually("the first job has been renewed three times", async || {
+        let [waiting, ..] = counts(&client, support::QUEUE, GROUP).await;
+        if waiting < BACKLOG.into() {
+            client.enqueue_all((1..BACKLOG / 4).map(Task)).await.unwrap();
+        }
+        let oldest = client.xpending(support::QUEUE, GROUP).entries().limit(1).await.unwrap();
+        let idle = oldest.into_iter().next().map_or(Duration::ZERO, |entry| entry.idle());
+        renewals += u32::from(idle < std::mem::replace(&mut last_idle, idle));
+        renewals == 3
+    })
+    .await;
 }

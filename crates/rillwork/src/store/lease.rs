@@ -72,13 +72,16 @@ impl Store {
         })
     }
 
-    /// Renews each seat's deliveries that have been idle for `min_idle`, and lists them all.
+    /// Renews each seat's deliveries that have been idle for `min_idle`, and lists them all. Those
+    /// made after the call began may be left out.
     pub(crate) async fn renew(&self, seats: &[&Seat], min_idle: Duration) -> Result<Vec<Holdings>> {
         let mut all: Vec<Holdings> = seats.iter().map(|_| Holdings::default()).collect();
         let (mut first, mut lane, mut start) = (0, Lane::REDO, Start::Oldest);
+        let mut end = "+".to_owned();
         while let (Some(seats), Some(rest)) = (seats.get(first..), all.get_mut(first..)) {
             let command = Seat::call_all(script!("renew"), seats).arg(min_idle);
-            let mut reply = self.eval(command.arg(lane.number()).arg(start.text())).await?;
+            let mut reply =
+                self.eval(command.arg(lane.number()).arg(start.text()).arg(end)).await?;
             let more = reply.flag()?;
             let rows = reply.rows(|mut row| {
                 let (index, lane) = (row.number::<usize>()?, row.number()?);
@@ -87,6 +90,7 @@ impl Store {
             for (holdings, epoch) in rest.iter_mut().zip(reply.list()?) {
                 holdings.epoch = epoch.number()?;
             }
+            end = reply.text()?;
             for &(index, delivery) in &rows {
                 rest.get_mut(index).into_iter().for_each(|own| own.deliveries.push(delivery));
             }

@@ -1,11 +1,11 @@
 -- Includes: prelude, shared.
 -- Renews the lease on everything pending for a consumer, a bounded page at a time, and lists it.
--- Keys: the partitions. Arguments: group; consumer; the idle time from which to renew; the lane and the range start at
---   which to resume in the first partition.
+-- Keys: the partitions. Arguments: group; consumer; the idle time from which to renew; the lane and the range in which
+--   to resume in the first partition.
 -- Reply: {whether more follows the last row, {{partition number from 0, lane, entry id, deliveries}...}, when the group
---   was registered on each partition that was reached}.
+--   was registered on each partition that was reached, the end of the range in which to resume}.
 local name, consumer, min_idle = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local first_lane, from = tonumber(ARGV[4]), ARGV[5]
+local first_lane, from, to = tonumber(ARGV[4]), ARGV[5], ARGV[6]
 local PAGE = 500
 
 local held, epochs = {}, {}
@@ -15,7 +15,7 @@ for number, base in ipairs(KEYS) do
   for lane = first_lane, #lanes do
     local stream, stale = lanes[lane], {}
     local usable = redis.call('TYPE', stream).ok == 'stream'
-    for _, row in ipairs(usable and if_present('XPENDING', stream, name, from, '+', PAGE - #held, consumer) or {}) do
+    for _, row in ipairs(usable and if_present('XPENDING', stream, name, from, to, PAGE - #held, consumer) or {}) do
       held[#held + 1] = { number - 1, lane, row[1], row[4] }
       if row[3] >= min_idle then
         stale[#stale + 1] = row[1]
@@ -27,10 +27,11 @@ for number, base in ipairs(KEYS) do
       redis.call('XCLAIM', stream, name, consumer, 0, unpack(stale))
     end
     if #held == PAGE then
-      return { 1, held, epochs }
+      -- Without a fixed end, a busy worker's pages would chase its new jobs, and never come back to the old ones.
+      return { 1, held, epochs, to == '+' and redis.call('XPENDING', stream, name)[3] or to }
     end
-    from = '-'
+    from, to = '-', '+'
   end
   first_lane = 1
 end
-return { 0, held, epochs }
+return { 0, held, epochs, '+' }
