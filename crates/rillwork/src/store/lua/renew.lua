@@ -32,6 +32,7 @@ for number, base in ipairs(KEYS) do
     end
     from, to = '-', '+'
   end
-  first_lane = 1
+  -- The lane in which to resume may have gone out of use, and its range means nothing in the next partition.
+  first_lane, from, to = 1, '-', '+'
 end
 return { 0, held, epochs, '+' }
