@@ -34,7 +34,8 @@ use crate::{
 
 const FAULTS_PER_CRASHER: usize = 15;
 const SMALL_BACKLOG: u64 = 100;
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(30);
+/// Ample for a slow machine, since the producers slow down for as long as a fault overruns.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(300);
 /// For how long the counts may stand still before the rest is taken to be stuck. They do stand
 /// still for the several leases that a crasher takes.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
@@ -154,14 +155,15 @@ async fn wait_for_workers(client: &Client) -> Result<()> {
     Ok(())
 }
 
+/// Fails the run if the backlog stays, or the wipe that follows would excuse workers that are stuck.
 async fn wait_for_small_backlog(client: &Client) {
     let start = Instant::now();
     let is_small = |left: &Leftover| left.state != "waiting" || left.count < SMALL_BACKLOG;
-    while start.elapsed() < CATCH_UP_LIMIT
-        && !leftovers(client).await.is_ok_and(|all| all.iter().all(is_small))
-    {
+    while !leftovers(client).await.is_ok_and(|all| all.iter().all(is_small)) {
+        assert!(start.elapsed() < CATCH_UP_LIMIT, "the workers did not clear their backlog");
         sleep(Duration::from_millis(50)).await;
     }
+    eprintln!("The workers caught up in {:.1?}", start.elapsed());
 }
 
 /// Returns once nothing is left, or the amount that is left has stopped falling.
