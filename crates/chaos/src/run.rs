@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use rillwork::{Client, Confirm};
-use testbed::{DEADLINE, ServerBinary, wait_until};
+use testbed::{DEADLINE, ServerBinary, eventually_within, wait_until};
 use tokio::{runtime::Runtime, sync::watch, time::sleep};
 
 use crate::{
@@ -159,10 +159,8 @@ async fn wait_for_workers(client: &Client) -> Result<()> {
 async fn wait_for_small_backlog(client: &Client) {
     let start = Instant::now();
     let is_small = |left: &Leftover| left.state != "waiting" || left.count < SMALL_BACKLOG;
-    while !leftovers(client).await.is_ok_and(|all| all.iter().all(is_small)) {
-        assert!(start.elapsed() < CATCH_UP_LIMIT, "the workers did not clear their backlog");
-        sleep(Duration::from_millis(50)).await;
-    }
+    let caught_up = async || leftovers(client).await.is_ok_and(|all| all.iter().all(is_small));
+    eventually_within("the workers to clear their backlog", CATCH_UP_LIMIT, caught_up).await;
     eprintln!("The workers caught up in {:.1?}", start.elapsed());
 }
 
