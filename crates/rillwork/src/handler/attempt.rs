@@ -10,7 +10,7 @@ use super::notes::Notes;
 use crate::{
     client::Client,
     job::Envelope,
-    store::{Address, Delivery, LocalAddress, Seat},
+    store::{Address, Delivery, LocalAddress, Member},
 };
 
 pub(crate) const SUSPECT_CRASHES: u8 = 2;
@@ -19,13 +19,13 @@ pub(crate) const SUSPECT_CRASHES: u8 = 2;
 #[derive(Debug)]
 pub(crate) struct Site {
     pub(crate) client: Client,
-    pub(crate) seat: Seat,
+    pub(crate) member: Member,
     pub(crate) group: Arc<str>,
 }
 
 impl Site {
     pub(crate) fn queue(&self) -> &str {
-        &self.seat.partition.queue
+        &self.member.partition.queue
     }
 }
 
@@ -66,7 +66,7 @@ impl Attempt {
 
     pub(crate) fn address(&self) -> Address {
         let local = LocalAddress::of(&self.job, Some(self.delivery));
-        Address { partition: Arc::clone(&self.site.seat.partition), local }
+        Address { partition: Arc::clone(&self.site.member.partition), local }
     }
 
     /// How many leases on the job have expired. Only a takeover delivers an entry again.

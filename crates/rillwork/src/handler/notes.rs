@@ -175,7 +175,7 @@ impl Attempt {
         if let Some(recorder) = self.site.client.recorder() {
             return Ok(recorder.note(self.job.id, note, value));
         }
-        let held = (&self.site.seat, self.delivery, self.job.id);
+        let held = (&self.site.member, self.delivery, self.job.id);
         self.site.client.store().note(held, note, value).await.inspect_err(|error| {
             if error.kind() == ErrorKind::LeaseLost {
                 self.interrupt(Interrupt::LeaseLost);

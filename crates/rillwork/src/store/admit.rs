@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Entry, Seat, Store, script::script, upkeep::wait_from};
+use super::{Entry, Member, Store, script::script, upkeep::wait_from};
 use crate::error::Result;
 
 pub(crate) struct Admitted {
@@ -20,11 +20,11 @@ impl Store {
     /// The `declared` limits take effect only where the server has lost the group's.
     pub(crate) async fn admit(
         &self,
-        seat: &Seat,
+        member: &Member,
         most: usize,
         declared: Option<&str>,
     ) -> Result<Admitted> {
-        let command = seat.call(script!("admit")).arg(most).args(declared.map(str::to_owned));
+        let command = member.call(script!("admit")).arg(most).args(declared.map(str::to_owned));
         let mut reply = self.eval(command).await?;
         Ok(Admitted {
             is_gated: reply.flag()?,
@@ -34,7 +34,7 @@ impl Store {
             expired: reply.number()?,
             entries: reply.rows(|mut row| {
                 let lane = row.number()?;
-                Entry::parse(row.item()?, seat.stream(lane), lane, 1)
+                Entry::parse(row.item()?, member.stream(lane), lane, 1)
             })?,
         })
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Delivery, Lane, Outcomes, Reply, Seat, Start, Store, script::script, upkeep::wait_from,
+    Delivery, Lane, Member, Outcomes, Reply, Start, Store, script::script, upkeep::wait_from,
 };
 use crate::{error::Result, job::EntryId};
 
@@ -26,7 +26,7 @@ pub(crate) struct Report {
     pub(crate) next_tick: Option<Duration>,
 }
 
-/// What Redis has as pending for one seat.
+/// What Redis has as pending for one member.
 #[derive(Default)]
 pub(crate) struct Holdings {
     pub(crate) epoch: u64,
@@ -34,11 +34,11 @@ pub(crate) struct Holdings {
 }
 
 impl Store {
-    /// Gives a report for each seat, or none where the group must be registered again. `counts`
-    /// has a numbered batch of outcomes for each seat that has any.
+    /// Gives a report for each member, or none where the group must be registered again. `counts`
+    /// has a numbered batch of outcomes for each member that has any.
     pub(crate) async fn heartbeat(
         &self,
-        seats: &[&Seat],
+        members: &[&Member],
         lease: Duration,
         counts: &[Option<(u64, Outcomes)>],
     ) -> Result<Vec<Option<Report>>> {
@@ -47,8 +47,9 @@ impl Store {
                 format!("{batch} {done} {failed} {dead}")
             })
         });
-        let mut reply =
-            self.eval(Seat::call_all(script!("heartbeat"), seats).arg(lease).args(counts)).await?;
+        let mut reply = self
+            .eval(Member::call_all(script!("heartbeat"), members).arg(lease).args(counts))
+            .await?;
         self.clock.set(reply.number()?);
         reply.rows(|mut row| {
             let epoch = row.number()?;
@@ -72,14 +73,18 @@ impl Store {
         })
     }
 
-    /// Renews each seat's deliveries that have been idle for `min_idle`, and lists them all. Those
+    /// Renews each member's deliveries that have been idle for `min_idle`, and lists them all. Those
     /// made after the call began may be left out.
-    pub(crate) async fn renew(&self, seats: &[&Seat], min_idle: Duration) -> Result<Vec<Holdings>> {
-        let mut all: Vec<Holdings> = seats.iter().map(|_| Holdings::default()).collect();
+    pub(crate) async fn renew(
+        &self,
+        members: &[&Member],
+        min_idle: Duration,
+    ) -> Result<Vec<Holdings>> {
+        let mut all: Vec<Holdings> = members.iter().map(|_| Holdings::default()).collect();
         let (mut first, mut lane, mut start) = (0, Lane::REDO, Start::Oldest);
         let mut end = "+".to_owned();
-        while let (Some(seats), Some(rest)) = (seats.get(first..), all.get_mut(first..)) {
-            let command = Seat::call_all(script!("renew"), seats).arg(min_idle);
+        while let (Some(members), Some(rest)) = (members.get(first..), all.get_mut(first..)) {
+            let command = Member::call_all(script!("renew"), members).arg(min_idle);
             let mut reply =
                 self.eval(command.arg(lane.number()).arg(start.text()).arg(end)).await?;
             let more = reply.flag()?;
@@ -101,7 +106,7 @@ impl Store {
     }
 
     /// Removes the worker wherever it holds nothing, and says whether that was everywhere.
-    pub(crate) async fn leave(&self, seats: &[&Seat]) -> Result<bool> {
-        Ok(!self.eval(Seat::call_all(script!("leave"), seats)).await?.flag()?)
+    pub(crate) async fn leave(&self, members: &[&Member]) -> Result<bool> {
+        Ok(!self.eval(Member::call_all(script!("leave"), members)).await?.flag()?)
     }
 }

@@ -18,6 +18,7 @@ mod lease;
 mod listing;
 mod lone;
 mod lookup;
+mod member;
 mod monitor;
 mod net;
 mod notes;
@@ -29,7 +30,6 @@ mod rescue;
 mod retry;
 mod schedules;
 mod script;
-mod seat;
 mod settings;
 mod settle;
 mod shards;
@@ -57,6 +57,7 @@ pub(crate) use self::{
     keys::{Lane, Partition},
     lease::{Holdings, Report},
     lookup::Lookup,
+    member::Member,
     monitor::{Outcomes, ServerFacts, WorkerRow},
     net::{CredentialSource, Endpoint},
     notes::Note,
@@ -66,7 +67,6 @@ pub(crate) use self::{
     rescue::{Claim, Claimed},
     retry::Pauses,
     schedules::{Fired, NewSchedule, ScheduleChange, StoredSchedule, Which},
-    seat::Seat,
     settings::{Rewound, Setting},
     settle::{Destination, Move},
     status::{EndListener, Stage, Standing},

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Delivery, Reply, Seat, Store, script::script};
+use super::{Delivery, Member, Reply, Store, script::script};
 use crate::{
     error::{Error, ErrorKind, Result},
     job::JobId,
@@ -18,7 +18,7 @@ impl Store {
     /// Writes the note if there is a value, and otherwise reads it.
     pub(crate) async fn note(
         &self,
-        (seat, delivery, id): (&Seat, Delivery, JobId),
+        (member, delivery, id): (&Member, Delivery, JobId),
         note: Note<'_>,
         value: Option<Bytes>,
     ) -> Result<Option<Bytes>> {
@@ -26,7 +26,7 @@ impl Store {
             Note::Step(name) => format!("step:{name}"),
             Note::Progress => "progress".to_owned(),
         };
-        let command = delivery.add_to(seat.call(script!("note"))).arg(id.to_string());
+        let command = delivery.add_to(member.call(script!("note"))).arg(id.to_string());
         let mut reply = self.eval(command.arg(field).args(value)).await?;
         if !reply.flag()? {
             return Err(Error::new(ErrorKind::LeaseLost, "this worker no longer holds the job"));

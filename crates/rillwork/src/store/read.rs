@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Command, Entry, Lane, Seat, Store, net::unexpected, script::script};
+use super::{Command, Entry, Lane, Member, Store, net::unexpected, script::script};
 use crate::error::Result;
 
-/// One of the streams of a seat.
-pub(crate) type Stream<'a> = (&'a Seat, Lane);
+/// One of the streams of a member.
+pub(crate) type Stream<'a> = (&'a Member, Lane);
 
 /// The entries that one stream gave.
 pub(crate) struct Found {
@@ -35,18 +35,18 @@ impl Store {
         if let Some(block) = block {
             command = command.arg("BLOCK").arg(block).blocking(block);
         }
-        let keys = || streams.iter().map(|(seat, lane)| seat.stream(*lane));
+        let keys = || streams.iter().map(|(member, lane)| member.stream(*lane));
         let command = command.arg("STREAMS").args(keys()).args(streams.iter().map(|_| ">"));
 
         let gates = Command::new("MGET", first.partition.slot).blocking(block.unwrap_or_default());
-        let mut seats: Vec<_> = streams.iter().map(|&(seat, _)| seat).collect();
-        seats.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        let gates = gates.args(seats.iter().map(|seat| &seat.gate));
+        let mut members: Vec<_> = streams.iter().map(|&(member, _)| member).collect();
+        members.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        let gates = gates.args(members.iter().map(|member| &member.gate));
         let (parts, gates) = Box::pin(self.link.pipeline(&command, &gates)).await?;
-        let closed = seats
+        let closed = members
             .into_iter()
             .zip(gates.list()?)
-            .filter_map(|(seat, gate)| gate.is_string().then_some(seat));
+            .filter_map(|(member, gate)| gate.is_string().then_some(member));
         let closed: Vec<_> = closed.collect();
 
         let mut found = Vec::new();
@@ -54,14 +54,14 @@ impl Store {
             let mut part = part.list()?;
             let key = part.bytes()?;
             let stream = keys().zip(streams).enumerate().find(|(_, (known, _))| **known == key);
-            let (position, (_, &(seat, lane))) =
+            let (position, (_, &(member, lane))) =
                 stream.ok_or_else(|| unexpected("a stream's name"))?;
             let replies = part.list()?;
             let mut entries = Vec::with_capacity(replies.len());
             for reply in replies {
                 entries.push(Entry::parse(reply, &key, lane, 1)?);
             }
-            let is_gated = closed.iter().any(|each| std::ptr::eq(*each, seat));
+            let is_gated = closed.iter().any(|each| std::ptr::eq(*each, member));
             found.push(Found { position, is_gated, entries });
         }
         Ok(found)
@@ -74,16 +74,16 @@ impl Store {
         most: usize,
         wants_hint: bool,
     ) -> Result<(usize, Vec<Found>)> {
-        let seats: Vec<_> = streams.iter().map(|&(seat, _)| seat).collect();
-        let command = Seat::call_all(script!("sweep"), &seats).arg(most.max(1)).arg(wants_hint);
+        let members: Vec<_> = streams.iter().map(|&(member, _)| member).collect();
+        let command = Member::call_all(script!("sweep"), &members).arg(most.max(1)).arg(wants_hint);
         let mut reply =
             self.eval(command.args(streams.iter().map(|(_, lane)| lane.number()))).await?;
         let tried = reply.number()?;
         let found = reply.rows(|mut row| {
             let (position, is_gated): (usize, _) = (row.number()?, row.flag()?);
-            let &(seat, lane) =
+            let &(member, lane) =
                 streams.get(position).ok_or_else(|| unexpected("a stream's number"))?;
-            let entries = vec![Entry::parse(row.item()?, seat.stream(lane), lane, 1)?];
+            let entries = vec![Entry::parse(row.item()?, member.stream(lane), lane, 1)?];
             Ok(Found { position, is_gated, entries })
         })?;
         Ok((tried, found))

@@ -1,6 +1,6 @@
 //! Taking over jobs that nobody is working on.
 
-use super::{Delivery, Entry, Lane, Seat, Store, script::script};
+use super::{Delivery, Entry, Lane, Member, Store, script::script};
 use crate::error::Result;
 
 /// One step of a walk over a lane's pending entries.
@@ -25,10 +25,10 @@ pub(crate) struct Claimed {
 }
 
 impl Store {
-    pub(crate) async fn claim(&self, seat: &Seat, claim: Claim) -> Result<Claimed> {
+    pub(crate) async fn claim(&self, member: &Member, claim: Claim) -> Result<Claimed> {
         let Claim { lane, resume, most, suspect_welcome, suspect_crashes } = claim;
         let command =
-            seat.call(script!("claim")).arg(most).arg(suspect_welcome).arg(suspect_crashes);
+            member.call(script!("claim")).arg(most).arg(suspect_welcome).arg(suspect_crashes);
         let start = resume.unwrap_or_else(|| "-".to_owned());
         let mut reply = self.eval(command.arg(lane.number()).arg(start)).await?;
         Ok(Claimed {
@@ -38,7 +38,7 @@ impl Store {
             saw_suspects: reply.flag()?,
             entries: reply.rows(|mut row| {
                 let (count, died_alone) = (row.number()?, row.flag()?);
-                Ok((Entry::parse(row.item()?, seat.stream(lane), lane, count)?, died_alone))
+                Ok((Entry::parse(row.item()?, member.stream(lane), lane, count)?, died_alone))
             })?,
         })
     }
@@ -47,22 +47,22 @@ impl Store {
     /// they must be handed back.
     pub(crate) async fn recover(
         &self,
-        seat: &Seat,
+        member: &Member,
         lost: &[Delivery],
     ) -> Result<(usize, bool, Vec<Entry>)> {
         let command =
-            lost.iter().fold(seat.call(script!("recover")), |command, each| each.add_to(command));
+            lost.iter().fold(member.call(script!("recover")), |command, each| each.add_to(command));
         let mut reply = self.eval(command).await?;
         let (seen, must_readmit) = (reply.number()?, reply.flag()?);
         let entries = reply.rows(|mut row| {
             let (lane, count) = (row.number()?, row.number()?);
-            Entry::parse(row.item()?, seat.stream(lane), lane, count)
+            Entry::parse(row.item()?, member.stream(lane), lane, count)
         })?;
         Ok((seen, must_readmit, entries))
     }
 
     /// Notes that this job is all that the worker runs, and says whether it still holds the job.
-    pub(crate) async fn run_alone(&self, seat: &Seat, delivery: Delivery) -> Result<bool> {
-        self.eval(delivery.add_to(seat.call(script!("run_alone")))).await?.flag()
+    pub(crate) async fn run_alone(&self, member: &Member, delivery: Delivery) -> Result<bool> {
+        self.eval(delivery.add_to(member.call(script!("run_alone")))).await?.flag()
     }
 }

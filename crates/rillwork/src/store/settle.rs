@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 
-use super::{Command, Delivery, FollowUp, Lane, Seat, Store, script::script};
+use super::{Command, Delivery, FollowUp, Lane, Member, Store, script::script};
 use crate::{
     error::Result,
     job::{DeadReason, EntryId, Envelope},
@@ -51,17 +51,17 @@ pub(crate) struct Moved {
 
 impl Store {
     /// Checks no owner: the work is done, whoever did it.
-    pub(crate) async fn ack(&self, seat: &Seat, lane: Lane, entries: &[EntryId]) -> Result<()> {
+    pub(crate) async fn ack(&self, member: &Member, lane: Lane, entries: &[EntryId]) -> Result<()> {
         let mut text = BytesMut::with_capacity(entries.len() * EntryId::USUAL_TEXT_BYTES);
         let ids = entries.iter().map(|entry| {
             entry.write(&mut text);
             text.split().freeze()
         });
-        let command = Command::new("XACK", seat.partition.slot).arg(seat.stream(lane));
-        self.call(&command.arg(&seat.group).args(ids)).await.map(drop)
+        let command = Command::new("XACK", member.partition.slot).arg(member.stream(lane));
+        self.call(&command.arg(&member.group).args(ids)).await.map(drop)
     }
 
-    pub(crate) async fn settle(&self, seat: &Seat, moves: &[Move]) -> Result<Moved> {
+    pub(crate) async fn settle(&self, member: &Member, moves: &[Move]) -> Result<Moved> {
         let mut total = Moved::default();
         for lane in Lane::ALL {
             let in_lane = || moves.iter().filter(|each| each.delivery.lane == lane);
@@ -69,7 +69,7 @@ impl Store {
             let (Some(lowest), Some(highest)) = (entries().min(), entries().max()) else {
                 continue;
             };
-            let command = seat.call(script!("settle")).arg(lane.number());
+            let command = member.call(script!("settle")).arg(lane.number());
             let command =
                 command.args([lowest.to_string(), highest.to_string()]).arg(in_lane().count());
             let mut reply = self.eval(in_lane().fold(command, with_move)).await?;

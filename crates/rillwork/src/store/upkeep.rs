@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Lane, Seat, Store, on, script::script};
+use super::{Lane, Member, Store, on, script::script};
 use crate::error::Result;
 
 pub(crate) struct Promoted {
@@ -19,18 +19,19 @@ pub(crate) struct Trimmed {
 }
 
 impl Store {
-    pub(crate) async fn promote(&self, seat: &Seat) -> Result<Promoted> {
-        let mut reply = self.eval(on(script!("promote"), &seat.partition).arg(&seat.group)).await?;
+    pub(crate) async fn promote(&self, member: &Member) -> Result<Promoted> {
+        let mut reply =
+            self.eval(on(script!("promote"), &member.partition).arg(&member.group)).await?;
         Ok(Promoted { next_due: wait_from(reply.number()?), missing: reply.number()? })
     }
 
     pub(crate) async fn trim(
         &self,
-        seat: &Seat,
+        member: &Member,
         lane: Lane,
         resume: Option<String>,
     ) -> Result<Trimmed> {
-        let command = on(script!("trim"), &seat.partition).arg(&seat.group).arg(lane.number());
+        let command = on(script!("trim"), &member.partition).arg(&member.group).arg(lane.number());
         let mut reply = self.eval(command.args(resume)).await?;
         reply.item()?;
         let (resume, mut absent) = (reply.texts()?.pop(), reply.list()?);

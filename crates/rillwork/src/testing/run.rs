@@ -11,7 +11,7 @@ use crate::{
     Client, DeadReason, Error, Handler, Job, Middleware, NewJob, Result,
     handler::{self, Attempt, Executor, Interrupt, Site, Started},
     job::{EntryId, Envelope, JobType, Tag, payload},
-    store::{Delivery, Lane, Note, Seat},
+    store::{Delivery, Lane, Member, Note},
 };
 
 const GROUP: &str = "test";
@@ -82,8 +82,9 @@ impl<J: Job> IntoFuture for StartRun<J> {
             job.extensions.set_number(Tag::TRACK, 1);
             executor.set_middleware(&middleware);
             let group = Arc::from(GROUP);
-            let seat = Seat::new((*partition).clone(), &group, &group);
-            Run::attempt(executor, Arc::new(Site { client, seat, group }), job, is_cancelled).await
+            let member = Member::new((*partition).clone(), &group, &group);
+            Run::attempt(executor, Arc::new(Site { client, member, group }), job, is_cancelled)
+                .await
         })
     }
 }

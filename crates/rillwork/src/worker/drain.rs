@@ -61,7 +61,8 @@ async fn is_quiet(shared: &Shared) -> bool {
         return false;
     }
     let group = &shared.settings.group;
-    let counts = sources.iter().map(|source| shared.store.counts(&source.seat().partition, group));
+    let counts =
+        sources.iter().map(|source| shared.store.counts(&source.member().partition, group));
     join_all(counts).await.iter().all(|counts| {
         counts.as_ref().is_ok_and(|c| c.waiting + c.running == 0 && !c.has_outbox_rows)
     })

@@ -15,7 +15,7 @@ use super::{
     services::{heartbeat, poll_until, trimmer},
     shared::Shared,
     source::Held,
-    team::{SOURCES_PER_CALL, Team, seats},
+    team::{SOURCES_PER_CALL, Team, members},
     verdict,
 };
 use crate::handler::Interrupt;
@@ -87,7 +87,7 @@ async fn leave(shared: &Shared, team: &Team) {
             while sources.iter().any(|source| source.meter.unsent().is_some())
                 && heartbeat::beat(shared, sources).await.is_ok()
             {}
-            if shared.store.leave(&seats(sources)).await.is_ok_and(|left| left) {
+            if shared.store.leave(&members(sources)).await.is_ok_and(|left| left) {
                 break;
             }
             // Redis has deliveries that never arrived. An audit finds them and hands them back.
@@ -97,7 +97,7 @@ async fn leave(shared: &Shared, team: &Team) {
     }
     // Follow-ups would otherwise wait for the next worker of this queue.
     for source in sources.iter().filter(|source| source.has_used_outbox.load(Relaxed)) {
-        if let Err(error) = shared.store.relay(&source.seat().partition).await {
+        if let Err(error) = shared.store.relay(&source.member().partition).await {
             tracing::warn!(%error, queue = source.queue(), "follow-ups are left for the next worker");
         }
     }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     handler::{Attempt, Site},
     job::{Envelope, Format},
-    store::{Entry, Lane, Seat},
+    store::{Entry, Lane, Member},
 };
 
 /// One partition, as a worker serves it.
@@ -66,7 +66,7 @@ pub(super) struct Source {
 impl Source {
     pub(super) fn new(
         shared: &Shared,
-        seat: Seat,
+        member: Member,
         share: Arc<Share>,
         limits: Option<String>,
         bells: Arc<Bells>,
@@ -75,8 +75,8 @@ impl Source {
         let (client, group) = (shared.client.clone(), Arc::clone(&shared.settings.group));
         let pulls = shared.settings.pulls;
         Self {
-            meter: Meter::new(&seat.partition.queue, &group),
-            site: Arc::new(Site { client, seat, group }),
+            meter: Meter::new(&member.partition.queue, &group),
+            site: Arc::new(Site { client, member, group }),
             is_gated: limits.is_some().into(),
             always_admits: pulls || share.needs_admission(),
             admit: if pulls { Arc::clone(&shared.pull) } else { Arc::default() },
@@ -104,8 +104,8 @@ impl Source {
         }
     }
 
-    pub(super) fn seat(&self) -> &Seat {
-        &self.site.seat
+    pub(super) fn member(&self) -> &Member {
+        &self.site.member
     }
 
     pub(super) fn queue(&self) -> &str {

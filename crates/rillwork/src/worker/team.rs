@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 
 use super::source::Source;
-use crate::store::Seat;
+use crate::store::Member;
 
 /// The sources that one command can reach: all on one server, or those of one slot in a cluster.
 pub(super) struct Team {
@@ -53,6 +53,6 @@ impl Team {
 /// Bounds the work of a script that visits many partitions.
 pub(super) const SOURCES_PER_CALL: usize = 32;
 
-pub(super) fn seats(sources: &[Arc<Source>]) -> Vec<&Seat> {
-    sources.iter().map(|source| source.seat()).collect()
+pub(super) fn members(sources: &[Arc<Source>]) -> Vec<&Member> {
+    sources.iter().map(|source| source.member()).collect()
 }

@@ -73,7 +73,7 @@ pub(in crate::worker) async fn admit(
     most: usize,
 ) -> Result<Admitted> {
     let admitted =
-        store.admit(source.seat(), most, source.limits.as_deref()).await.inspect_err(|_| {
+        store.admit(source.member(), most, source.limits.as_deref()).await.inspect_err(|_| {
             // The heartbeat finds what is missing, and the audit what the call may have taken.
             source.bells.beat.notify_one();
             source.bells.renew.notify_one();

@@ -17,7 +17,7 @@ use crate::{
         health::Phase,
         shared::Shared,
         source::Source,
-        team::{SOURCES_PER_CALL, Team, seats},
+        team::{SOURCES_PER_CALL, Team, members},
         verdict,
     },
 };
@@ -82,7 +82,7 @@ pub(in crate::worker) async fn beat(
     sources: &[Arc<Source>],
 ) -> Result<Vec<Option<Report>>> {
     let counts: Vec<_> = sources.iter().map(|source| source.meter.unsent()).collect();
-    let reports = shared.store.heartbeat(&seats(sources), shared.settings.lease, &counts).await?;
+    let reports = shared.store.heartbeat(&members(sources), shared.settings.lease, &counts).await?;
     for source in sources {
         source.meter.sent();
     }
@@ -145,7 +145,7 @@ fn act_on(shared: &Shared, source: &Source, report: &Report, at: Instant) {
         source.to_trim.fetch_or(1 << lane.index(), Relaxed);
         source.trim.notify_one();
     }
-    if source.seat().partition.shard == 0
+    if source.member().partition.shard == 0
         && report.layout_version != source.layout_version.load(Relaxed)
     {
         source.redeclare.notify_one();

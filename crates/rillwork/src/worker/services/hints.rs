@@ -55,12 +55,12 @@ impl Service for Hints {
         let sources = shared.sources();
         let mut new = Vec::new();
         for source in &sources {
-            let channel = source.seat().partition.hint_channel();
+            let channel = source.member().partition.hint_channel();
             if self.by_channel.write().insert(channel, Arc::clone(source)).is_none() {
                 new.push(source);
             }
         }
-        let partitions: Vec<_> = sources.iter().map(|source| &*source.seat().partition).collect();
+        let partitions: Vec<_> = sources.iter().map(|source| &*source.member().partition).collect();
         if let Err(error) = self.listener.follow(&shared.store, &partitions).await
             && !error.is_transient()
             && self.refusal_warning.is_due()

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::{Service, serve, start_source, start_team};
 use crate::{
     error::{Error, Result},
-    store::{Control, Layout, Partition, Plan, Seat},
+    store::{Control, Layout, Member, Partition, Plan},
     worker::{registry::Queue, share::Share, shared::Shared, source::Source, team::Team},
 };
 
@@ -72,8 +72,11 @@ impl Membership {
 
     fn adopt(&mut self, shared: &Arc<Shared>, layout: Arc<Layout>) {
         for partition in &layout.partitions {
-            let known =
-                self.sources.iter().find(|source| *source.seat().partition == *partition).cloned();
+            let known = self
+                .sources
+                .iter()
+                .find(|source| *source.member().partition == *partition)
+                .cloned();
             let source = known.unwrap_or_else(|| self.add_source(shared, partition));
             source.layout_version.store(layout.version(), Relaxed);
             source.declared.store(true, Relaxed);
@@ -93,11 +96,11 @@ impl Membership {
             start_team(shared, &team);
             team
         });
-        let seat = Seat::new(partition.clone(), &shared.settings.group, &shared.consumer);
+        let member = Member::new(partition.clone(), &shared.settings.group, &shared.consumer);
         let (share, bells) = (Arc::clone(&self.share), Arc::clone(&team.bells));
         let limits = self.limits.clone().filter(|limits| !limits.is_empty());
         let redeclare = Arc::clone(&self.redeclare);
-        let source = Arc::new(Source::new(shared, seat, share, limits, bells, redeclare));
+        let source = Arc::new(Source::new(shared, member, share, limits, bells, redeclare));
         team.add(Arc::clone(&source));
         self.sources.push(Arc::clone(&source));
         start_source(shared, &source);

@@ -20,7 +20,7 @@ impl Service for Promoter {
     }
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
-        let promoted = shared.store.promote(self.0.seat()).await?;
+        let promoted = shared.store.promote(self.0.member()).await?;
         if promoted.missing > 0 {
             let (queue, jobs) = (self.0.queue(), promoted.missing);
             tracing::error!(queue, jobs, "somebody has deleted the payloads of delayed jobs");

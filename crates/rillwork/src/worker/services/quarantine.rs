@@ -110,7 +110,7 @@ async fn isolate(shared: &Shared, suspect: &Held) -> Result<bool> {
             && shared.sources().iter().all(|source| source.ledger.unsettled() == 0)
     };
     match shared.reading.run_until_cancelled(poll_until(is_empty)).await {
-        Some(()) => shared.store.run_alone(suspect.source.seat(), suspect.receipt.delivery).await,
+        Some(()) => shared.store.run_alone(suspect.source.member(), suspect.receipt.delivery).await,
         None => Ok(false),
     }
 }

@@ -18,6 +18,6 @@ impl Service for Relayer {
     }
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
-        shared.store.relay(&self.0.seat().partition).await
+        shared.store.relay(&self.0.member().partition).await
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     worker::{
         meter::Event,
         shared::Shared,
-        team::{SOURCES_PER_CALL, Team, seats},
+        team::{SOURCES_PER_CALL, Team, members},
     },
 };
 
@@ -28,7 +28,7 @@ impl Service for Renewer {
             for source in sources {
                 source.ledger.begin_audit();
             }
-            let pending = shared.store.renew(&seats(sources), shared.settings.lease / 8).await?;
+            let pending = shared.store.renew(&members(sources), shared.settings.lease / 8).await?;
             for (source, pending) in sources.iter().zip(pending) {
                 let (jobs, has_strays) = source.ledger.finish_audit(pending);
                 if jobs > 0 {

@@ -44,7 +44,7 @@ impl Rescuer {
         source.ledger.retain_unheld(&mut strays);
         while !strays.is_empty() {
             let step = &strays[..strays.len().min(RECOVER_STEP)];
-            let recovered = shared.store.recover(source.seat(), step).await;
+            let recovered = shared.store.recover(source.member(), step).await;
             let (seen, must_readmit, entries) =
                 recovered.inspect_err(|_| self.team.bells.renew.notify_one())?;
             strays.drain(..seen.clamp(1, step.len()));
@@ -77,7 +77,7 @@ impl Rescuer {
                 suspect_welcome,
                 suspect_crashes: SUSPECT_CRASHES,
             };
-            let (claimed, room) = room.during(shared.store.claim(source.seat(), claim)).await;
+            let (claimed, room) = room.during(shared.store.claim(source.member(), claim)).await;
             let claimed = claimed.inspect_err(|_| self.team.bells.renew.notify_one())?;
             if claimed.saw_suspects && !self.revisit.iter().any(|known| Arc::ptr_eq(known, source))
             {

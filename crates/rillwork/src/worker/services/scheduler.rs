@@ -54,7 +54,7 @@ impl Scheduler {
         let job = (!is_too_late).then(|| schedule.job_at(tick)).transpose()?;
         let fired = shared
             .store
-            .tick(&self.0.seat().partition, schedule, job, timing.next_after(tick))
+            .tick(&self.0.member().partition, schedule, job, timing.next_after(tick))
             .await?;
 
         let (queue, schedule) = (self.0.queue(), &*schedule.name);
@@ -86,7 +86,7 @@ impl Service for Scheduler {
     }
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
-        let timetable = shared.store.schedules(&self.0.seat().partition, Which::Due).await?;
+        let timetable = shared.store.schedules(&self.0.member().partition, Which::Due).await?;
         // Firing gives a schedule a next tick that is not known here.
         let wait =
             if timetable.schedules.is_empty() { timetable.wait } else { Some(Duration::ZERO) };

@@ -55,7 +55,7 @@ impl Service for Acker {
                 .filter(|delivery| delivery.lane == lane);
             let entries: Vec<_> = in_lane.map(|delivery| delivery.entry).collect();
             if !entries.is_empty() {
-                shared.store.ack(self.source.seat(), lane, &entries).await?;
+                shared.store.ack(self.source.member(), lane, &entries).await?;
             }
         }
         settled(&self.source, &self.batch);
@@ -89,7 +89,7 @@ impl Service for Mover {
     }
 
     async fn tick(&mut self, shared: &Arc<Shared>) -> Result<()> {
-        let moved = shared.store.settle(self.source.seat(), &self.batch).await?;
+        let moved = shared.store.settle(self.source.member(), &self.batch).await?;
         let queue = self.source.queue();
         if moved.no_longer_held > 0 {
             tracing::debug!(

@@ -75,7 +75,7 @@ pub(in crate::worker) async fn trim(
     let (mut resume, mut absent) = (None, None);
     loop {
         let _turn = source.bells.trim_turn.lock().await;
-        let trimmed = shared.store.trim(source.seat(), lane, resume).await?;
+        let trimmed = shared.store.trim(source.member(), lane, resume).await?;
         (resume, absent) = (trimmed.resume, absent.or(trimmed.absent_group));
         if resume.is_none() {
             return Ok(absent);

@@ -112,7 +112,7 @@ async fn read<'a>(
     let (most, room) = (room.jobs, keeps_room.then_some(room));
     let reading = team.reading.read().await;
     let streams: Vec<Stream<'_>> =
-        plan.streams.iter().map(|each| (each.source.seat(), each.lane)).collect();
+        plan.streams.iter().map(|each| (each.source.member(), each.lane)).collect();
     let request = async {
         match plan.method {
             Method::Read { count, block } => {

@@ -4,9 +4,9 @@ use bytes::Bytes;
 
 use super::{Command, Delivery, Lane, Partition};
 
-/// A worker's place in a group, on one partition.
+/// A worker as a member of its group, on one partition.
 #[derive(Debug)]
-pub(crate) struct Seat {
+pub(crate) struct Member {
     pub(crate) partition: Arc<Partition>,
     pub(super) group: Bytes,
     pub(super) consumer: Bytes,
@@ -14,7 +14,7 @@ pub(crate) struct Seat {
     streams: [Bytes; Lane::ALL.len()],
 }
 
-impl Seat {
+impl Member {
     pub(crate) fn new(partition: Partition, group: &Arc<str>, consumer: &Arc<str>) -> Self {
         let streams = Lane::ALL.map(|lane| partition.stream(group, lane));
         let gate = partition.key(&format!("group:{group}:gate"));
@@ -31,15 +31,15 @@ impl Seat {
         super::on(script, &self.partition).arg(&self.group).arg(&self.consumer)
     }
 
-    /// The same for seats of one worker that one command can reach.
-    pub(super) fn call_all(script: &'static super::Script, seats: &[&Self]) -> Command {
-        let command = super::on_all(script, seats.iter().map(|seat| &*seat.partition));
-        command.args(seats.iter().take(1).flat_map(|seat| [&seat.group, &seat.consumer]))
+    /// The same for members of one worker that one command can reach.
+    pub(super) fn call_all(script: &'static super::Script, members: &[&Self]) -> Command {
+        let command = super::on_all(script, members.iter().map(|member| &*member.partition));
+        command.args(members.iter().take(1).flat_map(|member| [&member.group, &member.consumer]))
     }
 }
 
 impl Delivery {
-    /// Adds the lane, the entry id and the count, which with the seat make the fence.
+    /// Adds the lane, the entry id and the count, which with the member make the fence.
     pub(super) fn add_to(self, command: Command) -> Command {
         command.arg(self.lane.number()).arg(self.entry.to_string()).arg(self.count)
     }
