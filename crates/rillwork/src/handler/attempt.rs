@@ -17,13 +17,13 @@ pub(crate) const SUSPECT_CRASHES: u8 = 2;
 
 /// What all attempts on one partition in one worker have in common.
 #[derive(Debug)]
-pub(crate) struct Site {
+pub(crate) struct AttemptScope {
     pub(crate) client: Client,
     pub(crate) member: Member,
     pub(crate) group: Arc<str>,
 }
 
-impl Site {
+impl AttemptScope {
     pub(crate) fn queue(&self) -> &str {
         &self.member.partition.queue
     }
@@ -44,7 +44,7 @@ pub(crate) enum Interrupt {
 #[derive(Debug)]
 pub(crate) struct Attempt {
     pub(crate) job: Envelope,
-    pub(crate) site: Arc<Site>,
+    pub(crate) scope: Arc<AttemptScope>,
     pub(crate) delivery: Delivery,
     /// Most attempts never have any.
     pub(super) notes: OnceLock<Box<Mutex<Notes>>>,
@@ -53,10 +53,10 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
-    pub(crate) fn new(job: Envelope, site: Arc<Site>, delivery: Delivery) -> Self {
+    pub(crate) fn new(job: Envelope, scope: Arc<AttemptScope>, delivery: Delivery) -> Self {
         Self {
             job,
-            site,
+            scope,
             delivery,
             notes: OnceLock::new(),
             interrupt: 0.into(),
@@ -66,7 +66,20 @@ impl Attempt {
 
     pub(crate) fn address(&self) -> Address {
         let local = LocalAddress::of(&self.job, Some(self.delivery));
-        Address { partition: Arc::clone(&self.site.member.partition), local }
+        Address { partition: Arc::clone(&self.scope.member.partition), local }
+    }
+
+    /// The job as it goes to another place. Its header takes over what only the present entry tells: the
+    /// count of crashes, and its id.
+    pub(crate) fn job_to_store(&self) -> Envelope {
+        let mut job =
+            Envelope { crashes: self.crashes(), is_noted: self.is_noted(), ..self.job.clone() };
+        if let (Some(entry), None) =
+            (LocalAddress::of(&job, Some(self.delivery)).entry, job.origin())
+        {
+            job.set_origin(entry);
+        }
+        job
     }
 
     /// How many leases on the job have expired. Only a takeover delivers an entry again.
@@ -85,7 +98,7 @@ impl Attempt {
     }
 
     pub(crate) fn kind(&self) -> Option<&str> {
-        self.job.kind(self.site.queue())
+        self.job.kind(self.scope.queue())
     }
 
     /// Says whether this is news to the attempt.

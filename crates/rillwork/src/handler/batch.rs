@@ -78,8 +78,8 @@ where
     }
 }
 
-type Member<J> = ((J, Context), oneshot::Sender<JobResult<<J as Job>::Output>>);
-/// The members own their batch's task, so that it stops when the last of them is stopped.
+type Participant<J> = ((J, Context), oneshot::Sender<JobResult<<J as Job>::Output>>);
+/// The participants own their batch's task, so that it stops when the last of them is stopped.
 type Task = AbortOnDropHandle<()>;
 
 pub(crate) struct Collector<J: Job, H> {
@@ -90,7 +90,7 @@ pub(crate) struct Collector<J: Job, H> {
 }
 
 struct Open<J: Job> {
-    members: mpsc::Sender<Member<J>>,
+    participants: mpsc::Sender<Participant<J>>,
     room: usize,
     task: Weak<Task>,
 }
@@ -100,75 +100,75 @@ impl<J: Job, H: BatchHandler<J>> Collector<J, H> {
         Self { handler: Arc::new(handler), max_jobs, max_wait, open: Mutex::default() }
     }
 
-    fn join(&self, mut member: Member<J>) -> Arc<Task> {
+    fn join(&self, mut participant: Participant<J>) -> Arc<Task> {
         // In company, a job that kills its process would take the others' blame and share its own.
-        if member.0.1.0.is_suspect() {
-            return self.start(member, 0).1;
+        if participant.0.1.0.is_suspect() {
+            return self.start(participant, 0).1;
         }
         let mut open = self.open.lock();
         if let Some(mut batch) = open.take()
             && let Some(task) = batch.task.upgrade()
         {
-            match batch.members.try_send(member) {
+            match batch.participants.try_send(participant) {
                 Ok(()) => {
                     batch.room -= 1;
                     *open = Some(batch).filter(|batch| batch.room > 0);
                     return task;
                 }
-                Err(closed) => member = closed.into_inner(),
+                Err(closed) => participant = closed.into_inner(),
             }
         }
-        let (batch, task) = self.start(member, self.max_jobs - 1);
+        let (batch, task) = self.start(participant, self.max_jobs - 1);
         *open = Some(batch).filter(|batch| batch.room > 0);
         task
     }
 
     /// Dropping the open batch closes it.
-    fn start(&self, first: Member<J>, room: usize) -> (Open<J>, Arc<Task>) {
-        let (members, rest) = mpsc::channel(room.max(1));
+    fn start(&self, first: Participant<J>, room: usize) -> (Open<J>, Arc<Task>) {
+        let (participants, rest) = mpsc::channel(room.max(1));
         let (handler, max_wait) = (Arc::clone(&self.handler), self.max_wait);
         let batch = async move { run(&*handler, collect(first, rest, max_wait).await).await };
         let task = Arc::new(Task::new(tokio::spawn(batch)));
-        (Open { members, room, task: Arc::downgrade(&task) }, task)
+        (Open { participants, room, task: Arc::downgrade(&task) }, task)
     }
 }
 
 async fn collect<J: Job>(
-    first: Member<J>,
-    mut rest: mpsc::Receiver<Member<J>>,
+    first: Participant<J>,
+    mut rest: mpsc::Receiver<Participant<J>>,
     max_wait: Duration,
-) -> Vec<Member<J>> {
-    let wait_ends = |((_, ctx), _): &Member<J>| {
+) -> Vec<Participant<J>> {
+    let wait_ends = |((_, ctx), _): &Participant<J>| {
         let timeout = J::OPTIONS.overridden_by(&ctx.0.job.extensions).timeout;
         Instant::now() + max_wait.min(timeout / 2)
     };
     let mut waited = std::pin::pin!(time::sleep_until(wait_ends(&first)));
-    let (oldest, mut members) = (first.0.1.clone(), vec![first]);
+    let (oldest, mut participants) = (first.0.1.clone(), vec![first]);
     // A shutdown ends the wait too.
     let mut cancelled = std::pin::pin!(oldest.cancelled());
     loop {
-        let member = tokio::select! {
-            member = rest.recv() => member,
+        let participant = tokio::select! {
+            participant = rest.recv() => participant,
             () = &mut waited => None,
             () = &mut cancelled => None,
         };
-        let Some(member) = member else { break };
-        let end = wait_ends(&member);
+        let Some(participant) = participant else { break };
+        let end = wait_ends(&participant);
         if end < waited.deadline() {
             waited.as_mut().reset(end);
         }
-        members.push(member);
+        participants.push(participant);
     }
     rest.close();
-    while let Some(member) = rest.recv().await {
-        members.push(member);
+    while let Some(participant) = rest.recv().await {
+        participants.push(participant);
     }
-    members
+    participants
 }
 
-async fn run<J: Job>(handler: &impl BatchHandler<J>, members: Vec<Member<J>>) {
+async fn run<J: Job>(handler: &impl BatchHandler<J>, participants: Vec<Participant<J>>) {
     let (jobs, mut replies): (Vec<_>, Vec<_>) =
-        members.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
+        participants.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
     if jobs.is_empty() {
         return;
     }

@@ -78,17 +78,17 @@ impl Context {
 
     /// The job's queue.
     pub fn queue(&self) -> &str {
-        self.0.site.queue()
+        self.0.scope.queue()
     }
 
     /// The worker's group.
     pub fn group(&self) -> &str {
-        &self.0.site.group
+        &self.0.scope.group
     }
 
     /// The worker's client, for enqueueing more jobs.
     pub fn client(&self) -> &Client {
-        &self.0.site.client
+        &self.0.scope.client
     }
 
     /// Stops all workers of this group from starting this queue's jobs for a time, as after a reply of

@@ -19,7 +19,7 @@ use super::{
     Attempt, Context, Handler, Interrupt, JobError, JobResult, Middleware, Next, job_error::Cause,
     span,
 };
-use crate::job::{DeadReason, Job, JobOptions, time::MAX_DELAY};
+use crate::job::{Job, JobOptions, time::MAX_DELAY};
 
 /// How long a handler has to wind down after its lease is found lost.
 const LOST_LEASE_GRACE: Duration = Duration::from_secs(1);
@@ -32,20 +32,6 @@ pub(crate) enum Retry {
     Backoff,
     After(Duration),
     Never,
-}
-
-impl Retry {
-    /// The wait after this failed attempt, or why it was the last.
-    pub(crate) fn decide(self, options: &JobOptions, attempt: u32) -> Result<Duration, DeadReason> {
-        match self {
-            Self::Never => Err(DeadReason::Permanent),
-            _ if attempt > options.max_retries => Err(DeadReason::Exhausted),
-            Self::After(delay) => Ok(delay),
-            // A custom backoff is the user's code.
-            Self::Backoff => Ok(catch_unwind(AssertUnwindSafe(|| options.backoff.delay(attempt)))
-                .unwrap_or_else(|_| JobOptions::new().backoff.delay(attempt))),
-        }
-    }
 }
 
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 use std::{error::Error as StdError, fmt, iter::repeat_with, sync::Arc, time::Duration};
 
-use super::Retry;
+use super::executor::Retry;
 
 type Source = Box<dyn StdError + Send + Sync>;
 

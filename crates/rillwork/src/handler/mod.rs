@@ -6,6 +6,7 @@ mod context;
 mod executor;
 mod job_error;
 mod middleware;
+mod next_state;
 mod notes;
 mod span;
 
@@ -14,9 +15,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub(crate) use self::{
-    attempt::{Attempt, Interrupt, SUSPECT_CRASHES, Site},
+    attempt::{Attempt, AttemptScope, Interrupt, SUSPECT_CRASHES},
     batch::Collector,
-    executor::{Executor, Outcome, Retry, Started, decode, outcome_of, panic_message},
+    executor::{Executor, Outcome, Started, decode, outcome_of, panic_message},
+    next_state::NextState,
 };
 pub use self::{
     batch::BatchHandler,

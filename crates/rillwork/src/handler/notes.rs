@@ -141,7 +141,7 @@ impl Attempt {
     #[inline]
     pub(crate) fn keep_output(&self, output: &impl Serialize) -> JobResult {
         if self.job.extensions.get(Tag::TRACK).is_some() {
-            let bytes = payload::append(Vec::new(), output, self.site.client.max_payload());
+            let bytes = payload::append(Vec::new(), output, self.scope.client.max_payload());
             // The work is done, so trying again would only repeat it.
             let bytes = bytes
                 .map_err(|error| JobError::permanent(error.context("cannot store the output")))?;
@@ -172,11 +172,11 @@ impl Attempt {
     async fn note(&self, note: Note<'_>, value: Option<Bytes>) -> Result<Option<Bytes>> {
         self.notes().has_written |= value.is_some();
         #[cfg(feature = "testing")]
-        if let Some(recorder) = self.site.client.recorder() {
+        if let Some(recorder) = self.scope.client.recorder() {
             return Ok(recorder.note(self.job.id, note, value));
         }
-        let held = (&self.site.member, self.delivery, self.job.id);
-        self.site.client.store().note(held, note, value).await.inspect_err(|error| {
+        let held = (&self.scope.member, self.delivery, self.job.id);
+        self.scope.client.store().note(held, note, value).await.inspect_err(|error| {
             if error.kind() == ErrorKind::LeaseLost {
                 self.interrupt(Interrupt::LeaseLost);
             }

@@ -5,7 +5,7 @@ use tracing::{Span, field};
 use super::{Attempt, Outcome};
 
 pub(super) fn of(attempt: &Attempt) -> Span {
-    let (queue, is_traced) = (attempt.site.queue(), cfg!(feature = "opentelemetry"));
+    let (queue, is_traced) = (attempt.scope.queue(), cfg!(feature = "opentelemetry"));
     let span = tracing::info_span!(
         "job",
         id = %attempt.job.id,
@@ -17,7 +17,7 @@ pub(super) fn of(attempt: &Attempt) -> Span {
         otel.kind = is_traced.then_some("consumer"),
     );
     #[cfg(feature = "opentelemetry")]
-    crate::trace::process(&span, &attempt.job, queue, &attempt.site.group);
+    crate::trace::process(&span, &attempt.job, queue, &attempt.scope.group);
     span
 }
 

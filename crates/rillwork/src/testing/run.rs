@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::{
     Client, DeadReason, Error, Handler, Job, Middleware, NewJob, Result,
-    handler::{self, Attempt, Executor, Interrupt, Site, Started},
+    handler::{Attempt, AttemptScope, Executor, Interrupt, NextState, Started},
     job::{EntryId, Envelope, JobType, Tag, payload},
     store::{Delivery, Lane, Member, Note},
 };
@@ -83,8 +83,13 @@ impl<J: Job> IntoFuture for StartRun<J> {
             executor.set_middleware(&middleware);
             let group = Arc::from(GROUP);
             let member = Member::new((*partition).clone(), &group, &group);
-            Run::attempt(executor, Arc::new(Site { client, member, group }), job, is_cancelled)
-                .await
+            Run::attempt(
+                executor,
+                Arc::new(AttemptScope { client, member, group }),
+                job,
+                is_cancelled,
+            )
+            .await
         })
     }
 }
@@ -112,7 +117,7 @@ pub enum Outcome<T> {
 /// An attempt that has been made.
 pub struct Run<J: Job> {
     executor: Executor,
-    site: Arc<Site>,
+    scope: Arc<AttemptScope>,
     /// As it would be stored for the next attempt.
     job: Envelope,
     outcome: Outcome<J::Output>,
@@ -121,8 +126,8 @@ pub struct Run<J: Job> {
 impl<J: Job> Run<J> {
     async fn attempt(
         executor: Executor,
-        site: Arc<Site>,
-        mut job: Envelope,
+        scope: Arc<AttemptScope>,
+        job: Envelope,
         is_cancelled: bool,
     ) -> Result<Self> {
         let delivery = Delivery {
@@ -130,7 +135,7 @@ impl<J: Job> Run<J> {
             count: 1,
             lane: Lane::FIRST,
         };
-        let attempt = Arc::new(Attempt::new(job.clone(), Arc::clone(&site), delivery));
+        let attempt = Arc::new(Attempt::new(job, Arc::clone(&scope), delivery));
         if is_cancelled {
             attempt.interrupt(Interrupt::WindDown);
         }
@@ -140,28 +145,22 @@ impl<J: Job> Run<J> {
                 Started::Running(handler) => handler.await,
             };
         attempt.interrupt(Interrupt::Stop);
-        job.is_noted = attempt.is_noted();
-        let outcome = match outcome {
-            handler::Outcome::Done => {
-                if let Some(recorder) = site.client.recorder() {
+        let next = NextState::after(outcome, &attempt.job, &executor.options);
+        let job = next.stamp(attempt.job_to_store(), GROUP, scope.client.store().unix_millis());
+        let outcome = match next {
+            NextState::Done => {
+                if let Some(recorder) = scope.client.recorder() {
                     let (mut staged, ids) = (recorder.staged.lock(), attempt.follow_up_ids());
                     recorder.enqueued.lock().extend(ids.iter().filter_map(|id| staged.remove(id)));
                 }
                 Outcome::Done(payload::decode_output(&attempt.take_results().0)?)
             }
-            handler::Outcome::Failed(chain, retry) => {
-                job.failures = attempt.number();
-                let error = chain.into_iter().next().unwrap_or_default();
-                match retry.decide(&executor.options.overridden_by(&job.extensions), job.failures) {
-                    Ok(delay) => Outcome::Retry(delay, error),
-                    Err(reason) => Outcome::Dead(reason, error),
-                }
-            }
-            handler::Outcome::Postponed(delay) => Outcome::Snoozed(delay),
-            handler::Outcome::Interrupted => Outcome::Snoozed(Duration::ZERO),
-            handler::Outcome::Undecodable(why) => Outcome::Dead(DeadReason::Undecodable, why),
+            NextState::HandedBack => Outcome::Snoozed(Duration::ZERO),
+            NextState::Snoozed(delay) => Outcome::Snoozed(delay),
+            NextState::Retrying(delay, failure) => Outcome::Retry(delay, failure.message()),
+            NextState::Dead(reason, failure) => Outcome::Dead(reason, failure.message()),
         };
-        Ok(Self { executor, site, job, outcome })
+        Ok(Self { executor, scope, job, outcome })
     }
 
     /// How the attempt ended.
@@ -171,19 +170,19 @@ impl<J: Job> Run<J> {
 
     /// Makes the next attempt at once. It finds the steps that earlier ones stored.
     pub async fn again(self) -> Result<Self> {
-        Self::attempt(self.executor, self.site, self.job, false).await
+        Self::attempt(self.executor, self.scope, self.job, false).await
     }
 
     /// The last [progress](crate::Context::progress) that the job reported.
     pub fn progress<P: DeserializeOwned>(&self) -> Result<Option<P>> {
-        let recorder = self.site.client.recorder();
+        let recorder = self.scope.client.recorder();
         let stored = recorder.and_then(|recorder| recorder.note(self.job.id, Note::Progress, None));
         stored.as_deref().map(payload::decode).transpose()
     }
 
     /// For how long the job last asked to [pause its queue](crate::Context::pause_queue).
     pub fn paused_queue_for(&self) -> Option<Duration> {
-        self.site.client.recorder()?.pauses.lock().get(&self.job.id).copied()
+        self.scope.client.recorder()?.pauses.lock().get(&self.job.id).copied()
     }
 }
 

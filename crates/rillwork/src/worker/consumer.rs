@@ -15,14 +15,9 @@ use tokio::time::{self, Instant};
 
 use super::{
     Worker, as_setup_error,
-    engine::{self, Engine, Until},
-    services::{
-        admitter::{self, POLL},
-        poll_until,
-    },
-    shared::Shared,
-    source::{Held, Source},
-    verdict,
+    engine::{self, Engine, ServedPartition, Until, WorkerState, poll_until},
+    fetch::{self, POLL},
+    settle::{Held, hold, verdict},
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -60,15 +55,15 @@ impl Worker {
         self.settings.pulls = true;
         self.handlers.push((JobType::of::<J>(), None));
         let stopped = Box::new(self.health.stopped_on_drop());
-        let shared = Box::pin(self.into_shared()).await?;
-        let mut engine = engine::start(Arc::clone(&shared), Until::Stopped)?;
-        let ready = time::timeout(shared.client.timeout(), poll_until(|| shared.health.is_ready()));
+        let worker = Box::pin(self.into_state()).await?;
+        let mut engine = engine::start(Arc::clone(&worker), Until::Stopped)?;
+        let ready = time::timeout(worker.client.timeout(), poll_until(|| worker.health.is_ready()));
         tokio::select! {
             outcome = engine.ended() => outcome?,
             _ = ready => {}
         }
-        shared.health.check()?;
-        Ok(Consumer { shared, engine, turn: 0.into(), _stopped: stopped, job: PhantomData })
+        worker.health.check()?;
+        Ok(Consumer { worker, engine, turn: 0.into(), _stopped: stopped, job: PhantomData })
     }
 }
 
@@ -77,7 +72,7 @@ impl Worker {
 ///
 /// Dropping it hands back the jobs that it holds, in the background.
 pub struct Consumer<J> {
-    shared: Arc<Shared>,
+    worker: Arc<WorkerState>,
     engine: Engine,
     /// Shards go first in turn.
     turn: AtomicUsize,
@@ -108,11 +103,11 @@ impl<J: Job> Consumer<J> {
             let wait = match self.look().await {
                 Ok(Look::Job(job)) => {
                     // Another caller may be waiting, and there may be more.
-                    self.shared.pull.notify_one();
+                    self.worker.fetch.wake_puller.notify_one();
                     return Ok(Some(job));
                 }
                 // Jobs that could not start were in the way, so it is not yet known that there is none.
-                Ok(Look::AgainIn(Duration::ZERO)) if now < end + self.shared.client.timeout() => {
+                Ok(Look::AgainIn(Duration::ZERO)) if now < end + self.worker.client.timeout() => {
                     continue;
                 }
                 Ok(Look::AgainIn(_)) if now >= end => return Ok(None),
@@ -120,7 +115,8 @@ impl<J: Job> Consumer<J> {
                 Err(error) if Instant::now() >= end || !error.is_transient() => return Err(error),
                 Err(_) => pauses.next(),
             };
-            let _ = time::timeout_at(end.min(now + wait), self.shared.pull.notified()).await;
+            let _ = time::timeout_at(end.min(now + wait), self.worker.fetch.wake_puller.notified())
+                .await;
         }
     }
 
@@ -132,12 +128,12 @@ impl<J: Job> Consumer<J> {
     }
 
     async fn look(&self) -> Result<Look<J>> {
-        let mut sources = self.shared.sources();
-        let first = self.turn.fetch_add(1, Relaxed) % sources.len().max(1);
-        sources.rotate_left(first);
+        let mut partitions = self.worker.partitions();
+        let first = self.turn.fetch_add(1, Relaxed) % partitions.len().max(1);
+        partitions.rotate_left(first);
         let (mut soonest, mut failure) = (POLL, None);
-        for source in &sources {
-            match self.look_at(source).await {
+        for partition in &partitions {
+            match self.look_at(partition).await {
                 Ok(Look::AgainIn(wait)) => soonest = soonest.min(wait),
                 Ok(job) => return Ok(job),
                 Err(error) => failure = Some(error),
@@ -146,14 +142,14 @@ impl<J: Job> Consumer<J> {
         failure.map_or(Ok(Look::AgainIn(soonest)), Err)
     }
 
-    async fn look_at(&self, source: &Arc<Source>) -> Result<Look<J>> {
-        if !source.can_take_jobs() {
-            self.shared.health.check()?;
+    async fn look_at(&self, partition: &Arc<ServedPartition>) -> Result<Look<J>> {
+        if !partition.can_take_jobs() {
+            self.worker.health.check()?;
             return Ok(Look::AgainIn(POLL));
         }
-        let _admitting = source.admitting.read().await;
-        let admitted = admitter::admit(&self.shared.reads, source, 1).await?;
-        Ok(match source.hold(admitted.entries).pop() {
+        let _admitting = partition.fetch.admitting.read().await;
+        let admitted = fetch::admit(&self.worker.fetch.store, partition, 1).await?;
+        Ok(match hold(partition, admitted.entries).pop() {
             Some(held) => self.open(held).map_or(Look::AgainIn(Duration::ZERO), Look::Job),
             None => Look::AgainIn(admitted.again_in.unwrap_or(POLL)),
         })
@@ -161,10 +157,10 @@ impl<J: Job> Consumer<J> {
 
     /// Gives nothing for a job that is not the caller's to run.
     fn open(&self, held: Held) -> Option<Pulled<J>> {
-        let shared = &self.shared;
-        let held = verdict::startable(shared, held)?;
-        if !held.attempt.kind().is_some_and(|kind| shared.registry.knows(kind)) {
-            verdict::unhandled(shared, held);
+        let worker = &self.worker;
+        let held = verdict::startable(worker, held)?;
+        if !held.attempt.kind().is_some_and(|kind| worker.registry.knows(kind)) {
+            verdict::unhandled(worker, held);
             return None;
         }
         if held.attempt.crashes() >= MOST_CRASHES {
@@ -172,7 +168,7 @@ impl<J: Job> Consumer<J> {
             return None;
         }
         let (ctx, options) = (Context(Arc::clone(&held.attempt)), &JobType::of::<J>().options);
-        let lease = Lease { shared: Arc::clone(shared), ctx, held, options };
+        let lease = Lease { worker: Arc::clone(worker), ctx, held, options };
         let job = decode(&lease.held.attempt).map_err(|error| lease.conclude(Err(error))).ok()?;
         Some(Pulled { job, lease })
     }
@@ -180,7 +176,7 @@ impl<J: Job> Consumer<J> {
 
 impl<J> fmt::Debug for Consumer<J> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Consumer").field("name", &self.shared.consumer).finish_non_exhaustive()
+        f.debug_struct("Consumer").field("name", &self.worker.consumer).finish_non_exhaustive()
     }
 }
 
@@ -194,7 +190,7 @@ pub struct Pulled<J> {
 }
 
 struct Lease {
-    shared: Arc<Shared>,
+    worker: Arc<WorkerState>,
     ctx: Context,
     held: Held,
     options: &'static JobOptions,
@@ -235,11 +231,11 @@ impl<J: Job> Pulled<J> {
 impl Lease {
     fn conclude(&self, result: JobResult) {
         let outcome = outcome_of(result, &self.held.attempt);
-        verdict::conclude(&self.shared, &self.held, self.options, outcome);
+        verdict::conclude(&self.worker, &self.held, self.options, outcome);
     }
 
     async fn settle(self, result: JobResult) -> Result<()> {
-        let Held { attempt, source, receipt, .. } = &self.held;
+        let Held { attempt, partition, receipt, .. } = &self.held;
         let is_lost = attempt.has_reached(Interrupt::LeaseLost);
         self.conclude(result);
         if is_lost {
@@ -247,14 +243,14 @@ impl Lease {
         }
         let settled = async {
             loop {
-                let changed = source.settled.notified();
-                if !source.ledger.holds(*receipt) {
+                let changed = partition.settle.settled.notified();
+                if !partition.ledger.holds(*receipt) {
                     return;
                 }
                 changed.await;
             }
         };
-        time::timeout(self.shared.client.timeout(), settled).await.map_err(|_| {
+        time::timeout(self.worker.client.timeout(), settled).await.map_err(|_| {
             let message =
                 "Redis has not taken the job's outcome in time; the consumer keeps sending it";
             Error::new(ErrorKind::Unavailable, message).with_unknown_outcome(true)
@@ -269,7 +265,7 @@ impl Drop for Lease {
             // Handed back for free, a job that causes a panic would do so for ever.
             self.conclude(Err("the code that held the job panicked".into()));
         } else {
-            verdict::conclude(&self.shared, &self.held, self.options, Outcome::Interrupted);
+            verdict::conclude(&self.worker, &self.held, self.options, Outcome::Interrupted);
         }
     }
 }

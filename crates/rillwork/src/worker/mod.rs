@@ -2,43 +2,33 @@
 //!
 //! Readers and handlers run on the caller's runtime. Everything that keeps leases alive and records
 //! outcomes runs on a thread of the worker's own, the engine, which no handler can block.
+//!
+//! A job passes through [`fetch`], [`run`] and [`settle`]. Beside them [`lease`] keeps the worker in its
+//! group, and [`upkeep`] does a queue's chores. Each of the five keeps its state in a `PerWorker`, a
+//! `PerSet` and a `PerPartition`, as far as it has any, and [`engine`] puts those together.
 
-mod alarm;
 mod consumer;
-mod drain;
 mod engine;
-mod flow;
-mod health;
-mod inbox;
-mod ledger;
-mod meter;
-#[cfg(feature = "metrics")]
-mod metrics;
-mod pace;
+mod fetch;
+mod lease;
+mod queue_options;
 mod registry;
-mod runner;
-mod services;
-mod share;
-mod shared;
-mod shutdown;
-mod signals;
-mod source;
-mod team;
-mod throttle;
-mod verdict;
+mod run;
+mod settle;
+mod telemetry;
+mod upkeep;
 
 use std::{collections::BTreeMap, fmt, future, ops::RangeInclusive, sync::Arc, time::Duration};
 
 pub use self::{
     consumer::{Consumer, Pulled},
-    health::Health,
+    telemetry::Health,
 };
 use self::{
-    engine::Until,
-    flow::QueueOptions,
-    health::Phase,
+    engine::{Settings, Until, WorkerState},
+    queue_options::QueueOptions,
     registry::{Registered, Registry},
-    shared::{Settings, Shared},
+    telemetry::Phase,
 };
 use crate::{
     client::{Client, Schedule},
@@ -228,7 +218,7 @@ impl Worker {
     }
 
     /// Checks the set-up, and connects if there is no client.
-    async fn into_shared(self) -> Result<Arc<Shared>> {
+    async fn into_state(self) -> Result<Arc<WorkerState>> {
         let Self {
             settings,
             name,
@@ -253,7 +243,7 @@ impl Worker {
             None => Client::from_env().await?,
         };
         let schedules = prepare(schedules, &client).map_err(as_setup_error)?;
-        Ok(Arc::new(Shared::new(
+        Ok(Arc::new(WorkerState::new(
             settings,
             consumer_name(name),
             client,
@@ -266,12 +256,10 @@ impl Worker {
     async fn run_with(self, until: Until, stop: impl Future) -> Result<()> {
         let _stopped = self.health.stopped_on_drop();
         let mut stop = std::pin::pin!(stop);
-        let shared = tokio::select! {
-            biased;
-            shared = Box::pin(self.into_shared()) => shared?,
+        let state = tokio::select! { biased; state = Box::pin(self.into_state()) => state?,
             _ = &mut stop => return Ok(()),
         };
-        let mut engine = engine::start(shared, until)?;
+        let mut engine = engine::start(state, until)?;
         tokio::select! {
             outcome = engine.ended() => return outcome,
             _ = stop => {}

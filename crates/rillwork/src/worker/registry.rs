@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{flow::QueueOptions, share::Share, shared::Settings};
+use super::{engine::Settings, fetch::QueueShare, queue_options::QueueOptions};
 use crate::{
     error::{Error, Result},
     handler::Executor,
@@ -18,26 +18,26 @@ const MAX_BATCH: usize = 10_000;
 const BATCHES_AT_ONCE: usize = 2;
 
 /// A job type with its handler, which a consumer has none of.
-pub(super) type Registered = (&'static JobType, Option<Executor>);
+pub(crate) type Registered = (&'static JobType, Option<Executor>);
 
-pub(super) struct Registry {
-    pub(super) queues: BTreeMap<&'static str, Queue>,
+pub(crate) struct Registry {
+    pub(crate) queues: BTreeMap<&'static str, Queue>,
     executors: FxHashMap<&'static str, Option<Arc<Executor>>>,
     ignored: FxHashSet<String>,
 }
 
-#[derive(Default)]
-pub(super) struct Queue {
-    pub(super) plan: Plan,
+#[derive(Clone, Default)]
+pub(crate) struct Queue {
+    pub(crate) plan: Plan,
     /// In their stored form.
-    pub(super) limits: Option<String>,
-    pub(super) share: Arc<Share>,
+    pub(crate) limits: Option<String>,
+    pub(crate) share: Arc<QueueShare>,
     batched_jobs: usize,
     has_single_jobs: bool,
 }
 
 impl Registry {
-    pub(super) fn new(handlers: Vec<Registered>, ignored: Vec<String>) -> Result<Self> {
+    pub(crate) fn new(handlers: Vec<Registered>, ignored: Vec<String>) -> Result<Self> {
         if handlers.is_empty() {
             return Err(Error::invalid("it has no handler; call `register`"));
         }
@@ -76,7 +76,7 @@ impl Registry {
         Ok(Self { queues, executors, ignored: ignored.into_iter().collect() })
     }
 
-    pub(super) fn configure(
+    pub(crate) fn configure(
         mut self,
         mut options: BTreeMap<String, QueueOptions>,
         settings: &Settings,
@@ -98,7 +98,7 @@ impl Registry {
             let for_batches =
                 (queue.batched_jobs > 0).then_some(queue.batched_jobs + for_single_jobs);
             let weight = is_weighted.then(|| weight.unwrap_or(1) as usize);
-            queue.share = Arc::new(Share::new(weight, slots.or(for_batches)));
+            queue.share = Arc::new(QueueShare::new(weight, slots.or(for_batches)));
             queue.plan.is_scripted = queue.share.needs_admission() || settings.pulls;
             queue.limits = limits.map(|limits| limits.to_text().map_err(in_queue)).transpose()?;
         }
@@ -111,15 +111,15 @@ impl Registry {
         }
     }
 
-    pub(super) fn executor(&self, kind: &str) -> Option<&Executor> {
+    pub(crate) fn executor(&self, kind: &str) -> Option<&Executor> {
         self.executors.get(kind)?.as_deref()
     }
 
-    pub(super) fn knows(&self, kind: &str) -> bool {
+    pub(crate) fn knows(&self, kind: &str) -> bool {
         self.executors.contains_key(kind)
     }
 
-    pub(super) fn ignores(&self, kind: &str) -> bool {
+    pub(crate) fn ignores(&self, kind: &str) -> bool {
         self.ignored.contains(kind)
     }
 }

@@ -1,0 +1,125 @@
+//! Takes a partition's jobs through the admission script, for as long as it has limits, priorities, a
+//! pause or cancelled jobs, or a share of this worker to keep to.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::time::{self, Instant};
+
+use super::POLL;
+use crate::{
+    error::Result,
+    store::{Admitted, Store},
+    worker::{
+        engine::{ServedPartition, Service, WorkerState},
+        run::{self, Room},
+        telemetry::Event,
+    },
+};
+
+const OUTCOMES_FIRST: Duration = Duration::from_millis(10);
+
+pub(super) struct Admitter {
+    partition: Arc<ServedPartition>,
+    again_at: Instant,
+    /// Under limits, a job that is read ahead would use them up while it waits.
+    is_limited: bool,
+    is_contended: bool,
+}
+
+impl Admitter {
+    pub(super) fn new(partition: &Arc<ServedPartition>) -> Self {
+        let (partition, again_at) = (Arc::clone(partition), Instant::now());
+        Self { partition, again_at, is_limited: true, is_contended: false }
+    }
+
+    /// Where keys are contended, outcomes go to Redis first, or their keys would be found busy.
+    async fn free_slots<'a>(&self, worker: &'a WorkerState) -> Room<'a> {
+        let room = worker.run.inbox.reserve_free_slots().await;
+        let settled = self.partition.settle.settled.notified();
+        if !self.is_contended || self.partition.ledger.backlog().1 == 0 {
+            return room;
+        }
+        drop(room);
+        let _ = time::timeout(OUTCOMES_FIRST, settled).await;
+        worker.run.inbox.reserve_free_slots().await
+    }
+
+    /// Says how many jobs it took, if there may be more at once.
+    async fn take(&mut self, worker: &Arc<WorkerState>, most: usize) -> Result<Option<usize>> {
+        let room = if self.is_limited {
+            self.free_slots(worker).await
+        } else {
+            worker.run.inbox.reserve(true).await
+        };
+        let most = most.min(room.jobs).min(self.partition.fetch.share.free_slots());
+        if most == 0 || !self.partition.can_take_jobs() {
+            return Ok(None);
+        }
+        let _admitting = self.partition.fetch.admitting.read().await;
+        let (admitted, _room) = room.during(admit(&worker.store, &self.partition, most)).await;
+        let Admitted { is_limited, is_contended, again_in, entries, .. } = admitted?;
+        self.again_at = Instant::now() + again_in.unwrap_or(POLL).min(POLL);
+        (self.is_limited, self.is_contended) = (is_limited, is_contended);
+        let taken = entries.len();
+        run::receive(worker, &self.partition, entries, true);
+        Ok((again_in == Some(Duration::ZERO)).then_some(taken))
+    }
+}
+
+pub(crate) async fn admit(
+    store: &Store,
+    partition: &ServedPartition,
+    most: usize,
+) -> Result<Admitted> {
+    let admitted = store
+        .admit(partition.member(), most, partition.fetch.limits.as_deref())
+        .await
+        .inspect_err(|_| {
+        // The heartbeat finds what is missing, and the audit what the call may have taken.
+        partition.lease.beat_now();
+        partition.lease.set.audit_now();
+    })?;
+    if admitted.expired > 0 {
+        partition.meter.count(Event::Dead { after_failure: false }, admitted.expired);
+        let (queue, jobs) = (partition.queue(), admitted.expired);
+        tracing::error!(queue, jobs, "giving up on jobs that did not start by their deadline");
+    }
+    partition.fetch.observe_gate(admitted.is_gated);
+    Ok(admitted)
+}
+
+impl Service for Admitter {
+    const PURPOSE: &'static str = "admit jobs";
+
+    async fn wait(&mut self, _: &Arc<WorkerState>) {
+        let partition = &self.partition;
+        if partition.fetch.admits() && self.again_at > Instant::now() {
+            let _ = time::timeout_at(self.again_at, partition.fetch.wake_admitter.notified()).await;
+        }
+        while !(partition.fetch.admits() && partition.can_take_jobs()) {
+            partition.fetch.wake_admitter.notified().await;
+        }
+    }
+
+    async fn tick(&mut self, worker: &Arc<WorkerState>) -> Result<()> {
+        let share = Arc::clone(&self.partition.fetch.share);
+        let _slots = share.reserve().await;
+        let Some(weight) = share.weight else {
+            return self.take(worker, usize::MAX).await.map(drop);
+        };
+
+        // Queues take turns, and a turn is as long as the queue's weight.
+        let _turn = worker.fetch.weighted_turn.lock().await;
+        let per_weight = (worker.settings.concurrency / 8).clamp(1, 32);
+        let mut left = (weight * per_weight).div_ceil(share.shards.load(Relaxed).max(1));
+        while left > 0
+            && let Some(taken) = self.take(worker, left).await?
+        {
+            left = left.saturating_sub(taken.max(1));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! Takes jobs from Redis: by plain reads, or through the admission script where a partition's gate is
+//! up or the worker's own settings need that.
+
+mod admitter;
+mod planner;
+mod queue_share;
+mod reader;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Notify, RwLock, watch};
+
+pub(super) use self::{admitter::admit, queue_share::QueueShare};
+use super::{
+    engine::{PartitionSet, ServedPartition, WorkerState, serve_until},
+    registry::Queue,
+};
+use crate::{client::Client, store::Store};
+
+/// The longest that a worker blocks in a read or waits for a hint before it looks again.
+pub(crate) const POLL: Duration = Duration::from_secs(1);
+
+pub(crate) struct PerWorker {
+    /// Connections for reads, which may block them. Used on the caller's runtime.
+    pub(crate) store: Store,
+    /// Held by the queue whose turn it is, where queues have weights.
+    weighted_turn: Mutex<()>,
+    /// A consumer has no admitters, so what would wake any of them wakes a caller of `next`.
+    pub(crate) wake_puller: Arc<Notify>,
+}
+
+impl PerWorker {
+    pub(crate) fn new(client: &Client) -> Self {
+        let (weighted_turn, wake_puller) = Default::default();
+        Self { store: client.store().sibling(), weighted_turn, wake_puller }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct PerSet {
+    pub(crate) wake_reader: Notify,
+    /// Changes when a partition leaves the reader for its admitter, or comes back.
+    rerouted: watch::Sender<()>,
+    /// Shared from the start of each read until its jobs are in the ledger.
+    pub(crate) reading: RwLock<()>,
+}
+
+pub(crate) struct PerPartition {
+    set: Arc<PerSet>,
+    pub(crate) share: Arc<QueueShare>,
+    /// The limits that this worker declares, in their stored form, unless there are none.
+    limits: Option<String>,
+    /// Whether the group's gate was up here when last seen.
+    is_gated: AtomicBool,
+    /// Whether this worker's own settings need admission, whatever the gate says.
+    always_admits: bool,
+    /// Notified when admission may let more through.
+    pub(crate) wake_admitter: Arc<Notify>,
+    /// Shared from the start of each admission until its jobs are in the ledger.
+    pub(crate) admitting: RwLock<()>,
+}
+
+impl PerPartition {
+    pub(crate) fn new(worker: &WorkerState, set: &PartitionSet, queue: &Queue) -> Self {
+        let limits = queue.limits.clone().filter(|limits| !limits.is_empty());
+        let pulls = worker.settings.pulls;
+        Self {
+            set: Arc::clone(&set.fetch),
+            share: Arc::clone(&queue.share),
+            is_gated: limits.is_some().into(),
+            limits,
+            always_admits: pulls || queue.share.needs_admission(),
+            wake_admitter: if pulls {
+                Arc::clone(&worker.fetch.wake_puller)
+            } else {
+                Arc::default()
+            },
+            admitting: RwLock::default(),
+        }
+    }
+
+    /// Whether its jobs come through the admission script, and not by plain reads.
+    pub(crate) fn admits(&self) -> bool {
+        self.always_admits || self.is_gated.load(Relaxed)
+    }
+
+    pub(crate) fn observe_gate(&self, is_gated: bool) {
+        if self.is_gated.swap(is_gated, Relaxed) != is_gated && !self.always_admits {
+            self.set.rerouted.send_replace(());
+            self.wake();
+        }
+    }
+
+    /// Wakes whichever service takes this partition's jobs.
+    pub(crate) fn wake(&self) {
+        if self.admits() { &self.wake_admitter } else { &self.set.wake_reader }.notify_one();
+    }
+}
+
+pub(crate) fn start_set(worker: &Arc<WorkerState>, set: &Arc<PartitionSet>) {
+    if !worker.settings.pulls {
+        worker.run.runtime.spawn(serve_until(worker, reader::Reader::new(set), &worker.stopping));
+    }
+}
+
+pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
+    if !worker.settings.pulls {
+        tokio::spawn(serve_until(worker, admitter::Admitter::new(partition), &worker.stopping));
+    }
+}

@@ -1,0 +1,153 @@
+//! Publishes the worker's lease, and polls for everything that a hint might have failed to tell.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use rustc_hash::FxHashSet;
+use tokio::time::{self, Instant};
+
+use crate::{
+    error::Result,
+    handler::Interrupt,
+    store::Report,
+    worker::{
+        engine::{
+            PARTITIONS_PER_CALL, PartitionSet, ServedPartition, Service, WorkerState, members,
+        },
+        settle::verdict,
+        telemetry::Phase,
+    },
+};
+
+const LONGEST_PERIOD: Duration = Duration::from_secs(1);
+
+pub(super) struct Heartbeat(pub(super) Arc<PartitionSet>);
+
+impl Service for Heartbeat {
+    const PURPOSE: &'static str = "send its heartbeat";
+
+    async fn wait(&mut self, worker: &Arc<WorkerState>) {
+        let period = LONGEST_PERIOD.min(worker.settings.lease / 4);
+        let _ = time::timeout(period, self.0.lease.wake_heartbeat.notified()).await;
+    }
+
+    async fn tick(&mut self, worker: &Arc<WorkerState>) -> Result<()> {
+        let mut partitions = self.0.partitions();
+        partitions.retain(|partition| partition.lease.declared.load(Relaxed));
+        let mut reports = Vec::new();
+        for some in partitions.chunks(PARTITIONS_PER_CALL) {
+            let answer = beat(worker, some).await.inspect_err(|_| {
+                for partition in &partitions {
+                    partition.lease.joined.store(false, Relaxed);
+                }
+            })?;
+            reports.extend(answer.into_iter().map(|report| (report, Instant::now())));
+        }
+
+        let mut joined_any = false;
+        for (partition, (report, at)) in partitions.iter().zip(reports) {
+            if let Some(report) = report {
+                if !partition.lease.is_joined() {
+                    partition.lease.joined_at.store(worker.store.unix_millis(), Relaxed);
+                }
+                act_on(worker, partition, &report, at);
+                obey_controls(worker, partition, &report);
+                if !partition.lease.joined.swap(true, Relaxed) {
+                    joined_any = true;
+                    partition.fetch.wake_admitter.notify_one();
+                }
+            } else {
+                partition.ledger.observe_epoch(0);
+                partition.lease.joined.store(false, Relaxed);
+                partition.lease.declared.store(false, Relaxed);
+                restore(worker, partition);
+            }
+        }
+        if joined_any && worker.lease.undeclared_queues.load(Relaxed) == 0 {
+            worker.health.enter(Phase::Running);
+        }
+        if joined_any {
+            self.0.fetch.wake_reader.notify_one();
+        }
+        Ok(())
+    }
+}
+
+/// Sends one heartbeat, with the counts for the history.
+pub(crate) async fn beat(
+    worker: &WorkerState,
+    partitions: &[Arc<ServedPartition>],
+) -> Result<Vec<Option<Report>>> {
+    let counts: Vec<_> = partitions.iter().map(|partition| partition.meter.unsent()).collect();
+    let reports =
+        worker.store.heartbeat(&members(partitions), worker.settings.lease, &counts).await?;
+    for partition in partitions {
+        partition.meter.sent();
+    }
+    Ok(reports)
+}
+
+fn obey_controls(worker: &WorkerState, partition: &Arc<ServedPartition>, report: &Report) {
+    // Only admission may say that the gate is down, since it is what takes it down.
+    if report.is_gated {
+        partition.fetch.observe_gate(true);
+    }
+    if !report.cancelled.is_empty() {
+        let cancelled: FxHashSet<_> = report.cancelled.iter().collect();
+        for (_, attempt) in partition.ledger.unfinished() {
+            if cancelled.contains(&(attempt.delivery.lane, attempt.delivery.entry))
+                && attempt.interrupt(Interrupt::WindDown)
+            {
+                // A report names only some of many, so ask again for as long as there is news.
+                partition.lease.beat_now();
+            }
+        }
+    }
+    if report.is_paused || !report.cancelled.is_empty() {
+        let unstarted = worker.run.inbox.take_if(|job| {
+            Arc::ptr_eq(&job.partition, partition)
+                && (report.is_paused || job.attempt.has_reached(Interrupt::WindDown))
+        });
+        unstarted.into_iter().for_each(verdict::hand_back);
+    }
+}
+
+/// Declares again what Redis has lost.
+fn restore(worker: &WorkerState, partition: &ServedPartition) {
+    partition.lease.redeclare.notify_one();
+    worker.upkeep.redeclare_schedules.notify_one();
+}
+
+fn act_on(worker: &WorkerState, partition: &ServedPartition, report: &Report, at: Instant) {
+    partition.ledger.observe_epoch(report.epoch);
+    // After a loss of data another process may have registered the group, without this one's limits.
+    if ![0, report.epoch].contains(&partition.lease.epoch.swap(report.epoch, Relaxed)) {
+        restore(worker, partition);
+    }
+    partition.lease.has_peers.store(report.has_peers, Relaxed);
+    partition.lease.has_priorities.store(report.has_priorities, Relaxed);
+    if report.has_outbox_rows {
+        partition.settle.expect_outbox_rows();
+    }
+    if report.has_abandoned_jobs {
+        partition.lease.has_abandoned_jobs.store(true, Relaxed);
+        partition.lease.set.wake_rescuer.notify_one();
+    }
+    if let Some(wait) = report.next_due {
+        partition.upkeep.next_due.set(at + wait);
+    }
+    if let Some(wait) = report.next_tick {
+        partition.upkeep.next_tick.set(at + wait);
+    }
+    for lane in &report.to_trim {
+        partition.upkeep.to_trim.fetch_or(1 << lane.index(), Relaxed);
+        partition.upkeep.wake_trimmer.notify_one();
+    }
+    if partition.stored().shard == 0
+        && report.layout_version != partition.lease.layout_version.load(Relaxed)
+    {
+        partition.lease.redeclare.notify_one();
+    }
+}

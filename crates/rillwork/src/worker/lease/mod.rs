@@ -1,0 +1,94 @@
+//! Keeps the worker in its group and its jobs in its name, and takes over those of silent workers.
+
+mod heartbeat;
+mod membership;
+mod renewer;
+mod rescuer;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+
+pub(super) use self::{heartbeat::beat, membership::start};
+use super::{
+    engine::{PartitionSet, WorkerState, serve, serve_until},
+    telemetry::Throttle,
+};
+
+pub(crate) struct PerWorker {
+    /// Queues that have never been declared, so that none of their partitions is served yet.
+    undeclared_queues: AtomicUsize,
+    takeover_notice: Throttle,
+}
+
+impl PerWorker {
+    pub(crate) fn new(queues: usize) -> Self {
+        let takeover_notice = Throttle::new(Duration::from_secs(5));
+        Self { undeclared_queues: queues.into(), takeover_notice }
+    }
+}
+
+#[derive(Default)]
+#[expect(clippy::struct_field_names, reason = "each wakes a service")]
+pub(crate) struct PerSet {
+    wake_heartbeat: Notify,
+    wake_renewer: Notify,
+    wake_rescuer: Notify,
+}
+
+impl PerSet {
+    pub(crate) fn beat_now(&self) {
+        self.wake_heartbeat.notify_one();
+    }
+
+    /// Looks for jobs that Redis has delivered and that never arrived.
+    pub(crate) fn audit_now(&self) {
+        self.wake_renewer.notify_one();
+    }
+}
+
+/// The flags are as the last heartbeat had them.
+#[derive(Default)]
+pub(crate) struct PerPartition {
+    pub(crate) set: Arc<PerSet>,
+    /// Asks for the queue to be declared again.
+    redeclare: Arc<Notify>,
+    layout_version: AtomicUsize,
+    /// When the group was registered here.
+    epoch: AtomicU64,
+    /// Whether the group is registered here.
+    declared: AtomicBool,
+    /// Whether the worker's lease is published here, without which it must not read.
+    joined: AtomicBool,
+    /// The server's time when the worker last joined, as at its start or after an outage.
+    pub(crate) joined_at: AtomicU64,
+    pub(crate) has_priorities: AtomicBool,
+    pub(crate) has_peers: AtomicBool,
+    has_abandoned_jobs: AtomicBool,
+}
+
+impl PerPartition {
+    pub(crate) fn new(set: &PartitionSet, redeclare: &Arc<Notify>) -> Self {
+        Self { set: Arc::clone(&set.lease), redeclare: Arc::clone(redeclare), ..Self::default() }
+    }
+
+    pub(crate) fn is_joined(&self) -> bool {
+        self.joined.load(Relaxed)
+    }
+
+    pub(crate) fn beat_now(&self) {
+        self.set.beat_now();
+    }
+}
+
+pub(crate) fn start_set(worker: &Arc<WorkerState>, set: &Arc<PartitionSet>) {
+    tokio::spawn(serve_until(worker, heartbeat::Heartbeat(Arc::clone(set)), &worker.leaving));
+    tokio::spawn(serve(worker, renewer::Renewer(Arc::clone(set))));
+    tokio::spawn(serve(worker, rescuer::Rescuer::new(set)));
+}

@@ -1,0 +1,277 @@
+//! The jobs that wait for a slot, and the accounting of slots and runners.
+//!
+//! A runner is a task that takes one job after another. While handlers finish at once, one runner
+//! does them all. Otherwise each runner starts the next before it starts its job, so that a slow
+//! handler holds up nothing. A runner that will soon look for a job holds a [`Ticket`], and a job that
+//! could start always has such a runner coming.
+
+mod room;
+
+use std::{collections::VecDeque, sync::atomic::AtomicUsize, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+pub(crate) use self::room::Room;
+use super::read_ahead::ReadAhead;
+use crate::worker::settle::Held;
+
+/// Below this, starting another task would cost more than it saves.
+const INSTANT: Duration = Duration::from_micros(20);
+/// Bounds the runners that pile up while every thread of the runtime is blocked.
+const MAX_UNSTARTED: usize = 64;
+
+pub(crate) struct Inbox {
+    state: Mutex<State>,
+    /// Those who want room get it in turn.
+    turn: tokio::sync::Mutex<()>,
+    contenders: AtomicUsize,
+    has_room: Notify,
+    /// Wakes the watchdog.
+    pub(super) became_busy: Notify,
+}
+
+/// Which jobs may start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Accepts {
+    All,
+    SuspectOnly,
+    Nothing,
+}
+
+struct State {
+    accepts: Accepts,
+    concurrency: usize,
+    queue: VecDeque<Held>,
+    suspect: Option<Held>,
+    running: usize,
+    /// Jobs that wait for their batch or run in it, and take no slot.
+    detached: usize,
+    /// Room promised to reads in flight.
+    reserved: usize,
+    room_wanted: bool,
+    read_ahead: ReadAhead,
+    last_was_instant: bool,
+    tickets: usize,
+    /// Rises when the holders of tickets are given up as stuck.
+    ticket_series: u64,
+    unstarted_runners: usize,
+    started_jobs: u64,
+    watched: bool,
+}
+
+/// A runner's promise to look for a job soon.
+pub(crate) struct Ticket(u64);
+
+/// What a runner has done since it last asked.
+#[derive(Clone, Copy)]
+pub(super) enum Since {
+    Spawned,
+    Yielded,
+    Finished { took: Duration },
+    FinishedDetached,
+}
+
+pub(super) enum Next {
+    /// With a ticket if the job is expected to finish at once, and one for a runner to spawn first.
+    Run {
+        job: Held,
+        ticket: Option<Ticket>,
+        helper: Option<Ticket>,
+    },
+    /// A reader has been woken, perhaps on this thread.
+    Yield(Ticket),
+    Exit,
+}
+
+impl Inbox {
+    pub(crate) fn new(concurrency: usize) -> Self {
+        let state = State {
+            accepts: Accepts::All,
+            concurrency,
+            queue: VecDeque::new(),
+            suspect: None,
+            running: 0,
+            detached: 0,
+            reserved: 0,
+            room_wanted: false,
+            read_ahead: ReadAhead::new(),
+            last_was_instant: false,
+            tickets: 0,
+            ticket_series: 0,
+            unstarted_runners: 0,
+            started_jobs: 0,
+            watched: false,
+        };
+        let (turn, contenders, has_room, became_busy) = Default::default();
+        Self { state: Mutex::new(state), turn, contenders, has_room, became_busy }
+    }
+
+    /// Gives a ticket if a runner must be spawned, or the jobs if none may start.
+    pub(crate) fn push(&self, jobs: Vec<Held>) -> Result<Option<Ticket>, Vec<Held>> {
+        let bytes: usize = jobs.iter().map(|job| job.attempt.job.size()).sum();
+        let Some(average) = bytes.checked_div(jobs.len()) else { return Ok(None) };
+        let mut state = self.state.lock();
+        if state.accepts != Accepts::All {
+            return Err(jobs);
+        }
+        state.read_ahead.observe_size(average);
+        state.queue.extend(jobs);
+        Ok(self.pushed(&mut state))
+    }
+
+    pub(super) fn push_suspect(&self, job: Held) -> Result<Option<Ticket>, Held> {
+        let mut state = self.state.lock();
+        if state.accepts == Accepts::Nothing {
+            return Err(job);
+        }
+        state.suspect = Some(job);
+        Ok(self.pushed(&mut state))
+    }
+
+    fn pushed(&self, state: &mut State) -> Option<Ticket> {
+        if !std::mem::replace(&mut state.watched, true) {
+            self.became_busy.notify_one();
+        }
+        state.helper()
+    }
+
+    pub(super) fn next(&self, since: Since, ticket: Option<Ticket>, now: Instant) -> Next {
+        let state = &mut *self.state.lock();
+        state.redeem(ticket);
+        match since {
+            Since::Spawned => state.unstarted_runners -= 1,
+            Since::Yielded => {}
+            Since::FinishedDetached => state.detached -= 1,
+            Since::Finished { took } => {
+                state.running -= 1;
+                state.last_was_instant = took < INSTANT;
+                state.read_ahead.advance(now);
+                state.read_ahead.count_job(took, state.concurrency);
+            }
+        }
+        let woke_reader = self.offer_room(state);
+        if !state.can_start() || (state.last_was_instant && state.tickets > 0) {
+            return Next::Exit;
+        }
+        if woke_reader {
+            return Next::Yield(state.issue());
+        }
+        let Some(job) = state.suspect.take().or_else(|| state.queue.pop_front()) else {
+            return Next::Exit;
+        };
+        state.running += 1;
+        state.started_jobs += 1;
+        let ticket = state.last_was_instant.then(|| state.issue());
+        Next::Run { job, ticket, helper: state.helper() }
+    }
+
+    /// A job that was expected to finish at once is waiting for something.
+    pub(super) fn step_aside(&self, ticket: Ticket) -> Option<Ticket> {
+        let mut state = self.state.lock();
+        state.redeem(Some(ticket));
+        state.last_was_instant = false;
+        state.helper()
+    }
+
+    /// Frees the slot of a job that has joined a batch.
+    pub(super) fn detach(&self, ticket: Option<Ticket>) -> Option<Ticket> {
+        let state = &mut *self.state.lock();
+        state.redeem(ticket);
+        (state.running, state.detached) = (state.running - 1, state.detached + 1);
+        // As for a job that ends at once, so that a batch fills in a few large reads.
+        state.read_ahead.advance(Instant::now());
+        state.read_ahead.count_job(Duration::ZERO, state.concurrency);
+        self.offer_room(state);
+        state.helper()
+    }
+
+    /// Takes out the jobs that have not started and that `is_unwanted` picks.
+    pub(crate) fn take_if(&self, is_unwanted: impl Fn(&Held) -> bool) -> Vec<Held> {
+        let state = &mut *self.state.lock();
+        let (taken, others): (Vec<_>, Vec<_>) = state.queue.drain(..).partition(is_unwanted);
+        state.queue = others.into();
+        self.offer_room(state);
+        taken
+    }
+
+    /// Gives a ticket for a new runner if jobs could start and none has since `started_jobs`.
+    pub(super) fn unstick(&self, started_jobs: u64) -> Option<Ticket> {
+        let mut state = self.state.lock();
+        if state.started_jobs != started_jobs || state.unstarted_runners >= MAX_UNSTARTED {
+            return None;
+        }
+        if state.can_start() {
+            (state.tickets, state.last_was_instant) = (0, false);
+            state.ticket_series += 1;
+        }
+        state.helper()
+    }
+
+    /// Takes out the jobs beyond the free slots that `is_stale` picks.
+    pub(super) fn take_stale(&self, is_stale: impl Fn(&Held) -> bool) -> Vec<Held> {
+        let state = &mut *self.state.lock();
+        let free = state.concurrency.saturating_sub(state.running);
+        if !state.queue.get(free).is_some_and(&is_stale) {
+            return Vec::new();
+        }
+        let (taken, fresh): (Vec<_>, _) = state.queue.drain(free..).partition(is_stale);
+        state.queue.extend(fresh);
+        self.offer_room(state);
+        taken
+    }
+
+    /// Lets the watchdog sleep until the next push, if no job is waiting.
+    pub(super) fn unwatch(&self) -> bool {
+        let mut state = self.state.lock();
+        state.watched = !state.queue.is_empty() || state.suspect.is_some();
+        !state.watched
+    }
+
+    /// Gives the waiting jobs that may no longer start. Once it accepts nothing, that stays so.
+    pub(crate) fn accept(&self, accepts: Accepts) -> Vec<Held> {
+        let state = &mut *self.state.lock();
+        if state.accepts != Accepts::Nothing {
+            state.accepts = accepts;
+        }
+        self.offer_room(state);
+        match state.accepts {
+            Accepts::All => Vec::new(),
+            Accepts::SuspectOnly => state.queue.drain(..).collect(),
+            Accepts::Nothing => {
+                state.suspect.take().into_iter().chain(state.queue.drain(..)).collect()
+            }
+        }
+    }
+
+    pub(crate) fn running(&self) -> usize {
+        let state = self.state.lock();
+        state.running + state.detached
+    }
+
+    pub(crate) fn started_jobs(&self) -> u64 {
+        self.state.lock().started_jobs
+    }
+}
+
+impl State {
+    fn can_start(&self) -> bool {
+        self.running < self.concurrency && (self.suspect.is_some() || !self.queue.is_empty())
+    }
+
+    fn issue(&mut self) -> Ticket {
+        self.tickets += 1;
+        Ticket(self.ticket_series)
+    }
+
+    fn redeem(&mut self, ticket: Option<Ticket>) {
+        self.tickets -= usize::from(ticket.is_some_and(|ticket| ticket.0 == self.ticket_series));
+    }
+
+    fn helper(&mut self) -> Option<Ticket> {
+        (self.tickets == 0 && self.can_start()).then(|| {
+            self.unstarted_runners += 1;
+            self.issue()
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! Runs jobs that may be killing their workers so that only the guilty one gets the blame: suspects
+//! one at a time, and the likeliest with nothing else running.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use tokio::sync::watch;
+
+use super::{Accepts, runner};
+use crate::{
+    error::Result,
+    worker::{
+        engine::{Service, WorkerState, poll_until},
+        settle::{Held, verdict},
+    },
+};
+
+const ALONE_CRASHES: u8 = 3;
+
+/// A crash takes the whole process, so its workers take turns to run suspects.
+static TRIAL: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+pub(crate) struct Quarantine(watch::Sender<State>);
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Held>,
+    on_trial: bool,
+    closed: bool,
+}
+
+impl State {
+    fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && !self.on_trial
+    }
+}
+
+impl Quarantine {
+    pub(crate) fn new() -> Self {
+        Self(watch::Sender::default())
+    }
+
+    pub(crate) fn add(&self, suspect: Held) {
+        self.0.send_modify(|state| {
+            if state.closed {
+                verdict::hand_back(suspect);
+            } else {
+                state.waiting.push_back(suspect);
+            }
+        });
+    }
+
+    /// Gives the suspects that have not had their turn.
+    pub(crate) fn close(&self) -> Vec<Held> {
+        self.0.send_replace(State { closed: true, ..State::default() }).waiting.into()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    pub(crate) async fn emptied(&self) {
+        let _ = self.0.subscribe().wait_for(State::is_empty).await;
+    }
+
+    async fn next(&self) -> Option<Held> {
+        self.0.send_modify(|state| state.on_trial = false);
+        let _ = self.0.subscribe().wait_for(|state| !state.waiting.is_empty()).await;
+        let mut next = None;
+        self.0.send_modify(|state| (next, state.on_trial) = (state.waiting.pop_front(), true));
+        next
+    }
+}
+
+#[derive(Default)]
+pub(super) struct SuspectRunner {
+    suspect: Option<Held>,
+}
+
+impl Service for SuspectRunner {
+    const PURPOSE: &'static str = "run a job that may crash it";
+
+    async fn wait(&mut self, worker: &Arc<WorkerState>) {
+        self.suspect = worker.run.quarantine.next().await;
+    }
+
+    async fn tick(&mut self, worker: &Arc<WorkerState>) -> Result<()> {
+        let Some(suspect) = &self.suspect else { return Ok(()) };
+        let (partition, receipt) = (Arc::clone(&suspect.partition), suspect.receipt);
+        let trial = worker.stopping.run_until_cancelled(TRIAL.lock()).await;
+        let may_run = trial.is_some()
+            && (suspect.attempt.crashes() < ALONE_CRASHES || isolate(worker, suspect).await?);
+        if let Some(suspect) = self.suspect.take() {
+            match if may_run { worker.run.inbox.push_suspect(suspect) } else { Err(suspect) } {
+                Ok(Some(ticket)) => runner::spawn(worker, ticket),
+                Ok(None) => {}
+                Err(suspect) => verdict::hand_back(suspect),
+            }
+        }
+        // Until Redis has its outcome, the next suspect could take this one down with it.
+        poll_until(|| !partition.ledger.holds(receipt)).await;
+        worker.run.inbox.accept(Accepts::All);
+        Ok(())
+    }
+}
+
+/// Empties the worker, and says whether the suspect may then run.
+async fn isolate(worker: &WorkerState, suspect: &Held) -> Result<bool> {
+    let (id, crashes) = (suspect.attempt.job.id, suspect.attempt.crashes());
+    tracing::warn!(%id, crashes, "a job may be killing its workers, so it will run with nothing else");
+    worker.run.inbox.accept(Accepts::SuspectOnly).into_iter().for_each(verdict::hand_back);
+    let is_empty = || {
+        worker.run.inbox.running() == 0
+            && worker.partitions().iter().all(|partition| partition.ledger.unsettled() == 0)
+    };
+    match worker.stopping.run_until_cancelled(poll_until(is_empty)).await {
+        Some(()) => {
+            worker.store.run_alone(suspect.partition.member(), suspect.receipt.delivery).await
+        }
+        None => Ok(false),
+    }
+}

@@ -1,0 +1,43 @@
+//! The way in for every job.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::ledger::Receipt;
+use crate::{
+    handler::Attempt,
+    job::{Envelope, Format},
+    store::Entry,
+    worker::{engine::ServedPartition, telemetry::Event},
+};
+
+/// A job that the worker holds and has not finished with.
+pub(crate) struct Held {
+    pub(crate) attempt: Arc<Attempt>,
+    pub(crate) partition: Arc<ServedPartition>,
+    pub(crate) receipt: Receipt,
+    pub(crate) since: Instant,
+}
+
+/// Enters deliveries in the ledger, but for any that are there already.
+pub(crate) fn hold(partition: &Arc<ServedPartition>, entries: Vec<Entry>) -> Vec<Held> {
+    let since = Instant::now();
+    let held = entries.into_iter().map(|Entry { delivery, job }| Held {
+        attempt: Arc::new(Attempt::new(unwrapped(job), Arc::clone(&partition.scope), delivery)),
+        partition: Arc::clone(partition),
+        receipt: Receipt::blank(delivery),
+        since,
+    });
+    let mut held: Vec<_> = held.collect();
+    partition.ledger.enter(&mut held);
+    partition.fetch.share.take(held.len());
+    let taken_over = held.iter().filter(|job| job.receipt.delivery.count > 1);
+    partition.meter.count(Event::Reclaimed, taken_over.count() as u64);
+    held
+}
+
+/// An older worker may have wrapped an entry that this one can read.
+fn unwrapped(job: Envelope) -> Envelope {
+    if job.format == Format::Wrapped { job.unwrapped().unwrap_or(job) } else { job }
+}

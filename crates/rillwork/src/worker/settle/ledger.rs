@@ -1,0 +1,250 @@
+//! Everything that a worker holds on one partition, from its delivery until Redis has its outcome.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use slab::Slab;
+use tokio::sync::Notify;
+
+use super::Held;
+use crate::{
+    handler::{Attempt, Interrupt},
+    job::EntryId,
+    store::{Delivery, Holdings, Lane, Move},
+};
+
+/// Past either of these, the partition is not read until Redis has taken more outcomes.
+const MAX_UNSETTLED: usize = 16 * 1024;
+const MAX_UNSETTLED_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    state: Mutex<State>,
+    backed_up: AtomicBool,
+    pub(super) has_acks: Notify,
+    pub(super) has_moves: Notify,
+}
+
+/// A delivery with its line in the ledger, which is cheaper to find than a hash.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Receipt {
+    pub(crate) delivery: Delivery,
+    line: usize,
+}
+
+impl Receipt {
+    /// Stands in until [`Ledger::enter`] gives the line.
+    pub(super) fn blank(delivery: Delivery) -> Self {
+        Self { delivery, line: usize::MAX }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    held: Slab<Holding>,
+    /// By lane. A higher entry cannot be held already.
+    highest: [Option<EntryId>; Lane::ALL.len()],
+    acks: VecDeque<Receipt>,
+    moves: VecDeque<(Receipt, Move)>,
+    move_bytes: usize,
+    /// Deliveries that have an outcome, including those on their way to Redis.
+    unsettled: usize,
+    /// Counts audits. One can only vouch for what was held before it began.
+    round: u64,
+    epoch: u64,
+    strays: Vec<Delivery>,
+}
+
+struct Holding {
+    delivery: Delivery,
+    /// Taken when the outcome is known.
+    attempt: Option<Arc<Attempt>>,
+    round: u64,
+}
+
+impl Ledger {
+    /// Fills in the receipts, and removes from `jobs` those that are held already.
+    pub(crate) fn enter(&self, jobs: &mut Vec<Held>) {
+        let state = &mut *self.state.lock();
+        let mut known = None;
+        jobs.retain_mut(|job| {
+            let delivery = job.receipt.delivery;
+            let highest = &mut state.highest[delivery.lane.index()];
+            if Some(delivery.entry) > *highest {
+                *highest = Some(delivery.entry);
+            } else if known.get_or_insert_with(|| state.deliveries()).contains(&delivery) {
+                return false;
+            }
+            let attempt = Some(Arc::clone(&job.attempt));
+            job.receipt.line = state.held.insert(Holding { delivery, attempt, round: state.round });
+            true
+        });
+    }
+
+    /// Says whether this is the delivery's first outcome.
+    pub(super) fn record_success(&self, receipt: Receipt) -> bool {
+        let mut state = self.state.lock();
+        let is_first = state.conclude(receipt);
+        if is_first {
+            state.acks.push_back(receipt);
+            self.recorded(&state, state.acks.len(), &self.has_acks);
+        }
+        is_first
+    }
+
+    /// Says whether this is the delivery's first outcome.
+    pub(super) fn record_move(&self, receipt: Receipt, moved: Move) -> bool {
+        let mut state = self.state.lock();
+        let is_first = state.conclude(receipt);
+        if is_first {
+            state.move_bytes += moved.weight();
+            state.moves.push_back((receipt, moved));
+            self.recorded(&state, state.moves.len(), &self.has_moves);
+        }
+        is_first
+    }
+
+    fn recorded(&self, state: &State, waiting: usize, waker: &Notify) {
+        if state.is_backed_up() {
+            self.backed_up.store(true, Relaxed);
+        }
+        if waiting == 1 {
+            waker.notify_one();
+        }
+    }
+
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.backed_up.load(Relaxed)
+    }
+
+    /// How many acks and how many moves wait to be taken.
+    pub(crate) fn backlog(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        (state.acks.len(), state.moves.len())
+    }
+
+    pub(super) fn take_acks(&self, most: usize) -> Vec<Receipt> {
+        let acks = &mut self.state.lock().acks;
+        acks.drain(..most.min(acks.len())).collect()
+    }
+
+    pub(super) fn take_moves(&self, most: usize, most_bytes: usize) -> (Vec<Receipt>, Vec<Move>) {
+        let mut state = self.state.lock();
+        let (mut receipts, mut moves, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while moves.len() < most
+            && bytes < most_bytes
+            && let Some((receipt, moved)) = state.moves.pop_front()
+        {
+            bytes += moved.weight();
+            receipts.push(receipt);
+            moves.push(moved);
+        }
+        state.move_bytes -= bytes;
+        (receipts, moves)
+    }
+
+    /// Forgets deliveries whose outcome Redis has. Says whether that ends a backup.
+    pub(crate) fn settled(&self, receipts: &[Receipt]) -> bool {
+        let mut state = self.state.lock();
+        for receipt in receipts {
+            state.unsettled -= usize::from(state.held.try_remove(receipt.line).is_some());
+        }
+        !state.is_backed_up() && self.backed_up.swap(false, Relaxed)
+    }
+
+    pub(crate) fn holds(&self, receipt: Receipt) -> bool {
+        self.state.lock().holding(receipt).is_some()
+    }
+
+    pub(crate) fn retain_unheld(&self, deliveries: &mut Vec<Delivery>) {
+        let held = self.state.lock().deliveries();
+        deliveries.retain(|delivery| !held.contains(delivery));
+    }
+
+    pub(crate) fn held(&self) -> usize {
+        self.state.lock().held.len()
+    }
+
+    pub(crate) fn unsettled(&self) -> usize {
+        self.state.lock().unsettled
+    }
+
+    /// The deliveries that have no outcome yet.
+    pub(crate) fn unfinished(&self) -> Vec<(Receipt, Arc<Attempt>)> {
+        let with_receipt = |(line, held): (usize, &Holding)| {
+            Some((Receipt { delivery: held.delivery, line }, held.attempt.clone()?))
+        };
+        self.state.lock().held.iter().filter_map(with_receipt).collect()
+    }
+
+    pub(crate) fn observe_epoch(&self, epoch: u64) {
+        self.state.lock().observe_epoch(epoch);
+    }
+
+    pub(crate) fn begin_audit(&self) {
+        self.state.lock().round += 1;
+    }
+
+    /// Compares the ledger with what Redis has as pending for this worker. Interrupts the attempts
+    /// that it has lost, and gives their number and whether Redis has any that the ledger lacks.
+    pub(crate) fn finish_audit(&self, pending: Holdings) -> (usize, bool) {
+        let mut unmatched: FxHashSet<_> = pending.deliveries.iter().copied().collect();
+        let state = &mut *self.state.lock();
+        state.observe_epoch(pending.epoch);
+        let mut newly_lost = 0;
+        for (_, held) in &state.held {
+            if !unmatched.remove(&held.delivery)
+                && held.round < state.round
+                && let Some(attempt) = &held.attempt
+            {
+                newly_lost += usize::from(attempt.interrupt(Interrupt::LeaseLost));
+            }
+        }
+        state.strays = pending.deliveries;
+        state.strays.retain(|delivery| unmatched.contains(delivery));
+        (newly_lost, !state.strays.is_empty())
+    }
+
+    /// Deliveries that Redis has made and that may never have arrived.
+    pub(crate) fn take_strays(&self) -> Vec<Delivery> {
+        std::mem::take(&mut self.state.lock().strays)
+    }
+}
+
+impl State {
+    /// Lines are used again, so an old receipt may point at another delivery.
+    fn holding(&mut self, receipt: Receipt) -> Option<&mut Holding> {
+        self.held.get_mut(receipt.line).filter(|held| held.delivery == receipt.delivery)
+    }
+
+    fn deliveries(&self) -> FxHashSet<Delivery> {
+        self.held.iter().map(|(_, held)| held.delivery).collect()
+    }
+
+    /// Only the first outcome of a delivery counts.
+    fn conclude(&mut self, receipt: Receipt) -> bool {
+        let first = self.holding(receipt).is_some_and(|held| held.attempt.take().is_some());
+        self.unsettled += usize::from(first);
+        first
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.unsettled >= MAX_UNSETTLED || self.move_bytes >= MAX_UNSETTLED_BYTES
+    }
+
+    /// After the server has lost its data nobody else will run these jobs, so they may finish.
+    fn observe_epoch(&mut self, epoch: u64) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            for (_, held) in &mut self.held {
+                held.round = u64::MAX;
+            }
+        }
+    }
+}

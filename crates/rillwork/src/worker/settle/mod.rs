@@ -1,0 +1,74 @@
+//! Decides what becomes of each job that the worker holds, and gets that to Redis in batches: plain
+//! successes as XACK, and the rest through a fenced script. Those are two services, so that trouble
+//! with one holds up no job of the other.
+
+mod acker;
+mod held;
+mod ledger;
+mod mover;
+mod relayer;
+mod short_retries;
+pub(super) mod verdict;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+
+pub(super) use self::{
+    held::{Held, hold},
+    ledger::Ledger,
+};
+use self::{ledger::Receipt, short_retries::ShortRetries};
+use super::{
+    engine::{ServedPartition, WorkerState, serve},
+    telemetry::Throttle,
+};
+
+pub(crate) struct PerWorker {
+    pub(crate) short_retries: ShortRetries,
+    unhandled_warning: Throttle,
+}
+
+impl PerWorker {
+    pub(crate) fn new() -> Self {
+        let unhandled_warning = Throttle::new(Duration::from_secs(60));
+        Self { short_retries: ShortRetries::default(), unhandled_warning }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct PerPartition {
+    /// Wakes all who wait when Redis has taken some outcomes.
+    pub(crate) settled: Notify,
+    wake_relayer: Notify,
+    pub(crate) has_used_outbox: AtomicBool,
+}
+
+impl PerPartition {
+    pub(crate) fn expect_outbox_rows(&self) {
+        self.has_used_outbox.store(true, Relaxed);
+        self.wake_relayer.notify_one();
+    }
+}
+
+pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
+    tokio::spawn(serve(worker, acker::Acker::new(partition)));
+    tokio::spawn(serve(worker, mover::Mover::new(partition)));
+    tokio::spawn(serve(worker, relayer::Relayer(Arc::clone(partition))));
+}
+
+/// Lets go of deliveries whose outcome Redis has.
+fn release(partition: &ServedPartition, receipts: &[Receipt]) {
+    let ends_backup = partition.ledger.settled(receipts);
+    partition.fetch.share.give_back(receipts.len());
+    partition.settle.settled.notify_waiters();
+    if ends_backup || partition.fetch.admits() {
+        partition.fetch.wake();
+    }
+}

@@ -1,0 +1,40 @@
+//! The retries and snoozes that a drain waits for.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    job::Tag,
+    store::{Destination, Move},
+};
+
+const LONGEST: Duration = Duration::from_secs(5);
+/// Covers the server's rounding of due times.
+const MARGIN: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub(crate) struct ShortRetries {
+    last_due: Mutex<Option<Instant>>,
+}
+
+impl ShortRetries {
+    /// Notes those among moves that Redis has just made.
+    pub(super) fn note(&self, moves: &[Move]) {
+        let handled =
+            moves.iter().filter(|each| each.job.extensions.get(Tag::UNHANDLED_SINCE).is_none());
+        let delays = handled.filter_map(|each| match each.to {
+            Destination::Later(delay) if !delay.is_zero() && delay <= LONGEST => Some(delay),
+            _ => None,
+        });
+        if let Some(longest) = delays.max() {
+            let mut last_due = self.last_due.lock();
+            *last_due = (*last_due).max(Some(Instant::now() + longest));
+        }
+    }
+
+    pub(crate) fn is_any_to_come(&self) -> bool {
+        self.last_due.lock().is_some_and(|due| Instant::now() < due + MARGIN)
+    }
+}

@@ -1,0 +1,169 @@
+//! Decides where a job goes next, and records that in its ledger.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+
+use super::Held;
+use crate::{
+    handler::{Interrupt, NextState, Outcome},
+    job::{DeadReason, Envelope, JobOptions, Tag, Unreadable, shorten_error},
+    store::{Destination, Move},
+    worker::{engine::WorkerState, telemetry::Event},
+};
+
+/// An unhandled job is put back for a tenth of the time that it has waited, within these bounds.
+const UNHANDLED_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
+
+/// Gives the job back, unless it must not start and has been dealt with.
+#[inline]
+pub(crate) fn startable(worker: &WorkerState, held: Held) -> Option<Held> {
+    if held.attempt.has_reached(Interrupt::WindDown) {
+        hand_back(held);
+        return None;
+    }
+    let deadline = held.attempt.job.extensions.number(Tag::EXPIRES);
+    if deadline.is_some_and(|deadline| deadline < worker.store.unix_millis()) {
+        bury(
+            &held,
+            held.attempt.job_to_store(),
+            DeadReason::Expired,
+            "the job did not start by its deadline".into(),
+        );
+        return None;
+    }
+    #[cfg(feature = "metrics")]
+    let held = {
+        let waited = worker.store.unix_millis().saturating_sub(held.attempt.delivery.entry.millis);
+        held.partition.meter.metrics.wait.record(Duration::from_millis(waited));
+        Held { since: tokio::time::Instant::now(), ..held }
+    };
+    Some(held)
+}
+
+pub(crate) fn conclude(worker: &WorkerState, held: &Held, options: &JobOptions, outcome: Outcome) {
+    // Any holder besides the caller and the ledger is a task that the handler has left behind, which
+    // would otherwise wait on its context for ever, or stage follow-ups in vain.
+    if Arc::strong_count(&held.attempt) > 2 {
+        held.attempt.interrupt(Interrupt::Stop);
+    }
+    #[cfg(feature = "metrics")]
+    if !matches!(outcome, Outcome::Interrupted) {
+        held.partition.meter.metrics.run.record(held.since.elapsed());
+    }
+    let attempt = &held.attempt;
+    match NextState::after(outcome, &attempt.job, options) {
+        NextState::Done => succeeded(held),
+        next => {
+            let job =
+                next.stamp(attempt.job_to_store(), &worker.consumer, worker.store.unix_millis());
+            move_on(held, job, next);
+        }
+    }
+}
+
+/// Gives a job to the group's other workers, at no cost in attempts or crashes.
+#[expect(clippy::needless_pass_by_value, reason = "the worker is done with it")]
+pub(crate) fn hand_back(held: Held) {
+    retry(&held, held.attempt.job_to_store(), Duration::ZERO, Event::HandedBack);
+}
+
+pub(crate) fn crashed(held: &Held, was_alone: bool) {
+    let proof = if was_alone { ", the last time running nothing else" } else { "" };
+    let error = format!("the job's worker died {} times{proof}", held.attempt.crashes());
+    bury(held, held.attempt.job_to_store(), DeadReason::Crashed, error);
+}
+
+/// For a job that this worker has no handler for.
+#[expect(clippy::needless_pass_by_value, reason = "the worker is done with it")]
+pub(crate) fn unhandled(worker: &WorkerState, held: Held) {
+    let mut job = held.attempt.job_to_store();
+    let what = match held.attempt.kind() {
+        Some(kind) if worker.registry.ignores(kind) => {
+            return succeeded(&held);
+        }
+        Some(kind) => format!("the kind {kind:?}"),
+        None => match job.unwrapped() {
+            Err(Unreadable::Malformed(why)) => {
+                return bury(&held, job, DeadReason::Malformed, why.into());
+            }
+            _ => "the entry's format, which is newer".to_owned(),
+        },
+    };
+    let now = worker.store.unix_millis();
+    let since = job.extensions.number(Tag::UNHANDLED_SINCE).unwrap_or_else(|| {
+        job.extensions.set_number(Tag::UNHANDLED_SINCE, now);
+        now
+    });
+    let (waited, limit) =
+        (Duration::from_millis(now.saturating_sub(since)), worker.settings.unhandled_timeout);
+    if waited >= limit {
+        return bury(
+            &held,
+            job,
+            DeadReason::Unhandled,
+            format!("for {limit:?} no worker has handled {what}"),
+        );
+    }
+    if worker.settle.unhandled_warning.is_due() {
+        let queue = held.partition.queue();
+        tracing::warn!(
+            queue,
+            "this worker cannot handle {what}, so such jobs wait for one that can"
+        );
+    }
+    retry(
+        &held,
+        job,
+        (waited / 10).clamp(UNHANDLED_DELAYS.0, UNHANDLED_DELAYS.1),
+        Event::HandedBack,
+    );
+}
+
+#[inline]
+fn succeeded(held: &Held) {
+    let (attempt, (output, follow_ups)) = (&held.attempt, held.attempt.take_results());
+    if follow_ups.is_empty() && !attempt.job.has_ties() && !attempt.is_noted() {
+        let is_first = held.partition.ledger.record_success(held.receipt);
+        return held.partition.meter.count(Event::Done, is_first.into());
+    }
+    let job =
+        Envelope { is_noted: attempt.is_noted(), payload: Bytes::new(), ..attempt.job.clone() };
+    send(held, job, Destination::Done { output, follow_ups }, Event::Done);
+}
+
+fn move_on(held: &Held, job: Envelope, next: NextState) {
+    match next {
+        NextState::Done => succeeded(held),
+        NextState::HandedBack => retry(held, job, Duration::ZERO, Event::HandedBack),
+        NextState::Snoozed(delay) => retry(held, job, delay, Event::Snoozed),
+        NextState::Retrying(delay, failure) => {
+            let (id, kind, handle) = (job.id, held.attempt.kind(), held.attempt.address());
+            let (attempt, error) = (job.failures, failure.message());
+            tracing::warn!(%id, kind, attempt, ?error, retry_in = ?delay, %handle, "an attempt failed");
+            retry(held, job, delay, Event::Retried);
+        }
+        NextState::Dead(reason, failure) => bury(held, job, reason, failure.message()),
+    }
+}
+
+fn retry(held: &Held, job: Envelope, delay: Duration, event: Event) {
+    send(held, job, Destination::Later(delay), event);
+}
+
+fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
+    let (id, kind, error) = (job.id, held.attempt.kind(), shorten_error(error));
+    let (queue, handle) = (held.partition.queue(), held.attempt.address());
+    tracing::error!(%id, kind, queue, %reason, ?error, %handle, "giving up on a job");
+    let after_failure =
+        matches!(reason, DeadReason::Exhausted | DeadReason::Permanent | DeadReason::Undecodable);
+    send(held, job, Destination::Dead { reason, error }, Event::Dead { after_failure });
+}
+
+fn send(held: &Held, job: Envelope, to: Destination, event: Event) {
+    let is_first = held
+        .partition
+        .ledger
+        .record_move(held.receipt, Move { delivery: held.receipt.delivery, job, to });
+    held.partition.meter.count(event, is_first.into());
+}

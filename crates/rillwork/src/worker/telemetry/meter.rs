@@ -1,0 +1,79 @@
+//! Counts what happens to one partition's jobs: for its history in Redis, and for the `metrics` facade.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::store::Outcomes;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Event {
+    Done,
+    /// An attempt has failed, and another follows.
+    Retried,
+    Snoozed,
+    HandedBack,
+    Dead {
+        after_failure: bool,
+    },
+    Reclaimed,
+    LeaseLost,
+}
+
+pub(crate) struct Meter {
+    done: AtomicU64,
+    failed: AtomicU64,
+    dead: AtomicU64,
+    /// The number of the latest batch for the history, and its counts until Redis has them.
+    batch: Mutex<(u64, Option<Outcomes>)>,
+    #[cfg(feature = "metrics")]
+    pub(crate) metrics: super::metrics::Metrics,
+}
+
+impl Meter {
+    #[cfg_attr(not(feature = "metrics"), expect(unused_variables, reason = "they are labels"))]
+    pub(crate) fn new(queue: &str, group: &str) -> Self {
+        let (done, failed, dead, batch) = Default::default();
+        Self {
+            done,
+            failed,
+            dead,
+            batch,
+            #[cfg(feature = "metrics")]
+            metrics: super::metrics::Metrics::new(queue, group),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn count(&self, event: Event, jobs: u64) {
+        let counters: &[&AtomicU64] = match event {
+            Event::Done => &[&self.done],
+            Event::Retried => &[&self.failed],
+            Event::Dead { after_failure: true } => &[&self.failed, &self.dead],
+            Event::Dead { after_failure: false } => &[&self.dead],
+            Event::Snoozed | Event::HandedBack | Event::Reclaimed | Event::LeaseLost => &[],
+        };
+        for counter in counters {
+            counter.fetch_add(jobs, Relaxed);
+        }
+        #[cfg(feature = "metrics")]
+        self.metrics.counter(event).increment(jobs);
+    }
+
+    /// The same batch until it is [sent](Self::sent), so that Redis can tell a resend.
+    pub(crate) fn unsent(&self) -> Option<(u64, Outcomes)> {
+        let (number, counts) = &mut *self.batch.lock();
+        if counts.is_none() {
+            let [done, failed, dead] =
+                [&self.done, &self.failed, &self.dead].map(|count| count.swap(0, Relaxed));
+            *counts =
+                Some(Outcomes { done, failed, dead }).filter(|new| *new != Outcomes::default());
+            *number += 1;
+        }
+        Some((*number, (*counts)?))
+    }
+
+    pub(crate) fn sent(&self) {
+        self.batch.lock().1 = None;
+    }
+}

@@ -1,0 +1,69 @@
+//! A queue's chores, which any of its workers may do: promoting due jobs, firing schedules, and freeing
+//! finished entries.
+
+mod alarm;
+mod promoter;
+mod scheduler;
+mod trimmer;
+
+use std::sync::{Arc, atomic::AtomicU8};
+
+use tokio::sync::{Mutex, Notify};
+
+use self::alarm::Alarm;
+pub(super) use self::trimmer::trim;
+use super::engine::{PartitionSet, ServedPartition, WorkerState, serve, serve_until};
+use crate::{error::Result, store::NewSchedule};
+
+pub(crate) struct PerWorker {
+    schedules: Vec<NewSchedule>,
+    pub(crate) redeclare_schedules: Notify,
+}
+
+impl PerWorker {
+    pub(crate) fn new(schedules: Vec<NewSchedule>) -> Self {
+        Self { schedules, redeclare_schedules: Notify::new() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct PerSet {
+    /// Partitions trim in turn, since the server would run a hundred trims sent together without a break.
+    trim_turn: Mutex<()>,
+}
+
+#[derive(Default)]
+pub(crate) struct PerPartition {
+    set: Arc<PerSet>,
+    pub(crate) next_due: Alarm,
+    pub(crate) next_tick: Alarm,
+    /// A bit for each lane.
+    pub(crate) to_trim: AtomicU8,
+    pub(crate) wake_trimmer: Notify,
+}
+
+impl PerPartition {
+    pub(crate) fn new(set: &PartitionSet) -> Self {
+        Self { set: Arc::clone(&set.upkeep), ..Self::default() }
+    }
+}
+
+/// Declares the worker's schedules, and fails if waiting would not help with that.
+pub(crate) async fn start(worker: &Arc<WorkerState>) -> Result<()> {
+    match scheduler::declare(worker).await {
+        Err(error) if error.is_transient() => worker.upkeep.redeclare_schedules.notify_one(),
+        declared => declared?,
+    }
+    tokio::spawn(serve(worker, scheduler::Declarer));
+    Ok(())
+}
+
+pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
+    tokio::spawn(serve_until(
+        worker,
+        scheduler::Scheduler(Arc::clone(partition)),
+        &worker.stopping,
+    ));
+    tokio::spawn(serve(worker, promoter::Promoter(Arc::clone(partition))));
+    tokio::spawn(serve(worker, trimmer::Trimmer::new(partition)));
+}
