@@ -153,7 +153,7 @@ impl ClientBuilder {
 
     fn into_inner(self, store: Store) -> Inner {
         let Self { max_payload, timeout, confirm, middleware, .. } = self;
-        let (confirming, outlets, waits) = Default::default();
+        let (confirming, writers, end_waiters) = Default::default();
         Inner {
             store: Arc::new(store),
             confirming,
@@ -161,8 +161,8 @@ impl ClientBuilder {
             max_payload,
             timeout,
             middleware,
-            outlets,
-            waits,
+            writers,
+            end_waiters,
             #[cfg(feature = "testing")]
             recorder: None,
         }

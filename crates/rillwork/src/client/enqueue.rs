@@ -1,17 +1,43 @@
+//! Getting jobs into Redis.
+//!
+//! A job is checked and encoded (`prepared`), goes to its queue's writer, which picks a shard
+//! (`queue_writer`), and shares a round trip with the other jobs for that shard (`batcher`).
+
+mod batcher;
+mod bulk;
+mod bulk_error;
+mod call_options;
+mod import;
+mod middleware;
+mod prepared;
+mod queue_writer;
+#[cfg(feature = "testing")]
+mod recorder;
+mod shard_picker;
+
 use std::{fmt, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{
-    Boxed, Client, IntoNewJob, JobHandle,
+use self::queue_writer::SendOptions;
+#[cfg(feature = "testing")]
+pub(crate) use self::recorder::Recorder;
+pub use self::{
+    bulk::EnqueueAll,
+    bulk_error::BulkError,
+    import::{Imported, ListImport},
+    middleware::{EnqueueMiddleware, Outgoing},
+};
+pub(super) use self::{
     call_options::{CallOptions, option_setters},
-    outlet::Sending,
-    prepared::{Prepared, Role},
+    prepared::{Prepared, Role, check_delay},
+    queue_writer::QueueWriters,
 };
 use crate::{
+    client::{Boxed, Client, JobHandle},
     error::Result,
-    job::{Job, JobId},
-    store::{Confirm, FollowUp},
+    job::Job,
+    store::Confirm,
 };
 
 impl Client {
@@ -25,21 +51,8 @@ impl Client {
             client: self.clone(),
             options: CallOptions::of(&job),
             job,
-            sending: Sending::of(self),
+            sending: SendOptions::of(self),
         }
-    }
-
-    /// Encodes a job and picks its partition, so that another job's completion can enqueue it.
-    pub(crate) async fn stage(&self, job: impl IntoNewJob) -> Result<(JobId, FollowUp)> {
-        let Prepared { route, staged, ticket } = job.prepare(self, Role::FollowUp)?;
-        let target = self.partition_for(route).await;
-        ticket.close(target.as_ref().map(|_| staged.id));
-        let target = target?;
-        #[cfg(feature = "testing")]
-        if let Some(recorder) = self.recorder() {
-            recorder.staged.lock().insert(staged.id, (target.clone(), staged.clone()));
-        }
-        Ok((staged.id, FollowUp::new(&target, &staged)))
     }
 }
 
@@ -57,7 +70,7 @@ pub struct Enqueue<J> {
     client: Client,
     job: J,
     options: CallOptions,
-    sending: Sending,
+    sending: SendOptions,
 }
 
 impl<J: Job> Enqueue<J> {
@@ -85,15 +98,15 @@ impl<J: Job> IntoFuture for Enqueue<J> {
         let Self { client, job, mut options, sending } = self;
         let prepared = Prepared::of(&job, &mut options, &client, Role::Direct);
         Box::pin(async move {
-            let Prepared { route, staged, ticket } = prepared?;
+            let Prepared { route, staged, draft } = prepared?;
             let deadline = Instant::now() + client.timeout();
-            let stored = match client.outlet_for(route, deadline).await {
-                Ok((outlet, shard)) => {
-                    outlet.send(&client, shard, &mut [staged].into(), sending, deadline).await
+            let stored = match client.writer_for(route, deadline).await {
+                Ok((writer, shard)) => {
+                    writer.send(&client, shard, &mut [staged].into(), sending, deadline).await
                 }
                 Err(error) => Err(error),
             };
-            ticket.redeem(&client, stored.as_ref(), 0)
+            draft.into_handle(&client, stored.as_ref(), 0)
         })
     }
 }

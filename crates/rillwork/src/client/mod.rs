@@ -1,74 +1,36 @@
 //! Enqueueing, inspecting and administering.
 
-mod backlog;
-mod batch;
-mod batcher;
+mod admin;
 mod builder;
-mod bulk;
-mod bulk_error;
-mod call_options;
-mod control;
-mod dead;
-mod delayed;
+mod compose;
 mod enqueue;
-mod handle;
-mod history;
-mod import;
-mod lookup;
-mod middleware;
+mod follow;
+mod inspect;
 mod new_job;
-mod outlet;
-mod page;
-mod pending;
-mod prepared;
-mod queues;
-#[cfg(feature = "testing")]
-mod recorder;
-mod result;
-mod retention;
-mod schedule;
 mod schedules;
-mod servers;
-mod spread;
-mod stats;
-mod status;
-mod stored_job;
-mod waits;
-mod workers;
 
 use std::{collections::HashMap, env, fmt, pin::Pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-pub use self::{
-    batch::{Batch, EnqueueBatch},
-    builder::ClientBuilder,
-    bulk::EnqueueAll,
-    bulk_error::BulkError,
-    control::{GroupLimits, Pause},
-    dead::{DeadLetter, DeadLetterSweep, DeadLetters},
-    delayed::{DelayedJob, DelayedJobs},
-    enqueue::Enqueue,
-    handle::JobHandle,
-    history::Minute,
-    import::{Imported, ListImport},
-    middleware::{EnqueueMiddleware, Outgoing},
-    new_job::{IntoNewJob, NewJob},
-    page::{Cursor, List, Page},
-    pending::{Pending, PendingEntries, PendingEntry, PendingSummary},
-    result::AwaitResult,
-    schedule::Schedule,
-    schedules::{ScheduleInfo, Schedules},
-    servers::ServerInfo,
-    stats::Stats,
-    status::{JobState, JobStatus},
-    stored_job::StoredJob,
-    workers::WorkerInfo,
-};
-
 #[cfg(feature = "testing")]
-pub(crate) use self::recorder::Recorder;
-use self::{outlet::Outlets, waits::Waits};
+pub(crate) use self::enqueue::Recorder;
+pub use self::{
+    admin::{
+        DeadLetter, DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, GroupLimits, Pause,
+    },
+    builder::ClientBuilder,
+    compose::{Batch, EnqueueBatch},
+    enqueue::{BulkError, Enqueue, EnqueueAll, EnqueueMiddleware, Imported, ListImport, Outgoing},
+    follow::{AwaitResult, JobHandle, JobState, JobStatus},
+    inspect::{
+        Cursor, List, Minute, Page, Pending, PendingEntries, PendingEntry, PendingSummary,
+        ServerInfo, Stats, StoredJob, WorkerInfo,
+    },
+    new_job::{IntoNewJob, NewJob},
+    schedules::{Schedule, ScheduleInfo, Schedules},
+};
+use self::{enqueue::QueueWriters, follow::EndWaiters};
 use crate::{
     error::{Error, ErrorKind, Result},
     store::{Confirm, Store},
@@ -104,8 +66,8 @@ struct Inner {
     max_payload: usize,
     timeout: Duration,
     middleware: Vec<Arc<dyn EnqueueMiddleware>>,
-    outlets: Outlets,
-    waits: Arc<Waits>,
+    writers: QueueWriters,
+    end_waiters: Arc<EndWaiters>,
     #[cfg(feature = "testing")]
     recorder: Option<Recorder>,
 }

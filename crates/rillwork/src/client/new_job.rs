@@ -1,11 +1,10 @@
-//! Jobs of any kind, with options of their own.
+//! Jobs of any kind, with options of their own. Enqueues, batches and schedules all take them.
 
 use std::fmt;
 
 use super::{
     Client,
-    call_options::{CallOptions, option_setters},
-    prepared::{Prepared, Role},
+    enqueue::{CallOptions, Prepared, Role, option_setters},
 };
 use crate::{
     error::Result,

@@ -1,0 +1,104 @@
+//! Pausing and limiting, from any process.
+
+use std::time::Duration;
+
+use crate::{
+    client::{Boxed, Client},
+    error::Result,
+    job::{Limits, time::MAX_DELAY},
+    store::{Control, Controls},
+};
+
+impl Client {
+    /// Stops a group from starting a queue's jobs, once the returned builder is awaited. Its workers
+    /// obey within a second, running jobs finish, and enqueues go on.
+    pub fn pause(&self, queue: &str, group: &str) -> Pause {
+        Pause { of: self.limits(queue, group), duration: MAX_DELAY }
+    }
+
+    /// Ends a [pause](Self::pause).
+    pub async fn resume(&self, queue: &str, group: &str) -> Result<()> {
+        self.limits(queue, group).control(&[Control::Resume]).await.map(drop)
+    }
+
+    /// The limits on a group's work on a queue.
+    ///
+    /// ```no_run
+    /// # async fn example(client: rillwork::Client) -> rillwork::Result<()> {
+    /// let limits = client.limits("welcome", "mailers");
+    /// limits.set_override(limits.get().await?.concurrency(2)).await?;
+    /// limits.clear_override().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn limits(&self, queue: &str, group: &str) -> GroupLimits {
+        GroupLimits { client: self.clone(), queue: queue.to_owned(), group: group.to_owned() }
+    }
+}
+
+/// A pause that begins when this is awaited. Made by [`Client::pause`].
+#[derive(Debug, Clone)]
+#[must_use = "nothing is paused until this is awaited"]
+pub struct Pause {
+    of: GroupLimits,
+    duration: Duration,
+}
+
+impl Pause {
+    /// Ends the pause by itself after this long. A longer pause that is under way is not shortened.
+    pub fn duration(self, duration: Duration) -> Self {
+        Self { duration: duration.min(MAX_DELAY), ..self }
+    }
+}
+
+impl IntoFuture for Pause {
+    type Output = Result<()>;
+    type IntoFuture = Boxed<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(
+            async move { self.of.control(&[Control::PauseFor(self.duration)]).await.map(drop) },
+        )
+    }
+}
+
+/// One group's limits on one queue. Made by [`Client::limits`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct GroupLimits {
+    client: Client,
+    queue: String,
+    group: String,
+}
+
+impl GroupLimits {
+    /// The limits in force: the override, or else the declared ones.
+    pub async fn get(&self) -> Result<Limits> {
+        let Controls { declared, overridden, .. } = self.control(&[]).await?;
+        Ok(Limits::from_text(&overridden.unwrap_or(declared)))
+    }
+
+    /// The limits of the last worker that [declared](crate::Worker::limits) any.
+    pub async fn declared(&self) -> Result<Limits> {
+        Ok(Limits::from_text(&self.control(&[]).await?.declared))
+    }
+
+    /// The override, if there is one.
+    pub async fn get_override(&self) -> Result<Option<Limits>> {
+        Ok(self.control(&[]).await?.overridden.as_deref().map(Limits::from_text))
+    }
+
+    /// Puts these limits in force in place of all the declared ones, through any restart of workers.
+    pub async fn set_override(&self, limits: Limits) -> Result<()> {
+        self.control(&[Control::Override(limits.to_text()?)]).await.map(drop)
+    }
+
+    /// Puts the declared limits back in force.
+    pub async fn clear_override(&self) -> Result<()> {
+        self.control(&[Control::ClearOverride]).await.map(drop)
+    }
+
+    async fn control(&self, changes: &[Control]) -> Result<Controls> {
+        let layout = self.client.layout(&self.queue, Some(&self.group)).await?;
+        self.client.store().control(&layout.home, &self.group, changes).await
+    }
+}

@@ -1,0 +1,231 @@
+//! A group's dead letters.
+
+use std::{fmt, time::SystemTime};
+
+use futures_util::future::try_join_all;
+
+use crate::{
+    client::{
+        Boxed, Client, Cursor, List, Page, StoredJob,
+        inspect::{Window, deref_to_stored_job},
+    },
+    error::{Error, Result},
+    job::{DeadReason, EntryId, JobId, time},
+    store::{Layout, Partition, Start, StoredLetter},
+};
+
+const SWEEP_STEP: usize = 250;
+
+impl Client {
+    /// The jobs that a group has given up on.
+    ///
+    /// ```no_run
+    /// # async fn example(client: rillwork::Client) -> rillwork::Result<()> {
+    /// let dead = client.dead_letters("welcome", "mailers");
+    /// for letter in dead.list().limit(20).await? {
+    ///     println!("{}: {}", letter.id(), letter.error());
+    /// }
+    /// let replayed = dead.replay_all().filter(|letter| letter.error().contains("SMTP")).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn dead_letters(&self, queue: &str, group: &str) -> DeadLetters {
+        DeadLetters { client: self.clone(), queue: queue.to_owned(), group: group.to_owned() }
+    }
+}
+
+/// One group's dead letters on one queue. Made by [`Client::dead_letters`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct DeadLetters {
+    client: Client,
+    queue: String,
+    group: String,
+}
+
+impl DeadLetters {
+    /// Lists the letters, oldest first.
+    pub fn list(&self) -> List<DeadLetter> {
+        let this = self.clone();
+        List::new(Box::new(move |window| Box::pin(async move { this.page(window).await })))
+    }
+
+    /// The letter of one job.
+    pub async fn get(&self, id: JobId) -> Result<Option<DeadLetter>> {
+        Ok(self
+            .find(id)
+            .await?
+            .map(|(partition, letter)| DeadLetter::new(&self.client, &partition, letter)))
+    }
+
+    /// Gives a job back to this group alone, with its id and with fresh attempts. Says whether there
+    /// was such a letter.
+    pub async fn replay(&self, id: JobId) -> Result<bool> {
+        self.remove(id, true).await
+    }
+
+    /// Replays the letters that are there when it starts, and gives their number.
+    pub fn replay_all<'a>(&self) -> DeadLetterSweep<'a> {
+        DeadLetterSweep { of: self.clone(), replay: true, filter: Box::new(|_| true) }
+    }
+
+    /// Deletes a letter for good, and says whether it was there.
+    pub async fn purge(&self, id: JobId) -> Result<bool> {
+        self.remove(id, false).await
+    }
+
+    /// Deletes the letters that are there when it starts, and gives their number.
+    pub fn purge_all<'a>(&self) -> DeadLetterSweep<'a> {
+        DeadLetterSweep { replay: false, ..self.replay_all() }
+    }
+
+    /// From now on keeps only the newest `cap` letters on each of the queue's present shards, or with
+    /// `None` all of them, which is the default. [`Stats`](crate::Stats) counts what is dropped.
+    pub async fn set_cap(&self, cap: impl Into<Option<u64>>) -> Result<()> {
+        let cap = cap.into();
+        if cap == Some(0) {
+            return Err(Error::invalid("a cap of zero would drop every dead letter unseen"));
+        }
+        for partition in &self.layout().await?.partitions {
+            while self.client.store().cap_dead(partition, &self.group, cap).await? > 0 {}
+        }
+        Ok(())
+    }
+
+    async fn layout(&self) -> Result<Layout> {
+        self.client.layout(&self.queue, Some(&self.group)).await
+    }
+
+    async fn page(&self, window: Window) -> Result<Page<DeadLetter>> {
+        let (most, layout) = (window.rows()?, self.layout().await?);
+        let mut parts = Vec::new();
+        for partition in &layout.partitions {
+            parts.push(async move {
+                let range = (Cursor::start_in(window.after, partition.shard), None);
+                let (rows, _) =
+                    self.client.store().dead_page(partition, &self.group, range, most).await?;
+                Ok::<_, Error>(rows.map(|letter| {
+                    (
+                        Cursor::of_entry(letter.entry, partition.shard),
+                        DeadLetter::new(&self.client, partition, letter),
+                    )
+                }))
+            });
+        }
+        Ok(Page::merge(try_join_all(parts).await?, window.limit))
+    }
+
+    async fn find(&self, id: JobId) -> Result<Option<(Partition, StoredLetter)>> {
+        for partition in self.layout().await?.partitions {
+            if let Some(letter) =
+                self.client.store().dead_letter(&partition, &self.group, id).await?
+            {
+                return Ok(Some((partition, letter)));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn remove(&self, id: JobId, replay: bool) -> Result<bool> {
+        let Some((partition, letter)) = self.find(id).await? else { return Ok(false) };
+        Ok(self.client.store().remove_dead(&partition, &self.group, vec![letter], replay).await?
+            > 0)
+    }
+}
+
+/// A replay or a purge of many dead letters, carried out in small steps when this is awaited.
+#[must_use = "nothing is done until this is awaited"]
+pub struct DeadLetterSweep<'a> {
+    of: DeadLetters,
+    replay: bool,
+    filter: Box<dyn FnMut(&DeadLetter) -> bool + Send + 'a>,
+}
+
+impl<'a> DeadLetterSweep<'a> {
+    /// Leaves the letters that `wanted` does not accept. Every filter given must accept a letter.
+    pub fn filter(self, mut wanted: impl FnMut(&DeadLetter) -> bool + Send + 'a) -> Self {
+        let mut earlier = self.filter;
+        Self { filter: Box::new(move |letter| earlier(letter) && wanted(letter)), ..self }
+    }
+
+    async fn sweep(&mut self, partition: &Partition, done: &mut u64) -> Result<()> {
+        let (store, group) = (self.of.client.store(), &self.of.group);
+        // The end is fixed at the start, or a job that dies again would be replayed for ever.
+        let (mut start, mut end): (_, Option<EntryId>) = (Start::Oldest, None);
+        loop {
+            let (page, newest) =
+                store.dead_page(partition, group, (start, end), SWEEP_STEP).await?;
+            let Some(last) = page.rows.last() else { return Ok(()) };
+            (start, end) = (Start::After(last.entry), end.or(newest));
+            let mut letters = page.rows;
+            letters.retain(|letter| {
+                (self.filter)(&DeadLetter::new(&self.of.client, partition, letter.clone()))
+            });
+            if !letters.is_empty() {
+                *done += store.remove_dead(partition, group, letters, self.replay).await?;
+            }
+            if page.reached_end {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl<'a> IntoFuture for DeadLetterSweep<'a> {
+    type Output = Result<u64>;
+    type IntoFuture = Boxed<'a, Self::Output>;
+
+    fn into_future(mut self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let mut done = 0;
+            for partition in self.of.layout().await?.partitions {
+                let swept = self.sweep(&partition, &mut done).await;
+                swept
+                    .map_err(|error| error.context(format_args!("stopped after {done} letters")))?;
+            }
+            Ok(done)
+        })
+    }
+}
+
+impl fmt::Debug for DeadLetterSweep<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeadLetterSweep")
+            .field("of", &self.of)
+            .field("replay", &self.replay)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A job that a group has given up on. It is also a [`StoredJob`], with its payload and history.
+#[derive(Debug, Clone)]
+pub struct DeadLetter {
+    job: StoredJob,
+    reason: DeadReason,
+    error: String,
+    died_at: SystemTime,
+}
+
+impl DeadLetter {
+    fn new(client: &Client, partition: &Partition, letter: StoredLetter) -> Self {
+        let StoredLetter { entry, reason, error, job } = letter;
+        let died_at = time::from_unix_millis(entry.millis);
+        Self { job: StoredJob::new(client, partition, job, None), reason, error, died_at }
+    }
+
+    /// Why the group gave up.
+    pub fn reason(&self) -> DeadReason {
+        self.reason
+    }
+
+    /// The last error's message, cut to 1 KiB.
+    pub fn error(&self) -> &str {
+        &self.error
+    }
+
+    /// When the group gave up.
+    pub fn died_at(&self) -> SystemTime {
+        self.died_at
+    }
+}
+
+deref_to_stored_job!(DeadLetter);

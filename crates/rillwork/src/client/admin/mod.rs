@@ -1,0 +1,14 @@
+//! Changing queues and groups, and the jobs that they have put aside.
+
+mod backlog;
+mod control;
+mod dead;
+mod delayed;
+mod queues;
+mod retention;
+
+pub use self::{
+    control::{GroupLimits, Pause},
+    dead::{DeadLetter, DeadLetterSweep, DeadLetters},
+    delayed::{DelayedJob, DelayedJobs},
+};

@@ -1,0 +1,143 @@
+//! The options that a call can give one job.
+
+use std::time::{Duration, SystemTime};
+
+use crate::{
+    job::{Job, Overrides, Uniqueness, time},
+    store::Due,
+};
+
+#[derive(Debug, Default)]
+pub(in crate::client) struct CallOptions {
+    due: Option<Due>,
+    pub(in crate::client) overrides: Overrides,
+}
+
+impl CallOptions {
+    pub(in crate::client) fn of<J: Job>(job: &J) -> Self {
+        Self { due: None, overrides: Overrides::of(job) }
+    }
+
+    pub(in crate::client) fn delay(&mut self, delay: Duration) {
+        self.due =
+            Some(if delay.is_zero() { Due::Now } else { Due::AfterMillis(time::millis(delay)) });
+    }
+
+    pub(in crate::client) fn at(&mut self, time: SystemTime) {
+        self.due = Some(Due::AtUnixMillis(time::unix_millis(time)));
+    }
+
+    pub(in crate::client) fn due(&self) -> Due {
+        match (self.due, self.overrides.uniqueness) {
+            // It has to go by the delayed jobs, where it may have one to replace.
+            (Some(Due::Now), Some(Uniqueness::Debounce(_))) => Due::AfterMillis(0),
+            (None, Some(Uniqueness::Debounce(delay))) => Due::AfterMillis(time::millis(delay)),
+            (due, _) => due.unwrap_or_default(),
+        }
+    }
+}
+
+/// The setters of [`CallOptions`], for a type that has them as `options`.
+macro_rules! option_setters {
+    () => {
+        /// Runs the job no sooner than this long after Redis receives it.
+        pub fn delay(mut self, delay: std::time::Duration) -> Self {
+            self.options.delay(delay);
+            self
+        }
+
+        /// Runs the job no sooner than this time, by the server's clock.
+        pub fn at(mut self, time: impl Into<std::time::SystemTime>) -> Self {
+            self.options.at(time.into());
+            self
+        }
+
+        /// Overrides the job type's priority.
+        pub fn priority(mut self, priority: crate::job::Priority) -> Self {
+            self.options.overrides.priority = priority;
+            self
+        }
+
+        /// Gives the job a key of 1 to 512 bytes, for [limits](crate::Limits) on each key. Jobs with
+        /// one key go to one shard.
+        pub fn key(mut self, key: impl Into<String>) -> Self {
+            self.options.overrides.key = Some(key.into());
+            self
+        }
+
+        /// Stores nothing while a job of this kind with this unique key, of 1 to 512 bytes, has not
+        /// ended for the primary group. The handle is then that job's, and
+        /// [says so](crate::JobHandle::is_duplicate).
+        pub fn unique(mut self, key: impl Into<String>) -> Self {
+            self.options.overrides.unique_key = Some(key.into());
+            self
+        }
+
+        /// Holds the [unique key](Self::unique) for this long from now, whether or not the job has
+        /// ended by then. A duplicate does not extend the time.
+        pub fn unique_for(mut self, window: std::time::Duration) -> Self {
+            self.options.overrides.uniqueness = Some(crate::job::Uniqueness::For(window));
+            self
+        }
+
+        /// Delays the job by this long. If one with its [unique key](Self::unique) is still delayed,
+        /// that job keeps its id, and takes this one's payload, options and delay.
+        pub fn debounce(mut self, delay: std::time::Duration) -> Self {
+            self.options.overrides.uniqueness = Some(crate::job::Uniqueness::Debounce(delay));
+            self
+        }
+
+        /// Makes the job an `expired` dead letter if it has not started this long after it was due.
+        pub fn expires_in(mut self, time: std::time::Duration) -> Self {
+            self.options.overrides.expiry = Some(crate::job::Expiry::AfterDue(time));
+            self
+        }
+
+        /// Makes the job an `expired` dead letter if it has not started by this time.
+        pub fn expires_at(mut self, time: impl Into<std::time::SystemTime>) -> Self {
+            let deadline = crate::job::time::unix_millis(time.into());
+            self.options.overrides.expiry = Some(crate::job::Expiry::AtUnixMillis(deadline));
+            self
+        }
+
+        /// Keeps a record of how the job ended for a day, so that its
+        /// [result](crate::JobHandle::result) can be awaited. A job with an output always has one.
+        pub fn track(mut self) -> Self {
+            self.options.overrides.track_for.get_or_insert(crate::job::USUAL_TRACKING);
+            self
+        }
+
+        /// Like [`track`](Self::track), for this long after the job's end.
+        pub fn track_for(mut self, time: std::time::Duration) -> Self {
+            self.options.overrides.track_for = Some(time);
+            self
+        }
+
+        /// Sets a header, which handlers and middleware can read. A name has 1 to 128 bytes of
+        /// letters, digits and `_ - . : /`, and all headers together have up to 16 KiB.
+        pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+            self.options.overrides.headers.set(name.into(), value.into());
+            self
+        }
+
+        /// Overrides the job type's number of retries.
+        pub fn max_retries(mut self, max_retries: u32) -> Self {
+            self.options.overrides.max_retries = Some(max_retries);
+            self
+        }
+
+        /// Overrides the job type's backoff, with one that is not [custom](crate::Backoff::custom).
+        pub fn backoff(mut self, backoff: crate::job::Backoff) -> Self {
+            self.options.overrides.backoff = Some(backoff);
+            self
+        }
+
+        /// Overrides how long one attempt may run.
+        pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.options.overrides.timeout = Some(timeout);
+            self
+        }
+    };
+}
+
+pub(in crate::client) use option_setters;

@@ -1,0 +1,129 @@
+//! Moving over from a queue that is a plain Redis list.
+
+use super::prepared::{Prepared, Role};
+use crate::{
+    client::{Client, NewJob, new_job::Prepare},
+    error::{Error, Result},
+    job::{JobType, json},
+    store::{FollowUp, ImportKeys, Partition},
+};
+
+impl Client {
+    /// Prepares to move the JSON items of a list into a queue, oldest first. The list's key is given
+    /// whole, and has no prefix added.
+    ///
+    /// ```no_run
+    /// # async fn example(client: rillwork::Client) -> rillwork::Result<()> {
+    /// let import = client.import_list("mail-queue", "welcome");
+    /// while import.step().await?.taken() > 0 {}
+    /// # Ok(()) }
+    /// ```
+    pub fn import_list(&self, list: &str, queue: &str) -> ListImport {
+        let (keys, queue) = (ImportKeys::new(list), queue.to_owned());
+        ListImport {
+            client: self.clone(),
+            keys,
+            kind: queue.clone(),
+            queue,
+            field: None,
+            is_rpushed: false,
+        }
+    }
+}
+
+/// A move of a list's items into a queue. Made by [`Client::import_list`].
+///
+/// Each item becomes one job, however often the importer is killed and started again. The jobs go to
+/// the queue's first shard, which keeps their order, and its cap does not refuse them.
+#[derive(Debug, Clone)]
+#[must_use = "nothing is moved until `step` is awaited"]
+pub struct ListImport {
+    client: Client,
+    keys: ImportKeys,
+    queue: String,
+    kind: String,
+    field: Option<String>,
+    is_rpushed: bool,
+}
+
+impl ListImport {
+    /// The jobs' kind, where it is not the queue's name.
+    pub fn kind(self, kind: impl Into<String>) -> Self {
+        Self { kind: kind.into(), ..self }
+    }
+
+    /// Takes the payload from this field of each item, in place of the whole item.
+    pub fn payload_field(self, name: impl Into<String>) -> Self {
+        Self { field: Some(name.into()), ..self }
+    }
+
+    /// For a list that is filled by RPUSH. By default it is taken to be filled by LPUSH.
+    pub fn rpush(self) -> Self {
+        Self { is_rpushed: true, ..self }
+    }
+
+    /// The key of the list that gets the items which cannot become jobs.
+    pub fn rejected_list(&self) -> &str {
+        &self.keys.rejected
+    }
+
+    /// Moves up to 250 items, starting with any that an earlier importer left half-way.
+    pub async fn step(&self) -> Result<Imported> {
+        JobType::named(&self.queue, &self.kind)?;
+        let (store, mut rejected, mut jobs) = (self.client.store(), Vec::new(), Vec::new());
+        let items = store.take_items(&self.keys, self.is_rpushed).await?;
+        if items.is_empty() {
+            return Ok(Imported { moved: 0, rejected, remaining: 0 });
+        }
+        let home = self.client.declare(&self.queue, None).await?.home.clone();
+        for (id, item) in items {
+            let job =
+                self.job_for(&item, &home).map_err(|error| rejected.push((item.into(), error)));
+            jobs.push((id, job.ok()));
+        }
+        let remaining = store.finish_items(&self.keys, &home, &jobs).await?;
+        Ok(Imported { moved: (jobs.len() - rejected.len()) as u64, rejected, remaining })
+    }
+
+    fn job_for(&self, item: &[u8], home: &Partition) -> Result<FollowUp> {
+        let payload = self
+            .field
+            .as_ref()
+            .map_or(Ok(item), |name| json::field(item, name).map(str::as_bytes))?;
+        let Prepared { staged, draft, .. } =
+            NewJob::json(&self.queue, &self.kind, payload)?.prepare(&self.client, Role::Direct)?;
+        draft.report(Ok(staged.id));
+        Ok(FollowUp::new(home, &staged))
+    }
+}
+
+/// What one [step](ListImport::step) of an import did. Importers that run at once may both report an
+/// item, though it is moved once.
+#[derive(Debug, Clone)]
+pub struct Imported {
+    moved: u64,
+    rejected: Vec<(Vec<u8>, Error)>,
+    remaining: u64,
+}
+
+impl Imported {
+    /// How many items it took off the list, which is 0 only if there were none.
+    pub fn taken(&self) -> u64 {
+        self.moved + self.rejected.len() as u64
+    }
+
+    /// How many of those became jobs.
+    pub fn moved(&self) -> u64 {
+        self.moved
+    }
+
+    /// The items that it [set aside](ListImport::rejected_list), each with the reason.
+    pub fn rejected(&self) -> &[(Vec<u8>, Error)] {
+        &self.rejected
+    }
+
+    /// How many items are still to be moved.
+    pub fn remaining(&self) -> u64 {
+        self.remaining
+    }
+}

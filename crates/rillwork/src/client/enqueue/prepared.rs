@@ -1,0 +1,193 @@
+//! A job on its way in, checked and encoded.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+
+use super::{call_options::CallOptions, middleware::AfterCalls, queue_writer::SendOutcome};
+use crate::{
+    client::{Client, JobHandle},
+    error::{Error, Result},
+    job::{DueTime, Envelope, Job, JobId, JobType, Priority, Tag, payload, time::MAX_DELAY},
+    store::{Address, Due, LocalAddress, Placed, Staged},
+};
+
+/// Room for a header and a small payload.
+const USUAL_JOB_BYTES: usize = 256;
+
+/// How a job gets into its queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role<'a> {
+    Direct,
+    FollowUp,
+    Callback,
+    /// A schedule copies it at each tick.
+    Template,
+    /// With what names the batch.
+    InBatch(&'a [u8]),
+}
+
+/// What decides a job's partition.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::client) struct Route {
+    pub(in crate::client) job_type: &'static JobType,
+    pub(in crate::client) priority: Priority,
+    pub(in crate::client) key_hash: Option<u32>,
+    /// Its key and its unique key differ, so that they may ask for different shards.
+    pub(super) has_two_keys: bool,
+}
+
+impl PartialEq for Route {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.job_type, other.job_type)
+            && (self.priority, self.key_hash, self.has_two_keys)
+                == (other.priority, other.key_hash, other.has_two_keys)
+    }
+}
+
+#[derive(Debug)]
+pub struct Prepared {
+    pub(in crate::client) route: Route,
+    pub(in crate::client) staged: Staged,
+    pub(in crate::client) draft: HandleDraft,
+}
+
+/// What stays with the caller while the job is sent, and becomes its handle once Redis has answered.
+#[derive(Debug)]
+pub(in crate::client) struct HandleDraft {
+    pub(in crate::client) address: LocalAddress,
+    after_calls: Option<Box<AfterCalls>>,
+}
+
+impl HandleDraft {
+    /// Tells the middleware what became of the job.
+    pub(in crate::client) fn report(self, outcome: Result<JobId, &Error>) {
+        if let Some(after_calls) = self.after_calls {
+            after_calls.report(outcome);
+        }
+    }
+
+    /// The handle of the job that was sent at this position.
+    pub(super) fn into_handle<T>(
+        self,
+        client: &Client,
+        sent: Result<&SendOutcome, &Error>,
+        position: usize,
+    ) -> Result<JobHandle<T>> {
+        let handle = sent.map_err(Error::clone).and_then(|stored| {
+            let (local, is_duplicate) = match stored.placed.get(position) {
+                Some(Placed::Stored(entry)) => {
+                    (LocalAddress { entry: *entry, ..self.address }, false)
+                }
+                Some(Placed::Duplicate(first)) => (**first, true),
+                Some(Placed::NoRoom) | None => return Err(stored.refusal()),
+            };
+            let address = Address { partition: Arc::clone(&stored.partition), local };
+            Ok(JobHandle::new(client, address).duplicate(is_duplicate))
+        });
+        self.report(handle.as_ref().map(JobHandle::id));
+        handle
+    }
+}
+
+impl Prepared {
+    pub(in crate::client) fn of<J: Job>(
+        job: &J,
+        options: &mut CallOptions,
+        client: &Client,
+        role: Role<'_>,
+    ) -> Result<Self> {
+        let encode = |bytes, limit| payload::append(bytes, job, limit);
+        Self::new(JobType::of::<J>(), options, client, role, encode)
+    }
+
+    pub(in crate::client) fn new(
+        job_type: &'static JobType,
+        options: &mut CallOptions,
+        client: &Client,
+        role: Role<'_>,
+        encode: impl FnOnce(Vec<u8>, usize) -> Result<Vec<u8>>,
+    ) -> Result<Self> {
+        let now = client.store().unix_millis();
+        let (id, due, priority) = (JobId::generate(now), options.due(), options.overrides.priority);
+        let in_context =
+            |error: Error| error.context(format_args!("cannot enqueue {:?}", job_type.kind));
+        #[cfg(feature = "opentelemetry")]
+        if role != Role::Template {
+            crate::trace::create(job_type.queue(), id, &mut options.overrides.headers);
+        }
+        let after_calls = AfterCalls::start(client, job_type, id, &mut options.overrides.headers)
+            .map_err(in_context)?;
+        let overrides = &options.overrides;
+        let address =
+            LocalAddress { id, priority, is_tracked: overrides.track_for.is_some(), entry: None };
+        let draft = HandleDraft { address, after_calls };
+
+        let encoded = header(job_type, options, (id, now), role)
+            .and_then(|header| encode(header, client.max_payload()));
+        let bytes = match encoded.map_err(in_context) {
+            Ok(bytes) => bytes.into(),
+            Err(error) => {
+                draft.report(Err(&error));
+                return Err(error);
+            }
+        };
+        let (key, unique_key) = (overrides.key.as_deref(), overrides.unique_key.as_deref());
+        let is_plain = due == Due::Now && priority == Priority::Normal && unique_key.is_none();
+        let has_two_keys = key.zip(unique_key).is_some_and(|(key, unique)| key != unique);
+        let route =
+            Route { job_type, priority, key_hash: key.or(unique_key).map(hash_key), has_two_keys };
+        Ok(Self { route, staged: Staged { id, due, is_plain, bytes }, draft })
+    }
+}
+
+fn header(
+    job_type: &JobType,
+    options: &CallOptions,
+    (id, now): (JobId, u64),
+    role: Role<'_>,
+) -> Result<Vec<u8>> {
+    let (due, overrides) = (options.due(), &options.overrides);
+    let delay = match due {
+        Due::Now => 0,
+        Due::AfterMillis(delay) => delay,
+        Due::AtUnixMillis(time) => time.saturating_sub(now),
+    };
+    check_delay(Duration::from_millis(delay))?;
+    let mut envelope = Envelope::new(id, job_type.format, Bytes::new());
+    envelope.priority = overrides.priority;
+    envelope.has_no_entry =
+        due != Due::Now || matches!(role, Role::FollowUp | Role::Callback | Role::Template);
+    if job_type.options.queue.is_some_and(|queue| queue != job_type.kind) {
+        envelope.extensions.push(Tag::KIND, job_type.kind.as_bytes());
+    }
+    if overrides.unique_key.is_some() && matches!(role, Role::InBatch(_) | Role::Callback) {
+        return Err(Error::invalid(
+            "a batch cannot have unique jobs, since a duplicate would never end",
+        ));
+    }
+    if let Role::InBatch(batch) = role {
+        envelope.extensions.push(Tag::BATCH, batch);
+    }
+    let may_move = envelope.has_no_entry && role != Role::Template;
+    let due = DueTime { unix_millis: now + delay, may_move };
+    overrides.write(&mut envelope.extensions, job_type.kind, due)?;
+    let mut bytes = Vec::with_capacity(USUAL_JOB_BYTES);
+    envelope.write_header(&mut bytes);
+    Ok(bytes)
+}
+
+pub(in crate::client) fn check_delay(delay: Duration) -> Result<()> {
+    if delay > MAX_DELAY {
+        return Err(Error::invalid("the job would be due more than 100 years from now"));
+    }
+    Ok(())
+}
+
+/// FNV-1a with its halves folded. It picks a key's shard, so it is part of the stored format.
+fn hash_key(key: &str) -> u32 {
+    let hash = key
+        .bytes()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    hash ^ (hash >> 16)
+}

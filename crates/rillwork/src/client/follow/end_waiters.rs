@@ -1,0 +1,256 @@
+//! One task that watches for the end of every job that a client waits for. It listens for hints, and
+//! polls a bounded number of jobs a second in case one is lost.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ops::Bound,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, oneshot, watch},
+    task::JoinHandle,
+    time::{self, Instant},
+};
+
+use crate::{
+    client::Client,
+    error::{Error, Result},
+    job::JobId,
+    store::{Address, EndListener, LocalAddress, Partition, Stage, Store},
+};
+
+const POLL: Duration = Duration::from_secs(1);
+const JOBS_PER_POLL: usize = 1000;
+const JOBS_PER_QUESTION: usize = 200;
+/// After this many polls with no waiter, the task ends and closes its connections.
+const IDLE_POLLS: u32 = 30;
+
+#[derive(Default)]
+pub(in crate::client) struct EndWaiters {
+    state: Mutex<State>,
+    has_jobs_to_check: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    waiters: BTreeMap<JobId, Vec<Waiter>>,
+    to_check: BTreeSet<JobId>,
+    task: Option<JoinHandle<()>>,
+}
+
+/// What one question to Redis can cover.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct GroupOnShard {
+    partition: Arc<Partition>,
+    /// `None` for the primary group.
+    group: Option<Arc<str>>,
+}
+
+/// How a job has ended, or nothing if its queue or group is unknown.
+type Answer = Result<Option<Stage>>;
+
+struct Waiter {
+    subject: GroupOnShard,
+    job: LocalAddress,
+    reply: oneshot::Sender<Answer>,
+}
+
+impl EndWaiters {
+    pub(super) async fn wait(
+        self: &Arc<Self>,
+        client: &Client,
+        address: &Address,
+        group: Option<&Arc<str>>,
+    ) -> Answer {
+        let (reply, mut answer) = oneshot::channel();
+        let (partition, job) = (Arc::clone(&address.partition), address.local);
+        let subject = GroupOnShard { partition, group: group.cloned() };
+        self.state.lock().waiters.entry(job.id).or_default().push(Waiter { subject, job, reply });
+        self.check_soon(job.id);
+        loop {
+            // The task may be on a runtime that ends while this caller's goes on.
+            self.keep_watching(client);
+            if let Ok(Ok(answer)) = time::timeout(5 * POLL, &mut answer).await {
+                return answer;
+            }
+        }
+    }
+
+    fn keep_watching(self: &Arc<Self>, client: &Client) {
+        let mut state = self.state.lock();
+        if state.task.as_ref().is_none_or(JoinHandle::is_finished) {
+            let watcher = EndWatcher {
+                waiters: Arc::clone(self),
+                store: client.store().sibling(),
+                patience: client.timeout(),
+                failing_since: Mutex::default(),
+                to_follow: watch::Sender::new(HashSet::new()),
+            };
+            state.task = Some(tokio::spawn(watcher.run()));
+        }
+    }
+
+    fn check_soon(&self, id: JobId) {
+        let mut state = self.state.lock();
+        if state.waiters.contains_key(&id) {
+            state.to_check.insert(id);
+            self.has_jobs_to_check.notify_one();
+        }
+    }
+
+    fn check_all_on(&self, partition: &Partition) {
+        let State { waiters, to_check, .. } = &mut *self.state.lock();
+        let there =
+            waiters.values().flatten().filter(|waiter| *waiter.subject.partition == *partition);
+        to_check.extend(there.map(|waiter| waiter.job.id));
+        self.has_jobs_to_check.notify_one();
+    }
+
+    fn answer(&self, subject: &GroupOnShard, job: LocalAddress, answer: &Answer) {
+        let waiters = &mut self.state.lock().waiters;
+        let Some(all) = waiters.get_mut(&job.id) else { return };
+        for waiter in all.extract_if(.., |waiter| waiter.subject == *subject && waiter.job == job) {
+            // A caller that has gone needs no answer.
+            let _ = waiter.reply.send(answer.clone());
+        }
+        if all.is_empty() {
+            waiters.remove(&job.id);
+        }
+    }
+}
+
+impl State {
+    /// Marks the next jobs for a check, and gives where to go on.
+    fn poll_after(&mut self, after: Bound<JobId>) -> Bound<JobId> {
+        self.waiters.retain(|_, all| {
+            all.retain(|waiter| !waiter.reply.is_closed());
+            !all.is_empty()
+        });
+        let next = self.waiters.range((after, Bound::Unbounded)).map(|(id, _)| *id);
+        let next: Vec<_> = next.take(JOBS_PER_POLL).collect();
+        self.to_check.extend(&next);
+        next.get(JOBS_PER_POLL - 1).map_or(Bound::Unbounded, |last| Bound::Excluded(*last))
+    }
+
+    fn take_questions(&mut self, questions: &mut HashMap<GroupOnShard, HashSet<LocalAddress>>) {
+        let ids = std::mem::take(&mut self.to_check);
+        for waiter in ids.iter().filter_map(|id| self.waiters.get(id)).flatten() {
+            questions.entry(waiter.subject.clone()).or_default().insert(waiter.job);
+        }
+    }
+}
+
+struct EndWatcher {
+    waiters: Arc<EndWaiters>,
+    store: Store,
+    /// For how long Redis may be away before the waiters are told.
+    patience: Duration,
+    failing_since: Mutex<HashMap<GroupOnShard, Instant>>,
+    /// Only partitions that have had an unfinished job, since a handle's text can name any.
+    to_follow: watch::Sender<HashSet<Arc<Partition>>>,
+}
+
+impl EndWatcher {
+    async fn run(self) {
+        tokio::select! {
+            () = self.keep_asking() => {}
+            () = self.keep_listening() => {}
+        }
+    }
+
+    /// Each group on a shard has one question under way at most, so a server that is away holds up
+    /// no other.
+    async fn keep_asking(&self) {
+        let (mut questions, mut busy) = (HashMap::new(), HashSet::new());
+        let (mut asking, mut resume) = (FuturesUnordered::new(), Bound::Unbounded);
+        let (mut next_poll, mut idle_polls) = (Instant::now() + POLL, 0);
+        loop {
+            {
+                let mut state = self.waiters.state.lock();
+                if Instant::now() >= next_poll {
+                    (resume, next_poll) = (state.poll_after(resume), Instant::now() + POLL);
+                    idle_polls = if state.waiters.is_empty() { idle_polls + 1 } else { 0 };
+                    if idle_polls > IDLE_POLLS {
+                        state.task = None;
+                        return;
+                    } else if idle_polls > 0 {
+                        self.failing_since.lock().clear();
+                    }
+                }
+                state.take_questions(&mut questions);
+            }
+            questions.retain(|subject, jobs| {
+                if busy.insert(subject.clone()) {
+                    let some: Vec<_> = jobs.iter().take(JOBS_PER_QUESTION).copied().collect();
+                    for job in &some {
+                        jobs.remove(job);
+                    }
+                    asking.push(self.ask(subject.clone(), some));
+                }
+                !jobs.is_empty()
+            });
+            tokio::select! {
+                Some(subject) = asking.next() => drop(busy.remove(&subject)),
+                _ = time::timeout_at(next_poll, self.waiters.has_jobs_to_check.notified()) => {}
+            }
+        }
+    }
+
+    async fn keep_listening(&self) {
+        let waiters = Arc::clone(&self.waiters);
+        let mut listener = EndListener::new(move |id| waiters.check_soon(id));
+        let (mut to_follow, mut followed) = (self.to_follow.subscribe(), HashSet::new());
+        loop {
+            let wanted = to_follow.borrow_and_update().clone();
+            let partitions: Vec<_> = wanted.iter().map(|partition| &**partition).collect();
+            if let Err(error) = listener.follow(&self.store, &partitions).await {
+                tracing::debug!(%error, "cannot subscribe, so results may come a second late");
+            }
+            // What ended before the subscription went unheard.
+            for partition in wanted.difference(&followed) {
+                self.waiters.check_all_on(partition);
+            }
+            followed = wanted;
+            let _ = time::timeout(POLL, to_follow.changed()).await;
+        }
+    }
+
+    /// Gives the subject back, so that the caller can ask about it again.
+    async fn ask(&self, subject: GroupOnShard, jobs: Vec<LocalAddress>) -> GroupOnShard {
+        let outcome =
+            self.store.standings((&subject.partition, subject.group.as_deref()), &jobs, true).await;
+        if !self.is_worth_telling(&subject, outcome.as_ref().err()) {
+            return subject;
+        }
+        let mut any_unfinished = false;
+        for (position, &job) in jobs.iter().enumerate() {
+            match outcome.as_ref().map(|known| known.as_ref().map(|all| all.get(position))) {
+                Ok(Some(Some(standing))) if standing.stage.has_ended() => {
+                    self.waiters.answer(&subject, job, &Ok(Some(standing.stage.clone())));
+                }
+                Ok(Some(Some(_))) => any_unfinished = true,
+                // Large jobs or outputs have cut the reply short.
+                Ok(Some(None)) => self.waiters.check_soon(job.id),
+                Ok(None) => self.waiters.answer(&subject, job, &Ok(None)),
+                Err(error) => self.waiters.answer(&subject, job, &Err(error.clone())),
+            }
+        }
+        if any_unfinished {
+            self.to_follow.send_if_modified(|all| all.insert(Arc::clone(&subject.partition)));
+        }
+        subject
+    }
+
+    fn is_worth_telling(&self, subject: &GroupOnShard, error: Option<&Error>) -> bool {
+        let mut failing_since = self.failing_since.lock();
+        if !error.is_some_and(Error::is_transient) {
+            failing_since.remove(subject);
+            return true;
+        }
+        failing_since.entry(subject.clone()).or_insert_with(Instant::now).elapsed() > self.patience
+    }
+}

@@ -1,0 +1,48 @@
+//! Fetching one job.
+
+use std::sync::Arc;
+
+use crate::{
+    client::{Client, JobHandle, StoredJob},
+    error::Result,
+    job::{JobId, Priority},
+    store::{Address, LocalAddress, Lookup},
+};
+
+impl Client {
+    /// The handle of a job of which only the queue and the id are known.
+    ///
+    /// An id does not say where a job's first entry is, so for a job that is still there this searches
+    /// up to 50,000 entries from the minute after its enqueue. It can miss a job whose enqueue was held
+    /// up for longer than that. Store the handle where that matters.
+    pub async fn find(&self, queue: &str, id: JobId) -> Result<Option<JobHandle>> {
+        for partition in self.layout(queue, None).await?.partitions {
+            let local = match self.store().search(&partition, id).await? {
+                Lookup::Job(job, delivery) => LocalAddress::of(&job, delivery),
+                Lookup::OnlyRecord => {
+                    LocalAddress { id, priority: Priority::Normal, is_tracked: true, entry: None }
+                }
+                Lookup::Nothing => continue,
+            };
+            return Ok(Some(JobHandle::new(
+                self,
+                Address { partition: Arc::new(partition), local },
+            )));
+        }
+        Ok(None)
+    }
+}
+
+impl<T> JobHandle<T> {
+    /// The job itself, while it is unfinished or a dead letter: for [this handle's group](Self::in_group),
+    /// or else for any, starting with the primary one.
+    pub async fn job(&self) -> Result<Option<StoredJob>> {
+        let Address { partition, local } = &self.address;
+        Ok(match self.client.store().fetch(partition, self.group.as_deref(), *local).await? {
+            Lookup::Job(job, delivery) => {
+                Some(StoredJob::new(&self.client, partition, job, delivery))
+            }
+            Lookup::OnlyRecord | Lookup::Nothing => None,
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! Where one job stands.
+
+use std::{fmt, time::SystemTime};
+
+use serde::de::DeserializeOwned;
+
+use crate::{
+    client::JobHandle,
+    error::{Error, ErrorKind, Result},
+    job::{DeadReason, FailedAttempt, payload, time},
+    store::{Stage, Standing},
+};
+
+impl<T> JobHandle<T> {
+    /// Where the job stands with the queue's primary group, or the one [given](Self::in_group). The
+    /// time that this takes does not depend on how many jobs the queue has.
+    pub async fn status(&self) -> Result<JobStatus> {
+        let (group_on_shard, job) =
+            ((&*self.address.partition, self.group.as_deref()), self.address.local);
+        match self
+            .client
+            .store()
+            .standings(group_on_shard, &[job], false)
+            .await?
+            .and_then(|mut all| all.pop())
+        {
+            Some(standing) => Ok(JobStatus { standing, is_tracked: job.is_tracked }),
+            None => Err(self.why_unknown().await),
+        }
+    }
+
+    /// For a job whose queue or group Redis does not have.
+    pub(super) async fn why_unknown(&self) -> Error {
+        let layout = self.client.layout(self.queue(), self.group.as_deref()).await;
+        layout.err().unwrap_or_else(|| {
+            Error::new(
+                ErrorKind::UnknownJob,
+                format!("the shard of job {} does not exist", self.id()),
+            )
+        })
+    }
+}
+
+/// The state of a job, in one group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum JobState {
+    /// It is due, and waits for a worker or for a limit.
+    Waiting,
+    /// It was enqueued for later.
+    Delayed,
+    /// It is the callback of a batch whose jobs have not all ended.
+    Blocked,
+    /// A worker holds it.
+    Running,
+    /// It waits for a retry, or for the end of a snooze.
+    Retrying,
+    /// It has succeeded. A job that is not tracked leaves no record, so it also reads as done after its
+    /// dead letter is purged, or a day after it was cancelled.
+    Done,
+    /// It is a dead letter, which includes having expired.
+    Dead,
+    /// It was cancelled.
+    Cancelled,
+    /// It is tracked, and Redis has neither it nor its record.
+    Unknown,
+}
+
+impl JobState {
+    /// Whether the job will not run again, unless it is replayed.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Dead | Self::Cancelled | Self::Unknown)
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Waiting => "waiting",
+            Self::Delayed => "delayed",
+            Self::Blocked => "blocked",
+            Self::Running => "running",
+            Self::Retrying => "retrying",
+            Self::Done => "done",
+            Self::Dead => "dead",
+            Self::Cancelled => "cancelled",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
+/// What is known of a job at one moment. Made by [`JobHandle::status`].
+#[derive(Debug, Clone)]
+pub struct JobStatus {
+    standing: Standing,
+    is_tracked: bool,
+}
+
+impl JobStatus {
+    /// The job's state.
+    pub fn state(&self) -> JobState {
+        match self.standing.stage {
+            Stage::Waiting => JobState::Waiting,
+            Stage::Delayed { .. } => JobState::Delayed,
+            Stage::Blocked { .. } => JobState::Blocked,
+            Stage::Running { .. } => JobState::Running,
+            Stage::Retrying { .. } => JobState::Retrying,
+            Stage::Gone if self.is_tracked => JobState::Unknown,
+            Stage::Done { .. } | Stage::Gone => JobState::Done,
+            Stage::Dead { .. } => JobState::Dead,
+            Stage::Cancelled => JobState::Cancelled,
+        }
+    }
+
+    /// The consumer name of the worker that holds a running job.
+    pub fn worker(&self) -> Option<&str> {
+        let Stage::Running { worker } = &self.standing.stage else { return None };
+        Some(worker)
+    }
+
+    /// When a delayed or retrying job becomes ready.
+    pub fn due_at(&self) -> Option<SystemTime> {
+        let (Stage::Delayed { due } | Stage::Retrying { due }) = self.standing.stage else {
+            return None;
+        };
+        Some(time::from_unix_millis(due))
+    }
+
+    /// For a blocked callback: how many of its batch's jobs have ended, and how many there are.
+    pub fn batch_progress(&self) -> Option<(u64, u64)> {
+        let Stage::Blocked { ended, total } = self.standing.stage else { return None };
+        Some((ended, total))
+    }
+
+    /// Why a dead job was given up.
+    pub fn dead_reason(&self) -> Option<DeadReason> {
+        let Stage::Dead { reason, .. } = self.standing.stage else { return None };
+        Some(reason)
+    }
+
+    /// A dead job's last error.
+    pub fn error(&self) -> Option<&str> {
+        let Stage::Dead { error, .. } = &self.standing.stage else { return None };
+        Some(error)
+    }
+
+    /// The failed attempts of a job that is unfinished or dead, as in
+    /// [`StoredJob::history`](crate::StoredJob::history).
+    pub fn history(&self) -> Vec<FailedAttempt> {
+        let header = self.standing.header.as_ref();
+        header.map(|job| FailedAttempt::read_all(&job.extensions)).unwrap_or_default()
+    }
+
+    /// What the handler last gave to [`Context::progress`](crate::Context::progress). A job that is
+    /// done keeps it only if it is tracked.
+    pub fn progress<P: DeserializeOwned>(&self) -> Result<Option<P>> {
+        let progress = self.standing.progress.as_deref().map(payload::decode).transpose();
+        progress.map_err(|error| error.context("the job's progress is of another type"))
+    }
+}

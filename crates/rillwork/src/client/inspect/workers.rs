@@ -1,0 +1,69 @@
+//! A group's workers.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
+
+use futures_util::future::try_join_all;
+
+use crate::{client::Client, error::Result, job::time, store::WorkerRow};
+
+impl Client {
+    /// A group's workers on a queue, by name. One that has died stays until its jobs are taken over.
+    pub async fn workers(&self, queue: &str, group: &str) -> Result<Vec<WorkerInfo>> {
+        let pending = self.xpending(queue, group).await?;
+        let held: HashMap<_, _> = pending.consumers().collect();
+        let layout = self.layout(queue, Some(group)).await?;
+        let mut shards = Vec::new();
+        for partition in &layout.partitions {
+            shards.push(self.store().workers(partition, group));
+        }
+        // A dead worker stays only on the shards where it holds jobs.
+        let mut rows: Vec<_> = try_join_all(shards).await?.into_iter().flatten().collect();
+        rows.sort_by(|a, b| a.name.cmp(&b.name).then(b.seen.cmp(&a.seen)));
+        rows.dedup_by(|a, b| a.name == b.name);
+        let info =
+            |row: WorkerRow| WorkerInfo { jobs: held.get(&*row.name).copied().unwrap_or(0), row };
+        Ok(rows.into_iter().map(info).collect())
+    }
+}
+
+/// A worker, as its heartbeats show it.
+#[derive(Debug, Clone)]
+pub struct WorkerInfo {
+    row: WorkerRow,
+    jobs: u64,
+}
+
+impl WorkerInfo {
+    /// Its consumer name.
+    pub fn name(&self) -> &str {
+        &self.row.name
+    }
+
+    /// Whether its last heartbeat is within its lease.
+    pub fn is_alive(&self) -> bool {
+        self.row.is_alive
+    }
+
+    /// How many of the queue's jobs it holds.
+    pub fn running(&self) -> u64 {
+        self.jobs
+    }
+
+    /// Its lease.
+    pub fn lease(&self) -> Duration {
+        Duration::from_millis(self.row.lease)
+    }
+
+    /// When it sent its last heartbeat.
+    pub fn last_seen(&self) -> SystemTime {
+        time::from_unix_millis(self.row.seen)
+    }
+
+    /// Since when its heartbeats have had no gap.
+    pub fn in_contact_since(&self) -> SystemTime {
+        time::from_unix_millis(self.row.since)
+    }
+}
