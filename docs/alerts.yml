@@ -63,7 +63,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.queue }} cannot be read, so its other alerts may not fire"
-          description: Run `rillwork doctor` to see which key is damaged or too new.
+          description: Run `rillwork doctor` to see which key is damaged, lost or too new.
 
       - alert: RillworkMetricsMissing
         expr: absent(rillwork_workers)

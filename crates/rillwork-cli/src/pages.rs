@@ -1,16 +1,16 @@
 //! The library's paged listings, as streams.
 
 use futures_util::{
-    StreamExt, TryStreamExt,
+    StreamExt, TryStreamExt, future,
     stream::{self, LocalBoxStream},
 };
-use rillwork::{Cursor, DeadLetter, DeadLetters, DelayedJob, DelayedJobs, Page, Result};
+use rillwork::{Cursor, DeadLetter, DeadLetters, DelayedJob, DelayedJobs, ErrorKind, Page, Result};
 
 const PAGE: usize = 250;
 
 pub(crate) type Items<T> = LocalBoxStream<'static, Result<T>>;
 
-/// `fetch` takes a page's size, and the place that it follows.
+/// `fetch` takes a page's size, and the position that it follows.
 pub(crate) fn all<T: 'static, F>(fetch: impl Fn(usize, Option<Cursor>) -> F + 'static) -> Items<T>
 where
     F: IntoFuture<Output = Result<Page<T>>> + 'static,
@@ -33,6 +33,14 @@ pub(crate) fn letters(dead: DeadLetters) -> Items<DeadLetter> {
 
 pub(crate) fn delayed(jobs: DelayedJobs) -> Items<DelayedJob> {
     all(move |size, after| jobs.list().limit(size).after(after))
+}
+
+/// A group's items, which end early if the group is deleted, since they are deleted with it.
+pub(crate) fn of_group<T: 'static>(items: Items<T>) -> Items<T> {
+    let is_deleted = |item: &Result<T>| {
+        item.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnknownGroup)
+    };
+    items.take_while(move |item| future::ready(!is_deleted(item))).boxed_local()
 }
 
 /// Merges streams that are each sorted by `key`.

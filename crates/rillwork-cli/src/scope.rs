@@ -2,12 +2,12 @@
 
 use clap::Args;
 use futures_util::{StreamExt, stream};
-use rillwork::{Client, JobHandle, JobId, Stats};
+use rillwork::{Client, JobHandle, JobId, QueueInfo, Stats};
 
 use crate::{
     failure::{Exit, Result},
     output::notice,
-    pages::Items,
+    pages::{self, Items},
     parse,
 };
 
@@ -91,21 +91,25 @@ pub(crate) struct Queue {
     pub(crate) name: String,
     /// Those that are in the scope.
     pub(crate) groups: Vec<String>,
+    /// With all of its groups.
+    pub(crate) info: QueueInfo,
 }
 
 impl Queue {
     /// The items of one group after another.
     pub(crate) fn by_group<T: 'static>(&self, of: impl Fn(&str, String) -> Items<T>) -> Items<T> {
         let lists: Vec<_> = self.groups.iter().map(|group| of(&self.name, group.clone())).collect();
-        stream::iter(lists).flatten().boxed_local()
+        stream::iter(lists).flat_map(pages::of_group).boxed_local()
     }
 
     /// For a queue with no group, what the first one will find.
     pub(crate) async fn stats(&self, client: &Client) -> rillwork::Result<Vec<GroupStats>> {
+        if self.groups == self.info.groups() {
+            return self.info.stats().await;
+        }
         let mut all = Vec::new();
-        for group in self.groups.iter().map(Some).chain(self.groups.is_empty().then_some(None)) {
-            let stats = client.stats(&self.name, group.map_or("any", String::as_str)).await?;
-            all.push((group.cloned(), stats));
+        for group in &self.groups {
+            all.push((Some(group.clone()), client.stats(&self.name, group).await?));
         }
         Ok(all)
     }
@@ -118,7 +122,7 @@ pub(crate) type GroupStats = (Option<String>, Stats);
 pub(crate) struct JobRef {
     /// The job's handle, or its queue if its id follows
     #[arg(value_name = "HANDLE|QUEUE", value_parser = parse::name)]
-    place: String,
+    handle_or_queue: String,
     /// The job's id
     id: Option<JobId>,
 }
@@ -126,13 +130,15 @@ pub(crate) struct JobRef {
 impl JobRef {
     pub(crate) fn queue_and_id(&self, client: &Client) -> Result<(String, JobId)> {
         if let Some(id) = self.id {
-            return Ok((self.place.clone(), id));
+            return Ok((self.handle_or_queue.clone(), id));
         }
         self.as_handle(client).map(|handle| (handle.queue().to_owned(), handle.id()))
     }
 
     pub(crate) async fn handle(&self, client: &Client) -> Result<JobHandle> {
-        let (queue, Some(id)) = (&self.place, self.id) else { return self.as_handle(client) };
+        let (queue, Some(id)) = (&self.handle_or_queue, self.id) else {
+            return self.as_handle(client);
+        };
         client.find(queue, id).await?.ok_or_else(|| {
             Exit::NotFound.because(format!(
                 "job {id} was not found on the queue {queue:?}; a finished job leaves no record \
@@ -142,10 +148,10 @@ impl JobRef {
     }
 
     fn as_handle(&self, client: &Client) -> Result<JobHandle> {
-        client.handle(&self.place).map_err(|_| {
+        client.handle(&self.handle_or_queue).map_err(|_| {
             Exit::Usage.because(format!(
                 "{:?} is not a job's handle; give a handle, or a queue and then an id",
-                self.place
+                self.handle_or_queue
             ))
         })
     }

@@ -1,9 +1,9 @@
-//! Looking at many queues, of which some may be damaged.
+//! The library's survey of queues, narrowed to what the command line names.
 
 use std::collections::VecDeque;
 
-use futures_util::{StreamExt, stream};
-use rillwork::{Client, ErrorKind};
+use futures_util::StreamExt;
+use rillwork::{Client, ErrorKind, QueueInfo, Survey};
 
 use crate::{
     failure::{Exit, Result},
@@ -11,18 +11,18 @@ use crate::{
     scope::{Queue, Scope, member},
 };
 
-const QUEUES_AT_ONCE: usize = 16;
+/// For each queue, what was read of it, or `None` if it does not have the group that was named.
+pub(crate) type Surveyed<T> = Survey<Option<T>>;
 
-pub(crate) struct Survey<T> {
-    pub(crate) rows: Vec<T>,
-    /// A damaged queue does not hide the others.
-    pub(crate) unreadable: Vec<(String, rillwork::Error)>,
+/// What was read of the queues that are in the scope.
+pub(crate) fn take<T>(survey: &mut Surveyed<T>) -> impl Iterator<Item = T> + use<T> {
+    survey.take_found().into_iter().filter_map(|(_, value)| value)
 }
 
-/// Like a [`Survey`], for more rows than memory may hold.
+/// A survey of more rows than memory may hold.
 pub(crate) struct Listing<T> {
     lists: VecDeque<(String, Items<T>)>,
-    pub(crate) unreadable: Vec<(String, rillwork::Error)>,
+    pub(crate) survey: Surveyed<Queue>,
 }
 
 impl<T> Listing<T> {
@@ -30,10 +30,7 @@ impl<T> Listing<T> {
         while let Some((queue, items)) = self.lists.front_mut() {
             match items.next().await {
                 Some(Ok(item)) => return Ok(Some(item)),
-                Some(Err(error)) if is_damage(&error) => {
-                    self.unreadable.push((queue.clone(), error));
-                }
-                Some(Err(error)) => return Err(error.into()),
+                Some(Err(error)) => self.survey.set_aside(queue, error)?,
                 None => {}
             }
             self.lists.pop_front();
@@ -42,51 +39,46 @@ impl<T> Listing<T> {
     }
 }
 
-/// Whether an error concerns one queue alone. A group can be deleted while it is being read.
-fn is_damage(error: &rillwork::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WrongType | ErrorKind::Unsupported | ErrorKind::UnknownGroup)
-}
-
 impl Scope {
     pub(crate) async fn survey<T>(
         &self,
         client: &Client,
-        look: impl AsyncFn(Queue) -> rillwork::Result<Vec<T>>,
-    ) -> Result<Survey<T>> {
+        look: impl AsyncFn(Queue) -> rillwork::Result<T>,
+    ) -> Result<Surveyed<T>> {
         let names = match &self.queues.queue {
             Some(queue) => vec![queue.clone()],
             None => client.queues().await?,
         };
-        let visit = async |name: String| {
-            let mut groups = client.groups(&name).await?;
+        let look = &look;
+        let read = |info: QueueInfo| async move {
+            let mut groups = info.groups().to_vec();
             groups.retain(|group| self.group.as_ref().is_none_or(|wanted| wanted == group));
             if groups.is_empty() && self.group.is_some() {
                 return Ok(None);
             }
-            look(Queue { name, groups }).await.map(Some)
+            look(Queue { name: info.name().to_owned(), groups, info }).await.map(Some)
         };
-        let mut visits = stream::iter(names)
-            .map(async |name| (name.clone(), visit(name).await))
-            .buffered(QUEUES_AT_ONCE);
+        let survey = client.survey(&names, read).await?;
+        self.check_names(client, &survey).await?;
+        Ok(survey)
+    }
 
-        let (mut survey, mut is_empty) = (Survey { rows: vec![], unreadable: vec![] }, true);
-        while let Some((name, outcome)) = visits.next().await {
-            match outcome {
-                Ok(None) => continue,
-                Ok(Some(rows)) => survey.rows.extend(rows),
-                Err(error) if self.passes_over(&error) => survey.unreadable.push((name, error)),
-                Err(error) => return Err(error.into()),
+    /// A name on the command line that matches nothing is a mistake, and not a damaged queue.
+    async fn check_names<T>(&self, client: &Client, survey: &Surveyed<T>) -> Result {
+        let is_empty = survey.found().iter().all(|(_, value)| value.is_none());
+        match (&self.queues.queue, &self.group, survey.unreadable()) {
+            (Some(_), _, [(_, error)])
+                if matches!(error.kind(), ErrorKind::UnknownQueue | ErrorKind::InvalidInput) =>
+            {
+                Err(error.clone().into())
             }
-            is_empty = false;
-        }
-        match (&self.queues.queue, self.group.as_ref().filter(|_| is_empty)) {
-            (_, None) => Ok(survey),
-            (Some(queue), Some(group)) => {
-                member(queue, group, &client.groups(queue).await?).map(|()| survey)
+            (Some(queue), Some(group), []) if is_empty => {
+                member(queue, group, &client.groups(queue).await?)
             }
-            (None, Some(group)) => {
+            (None, Some(group), []) if is_empty => {
                 Err(Exit::NotFound.because(format!("no queue has a group {group:?}")))
             }
+            _ => Ok(()),
         }
     }
 
@@ -96,15 +88,8 @@ impl Scope {
         client: &Client,
         of: impl Fn(&Queue) -> Items<T>,
     ) -> Result<Listing<T>> {
-        let Survey { rows, unreadable } =
-            self.survey(client, async |queue| Ok(vec![queue])).await?;
-        let lists = rows.into_iter().map(|queue| (queue.name.clone(), of(&queue))).collect();
-        Ok(Listing { lists, unreadable })
-    }
-
-    fn passes_over(&self, error: &rillwork::Error) -> bool {
-        let is_of_the_name =
-            matches!(error.kind(), ErrorKind::UnknownQueue | ErrorKind::InvalidInput);
-        is_damage(error) || is_of_the_name && self.queues.queue.is_none()
+        let mut survey = self.survey(client, async |queue| Ok(queue)).await?;
+        let lists = take(&mut survey).map(|queue| (queue.name.clone(), of(&queue))).collect();
+        Ok(Listing { lists, survey })
     }
 }

@@ -11,11 +11,11 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use rillwork::{ScheduleInfo, Stats};
+use rillwork::{ScheduleInfo, Stats, Survey};
 
 use crate::{
     App,
-    data::{Census, Data, Row, Survey},
+    data::{Census, Data, Row},
 };
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -67,16 +67,16 @@ impl Display for Exposition {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (name, help, value) in GAUGES {
             heading(f, name, help)?;
-            for Row { place, stats } in &self.census.rows {
-                let labels = [label("queue", &place.queue), label("group", &place.group)];
+            for Row { target, stats } in &self.census.rows {
+                let labels = [label("queue", &target.queue), label("group", &target.group)];
                 writeln!(f, "rillwork_{name}{{{}}} {}", labels.join(","), value(stats))?;
             }
         }
 
         heading(f, "schedule_late_seconds", "How long ago the next tick was due, or 0.")?;
-        for (place, schedules) in &self.schedules.found {
+        for (queue, schedules) in self.schedules.found() {
             for schedule in schedules {
-                let labels = [label("queue", &place.queue), label("schedule", schedule.name())];
+                let labels = [label("queue", queue), label("schedule", schedule.name())];
                 let due = schedule.next_tick().filter(|_| !schedule.is_paused());
                 let late = due.and_then(|due| due.elapsed().ok()).unwrap_or_default().as_secs();
                 writeln!(f, "rillwork_schedule_late_seconds{{{}}} {late}", labels.join(","))?;
@@ -85,7 +85,7 @@ impl Display for Exposition {
 
         // A missing series fires no alert.
         heading(f, "unreadable", "1 for a queue whose gauges could not be read.")?;
-        let unreadable = self.census.unreadable.iter().chain(&self.schedules.unreadable);
+        let unreadable = self.census.unreadable.iter().chain(self.schedules.unreadable());
         for queue in unreadable.map(|(queue, _)| queue).collect::<BTreeSet<_>>() {
             writeln!(f, "rillwork_unreadable{{{}}} 1", label("queue", queue))?;
         }

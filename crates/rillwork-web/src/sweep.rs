@@ -10,7 +10,7 @@ use rillwork::JobId;
 use tokio::time::timeout;
 
 use crate::{
-    data::{CauseKey, Place},
+    data::{CauseKey, QueueGroup},
     problem::{Problem, Result},
     view::counted,
     visit::Visit,
@@ -44,18 +44,18 @@ impl Verb {
 
 /// Changes the letter in `id`, or else those that died by `until` and have the cause in `error`.
 pub(crate) async fn run(visit: Visit, verb: Verb) -> Result<Redirect> {
-    let place = visit.required_place().await?;
+    let target = visit.required_target().await?;
     let count = match visit.parse::<JobId>("id")? {
-        Some(id) => one(&visit, verb, &place, id).await.map(Some),
-        None => many(&visit, verb, &place).await,
+        Some(id) => one(&visit, verb, &target, id).await.map(Some),
+        None => many(&visit, verb, &target).await,
     };
     visit.data().forget();
-    let back = visit.link_in("dead", &place).with("did", verb.page()).maybe("count", count?);
+    let back = visit.link_in("dead", &target).with("did", verb.page()).maybe("count", count?);
     Ok(Redirect::to(&back.to_string()))
 }
 
-async fn one(visit: &Visit, verb: Verb, place: &Place, id: JobId) -> Result<u64> {
-    let dead = visit.data().dead_letters(place);
+async fn one(visit: &Visit, verb: Verb, target: &QueueGroup, id: JobId) -> Result<u64> {
+    let dead = visit.data().dead_letters(target);
     Ok(u64::from(match verb {
         Verb::Replay => dead.replay(id).await?,
         Verb::Purge => dead.purge(id).await?,
@@ -63,7 +63,7 @@ async fn one(visit: &Visit, verb: Verb, place: &Place, id: JobId) -> Result<u64>
 }
 
 /// Gives how many letters it changed, unless it is still at work.
-async fn many(visit: &Visit, verb: Verb, place: &Place) -> Result<Option<u64>> {
+async fn many(visit: &Visit, verb: Verb, target: &QueueGroup) -> Result<Option<u64>> {
     let cause = visit.parse::<CauseKey>("error")?;
     // The visitor's answer does not cover the jobs that died while the question was open.
     let Some(until) = visit.parse::<u128>("until")? else {
@@ -73,21 +73,25 @@ async fn many(visit: &Visit, verb: Verb, place: &Place) -> Result<Option<u64>> {
         let detail = format!("{MOST_AT_ONCE} replays or purges are under way. Try again soon.");
         return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "Nothing has changed", detail));
     };
-    let dead = visit.data().dead_letters(place);
+    let dead = visit.data().dead_letters(target);
     let sweep = if verb == Verb::Replay { dead.replay_all() } else { dead.purge_all() };
     let sweep = sweep.filter(move |letter| {
         unix_millis(letter.died_at()) <= until
             && cause.is_none_or(|cause| CauseKey::of(letter) == cause)
     });
-    let (place, verb) = (place.to_string(), verb.page());
-    tracing::info!(%place, "a {verb} of dead letters has begun");
+    let (target, verb) = (target.to_string(), verb.page());
+    tracing::info!(place = %target, "a {verb} of dead letters has begun");
     // A task of its own, so that closing the page does not stop it half way.
     let task = tokio::spawn(async move {
         let outcome = sweep.await;
         drop(permit);
         match &outcome {
-            Ok(count) => tracing::info!(%place, count, "a {verb} of dead letters has ended"),
-            Err(error) => tracing::error!(%place, %error, "a {verb} of dead letters failed"),
+            Ok(count) => {
+                tracing::info!(place = %target, count, "a {verb} of dead letters has ended");
+            }
+            Err(error) => {
+                tracing::error!(place = %target, %error, "a {verb} of dead letters failed");
+            }
         }
         outcome
     });

@@ -16,7 +16,7 @@ use rillwork::JobHandle;
 
 use crate::{
     App,
-    data::{Data, Place},
+    data::{Data, QueueGroup},
     problem::{Problem, Result},
 };
 
@@ -71,25 +71,25 @@ impl Visit {
     }
 
     /// Without a group it is the queue's primary one.
-    pub(crate) async fn place(&self) -> Result<Option<Place>> {
+    pub(crate) async fn target(&self) -> Result<Option<QueueGroup>> {
         let (Some(queue), group) = self.queue_and_group() else { return Ok(None) };
         let group = match group {
             Some(group) => group.to_owned(),
             None => self.data().client.primary_group(queue).await?.unwrap_or_default(),
         };
-        Ok(Some(Place { queue: queue.to_owned(), group }))
+        Ok(Some(QueueGroup { queue: queue.to_owned(), group }))
     }
 
-    pub(crate) async fn required_place(&self) -> Result<Place> {
-        self.place().await?.ok_or_else(|| Problem::bad_request("`queue` is missing"))
+    pub(crate) async fn required_target(&self) -> Result<QueueGroup> {
+        self.target().await?.ok_or_else(|| Problem::bad_request("`queue` is missing"))
     }
 
     pub(crate) fn link(&self, page: &str) -> Link {
         Link { path: format!("{}{page}", self.root), params: BTreeMap::new() }
     }
 
-    pub(crate) fn link_in(&self, page: &str, place: &Place) -> Link {
-        self.link(page).with("queue", place)
+    pub(crate) fn link_in(&self, page: &str, target: &QueueGroup) -> Link {
+        self.link(page).with("queue", target)
     }
 
     /// A link that keeps these of the request's parameters.

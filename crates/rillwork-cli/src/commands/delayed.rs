@@ -64,11 +64,11 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
     let Session { client, out, .. } = session;
     match verb {
         Verb::List { scope, length } => {
-            let soonest_first = |Queue { name, groups }: &Queue| {
+            let soonest_first = |Queue { name, groups, .. }: &Queue| {
                 let retries =
                     |group: &String| rows(client.retries(name, group), Some(group.clone()));
                 let mut lists = vec![rows(client.delayed(name), None)];
-                lists.extend(groups.iter().map(retries));
+                lists.extend(groups.iter().map(retries).map(pages::of_group));
                 pages::merge(lists, |row| row.due_at.0)
             };
             let rows = scope.items(client, soonest_first).await?;

@@ -59,7 +59,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
                 }
                 Ok(rows)
             };
-            out.survey(&Scope::from(queues).survey(client, look).await?, "There are no groups.")
+            out.survey(Scope::from(queues).survey(client, look).await?, "There are no groups.")
         }
         Verb::Create(Named { queue, group }) => {
             client.create_group(&queue, &group).await?;

@@ -89,7 +89,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
                 }
                 Ok(rows)
             };
-            return out.survey(&scope.survey(client, look).await?, "There are no groups.");
+            return out.survey(scope.survey(client, look).await?, "There are no groups.");
         }
         Verb::Set { target, changes } => (target, Some(changes)),
         Verb::Reset(target) => (target, None),

@@ -50,7 +50,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
     match verb {
         Verb::List(queues) => {
             let look = async |queue: Queue| Ok(vec![Settings::read(client, &queue.name).await?]);
-            out.survey(&Scope::from(queues).survey(client, look).await?, "There are no queues.")
+            out.survey(Scope::from(queues).survey(client, look).await?, "There are no queues.")
         }
         Verb::Set { queue, changes } => set(session, &queue, changes).await,
     }

@@ -81,7 +81,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
                 Ok(schedules.iter().map(|info| Listed::new(&name, info)).collect())
             };
             let survey = Scope::from(queues).survey(client, look).await?;
-            return out.survey(&survey, "There are no schedules.");
+            return out.survey(survey, "There are no schedules.");
         }
         Verb::Set(declaration) => declaration.declare(session).await?,
         Verb::Pause(named) => {

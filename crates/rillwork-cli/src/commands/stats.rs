@@ -38,7 +38,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
             out.clear_screen()?;
             out.line(&format!("{at}, every {}", Millis(args.interval)))?;
         }
-        out.survey(&survey, NO_QUEUES)
+        out.survey(survey, NO_QUEUES)
     };
     if !args.watch {
         return look().await;

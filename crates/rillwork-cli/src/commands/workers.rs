@@ -25,7 +25,7 @@ pub(crate) async fn run(session: &Session, scope: Scope) -> Result {
         }
         Ok(rows)
     };
-    out.survey(&scope.survey(client, look).await?, "There are no workers.")
+    out.survey(scope.survey(client, look).await?, "There are no workers.")
 }
 
 #[derive(Serialize)]

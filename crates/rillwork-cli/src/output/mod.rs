@@ -21,7 +21,7 @@ pub(crate) use self::{
 };
 use crate::{
     failure::{Exit, Failure, Result},
-    survey::{Listing, Survey},
+    survey::{self, Listing, Surveyed},
 };
 
 /// A longer table is aligned, and printed, in parts of this many rows.
@@ -93,9 +93,10 @@ impl Output {
         }
     }
 
-    pub(crate) fn survey(&self, survey: &Survey<impl Row>, if_none: &str) -> Result {
-        self.list(&survey.rows, if_none)?;
-        left_out(&survey.unreadable)
+    pub(crate) fn survey(&self, mut survey: Surveyed<Vec<impl Row>>, if_none: &str) -> Result {
+        let rows: Vec<_> = survey::take(&mut survey).flatten().collect();
+        self.list(&rows, if_none)?;
+        left_out(survey.unreadable())
     }
 
     /// Like [`survey`](Self::survey), in bounded memory.
@@ -134,7 +135,7 @@ impl Output {
         if has_more && !self.is_closed() {
             notice(&format!("These are the first {count}; use --limit or --all for more."));
         }
-        left_out(&rows.unreadable)
+        left_out(rows.survey.unreadable())
     }
 
     pub(crate) fn clear_screen(&self) -> Result {

@@ -4,6 +4,7 @@
 #![cfg(unix)]
 
 mod administering;
+mod agreement;
 mod cluster;
 mod conventions;
 mod dead;

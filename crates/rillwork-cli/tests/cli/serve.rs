@@ -9,19 +9,26 @@ use testbed::{DEADLINE, Process, Signal, wait_until};
 
 use crate::support::{REFUSED, Site, UNREACHABLE, USAGE, without_redis};
 
-struct Served {
+pub(crate) struct Served {
     process: Process,
     address: String,
 }
 
 impl Served {
-    fn start(command: &mut Command) -> Self {
+    pub(crate) fn start(command: &mut Command) -> Self {
         let process = Process::spawn(command.args(["--listen", "0", "--json"]));
         wait_until("it prints its URL", || process.stdout().ends_with('\n'));
         let printed: Value = serde_json::from_str(&process.stdout()).unwrap();
         let address = printed["url"].as_str().unwrap().split('/').nth(2).unwrap().to_owned();
         assert!(address.starts_with("127.0.0.1:"), "{address}");
         Self { process, address }
+    }
+
+    #[track_caller]
+    pub(crate) fn get(&self, path: &str) -> String {
+        let reply = self.ask(&format!("GET {path}"), "Host: localhost");
+        assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+        reply
     }
 
     fn ask(&self, request: &str, headers: &str) -> String {

@@ -122,7 +122,7 @@ pub(crate) async fn letters_of(
         let mut page = dead.list().after(after).limit(STEP).await?;
         let room = most.saturating_sub(found.len());
         let surplus = (0..page.len()).filter(|&index| CauseKey::of(&page[index]) == key).nth(room);
-        // Only a page's end has a cursor, so ask again for one that ends in the right place.
+        // Only a page's end has a cursor, so ask again for one that ends at the right letter.
         if let Some(length) = surplus {
             page = dead.list().after(after).limit(length.max(1)).await?;
         }

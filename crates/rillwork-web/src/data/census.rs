@@ -2,29 +2,33 @@
 
 use std::{cmp::Reverse, fmt};
 
-use rillwork::{Client, Error, Result, Stats};
+use rillwork::{Client, Error, QueueInfo, Result, Stats};
 
-use super::{each, is_about_one_queue, is_gone};
-
-/// Any name will do to count a queue that has no group.
+/// A queue that has no group has no history and no lists of a group's, so any name will do to read them.
 const FIRST_GROUP: &str = "first";
 
 /// A group on a queue. The group is empty where the queue has none yet.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
+pub(crate) struct QueueGroup {
     pub(crate) queue: String,
     pub(crate) group: String,
 }
 
-impl Place {
+impl QueueGroup {
     /// A name that the client accepts even where the queue has no group.
     pub(crate) fn group_to_ask(&self) -> &str {
         if self.group.is_empty() { FIRST_GROUP } else { &self.group }
     }
+
+    /// Whether the queue still has this group, or still has none.
+    pub(super) fn is_on(&self, queue: &QueueInfo) -> bool {
+        let groups = queue.groups();
+        if self.group.is_empty() { groups.is_empty() } else { groups.contains(&self.group) }
+    }
 }
 
 /// As in a URL. No name has an `@`.
-impl fmt::Display for Place {
+impl fmt::Display for QueueGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.group {
             "" => f.write_str(&self.queue),
@@ -35,11 +39,21 @@ impl fmt::Display for Place {
 
 #[derive(Debug)]
 pub(crate) struct Row {
-    pub(crate) place: Place,
+    pub(crate) target: QueueGroup,
     pub(crate) stats: Stats,
 }
 
-#[derive(Debug, Default)]
+impl Row {
+    pub(crate) async fn read_all(queue: QueueInfo) -> Result<Vec<Self>> {
+        let row = |(group, stats): (Option<String>, Stats)| {
+            let (queue, group) = (queue.name().to_owned(), group.unwrap_or_default());
+            Self { target: QueueGroup { queue, group }, stats }
+        };
+        Ok(queue.stats().await?.into_iter().map(row).collect())
+    }
+}
+
+#[derive(Debug)]
 pub(crate) struct Census {
     /// By queue name, then oldest group first.
     pub(crate) rows: Vec<Row>,
@@ -49,46 +63,16 @@ pub(crate) struct Census {
 
 impl Census {
     pub(super) async fn take(client: &Client) -> Result<Self> {
-        let queues = client.queues().await?;
-        let counted = each(&queues, |queue| async move {
-            match count(client, queue).await {
-                Err(error) if !is_about_one_queue(&error) => Err(error),
-                outcome => Ok(outcome),
-            }
-        });
-        let mut census = Self::default();
-        for (queue, outcome) in queues.iter().zip(counted.await?) {
-            match outcome {
-                Ok(rows) => census.rows.extend(rows),
-                Err(error) if is_gone(&error) => {}
-                Err(error) => census.unreadable.push((queue.clone(), error)),
-            }
-        }
-        Ok(census)
+        let mut survey = client.survey(&client.queues().await?, Row::read_all).await?;
+        let rows = survey.take_found().into_iter().flat_map(|(_, rows)| rows).collect();
+        Ok(Self { rows, unreadable: survey.unreadable().to_vec() })
     }
 
-    /// The places where `count` is not zero, the highest first, with that count.
-    pub(crate) fn ranked(&self, count: impl Fn(&Stats) -> u64) -> Vec<(Place, u64)> {
-        let counted = self.rows.iter().map(|row| (row.place.clone(), count(&row.stats)));
+    /// The groups where `count` is not zero, the highest first, with that count.
+    pub(crate) fn ranked(&self, count: impl Fn(&Stats) -> u64) -> Vec<(QueueGroup, u64)> {
+        let counted = self.rows.iter().map(|row| (row.target.clone(), count(&row.stats)));
         let mut ranked: Vec<_> = counted.filter(|(_, count)| *count > 0).collect();
         ranked.sort_by_key(|(_, count)| Reverse(*count));
         ranked
     }
-}
-
-async fn count(client: &Client, queue: &str) -> Result<Vec<Row>> {
-    let mut groups = client.groups(queue).await?;
-    if groups.is_empty() {
-        groups.push(String::new());
-    }
-    let mut rows = Vec::new();
-    for group in groups {
-        let place = Place { queue: queue.to_owned(), group };
-        match client.stats(queue, place.group_to_ask()).await {
-            Ok(stats) => rows.push(Row { place, stats }),
-            Err(error) if is_gone(&error) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(rows)
 }

@@ -8,7 +8,7 @@ use rillwork::{Cursor, JobId};
 
 use super::dead::error_text;
 use crate::{
-    data::{CauseKey, Digest, Place},
+    data::{CauseKey, Digest, QueueGroup},
     problem::{Problem, Result},
     sweep::{Verb, unix_millis},
     view::{Screen, counted},
@@ -28,16 +28,16 @@ pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
         let detail = "This dashboard is read-only.";
         return Err(Problem::new(StatusCode::FORBIDDEN, "Nothing can be changed here", detail));
     }
-    let place = visit.required_place().await?;
-    let answer = visit.link_in(verb.page(), &place);
+    let target = visit.required_target().await?;
+    let answer = visit.link_in(verb.page(), &target);
     let Question { letters, error, answer } = match visit.parse::<JobId>("id")? {
-        Some(id) => about_one(&visit, &place, id, answer).await?,
-        None => about_many(&visit, &place, answer).await?,
+        Some(id) => about_one(&visit, &target, id, answer).await?,
+        None => about_many(&visit, &target, answer).await?,
     };
     let body = html! {
         form.card.question method="post" action=(answer) {
             p {
-                "Of the group " b { (place.group) } " on the queue " b { (place.queue) }
+                "Of the group " b { (target.group) } " on the queue " b { (target.queue) }
                 @if error.is_some() { ", with this error:" } @else { ", whatever the error." }
             }
             @if let Some(error) = &error { p.message { (error_text(error)) } }
@@ -48,7 +48,7 @@ pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
                 }
             }
             div.actions {
-                a.button href=(visit.link_in("dead", &place)) { "Cancel" } " "
+                a.button href=(visit.link_in("dead", &target)) { "Cancel" } " "
                 button.button.solid.danger[verb == Verb::Purge] { (verb.label()) " " (letters) }
             }
         }
@@ -56,8 +56,13 @@ pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
     Ok(Screen::new(format!("{} {letters}?", verb.label()), body).still())
 }
 
-async fn about_one(visit: &Visit, place: &Place, id: JobId, answer: Link) -> Result<Question> {
-    let letter = visit.data().dead_letters(place).get(id).await?;
+async fn about_one(
+    visit: &Visit,
+    target: &QueueGroup,
+    id: JobId,
+    answer: Link,
+) -> Result<Question> {
+    let letter = visit.data().dead_letters(target).get(id).await?;
     let letter = letter.ok_or_else(|| Problem::not_found(GONE))?;
     Ok(Question {
         letters: counted(1, "dead letter"),
@@ -66,10 +71,10 @@ async fn about_one(visit: &Visit, place: &Place, id: JobId, answer: Link) -> Res
     })
 }
 
-async fn about_many(visit: &Visit, place: &Place, answer: Link) -> Result<Question> {
+async fn about_many(visit: &Visit, target: &QueueGroup, answer: Link) -> Result<Question> {
     let (key, from) = (visit.parse::<CauseKey>("error")?, visit.parse::<Cursor>("from")?);
     let (data, asked_at) = (visit.data(), SystemTime::now());
-    let digest = Digest::read(data.dead_letters(place), from, Digest::STRETCH).await?;
+    let digest = Digest::read(data.dead_letters(target), from, Digest::STRETCH).await?;
     let causes: Vec<_> =
         digest.causes.iter().filter(|cause| key.is_none_or(|key| key == cause.key)).collect();
     let newest = causes.iter().map(|cause| cause.newest).max();
@@ -80,7 +85,7 @@ async fn about_many(visit: &Visit, place: &Place, answer: Link) -> Result<Questi
         _ if from.is_none() && digest.next.is_none() => (read, newest),
         Some(_) => (format!("at least {read}"), newest.max(asked_at)),
         None => {
-            let all = data.client.stats(&place.queue, place.group_to_ask()).await?.dead();
+            let all = data.client.stats(&target.queue, target.group_to_ask()).await?.dead();
             (counted(all, "dead letter"), newest.max(asked_at))
         }
     };

@@ -1,20 +1,20 @@
-//! Dead letters: grouped by their error, and for one place also one by one.
+//! Dead letters: grouped by their error, and for one group also one by one.
 
 use maud::{Markup, html};
 use rillwork::{Cursor, DeadLetter, JobId, Stats};
 
 use super::scope::Scope;
 use crate::{
-    data::{Cause, CauseKey, Digest, Place, letters_of},
+    data::{Cause, CauseKey, Digest, QueueGroup, letters_of},
     problem::Result,
     view::{
-        Icon, Screen, Tone, badge, counted, empty, job_cell, left_out, number, payload_preview,
-        place_title, relative,
+        Icon, Screen, Tone, badge, counted, empty, group_title, job_cell, left_out, number,
+        payload_preview, relative,
     },
     visit::{Link, Visit},
 };
 
-/// How many letters of each place are grouped when all places are shown.
+/// How many letters of each group are sorted by error when all queues are shown.
 const GLANCE: usize = 500;
 
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
@@ -23,13 +23,13 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         Some(_) => (visit.parse::<Cursor>("from")?, Digest::STRETCH),
         None => (None, GLANCE),
     };
-    let read = scope.read(|place| async move { data.digest(&place, from, most).await }).await?;
+    let read = scope.read(|target| async move { data.digest(&target, from, most).await }).await?;
     let mut cards = Vec::new();
-    for (place, digest) in &read.found {
+    for (target, digest) in &read.found {
         if digest.letters > 0 {
-            cards.push(causes(&visit, &scope, place, digest, from));
+            cards.push(causes(&visit, &scope, target, digest, from));
             if scope.chosen.is_some() {
-                cards.push(letters(&visit, &scope, place, from).await?);
+                cards.push(letters(&visit, &scope, target, from).await?);
             }
         }
     }
@@ -50,17 +50,17 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
 fn causes(
     visit: &Visit,
     scope: &Scope<'_>,
-    place: &Place,
+    target: &QueueGroup,
     digest: &Digest,
     from: Option<Cursor>,
 ) -> Markup {
-    let link = |page: &str| visit.link_in(page, place);
-    let total = scope.count_in(place).max(digest.letters);
+    let link = |page: &str| visit.link_in(page, target);
+    let total = scope.count_in(target).max(digest.letters);
     let is_part = from.is_some() || digest.next.is_some();
     html! {
         section.card {
             header {
-                h2 { (place_title(visit, place)) } " "
+                h2 { (group_title(visit, target)) } " "
                 span.faint { (counted(total, "dead letter")) }
                 (ask_first(visit, " all", link))
             }
@@ -123,12 +123,12 @@ fn ask_first(visit: &Visit, suffix: &str, link: impl Fn(&str) -> Link) -> Markup
 }
 
 /// One letter is replayed at once, since that destroys nothing.
-pub(super) fn letter_actions(visit: &Visit, place: &Place, id: JobId) -> Markup {
+pub(super) fn letter_actions(visit: &Visit, target: &QueueGroup, id: JobId) -> Markup {
     html! {
         @if !visit.app.read_only {
-            form.actions method="post" action=(visit.link_in("replay", place).with("id", id)) {
+            form.actions method="post" action=(visit.link_in("replay", target).with("id", id)) {
                 button.button { "Replay" } " "
-                a.button.danger href=(visit.link_in("purge", place).with("id", id)) { "Purge" }
+                a.button.danger href=(visit.link_in("purge", target).with("id", id)) { "Purge" }
             }
         }
     }
@@ -137,10 +137,10 @@ pub(super) fn letter_actions(visit: &Visit, place: &Place, id: JobId) -> Markup 
 async fn letters(
     visit: &Visit,
     scope: &Scope<'_>,
-    place: &Place,
+    target: &QueueGroup,
     from: Option<Cursor>,
 ) -> Result<Markup> {
-    let (dead, after) = (visit.data().dead_letters(place), scope.after.or(from));
+    let (dead, after) = (visit.data().dead_letters(target), scope.after.or(from));
     let cause = visit.parse::<CauseKey>("error")?;
     let (letters, next) = if let Some(cause) = cause {
         letters_of(&dead, cause, after, scope.rows).await?
@@ -149,7 +149,7 @@ async fn letters(
         let next = page.next();
         (page.into_iter().collect(), next)
     };
-    let unfiltered = visit.link_in("dead", place).maybe("from", from);
+    let unfiltered = visit.link_in("dead", target).maybe("from", from);
     Ok(html! {
         section.card {
             header {
@@ -165,7 +165,7 @@ async fn letters(
                         th { "Job" } th { "Payload" } th.broad { "Error" } th.number { "Died" }
                         @if !visit.app.read_only { th.buttons {} }
                     } }
-                    tbody { @for letter in &letters { (letter_row(visit, place, letter)) } }
+                    tbody { @for letter in &letters { (letter_row(visit, target, letter)) } }
                 }
             }
             (scope.footer(unfiltered.maybe("error", cause), next))
@@ -173,14 +173,14 @@ async fn letters(
     })
 }
 
-fn letter_row(visit: &Visit, place: &Place, letter: &DeadLetter) -> Markup {
+fn letter_row(visit: &Visit, target: &QueueGroup, letter: &DeadLetter) -> Markup {
     html! {
         tr {
-            (job_cell(visit, letter, &place.group))
+            (job_cell(visit, letter, &target.group))
             td.long { (payload_preview(letter)) }
             td.long { span.preview { (error_text(letter.error())) } }
             td.number data-label="Died" { (relative(letter.died_at())) }
-            @if !visit.app.read_only { td.buttons { (letter_actions(visit, place, letter.id())) } }
+            @if !visit.app.read_only { td.buttons { (letter_actions(visit, target, letter.id())) } }
         }
     }
 }

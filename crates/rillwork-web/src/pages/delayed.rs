@@ -7,9 +7,9 @@ use rillwork::{DelayedJob, Page, Stats};
 
 use super::scope::Scope;
 use crate::{
-    data::Place,
+    data::QueueGroup,
     problem::{Problem, Result},
-    view::{Icon, Screen, empty, job_cell, payload_preview, place_title, relative},
+    view::{Icon, Screen, empty, group_title, job_cell, payload_preview, relative},
     visit::Visit,
 };
 
@@ -26,12 +26,12 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     };
     let (scope, client) =
         (&Scope::new(&visit, "delayed", Stats::delayed).await?, &visit.data().client);
-    let read = scope.read(|place| async move {
+    let read = scope.read(|target| async move {
         let mut pages = Vec::new();
         for &name in names {
             let jobs = match name {
-                LATER => client.delayed(&place.queue),
-                _ => client.retries(&place.queue, place.group_to_ask()),
+                LATER => client.delayed(&target.queue),
+                _ => client.retries(&target.queue, target.group_to_ask()),
             };
             pages.push((name, jobs.list().limit(scope.rows).after(scope.after).await?));
         }
@@ -40,10 +40,10 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let read = read.await?;
 
     let (mut lists, mut queues) = (Vec::new(), HashSet::new());
-    for (place, pages) in &read.found {
+    for (target, pages) in &read.found {
         for (name, page) in pages {
-            if !page.is_empty() && (*name == RETRIES || queues.insert(&place.queue)) {
-                lists.push(list(&visit, scope, place, name, page));
+            if !page.is_empty() && (*name == RETRIES || queues.insert(&target.queue)) {
+                lists.push(list(&visit, scope, target, name, page));
             }
         }
     }
@@ -62,7 +62,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
 fn list(
     visit: &Visit,
     scope: &Scope<'_>,
-    place: &Place,
+    target: &QueueGroup,
     name: &str,
     page: &Page<DelayedJob>,
 ) -> Markup {
@@ -71,9 +71,9 @@ fn list(
         section.card {
             header {
                 @if is_retries {
-                    h2 { (place_title(visit, place)) } " " span.faint { "Retries and snoozes" }
+                    h2 { (group_title(visit, target)) } " " span.faint { "Retries and snoozes" }
                 } @else {
-                    h2 { a.name href=(visit.link_in("queue", place)) { (place.queue) } } " "
+                    h2 { a.name href=(visit.link_in("queue", target)) { (target.queue) } } " "
                     span.faint { "Enqueued for later" }
                 }
             }
@@ -86,7 +86,7 @@ fn list(
                 tbody {
                     @for job in page {
                         tr {
-                            (job_cell(visit, job, &place.group))
+                            (job_cell(visit, job, &target.group))
                             td.long { (payload_preview(job)) }
                             @if is_retries {
                                 td.long {
@@ -99,7 +99,7 @@ fn list(
                     }
                 }
             }
-            (scope.footer(visit.link_in("delayed", place).with("list", name), page.next()))
+            (scope.footer(visit.link_in("delayed", target).with("list", name), page.next()))
         }
     }
 }

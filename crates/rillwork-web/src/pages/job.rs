@@ -11,7 +11,7 @@ use super::{
     timeline::{state_badge, timeline},
 };
 use crate::{
-    data::Place,
+    data::QueueGroup,
     problem::{Problem, Result},
     view::{Screen, pretty_json},
     visit::Visit,
@@ -65,7 +65,7 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
         by_group.push((handle.in_group(&group).status().await?.state(), group));
     }
     let handle = group.as_ref().map_or_else(|| handle.clone(), |group| handle.in_group(group));
-    let place = Place { queue, group: group.unwrap_or_default() };
+    let target = QueueGroup { queue, group: group.unwrap_or_default() };
     let (status, job) = (handle.status().await?, handle.job().await?);
     let (mut letter, mut output) = (None, None);
     match status.state() {
@@ -73,7 +73,7 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
             let detail = format!("Redis has neither job {} nor a record of it.", handle.id());
             return Err(Problem::not_found(detail));
         }
-        JobState::Dead => letter = visit.data().dead_letters(&place).get(handle.id()).await?,
+        JobState::Dead => letter = visit.data().dead_letters(&target).get(handle.id()).await?,
         JobState::Done => {
             output = value_card("Output", handle.result().timeout(OUTPUT_WAIT).await)?;
         }
@@ -97,12 +97,12 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
                 }
                 @for card in progress.iter().chain(&output) { (card) }
             }
-            (facts(visit, &handle, &place, job.as_ref(), &by_group))
+            (facts(visit, &handle, &target, job.as_ref(), &by_group))
         }
     };
     let title = job.as_ref().and_then(StoredJob::kind).unwrap_or("Job");
     let subtitle = html! { code { (handle.id()) } " " (state_badge(status.state())) };
-    let tools = html! { @if letter.is_some() { (letter_actions(visit, &place, handle.id())) } };
+    let tools = html! { @if letter.is_some() { (letter_actions(visit, &target, handle.id())) } };
     Ok(Screen::new(title, body).subtitle(subtitle).tools(tools))
 }
 
@@ -123,7 +123,7 @@ fn value_card(title: &str, value: rillwork::Result<Option<Value>>) -> Result<Opt
 fn facts(
     visit: &Visit,
     handle: &Handle,
-    place: &Place,
+    target: &QueueGroup,
     job: Option<&StoredJob>,
     by_group: &[(JobState, String)],
 ) -> Markup {
@@ -131,10 +131,10 @@ fn facts(
         section.card {
             header { h2 { "Details" } }
             dl.facts {
-                div { dt { "Queue" } dd { a.link href=(visit.link_in("queue", place)) { (place.queue) } } }
+                div { dt { "Queue" } dd { a.link href=(visit.link_in("queue", target)) { (target.queue) } } }
                 @for (state, group) in by_group {
                     div {
-                        dt { @if *group == place.group { "Group" } @else { "Other group" } }
+                        dt { @if *group == target.group { "Group" } @else { "Other group" } }
                         dd { a.link href=(visit.job_link(handle, group)) { (group) } " " (state_badge(*state)) }
                     }
                 }

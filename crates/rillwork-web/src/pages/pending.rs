@@ -5,22 +5,22 @@ use rillwork::{Page, PendingEntry, Stats};
 
 use super::scope::Scope;
 use crate::{
-    data::Place,
+    data::QueueGroup,
     problem::Result,
-    view::{Icon, Screen, counted, empty, job_cell, length, payload_preview, place_title},
+    view::{Icon, Screen, counted, empty, group_title, job_cell, length, payload_preview},
     visit::Visit,
 };
 
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let scope = Scope::new(&visit, "pending", Stats::running).await?;
-    let read = scope.read(|place| {
-        let entries = visit.data().client.xpending(&place.queue, place.group_to_ask()).entries();
+    let read = scope.read(|target| {
+        let entries = visit.data().client.xpending(&target.queue, target.group_to_ask()).entries();
         entries.limit(scope.rows).after(scope.after).into_future()
     });
     let read = read.await?;
     let lists = html! {
-        @for (place, page) in read.found.iter().filter(|(_, page)| !page.is_empty()) {
-            (list(&visit, &scope, place, page))
+        @for (target, page) in read.found.iter().filter(|(_, page)| !page.is_empty()) {
+            (list(&visit, &scope, target, page))
         }
         @if read.found.iter().all(|(_, page)| page.is_empty()) {
             (empty(Icon::Play, "No pending jobs", &html! { "No worker holds a job just now." }))
@@ -30,12 +30,17 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     Ok(scope.screen("Pending", &read, &lists).subtitle(subtitle))
 }
 
-fn list(visit: &Visit, scope: &Scope<'_>, place: &Place, page: &Page<PendingEntry>) -> Markup {
+fn list(
+    visit: &Visit,
+    scope: &Scope<'_>,
+    target: &QueueGroup,
+    page: &Page<PendingEntry>,
+) -> Markup {
     html! {
         section.card {
             header {
-                h2 { (place_title(visit, place)) } " "
-                span.faint { (counted(scope.count_in(place).max(page.len() as u64), "job")) }
+                h2 { (group_title(visit, target)) } " "
+                span.faint { (counted(scope.count_in(target).max(page.len() as u64), "job")) }
             }
             table.jobs {
                 thead { tr {
@@ -47,7 +52,7 @@ fn list(visit: &Visit, scope: &Scope<'_>, place: &Place, page: &Page<PendingEntr
                 tbody {
                     @for entry in page {
                         tr {
-                            (job_cell(visit, entry, &place.group))
+                            (job_cell(visit, entry, &target.group))
                             td.long { (payload_preview(entry)) }
                             td.long data-label="Worker" { (entry.consumer()) }
                             td.number data-label="Attempt" { (entry.failures().saturating_add(1)) }
@@ -57,7 +62,7 @@ fn list(visit: &Visit, scope: &Scope<'_>, place: &Place, page: &Page<PendingEntr
                     }
                 }
             }
-            (scope.footer(visit.link_in("pending", place), page.next()))
+            (scope.footer(visit.link_in("pending", target), page.next()))
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use maud::{Markup, html};
-use rillwork::Limits;
+use rillwork::{Client, Limits};
 
 use super::{queues::ranges, workers};
 use crate::{
-    data::{Range, Row},
+    data::{QueueGroup, Range, Row},
     problem::Result,
     view::{Screen, charts, counted, health, length, number, tiles},
     visit::Visit,
@@ -15,17 +15,16 @@ use crate::{
 
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let range = visit.parse::<Range>("range")?.unwrap_or_default();
-    let (place, client) = (visit.required_place().await?, &visit.data().client);
-    let (queue, group) = (&place.queue, place.group_to_ask());
-    let row = Row { stats: client.stats(queue, group).await?, place: place.clone() };
-    let trend = visit.data().trend(&place, range).await?;
-    let limits = client.limits(queue, group).get().await?;
+    let (target, client) = (visit.required_target().await?, &visit.data().client);
+    let (queue, group) = (&target.queue, target.group_to_ask());
+    let (row, limits) = read_group(client, &target).await?;
+    let trend = visit.data().trend(&target, range).await?;
     let (shards, cap) = (client.shards(queue).await?, client.max_backlog(queue).await?);
-    let staff = [(place.clone(), client.workers(queue, group).await?)];
+    let workers_here = [(target.clone(), client.workers(queue, group).await?)];
 
     let body = html! {
         (advice(&row))
-        (tiles(&visit, &[&row], Some(&place)))
+        (tiles(&visit, &[&row], Some(&target)))
         (charts(&trend, range))
         section.card {
             header { h2 { "Limits" } }
@@ -35,26 +34,37 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
                 div { dt { "Shards" } dd { (shards) } }
             }
         }
-        @if !staff[0].1.is_empty() {
-            section.card { header { h2 { "Workers" } } (workers::table(&visit, &staff)) }
+        @if !workers_here[0].1.is_empty() {
+            section.card { header { h2 { "Workers" } } (workers::table(&visit, &workers_here)) }
         }
     };
     let subtitle = html! {
-        @if !place.group.is_empty() { "Group " b { (place.group) } " " } (health(&row.stats))
+        @if !target.group.is_empty() { "Group " b { (target.group) } " " } (health(&row.stats))
     };
-    let tools = ranges(&visit.link_in("queue", &place), range);
+    let tools = ranges(&visit.link_in("queue", &target), range);
     Ok(Screen::new(queue, body).subtitle(subtitle).tools(tools))
 }
 
+async fn read_group(client: &Client, target: &QueueGroup) -> Result<(Row, Limits)> {
+    let (queue, group) = (&target.queue, target.group_to_ask());
+    if target.group.is_empty()
+        && let Some(row) = Row::read_all(client.queue_info(queue).await?).await?.pop()
+    {
+        return Ok((row, Limits::new()));
+    }
+    let row = Row { stats: client.stats(queue, group).await?, target: target.clone() };
+    Ok((row, client.limits(queue, group).get().await?))
+}
+
 /// Why jobs are not running, where the counts show it.
-fn advice(Row { place, stats }: &Row) -> Markup {
+fn advice(Row { target, stats }: &Row) -> Markup {
     html! {
         @if stats.is_paused() {
             p.banner.warn {
                 "This group is paused, so it starts no job. "
-                code { "rillwork resume " (place.queue) " --group " (place.group) } " ends that."
+                code { "rillwork resume " (target.queue) " --group " (target.group) } " ends that."
             }
-        } @else if place.group.is_empty() {
+        } @else if target.group.is_empty() {
             p.banner.warn { "No worker has ever joined this queue. Its jobs wait for the first." }
         } @else if stats.workers() == 0 && stats.waiting() + stats.running() > 0 {
             p.banner.bad {

@@ -10,10 +10,10 @@ use maud::{Markup, html};
 use rillwork::Stats;
 
 use crate::{
-    data::{Place, Range, Row, Trend},
+    data::{QueueGroup, Range, Row, Trend},
     problem::{Problem, Result},
     view::{
-        Icon, Screen, charts, counted, empty, health, length, number, pager, percent, place_title,
+        Icon, Screen, charts, counted, empty, group_title, health, length, number, pager, percent,
         quantity, sparkline, tiles, unreadable,
     },
     visit::{Link, Visit},
@@ -44,9 +44,10 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         return Ok(Screen::new("Queues", empty(Icon::Layers, "No queues yet", &advice)));
     }
     let survey = visit.data().trends(&census, range).await?;
-    let trends: HashMap<_, _> = survey.found.iter().map(|(place, trend)| (place, trend)).collect();
+    let trends: HashMap<_, _> =
+        survey.found.iter().map(|(target, trend)| (target, trend)).collect();
     let rows = selection(&visit, &census.rows)?;
-    let total = Trend::sum(rows.iter().filter_map(|row| trends.get(&row.place).copied()));
+    let total = Trend::sum(rows.iter().filter_map(|row| trends.get(&row.target).copied()));
 
     let here = visit.link_keeping("queues", &["q", "sort", "range"]);
     let shown = rows.chunks(ROWS).nth(page - 1).unwrap_or_default();
@@ -65,7 +66,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
             (pager((page > 1).then(|| here.clone()), next))
         }
     };
-    let queues = rows.iter().map(|row| &row.place.queue).collect::<HashSet<_>>();
+    let queues = rows.iter().map(|row| &row.target.queue).collect::<HashSet<_>>();
     let subtitle = html! {
         (counted(queues.len() as u64, "queue"))
         @if let Some(text) = visit.text("q") { " matching “" (text) "”" }
@@ -75,7 +76,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
 
 fn selection<'a>(visit: &Visit, rows: &'a [Row]) -> Result<Vec<&'a Row>> {
     let wanted = visit.text("q").unwrap_or_default().to_lowercase();
-    let matches = |row: &&Row| row.place.to_string().to_lowercase().contains(&wanted);
+    let matches = |row: &&Row| row.target.to_string().to_lowercase().contains(&wanted);
     let mut rows: Vec<_> = rows.iter().filter(matches).collect();
     if let Some(sort) = visit.text("sort") {
         let Some((_, _, key)) = ORDERS.iter().find(|(_, name, _)| *name == sort) else {
@@ -111,7 +112,12 @@ fn filter(visit: &Visit) -> Markup {
     }
 }
 
-fn table(visit: &Visit, rows: &[&Row], trends: &HashMap<&Place, &Trend>, range: Range) -> Markup {
+fn table(
+    visit: &Visit,
+    rows: &[&Row],
+    trends: &HashMap<&QueueGroup, &Trend>,
+    range: Range,
+) -> Markup {
     let unsorted = visit.link_keeping("queues", &["q", "range"]);
     html! {
         table.queues {
@@ -127,26 +133,26 @@ fn table(visit: &Visit, rows: &[&Row], trends: &HashMap<&Place, &Trend>, range: 
                 th.number { "Failed" }
             } }
             tbody {
-                @for row in rows { (table_row(visit, row, trends.get(&row.place).copied())) }
+                @for row in rows { (table_row(visit, row, trends.get(&row.target).copied())) }
             }
         }
     }
 }
 
-fn table_row(visit: &Visit, Row { place, stats }: &Row, trend: Option<&Trend>) -> Markup {
+fn table_row(visit: &Visit, Row { target, stats }: &Row, trend: Option<&Trend>) -> Markup {
     let total = trend.map(Trend::total).unwrap_or_default();
     let count = |count, page| {
         html! {
             @if count == 0 {
                 (quantity(count))
             } @else {
-                a.alarming[page == "dead"] href=(visit.link_in(page, place)) { (number(count)) }
+                a.alarming[page == "dead"] href=(visit.link_in(page, target)) { (number(count)) }
             }
         }
     };
     html! {
         tr {
-            td.lead { (place_title(visit, place)) }
+            td.lead { (group_title(visit, target)) }
             td.state { (health(stats)) }
             td.number data-label="Backlog" {
                 @if !stats.waiting_is_exact() { "≤ " } (quantity(stats.waiting()))

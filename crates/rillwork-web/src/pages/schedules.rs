@@ -6,7 +6,6 @@ use maud::{Markup, html};
 use rillwork::ScheduleInfo;
 
 use crate::{
-    data::Place,
     problem::Result,
     view::{Icon, Screen, Tone, badge, empty, length, pager, relative, unreadable},
     visit::Visit,
@@ -20,13 +19,13 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let page = visit.parse::<NonZero<usize>>("page")?.map_or(1, NonZero::get);
     let census = visit.data().census().await?;
     let survey = visit.data().schedules(&census).await?;
-    let all: Vec<_> = (survey.found.iter())
-        .flat_map(|(place, schedules)| schedules.iter().map(move |schedule| (place, schedule)))
+    let all: Vec<_> = (survey.found().iter())
+        .flat_map(|(queue, schedules)| schedules.iter().map(move |schedule| (queue, schedule)))
         .collect();
     let here = visit.link("schedules");
     let next = (page < all.len().div_ceil(ROWS)).then(|| here.clone().with("page", page + 1));
     let body = html! {
-        (unreadable(census.unreadable.iter().chain(&survey.unreadable)))
+        (unreadable(census.unreadable.iter().chain(survey.unreadable())))
         @if all.is_empty() {
             (empty(Icon::Calendar, "No schedules", &html! {
                 "Declare one with " code { "Worker::schedule" } " or " code { "Client::set_schedule" } "."
@@ -39,8 +38,8 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
                         th.number { "Last job" } th.number { "Next tick" }
                     } }
                     tbody {
-                        @for (place, schedule) in all.chunks(ROWS).nth(page - 1).unwrap_or_default() {
-                            (row(&visit, place, schedule))
+                        @for (queue, schedule) in all.chunks(ROWS).nth(page - 1).unwrap_or_default() {
+                            (row(&visit, queue, schedule))
                         }
                     }
                 }
@@ -53,7 +52,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     Ok(Screen::new("Schedules", body).subtitle(subtitle))
 }
 
-fn row(visit: &Visit, place: &Place, schedule: &ScheduleInfo) -> Markup {
+fn row(visit: &Visit, queue: &str, schedule: &ScheduleInfo) -> Markup {
     let next = schedule.next_tick().filter(|_| !schedule.is_paused());
     let state = match next.map(|tick| tick.elapsed().unwrap_or_default()) {
         _ if schedule.is_paused() => badge(Tone::Warn, "Paused"),
@@ -65,7 +64,7 @@ fn row(visit: &Visit, place: &Place, schedule: &ScheduleInfo) -> Markup {
         tr {
             td.lead { span.name { (schedule.name()) } " " span.group { (schedule.kind()) } }
             td.state { (state) }
-            td.long data-label="Queue" { a.chip href=(visit.link_in("queue", place)) { (place.queue) } }
+            td.long data-label="Queue" { a.chip href=(visit.link("queue").with("queue", queue)) { (queue) } }
             td.long data-label="When" {
                 @if let Some((expression, zone)) = schedule.cron() {
                     code { (expression) } " " span.faint { (zone) }

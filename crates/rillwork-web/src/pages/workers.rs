@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use rillwork::WorkerInfo;
 
 use crate::{
-    data::Place,
+    data::QueueGroup,
     problem::Result,
     view::{Icon, Screen, Tone, badge, empty, left_out, length, quantity, relative, unreadable},
     visit::Visit,
@@ -32,11 +32,11 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     Ok(Screen::new("Workers", body).subtitle(subtitle))
 }
 
-pub(super) fn table(visit: &Visit, found: &[(Place, Vec<WorkerInfo>)]) -> Markup {
+pub(super) fn table(visit: &Visit, found: &[(QueueGroup, Vec<WorkerInfo>)]) -> Markup {
     let mut workers = BTreeMap::<_, Vec<_>>::new();
-    for (place, infos) in found {
+    for (target, infos) in found {
         for info in infos {
-            workers.entry((&place.group, info.name())).or_default().push((place, info));
+            workers.entry((&target.group, info.name())).or_default().push((target, info));
         }
     }
     html! {
@@ -45,32 +45,32 @@ pub(super) fn table(visit: &Visit, found: &[(Place, Vec<WorkerInfo>)]) -> Markup
                 th { "Worker" } th { "Status" } th { "Queues" } th.number { "Jobs held" }
                 th.number { "Heartbeat" } th.number { "In contact since" } th.number { "Lease" }
             } }
-            tbody { @for seats in workers.values().take(MOST_WORKERS) { (row(visit, seats)) } }
+            tbody { @for on_queues in workers.values().take(MOST_WORKERS) { (row(visit, on_queues)) } }
         }
         (left_out(workers.len(), MOST_WORKERS, "worker", "Each queue's page has its own."))
     }
 }
 
 /// One worker, as each of its queues knows it.
-fn row(visit: &Visit, seats: &[(&Place, &WorkerInfo)]) -> Markup {
-    let Some((place, info)) = seats.iter().max_by_key(|(_, info)| info.last_seen()) else {
+fn row(visit: &Visit, on_queues: &[(&QueueGroup, &WorkerInfo)]) -> Markup {
+    let Some((target, info)) = on_queues.iter().max_by_key(|(_, info)| info.last_seen()) else {
         return html! {};
     };
     html! {
         tr {
-            td.lead { span.name { (info.name()) } " " span.group { (place.group) } }
+            td.lead { span.name { (info.name()) } " " span.group { (target.group) } }
             td.state {
                 @if info.is_alive() { (badge(Tone::Good, "Alive")) } @else { (badge(Tone::Bad, "Silent")) }
             }
             td.long data-label="Queues" {
-                @for (place, _) in seats.iter().take(MOST_QUEUES) {
-                    a.chip href=(visit.link_in("queue", place)) { (place.queue) } " "
+                @for (target, _) in on_queues.iter().take(MOST_QUEUES) {
+                    a.chip href=(visit.link_in("queue", target)) { (target.queue) } " "
                 }
-                @if seats.len() > MOST_QUEUES {
-                    span.faint { "and " (seats.len() - MOST_QUEUES) " more" }
+                @if on_queues.len() > MOST_QUEUES {
+                    span.faint { "and " (on_queues.len() - MOST_QUEUES) " more" }
                 }
             }
-            td.number data-label="Jobs held" { (quantity(seats.iter().map(|(_, info)| info.running()).sum())) }
+            td.number data-label="Jobs held" { (quantity(on_queues.iter().map(|(_, info)| info.running()).sum())) }
             td.number data-label="Heartbeat" { (relative(info.last_seen())) }
             td.number data-label="Since" { (relative(info.in_contact_since())) }
             td.number data-label="Lease" { (length(info.lease())) }

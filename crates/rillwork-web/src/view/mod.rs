@@ -13,7 +13,7 @@ pub(crate) use self::{
     json::{payload_preview, pretty_json},
     layout::{Screen, Tab, respond},
     parts::{
-        Tone, badge, empty, health, job_cell, left_out, pager, picker, place_title, tiles,
+        Tone, badge, empty, group_title, health, job_cell, left_out, pager, picker, tiles,
         unreadable,
     },
     text::{counted, length, moment, number, percent, quantity, relative},

@@ -5,7 +5,7 @@ use rillwork::{Error, Stats, StoredJob};
 
 use super::{Icon, counted, length, number};
 use crate::{
-    data::{Census, Place, Row},
+    data::{Census, QueueGroup, Row},
     visit::{Link, Visit},
 };
 
@@ -68,11 +68,11 @@ pub(crate) fn left_out(total: usize, shown: usize, noun: &str, advice: &str) -> 
     }
 }
 
-pub(crate) fn place_title(visit: &Visit, place: &Place) -> Markup {
+pub(crate) fn group_title(visit: &Visit, target: &QueueGroup) -> Markup {
     html! {
-        a.name href=(visit.link_in("queue", place)) { (place.queue) }
+        a.name href=(visit.link_in("queue", target)) { (target.queue) }
         " "
-        span.group { @if place.group.is_empty() { "no group yet" } @else { (place.group) } }
+        span.group { @if target.group.is_empty() { "no group yet" } @else { (target.group) } }
     }
 }
 
@@ -101,14 +101,19 @@ pub(crate) fn pager(first: Option<Link>, next: Option<Link>) -> Markup {
 }
 
 /// Narrows a page to one group on one queue.
-pub(crate) fn picker(visit: &Visit, page: &str, census: &Census, chosen: Option<&Place>) -> Markup {
+pub(crate) fn picker(
+    visit: &Visit,
+    page: &str,
+    census: &Census,
+    chosen: Option<&QueueGroup>,
+) -> Markup {
     html! {
         form.picker action=(visit.link(page)) {
             select name="queue" aria-label="Queue and group" {
                 option value="" { "All queues" }
-                @for Row { place, .. } in &census.rows {
-                    option value=(place) selected[Some(place) == chosen] {
-                        (place.queue) @if !place.group.is_empty() { " · " (place.group) }
+                @for Row { target, .. } in &census.rows {
+                    option value=(target) selected[Some(target) == chosen] {
+                        (target.queue) @if !target.group.is_empty() { " · " (target.group) }
                     }
                 }
             }
@@ -117,12 +122,12 @@ pub(crate) fn picker(visit: &Visit, page: &str, census: &Census, chosen: Option<
     }
 }
 
-/// The sums of these rows. With a place, the links lead to its own lists.
-pub(crate) fn tiles(visit: &Visit, rows: &[&Row], place: Option<&Place>) -> Markup {
+/// The sums of these rows. With a group, the links lead to its own lists.
+pub(crate) fn tiles(visit: &Visit, rows: &[&Row], target: Option<&QueueGroup>) -> Markup {
     let sum = |count: fn(&Stats) -> u64| rows.iter().map(|row| count(&row.stats)).sum::<u64>();
     let oldest = rows.iter().filter_map(|row| row.stats.oldest_waiting()).max();
     let is_exact = rows.iter().all(|row| row.stats.waiting_is_exact());
-    let link = |page| visit.link(page).maybe("queue", place);
+    let link = |page| visit.link(page).maybe("queue", target);
     let dead = sum(Stats::dead);
     html! {
         section.tiles {

@@ -25,7 +25,7 @@ pub use self::{
     follow::{AwaitResult, JobHandle, JobState, JobStatus},
     inspect::{
         Cursor, List, Minute, Page, Pending, PendingEntries, PendingEntry, PendingSummary,
-        ServerInfo, Stats, StoredJob, WorkerInfo,
+        QueueInfo, ServerInfo, Stats, StoredJob, Survey, WorkerInfo,
     },
     new_job::{IntoNewJob, NewJob},
     schedules::{Schedule, ScheduleInfo, Schedules},

@@ -23,7 +23,7 @@ pub(super) enum Sweep {
 pub(crate) struct Selection {
     /// The queue, or one job's handle
     #[arg(value_name = "HANDLE|QUEUE", value_parser = parse::name)]
-    place: String,
+    handle_or_queue: String,
     /// The jobs' ids
     #[arg(value_name = "ID")]
     ids: Vec<JobId>,
@@ -38,7 +38,7 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(super) async fn run(self, session: &Session, sweep: Sweep) -> Result {
-        let Self { place: mut queue, mut ids, group, all, filter } = self;
+        let Self { handle_or_queue: mut queue, mut ids, group, all, filter } = self;
         if let Ok(handle) = session.client.handle::<()>(&queue) {
             handle.queue().clone_into(&mut queue);
             ids.push(handle.id());

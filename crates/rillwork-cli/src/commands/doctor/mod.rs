@@ -7,6 +7,7 @@ mod server;
 use std::fmt;
 
 use clap::ValueEnum;
+use rillwork::ErrorKind;
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,6 +16,7 @@ use crate::{
     output::{Output, counted},
     scope::Scope,
     session::Session,
+    survey,
 };
 
 #[derive(clap::Args)]
@@ -113,15 +115,13 @@ struct Finding {
 
 pub(crate) async fn run(session: &Session, args: Args) -> Result {
     let Session { client, out, .. } = session;
-    let examine = async |queue| Ok(vec![queue::examine(client, &queue).await?]);
-    let survey = args.scope.survey(client, examine).await?;
-    let queues = survey.rows.len() + survey.unreadable.len();
-    let mut findings: Vec<_> = survey.rows.into_iter().flatten().collect();
-    findings.extend(survey.unreadable.iter().map(|(queue, error)| {
-        let fix = "Use a release that knows its format, or move the other program's key away.";
-        let message = format!("It cannot be read: {error}.");
-        Subject::of(queue, None).problem(Cause::Unreadable, message, fix)
-    }));
+    let examine = async |queue| queue::examine(client, &queue).await;
+    let mut survey = args.scope.survey(client, examine).await?;
+    let mut by_queue: Vec<_> = survey::take(&mut survey).collect();
+    by_queue
+        .extend(survey.unreadable().iter().map(|(queue, error)| vec![unreadable(queue, error)]));
+    let queues = by_queue.len();
+    let mut findings: Vec<_> = by_queue.into_iter().flatten().collect();
     findings.extend(server::examine(client).await?);
     findings.retain(|finding| !args.ignore.contains(&finding.cause));
     findings.sort_by_key(|finding| finding.severity);
@@ -146,6 +146,19 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         0 => Ok(()),
         _ => Err(Exit::Problems.because(format!("found {}", counted(problems, "problem")))),
     }
+}
+
+fn unreadable(queue: &str, error: &rillwork::Error) -> Finding {
+    let fix = match error.kind() {
+        ErrorKind::UnknownQueue | ErrorKind::InvalidInput => {
+            "If it is no longer used, SREM its name from the set PREFIX:queues. If it is, find out \
+             what removed its keys; its next job or worker declares it again."
+        }
+        ErrorKind::Unsupported => "Use a release that knows its format.",
+        _ => "Find the program that wrote to its keys, and mend the key or move it away.",
+    };
+    let message = format!("It cannot be read: {error}.");
+    Subject::of(queue, None).problem(Cause::Unreadable, message, fix)
 }
 
 fn print(out: &Output, finding: &Finding) -> Result {

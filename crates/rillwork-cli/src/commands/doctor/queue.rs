@@ -17,8 +17,7 @@ const BACKLOG_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) async fn examine(client: &Client, queue: &Queue) -> Result<Vec<Finding>> {
     // Groups outside the scope still tell whether one inside it has been left behind.
-    let whole = Queue { name: queue.name.clone(), groups: client.groups(&queue.name).await? };
-    let all = whole.stats(client).await?;
+    let all = queue.info.stats().await?;
     let schedules = client.schedules(&queue.name).list().await?;
     let is_overdue = |schedule: &ScheduleInfo| {
         !schedule.is_paused() && schedule.next_tick().is_some_and(|tick| tick < SystemTime::now())

@@ -111,6 +111,11 @@ impl Client {
         name::check_queue(queue)?;
         let Some(layout) = self.store().describe(queue).await? else {
             let known = self.queues().await?;
+            if known.iter().any(|name| name == queue) {
+                let message =
+                    format!("the queue {queue:?} is listed, but Redis does not have its keys");
+                return Err(Error::new(ErrorKind::UnknownQueue, message));
+            }
             let swapped = group.is_some_and(|group| known.iter().any(|name| name == group));
             let hint = if swapped { "; the queue goes before the group" } else { "" };
             let message =

@@ -6,6 +6,7 @@ mod pending;
 mod servers;
 mod stats;
 mod stored_job;
+mod survey;
 mod workers;
 
 pub use self::{
@@ -15,6 +16,7 @@ pub use self::{
     servers::ServerInfo,
     stats::Stats,
     stored_job::StoredJob,
+    survey::{QueueInfo, Survey},
     workers::WorkerInfo,
 };
 pub(super) use self::{page::Window, stored_job::deref_to_stored_job};

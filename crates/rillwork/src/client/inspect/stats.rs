@@ -2,14 +2,21 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use crate::{client::Client, error::Result, store::Counts};
+use crate::{
+    client::Client,
+    error::Result,
+    store::{Counts, Layout},
+};
 
 impl Client {
     /// Counts a group's jobs on a queue, in a time that does not depend on how many there are.
     ///
     /// On a queue that has no group yet, it shows what the first one will find.
     pub async fn stats(&self, queue: &str, group: &str) -> Result<Stats> {
-        let layout = self.layout(queue, Some(group)).await?;
+        self.count(&self.layout(queue, Some(group)).await?, group).await
+    }
+
+    pub(super) async fn count(&self, layout: &Layout, group: &str) -> Result<Stats> {
         let mut shards = Vec::new();
         for partition in &layout.partitions {
             shards.push(self.store().counts(partition, group));
