@@ -1,9 +1,9 @@
 //! `job` and `cancel`.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use rillwork::{Cancellation, Client, ErrorKind, JobHandle, JobState, JobStatus};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::{
@@ -14,6 +14,10 @@ use crate::{
     scope::JobRef,
     session::Session,
 };
+
+const NO_RECORD_MEANS: &str = "A job that is not tracked leaves no record when it succeeds. It looks \
+    the same if its dead letter was purged or dropped, if it was cancelled over a day ago, or if Redis \
+    has lost it.";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,8 +32,9 @@ pub(crate) struct Args {
 struct Report {
     #[serde(flatten)]
     job: JobView,
-    state: String,
-    states: BTreeMap<String, String>,
+    state: State,
+    inferred: bool,
+    states: BTreeMap<String, State>,
     worker: Option<String>,
     due_at: Option<Time>,
     batch: Option<Batch>,
@@ -37,6 +42,31 @@ struct Report {
     error: Option<String>,
     progress: Option<Value>,
     output: Option<Value>,
+}
+
+/// People read "no record" for an inferred state. Scripts get `done`, which is what they were promised.
+#[derive(Clone, Copy)]
+struct State {
+    state: JobState,
+    is_inferred: bool,
+}
+
+impl From<&JobStatus> for State {
+    fn from(status: &JobStatus) -> Self {
+        Self { state: status.state(), is_inferred: status.is_inferred() }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_inferred { f.pad("no record") } else { self.state.fmt(f) }
+    }
+}
+
+impl Serialize for State {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.state)
+    }
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -50,8 +80,8 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
     let handle = args.job.handle(client).await?;
     let mut by_group = BTreeMap::new();
     for group in client.groups(handle.queue()).await? {
-        let state = handle.in_group(&group).status().await?.state();
-        by_group.insert(group, state.to_string());
+        let status = handle.in_group(&group).status().await?;
+        by_group.insert(group, State::from(&status));
     }
     let group = match args.group {
         Some(group) => Some(group),
@@ -62,7 +92,8 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
     let is_done = status.state() == JobState::Done;
     let report = Report {
         job: JobView::new(&handle, handle.job().await?.as_ref(), group.as_deref()),
-        state: status.state().to_string(),
+        state: State::from(&status),
+        inferred: status.is_inferred(),
         states: by_group,
         worker: status.worker().map(str::to_owned),
         due_at: status.due_at().map(Time),
@@ -81,7 +112,8 @@ impl Report {
         let others: Vec<_> = others.map(|(group, state)| format!("{state} in {group}")).collect();
         let batch = self.batch.map(|Batch { ended, total }| format!("{ended} of {total} ended"));
         vec![
-            Cell::text("State", &self.state),
+            Cell::text("State", self.state),
+            Cell::maybe("Note", self.inferred.then_some(NO_RECORD_MEANS)),
             Cell::maybe("Other groups", (!others.is_empty()).then(|| others.join(", "))),
             Cell::maybe("Worker", self.worker.as_ref()),
             Cell::maybe("Due", self.due_at),
@@ -138,8 +170,12 @@ pub(crate) async fn cancel(session: &Session, job: JobRef) -> Result {
             ("asked", format!("Job {id} is running. Its handler is told to stop, and may finish."))
         }
         _ => {
-            let state = handle.status().await?.state();
-            return Err(Exit::Refused.because(format!("too late: job {id} is already {state}")));
+            let status = handle.status().await?;
+            return Err(Exit::Refused.because(if status.is_inferred() {
+                format!("too late: Redis has no record of job {id}. {NO_RECORD_MEANS}")
+            } else {
+                format!("too late: job {id} is already {}", status.state())
+            }));
         }
     };
     session.out.outcome(&sentence, &json!({ "queue": queue, "id": id, "outcome": outcome }))

@@ -41,7 +41,7 @@ async fn what_is_shown_has_its_documented_fields() {
     check("pending", &format!("{JOB} worker idle_ms deliveries"));
     check(
         &format!("job {job}"),
-        &format!("{JOB} state states worker due_at batch reason error progress output"),
+        &format!("{JOB} state inferred states worker due_at batch reason error progress output"),
     );
     check("delayed", &format!("{JOB} state due_at"));
     check("dead", &format!("{JOB} died_at reason error"));

@@ -14,6 +14,7 @@ mod fields;
 mod flags;
 mod import;
 mod inspecting;
+mod no_record;
 mod pty;
 mod serve;
 mod support;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use maud::{Markup, html};
-use rillwork::{ErrorKind, JobHandle, JobId, JobState, StoredJob};
+use rillwork::{ErrorKind, JobHandle, JobId, JobState, JobStatus, StoredJob};
 use serde_json::Value;
 
 use super::{
@@ -62,7 +62,7 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
     };
     let mut by_group = Vec::new();
     for group in client.groups(&queue).await? {
-        by_group.push((handle.in_group(&group).status().await?.state(), group));
+        by_group.push((handle.in_group(&group).status().await?, group));
     }
     let handle = group.as_ref().map_or_else(|| handle.clone(), |group| handle.in_group(group));
     let target = QueueGroup { queue, group: group.unwrap_or_default() };
@@ -92,7 +92,7 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
                     @if let Some(job) = &job {
                         (pretty_json(&job.payload_json()))
                     } @else {
-                        p.note { "Redis does not keep the payload of a job that is done or cancelled." }
+                        p.note { "Redis does not keep the payload of a job that has ended, unless it is a dead letter." }
                     }
                 }
                 @for card in progress.iter().chain(&output) { (card) }
@@ -101,7 +101,7 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
         }
     };
     let title = job.as_ref().and_then(StoredJob::kind).unwrap_or("Job");
-    let subtitle = html! { code { (handle.id()) } " " (state_badge(status.state())) };
+    let subtitle = html! { code { (handle.id()) } " " (state_badge(&status)) };
     let tools = html! { @if letter.is_some() { (letter_actions(visit, &target, handle.id())) } };
     Ok(Screen::new(title, body).subtitle(subtitle).tools(tools))
 }
@@ -125,17 +125,17 @@ fn facts(
     handle: &Handle,
     target: &QueueGroup,
     job: Option<&StoredJob>,
-    by_group: &[(JobState, String)],
+    by_group: &[(JobStatus, String)],
 ) -> Markup {
     html! {
         section.card {
             header { h2 { "Details" } }
             dl.facts {
                 div { dt { "Queue" } dd { a.link href=(visit.link_in("queue", target)) { (target.queue) } } }
-                @for (state, group) in by_group {
+                @for (status, group) in by_group {
                     div {
                         dt { @if *group == target.group { "Group" } @else { "Other group" } }
-                        dd { a.link href=(visit.job_link(handle, group)) { (group) } " " (state_badge(*state)) }
+                        dd { a.link href=(visit.job_link(handle, group)) { (group) } " " (state_badge(status)) }
                     }
                 }
                 @if let Some(job) = job {

@@ -8,8 +8,9 @@ use rillwork::{DeadLetter, FailedAttempt, JobState, JobStatus, StoredJob};
 use super::dead::error_text;
 use crate::view::{Tone, badge, counted, moment, relative};
 
-fn tone(state: JobState) -> Tone {
-    match state {
+fn tone(status: &JobStatus) -> Tone {
+    match status.state() {
+        _ if status.is_inferred() => Tone::Plain,
         JobState::Running => Tone::Busy,
         JobState::Retrying => Tone::Warn,
         JobState::Done => Tone::Good,
@@ -18,8 +19,10 @@ fn tone(state: JobState) -> Tone {
     }
 }
 
-pub(super) fn state_badge(state: JobState) -> Markup {
-    badge(tone(state), &state.to_string())
+pub(super) fn state_badge(status: &JobStatus) -> Markup {
+    let name =
+        if status.is_inferred() { "no record".to_owned() } else { status.state().to_string() };
+    badge(tone(status), &name)
 }
 
 pub(super) fn timeline(
@@ -72,6 +75,7 @@ fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Markup {
         (JobState::Delayed, ..) => "Due".to_owned(),
         (JobState::Retrying, ..) => "Next attempt".to_owned(),
         (JobState::Running, ..) => "Running".to_owned(),
+        (JobState::Done, ..) if status.is_inferred() => "No record".to_owned(),
         (JobState::Done, ..) => "Done".to_owned(),
         (JobState::Cancelled, ..) => "Cancelled".to_owned(),
         (state, ..) => state.to_string(),
@@ -79,11 +83,18 @@ fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Markup {
     let history = status.history();
     let is_news = |error: &&str| history.last().is_none_or(|last| last.error() != *error);
     let detail = html! {
+        @if status.is_inferred() {
+            p.faint {
+                "A job that is not tracked leaves no record when it succeeds. It looks the same if its "
+                "dead letter was purged or dropped, if it was cancelled over a day ago, or if Redis "
+                "has lost it."
+            }
+        }
         @if let Some(worker) = status.worker() { p.faint { "on " (worker) } }
         @if let Some(error) = status.error().filter(is_news) { p.message { (error_text(error)) } }
     };
     let time = status.due_at().or(letter.map(DeadLetter::died_at));
-    event(tone(status.state()), &title, time, &detail)
+    event(tone(status), &title, time, &detail)
 }
 
 fn event(tone: Tone, title: &str, time: Option<SystemTime>, detail: &Markup) -> Markup {

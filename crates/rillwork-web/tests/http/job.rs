@@ -55,18 +55,31 @@ async fn delayed_cancelled_and_running_jobs_show_as_such() {
 struct Sum(u32, u32);
 
 #[tokio::test]
-async fn a_job_that_is_done_shows_its_output_if_it_kept_one() {
+async fn a_job_that_is_done_shows_its_output() {
     let site = Site::start().await;
-    let untracked = site.run([""]).await.remove(0);
-    page(&site, &untracked).await.says(&["Done"]).lacks("Output");
-
     let job = site.client.enqueue(Sum(20, 22)).await.unwrap();
     let add = async |Sum(a, b), ctx: Context| -> JobResult<Vec<u32>> {
         ctx.progress("half way").await?;
         Ok(vec![a + b])
     };
     drain(site.worker().register(add)).await;
-    page(&site, &job).await.says(&["Done", r#"Progress "half way""#, "Output [ 42 ]"]);
+    let done = page(&site, &job).await;
+    done.says(&["Done", r#"Progress "half way""#, "Output [ 42 ]"]).lacks("o record");
+    assert!(done.body.contains("badge good"));
+}
+
+#[tokio::test]
+async fn a_plain_job_that_is_nowhere_has_no_record_however_it_ended() {
+    let site = Site::start().await;
+    let jobs = site.run(["", "no"]).await;
+    assert_eq!(site.client.dead_letters(QUEUE, GROUP).purge_all().await.unwrap(), 1);
+
+    for job in &jobs {
+        let page = page(&site, job).await;
+        page.says(&["no record", "No record", "purged", "Group crew no record"]);
+        page.lacks("done").lacks("Done").lacks("Output");
+        assert!(!page.body.contains("good\""), "{}", page.body);
+    }
 }
 
 #[tokio::test]

@@ -55,14 +55,14 @@ pub enum JobState {
     Running,
     /// It waits for a retry, or for the end of a snooze.
     Retrying,
-    /// It has succeeded. A job that is not tracked leaves no record, so it also reads as done after its
-    /// dead letter is purged, or a day after it was cancelled.
+    /// It has succeeded. For a job that is not tracked, this is [inferred](JobStatus::is_inferred).
     Done,
     /// It is a dead letter, which includes having expired.
     Dead,
     /// It was cancelled.
     Cancelled,
-    /// It is tracked, and Redis has neither it nor its record.
+    /// It is tracked, and Redis has neither it nor its record. Or its queue cannot have issued this
+    /// handle.
     Unknown,
 }
 
@@ -110,6 +110,15 @@ impl JobStatus {
             Stage::Dead { .. } => JobState::Dead,
             Stage::Cancelled => JobState::Cancelled,
         }
+    }
+
+    /// Whether the state is [`Done`](JobState::Done) only because Redis has no record of the job.
+    ///
+    /// A job that is not [tracked](crate::Enqueue::track) leaves nothing behind when it succeeds. It
+    /// looks the same after its dead letter was purged or dropped, a day after it was cancelled, or
+    /// if Redis has lost it. Track a job whose success must be certain.
+    pub fn is_inferred(&self) -> bool {
+        matches!(self.standing.stage, Stage::Gone) && !self.is_tracked
     }
 
     /// The consumer name of the worker that holds a running job.
