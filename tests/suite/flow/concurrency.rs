@@ -17,9 +17,9 @@ async fn a_fleet_runs_as_many_jobs_as_its_limit_and_no_more() {
     let (rig, probe) = (Rig::with(Limits::new().concurrency(4)).await, Probe::holding());
     let workers = rig.fleet(3, &probe).await;
     rig.add(0..300).await;
-    probe.stops_at(4).await;
+    probe.stops_at(&rig, 4).await;
     probe.release(3);
-    probe.stops_at(7).await;
+    probe.stops_at(&rig, 7).await;
 
     probe.release_all();
     rig.empties().await;
@@ -34,7 +34,7 @@ async fn each_key_has_its_own_slots_and_jobs_with_no_key_need_none() {
     let workers = rig.fleet(3, &probe).await;
     rig.client.enqueue_all(over_keys(3, 0..90)).await.unwrap();
     rig.add(100..105).await;
-    probe.stops_at(11).await;
+    probe.stops_at(&rig, 11).await;
     assert!(probe.started.sorted().into_iter().eq((0..6).chain(100..105)));
     rig.counts_become([84, 11, 0, 0]).await;
 
@@ -51,7 +51,7 @@ async fn a_full_key_takes_none_of_the_fleets_slots() {
     rig.add_keyed("busy", 0..50).await;
     rig.client.enqueue_all(over_keys(5, 100..105)).await.unwrap();
     let workers = rig.fleet(2, &probe).await;
-    probe.stops_at(3).await;
+    probe.stops_at(&rig, 3).await;
     assert_eq!(probe.started.sorted(), [0, 100, 101]);
 
     probe.release_all();
@@ -82,10 +82,10 @@ async fn the_slots_of_a_dead_worker_come_back() {
     let running = Running::start(worker).await;
     doomed.started.reaches(3).await;
     let survivor = Running::start(rig.worker(&heir).lease(LEASE)).await;
-    heir.stops_at(0).await;
+    heir.stops_at(&rig, 0).await;
 
     crash(proxy, running);
-    heir.stops_at(3).await;
+    heir.stops_at(&rig, 3).await;
     heir.release_all();
     rig.empties().await;
     assert!(heir.started.sorted().into_iter().eq(0..10));
@@ -137,7 +137,7 @@ async fn keys_that_look_alike_are_kept_apart() {
         rig.add_keyed(key, 0..3).await;
     }
     let running = rig.start(&probe).await;
-    probe.stops_at(keys.len()).await;
+    probe.stops_at(&rig, keys.len()).await;
     probe.release_all();
     rig.empties().await;
 
@@ -152,7 +152,7 @@ async fn limits_and_pauses_are_each_groups_own() {
     rig.client.pause(QUEUE, GROUP).await.unwrap();
     let other = Worker::new("audit").client(rig.client.clone());
     let running = Running::start(other.register::<Task>(probe.clone())).await;
-    probe.stops_at(5).await;
+    probe.stops_at(&rig, 5).await;
     probe.release_all();
     running.stop().await;
 

@@ -68,7 +68,7 @@ async fn assert_waits_quietly(limits: Option<Limits>, jobs: u32, starts: usize) 
     let proxy = Proxy::start(rig.server.port());
     let client = Client::connect(proxy.url()).await.unwrap();
     let running = Running::start(rig.worker(&probe).client(client)).await;
-    probe.stops_at(starts).await;
+    probe.stops_at(&rig, starts).await;
 
     let (before, since) = (requests(&proxy), Instant::now());
     sleep(Duration::from_secs(1)).await;

@@ -73,7 +73,7 @@ impl Stage {
     async fn has_slots(self, slots: u32) {
         let before = self.tasks.started.len();
         self.rig.add_keyed(KEY, 100..102 + slots).await;
-        self.tasks.stops_at(before + slots as usize).await;
+        self.tasks.stops_at(&self.rig, before + slots as usize).await;
         self.tasks.release_all();
         self.tasks.started.reaches(before + slots as usize + 2).await;
         self.rig.forgets_all_keys().await;
@@ -113,7 +113,7 @@ async fn a_kill_leaves_every_slot() {
     crash(proxy, running);
 
     let stage = Stage::on(rig).await;
-    stage.tasks.stops_at(3).await;
+    stage.tasks.stops_at(&stage.rig, 3).await;
     assert_eq!(stage.tasks.started.sorted(), [0, 1, 2]);
     stage.tasks.release(5);
     stage.rig.empties().await;
@@ -127,7 +127,7 @@ async fn a_retry_holds_its_key_until_it_is_removed_or_cancelled() {
     let cancelled = stage.add(Ending::RetryInAnHour).await;
     stage.add(Ending::Succeed).await;
     stage.rig.counts_become([2, 0, 1, 0]).await;
-    stage.tasks.stops_at(0).await;
+    stage.tasks.stops_at(&stage.rig, 0).await;
     assert_eq!(stage.endings.len(), 1);
 
     assert!(stage.rig.client.retries(QUEUE, GROUP).cancel(removed.id()).await.unwrap());
@@ -144,7 +144,7 @@ async fn a_job_that_is_cancelled_while_it_waits_for_its_key_takes_no_slot() {
     stage.rig.add_keyed(KEY, 0..1).await;
     let (next, parked) = (stage.add(Ending::Fail).await, stage.add(Ending::Fail).await);
     stage.add(Ending::Succeed).await;
-    stage.tasks.stops_at(1).await;
+    stage.tasks.stops_at(&stage.rig, 1).await;
     assert_eq!(parked.cancel().await.unwrap(), Cancellation::Cancelled);
 
     // The pause catches the next job after it has been given the key, and before it starts.

@@ -3,6 +3,7 @@
 mod concurrency;
 mod cost;
 mod endings;
+mod looks;
 mod order;
 mod pausing;
 mod priorities;

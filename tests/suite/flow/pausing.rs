@@ -32,7 +32,7 @@ async fn a_pause_lets_running_jobs_finish_and_starts_no_more() {
     workers.push(rig.start(&probe).await);
     probe.release_all();
     rig.counts_become([47, 0, 0, 0]).await;
-    probe.stops_at(3).await;
+    probe.stops_at(&rig, 3).await;
     assert!(is_paused(&rig).await);
 
     operator.resume(QUEUE, GROUP).await.unwrap();
@@ -55,7 +55,7 @@ async fn a_pause_takes_back_the_jobs_that_a_worker_has_read_ahead() {
     rig.client.pause(QUEUE, GROUP).await.unwrap();
     rig.counts_become([2998, 2, 0, 0]).await;
     probe.release_all();
-    probe.stops_at(2002).await;
+    probe.stops_at(&rig, 2002).await;
     rig.client.resume(QUEUE, GROUP).await.unwrap();
     rig.empties().await;
     assert!(probe.started.sorted().into_iter().eq(0..JOBS));
@@ -81,7 +81,7 @@ async fn a_short_pause_does_not_end_a_longer_one() {
     rig.client.pause(QUEUE, GROUP).duration(ROUNDING).await.unwrap();
     rig.add(0..3).await;
     let running = rig.start(&probe).await;
-    probe.stops_at(0).await;
+    probe.stops_at(&rig, 0).await;
     assert!(is_paused(&rig).await);
     running.stop().await;
 }
@@ -119,7 +119,7 @@ async fn a_worker_that_hears_no_hints_still_pauses_and_resumes() {
     let running = rig.start(&probe).await;
     rig.client.pause(QUEUE, GROUP).await.unwrap();
     rig.add(0..10).await;
-    probe.stops_at(0).await;
+    probe.stops_at(&rig, 0).await;
 
     rig.client.resume(QUEUE, GROUP).await.unwrap();
     eventually("all have run", async || probe.started.len() == 10).await;

@@ -10,9 +10,13 @@ use rillwork::{Context, Handler, JobResult, async_trait};
 use testbed::eventually;
 use tokio::{sync::Semaphore, time::sleep};
 
-use crate::support::{Seen, Task};
+use super::{
+    looks::{Servers, all_workers_look},
+    rig::Rig,
+};
+use crate::support::{GROUP, QUEUE, Seen, Task};
 
-/// Long enough for a worker to start a job that it should not. A slow machine only makes it miss one.
+/// For a start that comes of a short timer in the worker, and not of a look at Redis.
 const A_WHILE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -88,12 +92,12 @@ impl Probe {
         self.state.lock().unwrap().peak_for_a_key
     }
 
-    /// Waits for this many starts, and checks that no more follow.
-    pub(super) async fn stops_at(&self, starts: usize) {
+    /// Waits for this many starts, and checks that no more follow when the workers have looked again.
+    pub(super) async fn stops_at(&self, servers: &impl Servers, starts: usize) {
         let what = format!("{starts} jobs have started");
         eventually(&what, async || self.started.len() >= starts).await;
-        sleep(A_WHILE).await;
-        assert_eq!(self.started.len(), starts, "{:?}", self.started.in_order());
+        tokio::join!(all_workers_look(servers), sleep(A_WHILE));
+        assert_eq!(self.started.len(), starts, "more have started: {:?}", self.started.in_order());
     }
 
     /// Counts an attempt as running until the result is dropped.
@@ -141,4 +145,17 @@ impl Handler<Task> for Probe {
     async fn handle(&self, task: Task, ctx: Context) -> JobResult {
         self.run(task.0, &ctx).await
     }
+}
+
+#[tokio::test]
+#[should_panic(expected = "more have started")]
+async fn the_probe_sees_a_start_that_only_the_next_look_brings() {
+    let (rig, probe) = (Rig::new().await, Probe::instant());
+    rig.client.pause(QUEUE, GROUP).await.unwrap();
+    rig.add(0..1).await;
+    let _running = rig.start(&probe).await;
+    all_workers_look(&rig).await;
+    // This ends the pause with no hint.
+    rig.server.run(&["HDEL", &format!("rill:{{{QUEUE}}}:group:{GROUP}:state"), "paused_until"]);
+    probe.stops_at(&rig, 0).await;
 }

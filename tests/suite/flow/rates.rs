@@ -27,7 +27,7 @@ async fn a_fleet_shares_one_rate_and_saves_none_up_while_idle() {
     let (rig, probe) = (Rig::with(Limits::new().rate(200, SECOND)).await, Probe::instant());
     let workers = rig.fleet(3, &probe).await;
     rig.add(0..1).await;
-    probe.stops_at(1).await;
+    probe.stops_at(&rig, 1).await;
     let since = Instant::now();
     rig.add(1..201).await;
     rig.empties().await;
@@ -44,7 +44,7 @@ async fn a_burst_starts_at_once_and_then_the_rate_applies() {
     let probe = Probe::instant();
     rig.add(0..20).await;
     let workers = rig.fleet(2, &probe).await;
-    probe.stops_at(7).await;
+    probe.stops_at(&rig, 7).await;
     rig.counts_become([13, 0, 0, 0]).await;
     stop_all(workers).await;
 }
@@ -56,7 +56,7 @@ async fn a_restart_of_the_worker_earns_no_new_start() {
     for _ in 0..2 {
         let worker = rig.worker(&probe).limits(QUEUE, Limits::new().rate(1, HOUR));
         let running = Running::start(worker).await;
-        probe.stops_at(1).await;
+        probe.stops_at(&rig, 1).await;
         running.stop().await;
     }
 }
@@ -92,7 +92,7 @@ async fn each_key_has_its_own_rate_and_jobs_with_no_key_have_none() {
     rig.client.enqueue_all(over_keys(5, 0..50)).await.unwrap();
     rig.add(100..120).await;
     let workers = rig.fleet(2, &probe).await;
-    probe.stops_at(25).await;
+    probe.stops_at(&rig, 25).await;
 
     assert!(probe.started.sorted().into_iter().eq((0..5).chain(100..120)));
     rig.counts_become([45, 0, 0, 0]).await;
@@ -135,7 +135,7 @@ async fn starts_do_not_bunch_up_behind_a_worker_that_was_full() {
     probe.release(100);
     rig.add(0..200).await;
     let running = Running::start(rig.worker(&probe).concurrency(2)).await;
-    probe.stops_at(102).await;
+    probe.stops_at(&rig, 102).await;
     rig.counts_become([98, 2, 0, 0]).await;
     let since = Instant::now();
     probe.release_all();
@@ -171,9 +171,9 @@ async fn a_change_of_other_limits_gives_no_extra_start() {
     let (rig, probe) = (Rig::with(hourly).await, Probe::instant());
     rig.add(0..10).await;
     let worker = rig.start(&probe).await;
-    probe.stops_at(1).await;
+    probe.stops_at(&rig, 1).await;
     rig.limits().set_override(hourly.concurrency(5)).await.unwrap();
     let declarer = Running::start(rig.worker(&probe).limits(QUEUE, one_per_key())).await;
-    probe.stops_at(1).await;
+    probe.stops_at(&rig, 1).await;
     stop_all(vec![worker, declarer]).await;
 }

@@ -88,7 +88,7 @@ async fn limits_for_each_key_reach_shards_that_are_added_later() {
         rig.client.raise_shards(QUEUE, 4).await.unwrap();
         let jobs = rig.client.enqueue_all(over_keys(20, 0..60)).await.unwrap();
         assert!((0..4).all(|shard| jobs.iter().any(|job| job.shard() == shard)));
-        probe.stops_at(20).await;
+        probe.stops_at(&rig, 20).await;
         assert!(probe.started.sorted().into_iter().eq(0..20));
 
         rig.limits().clear_override().await.unwrap();
@@ -110,11 +110,11 @@ async fn a_pause_and_priorities_reach_shards_that_are_added_later() {
         + add_to_every_shard(&producer, Priority::High).await
         + add_to_every_shard(&producer, Priority::Normal).await;
     let newcomer = rig.start(&probe).await;
-    probe.stops_at(0).await;
+    probe.stops_at(&rig, 0).await;
     newcomer.stop().await;
 
     rig.client.resume(QUEUE, GROUP).await.unwrap();
-    probe.stops_at(sent).await;
+    probe.stops_at(&rig, sent).await;
     running.stop().await;
 }
 
@@ -128,7 +128,7 @@ async fn a_pause_that_comes_before_the_groups_first_worker_reaches_later_shards(
     let producer = Client::connect(rig.server.url()).await.unwrap();
     add_to_every_shard(&producer, Priority::Normal).await;
     let running = rig.start(&probe).await;
-    probe.stops_at(0).await;
+    probe.stops_at(&rig, 0).await;
     running.stop().await;
 }
 
@@ -175,7 +175,7 @@ async fn keys_priorities_and_a_pause_work_on_a_cluster() {
         .enqueue_all(over_keys(30, 0..600).map(|job| job.priority(Priority::High)))
         .await
         .unwrap();
-    probe.stops_at(0).await;
+    probe.stops_at(&cluster, 0).await;
 
     client.resume(QUEUE, GROUP).await.unwrap();
     counts_become(&client, QUEUE, GROUP, [0; 4]).await;
@@ -193,9 +193,9 @@ async fn fleet_limits_work_on_a_cluster_for_a_queue_with_one_shard() {
     client.enqueue_all(tasks(0..10).map(|job| job.priority(Priority::High))).await.unwrap();
     let worker = worker(&client).register::<Task>(probe.clone()).limits(QUEUE, limits);
     let running = Running::start(worker).await;
-    probe.stops_at(2).await;
+    probe.stops_at(&cluster, 2).await;
     probe.release_all();
-    probe.stops_at(5).await;
+    probe.stops_at(&cluster, 5).await;
     assert_eq!(probe.started.sorted(), [0, 1, 2, 3, 4]);
     running.stop().await;
 }

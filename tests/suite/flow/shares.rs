@@ -56,7 +56,7 @@ async fn a_heavy_queue_that_cannot_run_leaves_the_worker_to_a_light_one() {
     add_chores(&rig, 500).await;
 
     chores.started.reaches(500).await;
-    tasks.stops_at(1).await;
+    tasks.stops_at(&rig, 1).await;
     running.stop().await;
 }
 
@@ -69,9 +69,9 @@ async fn a_queue_takes_no_more_than_its_slots_over_all_its_shards() {
     }
     let worker = worker_of_both(&rig, &tasks, &chores).concurrency(5).queue_slots(QUEUE, 2);
     let running = Running::start(worker).await;
-    tasks.stops_at(2).await;
+    tasks.stops_at(&rig, 2).await;
     add_chores(&rig, 10).await;
-    chores.stops_at(3).await;
+    chores.stops_at(&rig, 3).await;
 
     chores.release_all();
     tasks.release_all();
@@ -88,10 +88,10 @@ async fn a_paused_queue_does_not_hold_up_the_workers_other_queue() {
     rig.add(0..20).await;
     add_chores(&rig, 20).await;
     chores.started.reaches(20).await;
-    tasks.stops_at(0).await;
+    tasks.stops_at(&rig, 0).await;
 
     rig.client.resume(QUEUE, GROUP).await.unwrap();
-    tasks.stops_at(20).await;
+    tasks.stops_at(&rig, 20).await;
     running.stop().await;
 }
 

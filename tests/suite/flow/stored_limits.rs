@@ -40,7 +40,7 @@ async fn a_running_worker_obeys_new_limits_from_its_next_read() {
     let running = rig.start(&probe).await;
     declare(&rig, at_once(2)).await;
     rig.add(0..20).await;
-    probe.stops_at(2).await;
+    probe.stops_at(&rig, 2).await;
 
     probe.release_all();
     rig.empties().await;
@@ -54,17 +54,17 @@ async fn an_override_wins_until_it_is_cleared() {
     let (rig, probe) = (Rig::with(at_once(1)).await, Probe::holding());
     rig.add(0..20).await;
     let running = Running::start(rig.worker(&probe).limits(QUEUE, at_once(5))).await;
-    probe.stops_at(1).await;
+    probe.stops_at(&rig, 1).await;
     let limits = rig.limits();
     assert_eq!(limits.get().await.unwrap(), at_once(1));
     assert_eq!(limits.declared().await.unwrap(), at_once(5));
 
     limits.clear_override().await.unwrap();
-    probe.stops_at(5).await;
+    probe.stops_at(&rig, 5).await;
     assert_eq!(limits.get_override().await.unwrap(), None);
 
     limits.set_override(Limits::new()).await.unwrap();
-    probe.stops_at(20).await;
+    probe.stops_at(&rig, 20).await;
     assert_eq!(limits.get_override().await.unwrap(), Some(Limits::new()));
     probe.release_all();
     running.stop().await;
@@ -88,13 +88,13 @@ async fn raising_or_removing_the_limit_for_each_key_frees_the_jobs_that_wait() {
     let (rig, probe) = (Rig::with(one_per_key()).await, Probe::holding());
     rig.client.enqueue_all(over_keys(KEYS, 0..4 * KEYS)).await.unwrap();
     let running = Running::start(rig.worker(&probe).concurrency(5000)).await;
-    probe.stops_at(KEYS as usize).await;
+    probe.stops_at(&rig, KEYS as usize).await;
 
     rig.limits().set_override(Limits::new().per_key_concurrency(2)).await.unwrap();
-    probe.stops_at(2 * KEYS as usize).await;
+    probe.stops_at(&rig, 2 * KEYS as usize).await;
     assert_eq!(probe.peak_for_a_key(), 2);
     rig.limits().clear_override().await.unwrap();
-    probe.stops_at(4 * KEYS as usize).await;
+    probe.stops_at(&rig, 4 * KEYS as usize).await;
 
     probe.release_all();
     rig.forgets_all_keys().await;
@@ -109,7 +109,7 @@ async fn lowering_the_limit_for_a_key_takes_effect_as_its_jobs_end() {
     probe.started.reaches(3).await;
     rig.limits().set_override(one_per_key()).await.unwrap();
     probe.release(3);
-    probe.stops_at(4).await;
+    probe.stops_at(&rig, 4).await;
     probe.release_all();
     running.stop().await;
 }
@@ -126,7 +126,7 @@ async fn a_slow_rate_holds_up_nothing_once_it_is_raised_or_removed() {
         rig.add_keyed("busy", 0..5).await;
         rig.add_keyed("idle", 5..6).await;
         let running = rig.start(&probe).await;
-        probe.stops_at(if slow.get_rate().is_some() { 1 } else { 2 }).await;
+        probe.stops_at(&rig, if slow.get_rate().is_some() { 1 } else { 2 }).await;
 
         rig.limits().set_override(fast).await.unwrap();
         probe.started.reaches(6).await;
@@ -148,7 +148,7 @@ async fn declared_limits_come_back_after_the_server_has_lost_its_data() {
         eventually("the limits are back", is_back).await;
     }
     rig.add(0..10).await;
-    probe.stops_at(2).await;
+    probe.stops_at(&rig, 2).await;
     probe.release_all();
     running.stop().await;
 }
@@ -162,7 +162,7 @@ async fn no_job_starts_between_the_loss_of_declared_limits_and_their_return() {
         ["state", "gate"].map(|key| format!("rill:{{{QUEUE}}}:group:{GROUP}:{key}"));
     assert_eq!(rig.server.query::<u8>(&["DEL", &state, &gate]), 2);
     rig.add(0..10).await;
-    probe.stops_at(2).await;
+    probe.stops_at(&rig, 2).await;
     assert_eq!(rig.limits().get().await.unwrap(), at_once(2));
     probe.release_all();
     running.stop().await;
