@@ -144,6 +144,51 @@ async fn ticks_missed_with_no_worker_become_one_job() {
     assert!(late_by >= 5 * BEAT && late_by.as_millis().is_multiple_of(100), "{late_by:?}");
 }
 
+/// Checks that no tick from the middle of an outage of over 20 beats gets a job.
+async fn outage_leaves_one_job(
+    client: &Client,
+    ticks: &Ticks,
+    workers: Vec<Running>,
+    outage: impl Future,
+) {
+    ticks.reaches(3).await;
+    let from = SystemTime::now();
+    outage.await;
+    let missed = from + 5 * BEAT..from + 20 * BEAT;
+    eventually("it ticks again", async || ticks.sorted().iter().any(|tick| tick.0 > missed.end))
+        .await;
+    each_tick_runs_once(client, ticks, workers, BEAT, 5).await;
+    let fired = ticks.sorted().into_iter().filter(|tick| missed.contains(&tick.0));
+    assert_eq!(fired.count(), 0, "{:?}", gaps(ticks.sorted().into_iter().map(|tick| tick.0)));
+}
+
+#[tokio::test]
+async fn ticks_missed_while_redis_is_frozen_become_one_job() {
+    let ((server, client), ticks) = (server_and_client().await, Ticks::new());
+    let workers = fleet(&client, &ticks, || every(BEAT)).await;
+    let freeze = async {
+        server.freeze();
+        clock_passes(SystemTime::now() + 22 * BEAT).await;
+        server.thaw();
+    };
+    outage_leaves_one_job(&client, &ticks, workers, freeze).await;
+}
+
+#[tokio::test]
+async fn ticks_missed_while_the_worker_is_held_up_become_one_job() {
+    let ((server, client), ticks) = (server_and_client().await, Ticks::new());
+    let proxy = Proxy::start(server.port());
+    let through_proxy = Client::connect(proxy.url()).await.unwrap();
+    let running = Running::start(ticked_worker(&through_proxy, &ticks).schedule(every(BEAT))).await;
+    let hold = async {
+        let held = proxy.fail_on(Fault::Hold, is_tick);
+        eventually("a tick is held", async || held.fired()).await;
+        clock_passes(SystemTime::now() + 22 * BEAT).await;
+        held.release();
+    };
+    outage_leaves_one_job(&client, &ticks, vec![running], hold).await;
+}
+
 #[tokio::test]
 async fn a_tick_that_is_too_late_is_skipped_and_one_without_a_limit_is_not() {
     let ((server, client), ticks) = (server_and_client().await, Ticks::new());

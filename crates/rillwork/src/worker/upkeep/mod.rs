@@ -59,11 +59,7 @@ pub(crate) async fn start(worker: &Arc<WorkerState>) -> Result<()> {
 }
 
 pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
-    tokio::spawn(serve_until(
-        worker,
-        scheduler::Scheduler(Arc::clone(partition)),
-        &worker.stopping,
-    ));
+    tokio::spawn(serve_until(worker, scheduler::Scheduler::new(partition), &worker.stopping));
     tokio::spawn(serve(worker, promoter::Promoter(Arc::clone(partition))));
     tokio::spawn(serve(worker, trimmer::Trimmer::new(partition)));
 }
