@@ -1,6 +1,7 @@
 //! What a job costs in commands. Allocations are counted in `tests/allocations.rs`.
 
 mod hoarding;
+mod many_queues;
 
 use std::time::Duration;
 

@@ -11,6 +11,7 @@ mod leaks;
 mod leases;
 mod lost_replies;
 mod outages;
+mod overdue;
 mod producers;
 mod shutdown;
 #[path = "../../src/bin/fault_worker/step.rs"]

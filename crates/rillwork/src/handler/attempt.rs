@@ -6,7 +6,7 @@ use std::sync::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::notes::Notes;
+use super::{RunningTime, notes::Notes};
 use crate::{
     client::Client,
     job::Envelope,
@@ -46,6 +46,8 @@ pub(crate) struct Attempt {
     pub(crate) job: Envelope,
     pub(crate) scope: Arc<AttemptScope>,
     pub(crate) delivery: Delivery,
+    /// Never started for a pulled job, which has no timeout.
+    pub(crate) running: RunningTime,
     /// Most attempts never have any.
     pub(super) notes: OnceLock<Box<Mutex<Notes>>>,
     interrupt: AtomicU8,
@@ -58,6 +60,7 @@ impl Attempt {
             job,
             scope,
             delivery,
+            running: RunningTime::default(),
             notes: OnceLock::new(),
             interrupt: 0.into(),
             interrupted: Notify::new(),

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Handler, JobError, JobResult, panic_message};
+use super::{Context, Handler, JobError, JobResult, panic_message, running::RunningBatches};
 use crate::job::Job;
 
 /// The code that runs many jobs of type `J` at once, as for a bulk insert. Add it with
@@ -82,11 +82,12 @@ type Participant<J> = ((J, Context), oneshot::Sender<JobResult<<J as Job>::Outpu
 /// The participants own their batch's task, so that it stops when the last of them is stopped.
 type Task = AbortOnDropHandle<()>;
 
-pub(crate) struct Collector<J: Job, H> {
+pub(super) struct Collector<J: Job, H> {
     handler: Arc<H>,
     max_jobs: usize,
     max_wait: Duration,
     open: Mutex<Option<Open<J>>>,
+    pub(super) running: Arc<RunningBatches>,
 }
 
 struct Open<J: Job> {
@@ -96,8 +97,9 @@ struct Open<J: Job> {
 }
 
 impl<J: Job, H: BatchHandler<J>> Collector<J, H> {
-    pub(crate) fn new(handler: H, max_jobs: usize, max_wait: Duration) -> Self {
-        Self { handler: Arc::new(handler), max_jobs, max_wait, open: Mutex::default() }
+    pub(super) fn new(handler: H, max_jobs: usize, max_wait: Duration) -> Self {
+        let (open, running) = Default::default();
+        Self { handler: Arc::new(handler), max_jobs, max_wait, open, running }
     }
 
     fn join(&self, mut participant: Participant<J>) -> Arc<Task> {
@@ -127,10 +129,17 @@ impl<J: Job, H: BatchHandler<J>> Collector<J, H> {
     fn start(&self, first: Participant<J>, room: usize) -> (Open<J>, Arc<Task>) {
         let (participants, rest) = mpsc::channel(room.max(1));
         let (handler, max_wait) = (Arc::clone(&self.handler), self.max_wait);
-        let batch = async move { run(&*handler, collect(first, rest, max_wait).await).await };
+        let running = Arc::clone(&self.running);
+        let batch = async move {
+            run(&*handler, collect(first, rest, max_wait).await, &running).await;
+        };
         let task = Arc::new(Task::new(tokio::spawn(batch)));
         (Open { participants, room, task: Arc::downgrade(&task) }, task)
     }
+}
+
+fn timeout_of<J: Job>(ctx: &Context) -> Duration {
+    J::OPTIONS.overridden_by(&ctx.0.job.extensions).timeout
 }
 
 async fn collect<J: Job>(
@@ -138,10 +147,8 @@ async fn collect<J: Job>(
     mut rest: mpsc::Receiver<Participant<J>>,
     max_wait: Duration,
 ) -> Vec<Participant<J>> {
-    let wait_ends = |((_, ctx), _): &Participant<J>| {
-        let timeout = J::OPTIONS.overridden_by(&ctx.0.job.extensions).timeout;
-        Instant::now() + max_wait.min(timeout / 2)
-    };
+    let wait_ends =
+        |((_, ctx), _): &Participant<J>| Instant::now() + max_wait.min(timeout_of::<J>(ctx) / 2);
     let mut waited = std::pin::pin!(time::sleep_until(wait_ends(&first)));
     let (oldest, mut participants) = (first.0.1.clone(), vec![first]);
     // A shutdown ends the wait too.
@@ -166,12 +173,17 @@ async fn collect<J: Job>(
     participants
 }
 
-async fn run<J: Job>(handler: &impl BatchHandler<J>, participants: Vec<Participant<J>>) {
+async fn run<J: Job>(
+    handler: &impl BatchHandler<J>,
+    participants: Vec<Participant<J>>,
+    running: &RunningBatches,
+) {
     let (jobs, mut replies): (Vec<_>, Vec<_>) =
         participants.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
-    if jobs.is_empty() {
+    let Some((_, most_urgent)) = jobs.iter().min_by_key(|(_, ctx)| timeout_of::<J>(ctx)) else {
         return;
-    }
+    };
+    let _listed = running.enter(Arc::clone(&most_urgent.0));
     // A job that has been stopped will run again, so the batch must not go on with it.
     let mut stopped: FuturesUnordered<_> =
         replies.iter_mut().map(oneshot::Sender::closed).collect();

@@ -16,8 +16,8 @@ use tokio::time::{self, Instant};
 use tracing::Instrument;
 
 use super::{
-    Attempt, Context, Handler, Interrupt, JobError, JobResult, Middleware, Next, job_error::Cause,
-    span,
+    Attempt, BatchHandler, Context, Handler, Interrupt, JobError, JobResult, Middleware, Next,
+    batch::Collector, job_error::Cause, running::RunningBatches, span,
 };
 use crate::job::{Job, JobOptions, time::MAX_DELAY};
 
@@ -46,6 +46,12 @@ pub(crate) enum Outcome {
     Undecodable(String),
 }
 
+impl Outcome {
+    pub(crate) fn timed_out(timeout: Duration) -> Self {
+        Self::Failed(vec![format!("the attempt timed out after {timeout:?}")], Retry::Backoff)
+    }
+}
+
 pub(crate) enum Started<'a> {
     Finished(Outcome),
     Running(BoxFuture<'a, Outcome>),
@@ -58,12 +64,33 @@ pub(crate) struct Executor {
     pub(crate) options: JobOptions,
     /// For a batch handler, whose jobs wait for each other and so must take no slots.
     pub(crate) batch_size: Option<usize>,
+    pub(crate) running_batches: Option<Arc<RunningBatches>>,
 }
 
 impl Executor {
     pub(crate) fn new<J: Job>(handler: impl Handler<J>) -> Self {
         let handler = Arc::new(Typed(handler, PhantomData));
-        Self { handler, chain: Arc::default(), options: J::OPTIONS, batch_size: None }
+        Self {
+            handler,
+            chain: Arc::default(),
+            options: J::OPTIONS,
+            batch_size: None,
+            running_batches: None,
+        }
+    }
+
+    pub(crate) fn for_batches<J: Job>(
+        handler: impl BatchHandler<J>,
+        max_jobs: usize,
+        max_wait: Duration,
+    ) -> Self {
+        let collector = Collector::new(handler, max_jobs, max_wait.min(MAX_DELAY));
+        let running_batches = Some(Arc::clone(&collector.running));
+        Self { batch_size: Some(max_jobs), running_batches, ..Self::new(collector) }
+    }
+
+    pub(crate) fn timeout_of(&self, attempt: &Attempt) -> Duration {
+        self.options.overridden_by(&attempt.job.extensions).timeout.min(MAX_DELAY)
     }
 
     pub(crate) fn set_middleware(&mut self, chain: &[Arc<dyn Middleware>]) {
@@ -94,8 +121,7 @@ impl Executor {
         let first_poll = || span.in_scope(|| self.first_poll(attempt, cx));
         match catch_unwind(AssertUnwindSafe(first_poll)) {
             Ok(Started::Running(handler)) => {
-                let timeout =
-                    self.options.overridden_by(&attempt.job.extensions).timeout.min(MAX_DELAY);
+                let timeout = self.timeout_of(attempt);
                 let watched = watch(handler, attempt, started_at, timeout).instrument(span.clone());
                 // This also covers a panic while the handler is dropped.
                 let guarded = AssertUnwindSafe(watched).catch_unwind();
@@ -126,7 +152,7 @@ async fn watch(
         () = time::sleep_until(started_at + timeout) => {
             // For the tasks and threads that the handler has given its context.
             attempt.interrupt(Interrupt::Stop);
-            Outcome::Failed(vec![format!("the attempt timed out after {timeout:?}")], Retry::Backoff)
+            Outcome::timed_out(timeout)
         }
     };
     drop(handler);

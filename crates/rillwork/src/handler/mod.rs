@@ -8,6 +8,7 @@ mod job_error;
 mod middleware;
 mod next_state;
 mod notes;
+mod running;
 mod span;
 
 use std::sync::Arc;
@@ -16,9 +17,9 @@ use async_trait::async_trait;
 
 pub(crate) use self::{
     attempt::{Attempt, AttemptScope, Interrupt, SUSPECT_CRASHES},
-    batch::Collector,
     executor::{Executor, Outcome, Started, decode, outcome_of, panic_message},
     next_state::NextState,
+    running::RunningTime,
 };
 pub use self::{
     batch::BatchHandler,

@@ -33,7 +33,7 @@ use self::{
 use crate::{
     client::{Client, Schedule},
     error::{Error, ErrorKind, Result},
-    handler::{BatchHandler, Collector, Executor, Handler, Middleware},
+    handler::{BatchHandler, Executor, Handler, Middleware},
     job::{Job, JobType, name, time::MAX_DELAY},
     store::NewSchedule,
 };
@@ -120,9 +120,7 @@ impl Worker {
         max_jobs: usize,
         max_wait: Duration,
     ) -> Self {
-        let mut executor =
-            Executor::new(Collector::new(handler, max_jobs, max_wait.min(MAX_DELAY)));
-        executor.batch_size = Some(max_jobs);
+        let executor = Executor::for_batches(handler, max_jobs, max_wait);
         self.handlers.push((JobType::of::<J>(), Some(executor)));
         self
     }
@@ -212,7 +210,7 @@ impl Worker {
     ///
     /// It waits for this worker's retries and snoozes of up to 5 seconds, but not for longer ones or
     /// for delayed jobs that are not due. Jobs behind a limit or a pause count as waiting. It fails
-    /// if Redis stays unusable for the client's timeout.
+    /// if Redis stays unusable, or a handler stuck far past its timeout, for the client's timeout.
     pub async fn drain(self) -> Result<()> {
         self.run_with(Until::Drained, future::pending::<()>()).await
     }

@@ -12,6 +12,9 @@ use crate::{
     store::Plan,
 };
 
+/// A blocking read names every stream, so each job would cost Redis in proportion to the worker's
+/// queues. With more than this many, it is cheaper to wait for hints.
+const MOST_QUEUES_IN_A_READ: usize = 128;
 const MAX_WEIGHT: u32 = 1000;
 const MAX_BATCH: usize = 10_000;
 /// One batch runs while the next is gathered.
@@ -23,6 +26,7 @@ pub(crate) type Registered = (&'static JobType, Option<Executor>);
 pub(crate) struct Registry {
     pub(crate) queues: BTreeMap<&'static str, Queue>,
     executors: FxHashMap<&'static str, Option<Arc<Executor>>>,
+    batch_executors: Vec<Arc<Executor>>,
     ignored: FxHashSet<String>,
 }
 
@@ -42,6 +46,7 @@ impl Registry {
             return Err(Error::invalid("it has no handler; call `register`"));
         }
         let (mut queues, mut executors) = (BTreeMap::<_, Queue>::new(), FxHashMap::default());
+        let mut batch_executors = Vec::new();
         for (job_type, executor) in handlers {
             job_type.check()?;
             let batch_size = executor.as_ref().and_then(|executor| executor.batch_size);
@@ -59,6 +64,7 @@ impl Registry {
                 queue.has_single_jobs |= batch_size.is_none();
             }
             let executor = executor.map(Arc::new);
+            batch_executors.extend(executor.clone().filter(|_| batch_size.is_some()));
             for &kind in [&job_type.kind].into_iter().chain(job_type.aliases) {
                 if executors.insert(kind, executor.clone()).is_some() {
                     return Err(Error::invalid(format!("the kind {kind:?} is registered twice")));
@@ -73,7 +79,7 @@ impl Registry {
                 )));
             }
         }
-        Ok(Self { queues, executors, ignored: ignored.into_iter().collect() })
+        Ok(Self { queues, executors, batch_executors, ignored: ignored.into_iter().collect() })
     }
 
     pub(crate) fn configure(
@@ -82,6 +88,7 @@ impl Registry {
         settings: &Settings,
     ) -> Result<Self> {
         let is_weighted = options.values().any(|options| options.weight.is_some());
+        let waits_for_hints = settings.pulls || self.has_many_queues();
         for (name, queue) in &mut self.queues {
             let QueueOptions { limits, weight, slots } = options.remove(*name).unwrap_or_default();
             let in_queue = |error: Error| error.context(format_args!("queue {name:?}"));
@@ -99,7 +106,7 @@ impl Registry {
                 (queue.batched_jobs > 0).then_some(queue.batched_jobs + for_single_jobs);
             let weight = is_weighted.then(|| weight.unwrap_or(1) as usize);
             queue.share = Arc::new(QueueShare::new(weight, slots.or(for_batches)));
-            queue.plan.is_scripted = queue.share.needs_admission() || settings.pulls;
+            queue.plan.is_scripted = queue.share.needs_admission() || waits_for_hints;
             queue.limits = limits.map(|limits| limits.to_text().map_err(in_queue)).transpose()?;
         }
         match options.keys().next() {
@@ -111,8 +118,16 @@ impl Registry {
         }
     }
 
+    pub(crate) fn has_many_queues(&self) -> bool {
+        self.queues.len() > MOST_QUEUES_IN_A_READ
+    }
+
     pub(crate) fn executor(&self, kind: &str) -> Option<&Executor> {
         self.executors.get(kind)?.as_deref()
+    }
+
+    pub(crate) fn batch_executors(&self) -> &[Arc<Executor>] {
+        &self.batch_executors
     }
 
     pub(crate) fn knows(&self, kind: &str) -> bool {

@@ -29,6 +29,10 @@ impl PartitionSet {
         self.partitions.write().push(partition);
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.partitions.read().len()
+    }
+
     pub(crate) fn partitions(&self) -> Vec<Arc<ServedPartition>> {
         self.partitions_from(0)
     }

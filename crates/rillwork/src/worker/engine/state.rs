@@ -79,7 +79,7 @@ impl WorkerState {
         }
     }
 
-    pub(super) fn sets(&self) -> Vec<Arc<PartitionSet>> {
+    pub(crate) fn sets(&self) -> Vec<Arc<PartitionSet>> {
         self.sets.read().clone()
     }
 

@@ -12,8 +12,10 @@ use std::sync::{
 };
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 
+use self::planner::Waiting;
 pub(super) use self::{admitter::admit, queue_share::QueueShare};
 use super::{
     engine::{PartitionSet, ServedPartition, WorkerState, serve_until},
@@ -43,6 +45,8 @@ impl PerWorker {
 #[derive(Default)]
 pub(crate) struct PerSet {
     pub(crate) wake_reader: Notify,
+    /// The positions of the partitions that have had a hint, where each sleeps by itself.
+    hinted: parking_lot::Mutex<FxHashSet<usize>>,
     /// Changes when a partition leaves the reader for its admitter, or comes back.
     rerouted: watch::Sender<()>,
     /// Shared from the start of each read until its jobs are in the ledger.
@@ -51,6 +55,8 @@ pub(crate) struct PerSet {
 
 pub(crate) struct PerPartition {
     set: Arc<PerSet>,
+    /// Its position in the set, if hints must say which partition they are for.
+    hinted_as: Option<usize>,
     pub(crate) share: Arc<QueueShare>,
     /// The limits that this worker declares, in their stored form, unless there are none.
     limits: Option<String>,
@@ -70,6 +76,7 @@ impl PerPartition {
         let pulls = worker.settings.pulls;
         Self {
             set: Arc::clone(&set.fetch),
+            hinted_as: (Waiting::of(worker) == Waiting::ForOwnHint).then(|| set.len()),
             share: Arc::clone(&queue.share),
             is_gated: limits.is_some().into(),
             limits,
@@ -97,7 +104,13 @@ impl PerPartition {
 
     /// Wakes whichever service takes this partition's jobs.
     pub(crate) fn wake(&self) {
-        if self.admits() { &self.wake_admitter } else { &self.set.wake_reader }.notify_one();
+        if self.admits() {
+            return self.wake_admitter.notify_one();
+        }
+        if let Some(position) = self.hinted_as {
+            self.set.hinted.lock().insert(position);
+        }
+        self.set.wake_reader.notify_one();
     }
 }
 

@@ -2,18 +2,45 @@
 //!
 //! COUNT applies to each stream, so the room is split among those that are read. A stream that filled
 //! its share is *hot*. Hot streams are read in turn, and the others get a look every few milliseconds.
+//! Where there are too many for that, a stream that is found empty *sleeps* until a hint or the next poll.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
 use super::POLL;
-use crate::{store::Lane, worker::engine::ServedPartition};
+use crate::{
+    store::Lane,
+    worker::engine::{ServedPartition, WorkerState},
+};
 
 /// How long a read blocks while a partition is left out only until its acks have caught up.
 const SHORT_POLL: Duration = Duration::from_millis(5);
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 const MAX_SWEPT: usize = 512;
+
+/// How a reader with nothing to read learns of a new job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Waiting {
+    /// In one XREADGROUP on all streams.
+    Blocked,
+    /// Any hint heats the whole set. Several sets would need a connection each to block.
+    ForAnyHint,
+    /// A hint heats only its partition, and no read names the others.
+    ForOwnHint,
+}
+
+impl Waiting {
+    pub(super) fn of(worker: &WorkerState) -> Self {
+        if worker.registry.has_many_queues() && !worker.store.endpoint().is_cluster() {
+            Self::ForOwnHint
+        } else if worker.has_one_set() {
+            Self::Blocked
+        } else {
+            Self::ForAnyHint
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct ReadPlanner {
@@ -32,12 +59,17 @@ struct State {
     partition: Arc<ServedPartition>,
     lane: Lane,
     hot: bool,
+    is_asleep: bool,
     last_turn: u64,
 }
 
 impl State {
     fn is_readable(&self) -> bool {
         self.partition.can_take_jobs() && !self.partition.fetch.admits()
+    }
+
+    fn needs_reading(&self) -> bool {
+        !self.is_asleep && self.is_readable()
     }
 }
 
@@ -64,8 +96,10 @@ impl ReadPlan {
         matches!(self.method, Method::Read { block: Some(_), .. })
     }
 
-    pub(super) fn waits(&self) -> bool {
-        self.blocks() || self.method == Method::Sweep { wants_hint: true }
+    /// Whether the reader waits after this, or in it, unless it finds a job.
+    pub(super) fn waits(&self, waiting: Waiting) -> bool {
+        self.blocks()
+            || (waiting == Waiting::ForAnyHint && self.method == Method::Sweep { wants_hint: true })
     }
 }
 
@@ -76,14 +110,23 @@ impl ReadPlanner {
 
     pub(super) fn add(&mut self, partitions: Vec<Arc<ServedPartition>>) {
         for partition in partitions {
-            let state =
-                |lane| State { partition: Arc::clone(&partition), lane, hot: false, last_turn: 0 };
+            let state = |lane| State {
+                partition: Arc::clone(&partition),
+                lane,
+                hot: false,
+                is_asleep: false,
+                last_turn: 0,
+            };
             self.streams.extend(Lane::NORMAL.map(state));
         }
     }
 
     pub(super) fn any_readable(&self) -> bool {
         self.streams.iter().any(State::is_readable)
+    }
+
+    pub(super) fn any_awake(&self) -> bool {
+        self.streams.iter().any(State::needs_reading)
     }
 
     pub(super) fn any_admits(&self) -> bool {
@@ -99,8 +142,19 @@ impl ReadPlanner {
         self.streams.iter_mut().for_each(|stream| stream.hot = true);
     }
 
-    pub(super) fn plan(&mut self, room: usize, is_only_set: bool) -> Option<ReadPlan> {
-        let readable = (0..self.streams.len()).filter(|&index| self.streams[index].is_readable());
+    pub(super) fn heat_partition(&mut self, position: usize) {
+        let lanes = self.streams.chunks_mut(Lane::NORMAL.len()).nth(position).unwrap_or_default();
+        for stream in lanes {
+            (stream.hot, stream.is_asleep) = (true, false);
+        }
+    }
+
+    pub(super) fn wake_all(&mut self) {
+        self.streams.iter_mut().for_each(|stream| stream.is_asleep = false);
+    }
+
+    pub(super) fn plan(&mut self, room: usize, waiting: Waiting) -> Option<ReadPlan> {
+        let readable = (0..self.streams.len()).filter(|&index| self.streams[index].needs_reading());
         let (mut hot, mut cold): (Vec<_>, Vec<_>) =
             readable.partition(|&index| self.streams[index].hot);
         let just_looked = self.looked_at.is_some_and(|at| at.elapsed() < LOOK_EVERY);
@@ -117,17 +171,24 @@ impl ReadPlanner {
         let idle = hot.is_empty();
         let count = (room / cold.len().max(1)).max(1);
         // Streams that were empty a moment ago are unlikely to bring more than there is room for.
-        if idle && is_only_set && (room >= cold.len() || just_looked) {
+        if idle && waiting == Waiting::Blocked && (room >= cold.len() || just_looked) {
             let left_out = self.streams.iter().any(|stream| stream.partition.ledger.is_backed_up());
             let block = Some(if left_out { SHORT_POLL } else { POLL });
             return self.planned(&cold, Method::Read { count, block }, true);
         }
-        if !idle && room >= cold.len() {
+        if !idle && room >= cold.len() && waiting != Waiting::ForOwnHint {
             return self.planned(&cold, Method::Read { count, block: None }, true);
         }
         cold.sort_by_key(by_turn);
         cold.truncate(MAX_SWEPT);
-        self.planned(&cold, Method::Sweep { wants_hint: idle && !is_only_set }, true)
+        if waiting == Waiting::ForOwnHint {
+            // Already now, or a hint that overtakes the sweep's reply would be undone by it.
+            for &index in &cold {
+                self.streams[index].is_asleep = true;
+            }
+        }
+        let wants_hint = waiting == Waiting::ForOwnHint || (idle && waiting == Waiting::ForAnyHint);
+        self.planned(&cold, Method::Sweep { wants_hint }, true)
     }
 
     fn planned(&mut self, indexes: &[usize], method: Method, is_look: bool) -> Option<ReadPlan> {
@@ -153,15 +214,19 @@ impl ReadPlanner {
             let stream = &mut self.streams[planned.index];
             (stream.hot, stream.last_turn) = (false, self.turns);
         }
+        for planned in plan.streams.iter().skip(tried) {
+            self.streams[planned.index].is_asleep = false;
+        }
         let full = if let Method::Read { count, .. } = plan.method { count } else { 1 };
         for (position, size) in sizes {
             if let Some(planned) = plan.streams.get(position) {
-                self.streams[planned.index].hot = size >= full;
+                let stream = &mut self.streams[planned.index];
+                (stream.hot, stream.is_asleep) = (size >= full, false);
             }
         }
         let Some(began) = self.look_began.filter(|_| plan.is_look) else { return false };
         let is_seen =
-            |stream: &State| stream.hot || stream.last_turn > began || !stream.is_readable();
+            |stream: &State| stream.hot || stream.last_turn > began || !stream.needs_reading();
         let saw_all = self.streams.iter().all(is_seen);
         if saw_all {
             (self.looked_at, self.look_began) = (Some(Instant::now()), None);

@@ -1,8 +1,7 @@
 //! Reads new jobs for a set of partitions, never many more than the worker has room for.
 //!
 //! With a backlog, more reads are sent before the first has been answered, so that Redis and the
-//! worker are busy at once. With none, a worker with one set blocks in XREADGROUP. Several sets would
-//! need a connection each for that, so they wait for hints.
+//! worker are busy at once. With none, the reader blocks in XREADGROUP or waits for hints: see [`Waiting`].
 
 use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
 
@@ -14,14 +13,14 @@ use tokio::{
 
 use super::{
     POLL,
-    planner::{Method, ReadPlan, ReadPlanner},
+    planner::{Method, ReadPlan, ReadPlanner, Waiting},
 };
 use crate::{
     error::Result,
     store::{Found, Stream},
     worker::{
         engine::{PartitionSet, Service, WorkerState},
-        run::{self, Room},
+        run::{self, Room, StallMark},
     },
 };
 
@@ -32,12 +31,17 @@ const LONGEST_PASS: Duration = Duration::from_millis(250);
 pub(super) struct Reader {
     set: Arc<PartitionSet>,
     planner: ReadPlanner,
+    /// As of the last pass, since a worker can gain sets.
+    waiting: Waiting,
     hint_requested: bool,
+    /// When sleeping streams are next looked at, in case a hint was lost.
+    next_poll: Instant,
 }
 
 /// A read that has been answered. Its guards are held until its jobs are in the ledger.
 struct Answer<'a> {
     plan: ReadPlan,
+    began: StallMark,
     /// How many of the plan's streams were tried, and what was found in which.
     found: Result<(usize, Vec<Found>)>,
     _guards: (Option<Room<'a>>, RwLockReadGuard<'a, ()>),
@@ -45,18 +49,33 @@ struct Answer<'a> {
 
 impl Reader {
     pub(super) fn new(set: &Arc<PartitionSet>) -> Self {
-        Self { set: Arc::clone(set), planner: ReadPlanner::default(), hint_requested: false }
+        Self {
+            set: Arc::clone(set),
+            planner: ReadPlanner::default(),
+            waiting: Waiting::Blocked,
+            hint_requested: false,
+            next_poll: Instant::now(),
+        }
+    }
+
+    fn heat_hinted(&mut self) {
+        if self.waiting == Waiting::ForOwnHint {
+            for position in self.set.fetch.hinted.lock().drain() {
+                self.planner.heat_partition(position);
+            }
+        }
     }
 
     /// Reads until no stream is hot.
     async fn pass(&mut self, worker: &Arc<WorkerState>, set: &PartitionSet) -> Result<()> {
-        let (end, is_only_set) = (Instant::now() + LONGEST_PASS, worker.has_one_set());
+        let (end, waiting) = (Instant::now() + LONGEST_PASS, self.waiting);
+        self.heat_hinted();
         let mut reads = FuturesOrdered::new();
         // What arrives after a lull may be slower than what came before it.
         let room = time::timeout(POLL, worker.run.inbox.reserve(self.planner.any_hot())).await;
         let Ok(room) = room else { return Ok(()) };
         let mut rerouted = set.fetch.rerouted.subscribe();
-        let Some(plan) = self.planner.plan(room.jobs, is_only_set) else { return Ok(()) };
+        let Some(plan) = self.planner.plan(room.jobs, waiting) else { return Ok(()) };
         let mut is_blocked = plan.blocks();
         // Room that is kept for jobs which may not come would hold up admission.
         let keeps_room = !(is_blocked && self.planner.any_admits());
@@ -69,6 +88,7 @@ impl Reader {
                 Some(answer) = reads.next() => {
                     is_blocked = false;
                     self.take(worker, answer)?;
+                    self.heat_hinted();
                 }
                 // The read is waiting on the wrong streams, and only closing its connection ends it.
                 _ = rerouted.changed(), if is_blocked => {
@@ -78,7 +98,7 @@ impl Reader {
                 }
                 room = worker.run.inbox.reserve(true), if wants_more => {
                     // The hot streams may have become unreadable meanwhile.
-                    if let Some(plan) = self.planner.plan(room.jobs, is_only_set).filter(|plan| !plan.waits()) {
+                    if let Some(plan) = self.planner.plan(room.jobs, waiting).filter(|plan| !plan.waits(waiting)) {
                         reads.push_back(read(worker, set, plan, room, true));
                     }
                 }
@@ -91,8 +111,15 @@ impl Reader {
         let (tried, found) = answer.found?;
         let sizes = found.iter().map(|found| (found.position, found.entries.len()));
         let saw_all = self.planner.record(&answer.plan, tried, sizes);
-        self.hint_requested =
-            saw_all && found.is_empty() && answer.plan.method == Method::Sweep { wants_hint: true };
+        self.hint_requested = saw_all
+            && found.is_empty()
+            && self.waiting == Waiting::ForAnyHint
+            && answer.plan.waits(self.waiting);
+        if worker.run.stalls.any_since(answer.began) {
+            // The engine may have handed these jobs back meanwhile. An audit finds those that it has not.
+            self.set.lease.audit_now();
+            return Ok(());
+        }
         for Found { position, is_gated, entries } in found {
             if let Some(stream) = answer.plan.streams.get(position) {
                 if is_gated {
@@ -113,6 +140,7 @@ async fn read<'a>(
     keeps_room: bool,
 ) -> Answer<'a> {
     let (most, room) = (room.jobs, keeps_room.then_some(room));
+    let began = worker.run.stalls.mark();
     let reading = set.fetch.reading.read().await;
     let streams: Vec<Stream<'_>> =
         plan.streams.iter().map(|each| (each.partition.member(), each.lane)).collect();
@@ -130,7 +158,7 @@ async fn read<'a>(
         Some(room) => room.during(request).await,
         None => (request.await, None),
     };
-    Answer { plan, found, _guards: (room, reading) }
+    Answer { plan, began, found, _guards: (room, reading) }
 }
 
 /// Lets a runner that was just spawned go first. Unlike tokio's `yield_now`, this leaves the task
@@ -151,7 +179,9 @@ impl Service for Reader {
     const PURPOSE: &'static str = "read jobs";
 
     async fn wait(&mut self, _: &Arc<WorkerState>) {
-        if std::mem::take(&mut self.hint_requested) {
+        if self.waiting == Waiting::ForOwnHint && !self.planner.any_awake() {
+            let _ = time::timeout_at(self.next_poll, self.set.fetch.wake_reader.notified()).await;
+        } else if std::mem::take(&mut self.hint_requested) {
             if time::timeout(POLL, self.set.fetch.wake_reader.notified()).await.is_ok() {
                 self.planner.heat();
             }
@@ -163,11 +193,17 @@ impl Service for Reader {
     async fn tick(&mut self, worker: &Arc<WorkerState>) -> Result<()> {
         let set = Arc::clone(&self.set);
         self.planner.add(set.partitions_from(self.planner.partitions()));
+        self.waiting = Waiting::of(worker);
+        if self.waiting == Waiting::ForOwnHint && Instant::now() >= self.next_poll {
+            self.next_poll = Instant::now() + POLL;
+            self.planner.wake_all();
+        }
         if !self.planner.any_readable() {
             let _ = time::timeout(POLL, set.fetch.wake_reader.notified()).await;
             return Ok(());
         }
         self.pass(worker, &set).await.inspect_err(|_| {
+            self.planner.wake_all();
             // The heartbeat finds what is missing, and the audit what the reads may have taken.
             set.lease.beat_now();
             set.lease.audit_now();

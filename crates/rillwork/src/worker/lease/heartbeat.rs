@@ -16,26 +16,41 @@ use crate::{
         engine::{
             PARTITIONS_PER_CALL, PartitionSet, ServedPartition, Service, WorkerState, members,
         },
-        settle::verdict,
         telemetry::Phase,
     },
 };
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 
-pub(super) struct Heartbeat(pub(super) Arc<PartitionSet>);
+pub(super) struct Heartbeat {
+    set: Arc<PartitionSet>,
+    /// When every partition is next due. Until then only those that ask get a heartbeat.
+    next_round: Instant,
+}
+
+impl Heartbeat {
+    pub(super) fn new(set: &Arc<PartitionSet>) -> Self {
+        Self { set: Arc::clone(set), next_round: Instant::now() }
+    }
+}
 
 impl Service for Heartbeat {
     const PURPOSE: &'static str = "send its heartbeat";
 
-    async fn wait(&mut self, worker: &Arc<WorkerState>) {
-        let period = LONGEST_PERIOD.min(worker.settings.lease / 4);
-        let _ = time::timeout(period, self.0.lease.wake_heartbeat.notified()).await;
+    async fn wait(&mut self, _: &Arc<WorkerState>) {
+        let _ = time::timeout_at(self.next_round, self.set.lease.wake_heartbeat.notified()).await;
     }
 
     async fn tick(&mut self, worker: &Arc<WorkerState>) -> Result<()> {
-        let mut partitions = self.0.partitions();
-        partitions.retain(|partition| partition.lease.declared.load(Relaxed));
+        let now = Instant::now();
+        let is_round = self.set.lease.wants_round.swap(false, Relaxed) || now >= self.next_round;
+        // After a failure, the retry is for all.
+        let next_round = std::mem::replace(&mut self.next_round, now);
+        let mut partitions = self.set.partitions();
+        partitions.retain(|partition| {
+            (partition.lease.wants_beat.swap(false, Relaxed) || is_round)
+                && partition.lease.declared.load(Relaxed)
+        });
         let mut reports = Vec::new();
         for some in partitions.chunks(PARTITIONS_PER_CALL) {
             let answer = beat(worker, some).await.inspect_err(|_| {
@@ -45,6 +60,9 @@ impl Service for Heartbeat {
             })?;
             reports.extend(answer.into_iter().map(|report| (report, Instant::now())));
         }
+
+        let period = LONGEST_PERIOD.min(worker.settings.lease / 4);
+        self.next_round = if is_round { Instant::now() + period } else { next_round };
 
         let mut joined_any = false;
         for (partition, (report, at)) in partitions.iter().zip(reports) {
@@ -69,7 +87,7 @@ impl Service for Heartbeat {
             worker.health.enter(Phase::Running);
         }
         if joined_any {
-            self.0.fetch.wake_reader.notify_one();
+            self.set.fetch.wake_reader.notify_one();
         }
         Ok(())
     }
@@ -106,11 +124,10 @@ fn obey_controls(worker: &WorkerState, partition: &Arc<ServedPartition>, report:
         }
     }
     if report.is_paused || !report.cancelled.is_empty() {
-        let unstarted = worker.run.inbox.take_if(|job| {
+        worker.run.hand_back_if(|job| {
             Arc::ptr_eq(&job.partition, partition)
                 && (report.is_paused || job.attempt.has_reached(Interrupt::WindDown))
         });
-        unstarted.into_iter().for_each(verdict::hand_back);
     }
 }
 

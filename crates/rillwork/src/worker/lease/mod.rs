@@ -35,8 +35,9 @@ impl PerWorker {
 }
 
 #[derive(Default)]
-#[expect(clippy::struct_field_names, reason = "each wakes a service")]
 pub(crate) struct PerSet {
+    /// Whether the next heartbeat is to cover every partition.
+    wants_round: AtomicBool,
     wake_heartbeat: Notify,
     wake_renewer: Notify,
     wake_rescuer: Notify,
@@ -44,6 +45,7 @@ pub(crate) struct PerSet {
 
 impl PerSet {
     pub(crate) fn beat_now(&self) {
+        self.wants_round.store(true, Relaxed);
         self.wake_heartbeat.notify_one();
     }
 
@@ -59,6 +61,7 @@ pub(crate) struct PerPartition {
     pub(crate) set: Arc<PerSet>,
     /// Asks for the queue to be declared again.
     redeclare: Arc<Notify>,
+    wants_beat: AtomicBool,
     layout_version: AtomicUsize,
     /// When the group was registered here.
     epoch: AtomicU64,
@@ -83,12 +86,13 @@ impl PerPartition {
     }
 
     pub(crate) fn beat_now(&self) {
-        self.set.beat_now();
+        self.wants_beat.store(true, Relaxed);
+        self.set.wake_heartbeat.notify_one();
     }
 }
 
 pub(crate) fn start_set(worker: &Arc<WorkerState>, set: &Arc<PartitionSet>) {
-    tokio::spawn(serve_until(worker, heartbeat::Heartbeat(Arc::clone(set)), &worker.leaving));
+    tokio::spawn(serve_until(worker, heartbeat::Heartbeat::new(set), &worker.leaving));
     tokio::spawn(serve(worker, renewer::Renewer(Arc::clone(set))));
     tokio::spawn(serve(worker, rescuer::Rescuer::new(set)));
 }

@@ -12,7 +12,7 @@ use crate::{
     handler::SUSPECT_CRASHES,
     store::{Claim, Claimed, Lane},
     worker::{
-        engine::{PartitionSet, ServedPartition, Service, WorkerState},
+        engine::{PartitionSet, ServedPartition, Service, WorkerState, poll_until},
         run::{self, Room},
         settle::{hold, verdict},
     },
@@ -44,7 +44,11 @@ impl Rescuer {
         }
         // Their read may only be slow. After the readers have stopped, nothing more will start.
         let reads_ended = async {
-            drop(self.set.fetch.reading.write().await);
+            tokio::select! {
+                _reads = self.set.fetch.reading.write() => {}
+                // The reader drops what it gets across a stall.
+                () = poll_until(|| worker.run.stalls.is_stalled()) => {}
+            }
             drop(partition.fetch.admitting.write().await);
         };
         worker.stopping.run_until_cancelled(reads_ended).await;

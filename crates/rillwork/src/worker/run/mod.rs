@@ -1,17 +1,21 @@
 //! Lines jobs up, and runs their handlers on the caller's runtime.
 
 mod inbox;
+mod overdue;
 mod quarantine;
 mod read_ahead;
 mod runner;
 mod watchdog;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicUsize};
 
 use tokio::runtime::Handle;
 
-pub(super) use self::inbox::{Accepts, Room};
-use self::{inbox::Inbox, quarantine::Quarantine};
+use self::{inbox::Inbox, overdue::Stalls, quarantine::Quarantine};
+pub(super) use self::{
+    inbox::{Accepts, Room},
+    overdue::StallMark,
+};
 use super::{
     engine::{ServedPartition, WorkerState, serve},
     settle::{Held, hold, verdict},
@@ -23,17 +27,28 @@ pub(crate) struct PerWorker {
     pub(crate) runtime: Handle,
     pub(crate) inbox: Inbox,
     pub(crate) quarantine: Quarantine,
+    pub(crate) stalls: Stalls,
+    /// How many of the running attempts have been given up on.
+    overdue_attempts: AtomicUsize,
 }
 
 impl PerWorker {
     pub(crate) fn new(concurrency: usize) -> Self {
         let (inbox, quarantine) = (Inbox::new(concurrency), Quarantine::new());
-        Self { runtime: Handle::current(), inbox, quarantine }
+        let (stalls, overdue_attempts) = Default::default();
+        Self { runtime: Handle::current(), inbox, quarantine, stalls, overdue_attempts }
+    }
+
+    /// Hands back the jobs that have not started and that `is_unwanted` picks.
+    pub(crate) fn hand_back_if(&self, is_unwanted: impl Fn(&Held) -> bool) {
+        let suspects = self.quarantine.take_if(&is_unwanted);
+        suspects.into_iter().chain(self.inbox.take_if(is_unwanted)).for_each(verdict::hand_back);
     }
 }
 
 pub(crate) fn start(worker: &Arc<WorkerState>) {
     tokio::spawn(serve(worker, watchdog::Watchdog::default()));
+    tokio::spawn(serve(worker, overdue::OverdueWatcher::new(worker)));
     tokio::spawn(serve(worker, quarantine::SuspectRunner::default()));
 }
 

@@ -1,7 +1,10 @@
 //! Runs jobs that may be killing their workers so that only the guilty one gets the blame: suspects
 //! one at a time, and the likeliest with nothing else running.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use tokio::sync::watch;
 
@@ -23,6 +26,7 @@ pub(crate) struct Quarantine(watch::Sender<State>);
 
 #[derive(Default)]
 struct State {
+    /// A suspect stays here until it may start, so that a pause or a cancellation still finds it.
     waiting: VecDeque<Held>,
     on_trial: bool,
     closed: bool,
@@ -62,12 +66,25 @@ impl Quarantine {
         let _ = self.0.subscribe().wait_for(State::is_empty).await;
     }
 
+    pub(super) fn take_if(&self, is_wanted: impl Fn(&Held) -> bool) -> Vec<Held> {
+        let mut taken = VecDeque::new();
+        self.0.send_if_modified(|state| {
+            (taken, state.waiting) = state.waiting.drain(..).partition(is_wanted);
+            !taken.is_empty()
+        });
+        taken.into()
+    }
+
+    fn is_waiting(&self, suspect: &Held) -> bool {
+        self.0.borrow().waiting.iter().any(|each| Arc::ptr_eq(&each.attempt, &suspect.attempt))
+    }
+
+    /// Waits for a suspect, and gives a copy of the first.
     async fn next(&self) -> Option<Held> {
         self.0.send_modify(|state| state.on_trial = false);
         let _ = self.0.subscribe().wait_for(|state| !state.waiting.is_empty()).await;
-        let mut next = None;
-        self.0.send_modify(|state| (next, state.on_trial) = (state.waiting.pop_front(), true));
-        next
+        self.0.send_modify(|state| state.on_trial = true);
+        self.0.borrow().waiting.front().cloned()
     }
 }
 
@@ -88,8 +105,12 @@ impl Service for SuspectRunner {
         let (partition, receipt) = (Arc::clone(&suspect.partition), suspect.receipt);
         let trial = worker.stopping.run_until_cancelled(TRIAL.lock()).await;
         let may_run = trial.is_some()
+            && worker.run.quarantine.is_waiting(suspect)
             && (suspect.attempt.crashes() < ALONE_CRASHES || isolate(worker, suspect).await?);
-        if let Some(suspect) = self.suspect.take() {
+        let taken =
+            worker.run.quarantine.take_if(|each| Arc::ptr_eq(&each.attempt, &suspect.attempt));
+        self.suspect = None;
+        for suspect in taken {
             match if may_run { worker.run.inbox.push_suspect(suspect) } else { Err(suspect) } {
                 Ok(Some(ticket)) => runner::spawn(worker, ticket),
                 Ok(None) => {}
@@ -108,14 +129,14 @@ async fn isolate(worker: &WorkerState, suspect: &Held) -> Result<bool> {
     let (id, crashes) = (suspect.attempt.job.id, suspect.attempt.crashes());
     tracing::warn!(%id, crashes, "a job may be killing its workers, so it will run with nothing else");
     worker.run.inbox.accept(Accepts::SuspectOnly).into_iter().for_each(verdict::hand_back);
+    let is_withdrawn = || !worker.run.quarantine.is_waiting(suspect);
+    // An overdue handler may never return.
     let is_empty = || {
-        worker.run.inbox.running() == 0
+        worker.run.inbox.running() <= worker.run.overdue_attempts.load(Relaxed)
             && worker.partitions().iter().all(|partition| partition.ledger.unsettled() == 0)
     };
-    match worker.stopping.run_until_cancelled(poll_until(is_empty)).await {
-        Some(()) => {
-            worker.store.run_alone(suspect.partition.member(), suspect.receipt.delivery).await
-        }
-        None => Ok(false),
-    }
+    // Shutdown withdraws every suspect.
+    poll_until(|| is_withdrawn() || is_empty()).await;
+    let (member, delivery) = (suspect.partition.member(), suspect.receipt.delivery);
+    Ok(!is_withdrawn() && worker.store.run_alone(member, delivery).await?)
 }

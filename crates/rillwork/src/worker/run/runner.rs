@@ -78,6 +78,7 @@ async fn attempt(
         verdict::unhandled(worker, job);
         return Ran::AtOnce;
     };
+    job.attempt.running.start();
     let started = poll_fn(|cx| Poll::Ready(executor.start(&job.attempt, started_at, cx))).await;
     let (outcome, ran) = match started {
         Started::Finished(outcome) => (outcome, Ran::AtOnce),
@@ -96,6 +97,10 @@ async fn attempt(
             (handler.await, ran)
         }
     };
-    verdict::conclude(worker, &job, &executor.options, outcome);
+    job.attempt.running.stop();
+    // The engine has recorded an overdue attempt as timed out.
+    if !job.attempt.running.is_overdue() {
+        verdict::conclude(worker, &job, &executor.options, outcome);
+    }
     ran
 }

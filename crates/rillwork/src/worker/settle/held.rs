@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// A job that the worker holds and has not finished with.
+#[derive(Clone)]
 pub(crate) struct Held {
     pub(crate) attempt: Arc<Attempt>,
     pub(crate) partition: Arc<ServedPartition>,

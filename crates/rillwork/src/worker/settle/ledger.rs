@@ -178,8 +178,16 @@ impl Ledger {
 
     /// The deliveries that have no outcome yet.
     pub(crate) fn unfinished(&self) -> Vec<(Receipt, Arc<Attempt>)> {
+        self.unfinished_where(|_| true)
+    }
+
+    pub(crate) fn unfinished_where(
+        &self,
+        is_wanted: impl Fn(&Attempt) -> bool,
+    ) -> Vec<(Receipt, Arc<Attempt>)> {
         let with_receipt = |(line, held): (usize, &Holding)| {
-            Some((Receipt { delivery: held.delivery, line }, held.attempt.clone()?))
+            let attempt = held.attempt.as_ref().filter(|attempt| is_wanted(attempt))?;
+            Some((Receipt { delivery: held.delivery, line }, Arc::clone(attempt)))
         };
         self.state.lock().held.iter().filter_map(with_receipt).collect()
     }

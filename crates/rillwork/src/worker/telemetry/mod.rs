@@ -8,7 +8,7 @@ mod throttle;
 
 pub use self::health::Health;
 pub(super) use self::{
-    health::Phase,
+    health::{Phase, Reporter},
     meter::{Event, Meter},
     throttle::Throttle,
 };

@@ -39,8 +39,11 @@ pub(crate) enum Accepts {
     Nothing,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 struct State {
     accepts: Accepts,
+    /// Whether the runtime runs no tasks, so that no job could start.
+    is_stalled: bool,
     concurrency: usize,
     queue: VecDeque<Held>,
     suspect: Option<Held>,
@@ -88,6 +91,7 @@ impl Inbox {
     pub(crate) fn new(concurrency: usize) -> Self {
         let state = State {
             accepts: Accepts::All,
+            is_stalled: false,
             concurrency,
             queue: VecDeque::new(),
             suspect: None,
@@ -112,7 +116,7 @@ impl Inbox {
         let bytes: usize = jobs.iter().map(|job| job.attempt.job.size()).sum();
         let Some(average) = bytes.checked_div(jobs.len()) else { return Ok(None) };
         let mut state = self.state.lock();
-        if state.accepts != Accepts::All {
+        if state.accepts != Accepts::All || state.is_stalled {
             return Err(jobs);
         }
         state.read_ahead.observe_size(average);
@@ -122,7 +126,7 @@ impl Inbox {
 
     pub(super) fn push_suspect(&self, job: Held) -> Result<Option<Ticket>, Held> {
         let mut state = self.state.lock();
-        if state.accepts == Accepts::Nothing {
+        if state.accepts == Accepts::Nothing || state.is_stalled {
             return Err(job);
         }
         state.suspect = Some(job);
@@ -187,9 +191,10 @@ impl Inbox {
     }
 
     /// Takes out the jobs that have not started and that `is_unwanted` picks.
-    pub(crate) fn take_if(&self, is_unwanted: impl Fn(&Held) -> bool) -> Vec<Held> {
+    pub(super) fn take_if(&self, is_unwanted: impl Fn(&Held) -> bool) -> Vec<Held> {
         let state = &mut *self.state.lock();
-        let (taken, others): (Vec<_>, Vec<_>) = state.queue.drain(..).partition(is_unwanted);
+        let (mut taken, others): (Vec<_>, Vec<_>) = state.queue.drain(..).partition(&is_unwanted);
+        taken.extend(state.suspect.take_if(|suspect| is_unwanted(suspect)));
         state.queue = others.into();
         self.offer_room(state);
         taken
@@ -242,6 +247,12 @@ impl Inbox {
                 state.suspect.take().into_iter().chain(state.queue.drain(..)).collect()
             }
         }
+    }
+
+    /// Gives the waiting jobs when a stall begins.
+    pub(super) fn set_stalled(&self, is_stalled: bool) -> Vec<Held> {
+        self.state.lock().is_stalled = is_stalled;
+        self.take_if(|_| is_stalled)
     }
 
     pub(crate) fn running(&self) -> usize {

@@ -72,7 +72,7 @@ impl State {
         } else {
             (self.read_ahead.ahead() / 4).clamp(1, self.read_ahead.most_per_read())
         };
-        self.accepts == Accepts::All && self.room() >= worthwhile
+        self.accepts == Accepts::All && !self.is_stalled && self.room() >= worthwhile
     }
 }
 
