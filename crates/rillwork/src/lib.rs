@@ -55,7 +55,7 @@ pub use crate::{
         GroupLimits, Imported, IntoNewJob, JobHandle, JobState, JobStatus, List, ListImport,
         Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
         PendingSummary, QueueInfo, Schedule, ScheduleInfo, Schedules, ServerInfo, Stats, StoredJob,
-        Survey, WorkerInfo,
+        Survey, UpgradeQueue, WorkerInfo,
     },
     error::{Error, ErrorKind, Result},
     handler::{BatchHandler, Context, Handler, JobError, JobResult, Middleware, Next},

@@ -23,7 +23,7 @@ pub(crate) fn run() -> Result<()> {
         workspace::run(&mut cargo(&format!(
             "clippy {BENCH} --target-dir target --no-default-features --all-targets -- -D warnings"
         ))),
-        report("luacheck", lua::check(&source.join("store/lua"))),
+        report("luacheck", lua::check(&source.join("store"))),
         report("the layering check", layering::check(&source)),
     ];
     let failures: Vec<_> =

@@ -76,17 +76,17 @@ async fn the_manuals_lines_are_enough_on_a_cluster() {
 
 #[test]
 fn the_manual_names_every_command_that_a_script_calls() {
-    let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/rillwork/src/store/lua");
-    let files =
-        [scripts.join("include"), scripts].into_iter().flat_map(|dir| dir.read_dir().unwrap());
-    let source: String =
-        files.filter_map(|file| fs::read_to_string(file.unwrap().path()).ok()).collect();
+    let store = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/rillwork/src/store");
+    let folders = store.read_dir().unwrap().filter_map(|each| each.unwrap().path().read_dir().ok());
+    let files = folders.flatten().map(|file| file.unwrap().path());
+    let scripts = files.filter(|path| path.extension().is_some_and(|extension| extension == "lua"));
+    let source: String = scripts.map(|path| fs::read_to_string(path).unwrap()).collect();
     let granted: BTreeSet<_> = MANUAL
         .split('+')
         .filter_map(|rule| rule.split([' ', '`', '|', '\\', '\n']).next())
         .collect();
 
-    let calls = ["call('", "defer('", "if_present('"]
+    let calls = ["call('", "if_present('", "write('", "gather('", "_last('", "walk('"]
         .into_iter()
         .flat_map(|call| source.split(call).skip(1));
     let called: BTreeSet<_> =

@@ -126,9 +126,9 @@ async fn a_queue_that_moves_to_a_later_format_is_refused_even_by_those_already_u
     let running = Running::start(worker(&client).register(Seen::new())).await;
     let job = client.enqueue(Task(1)).await.unwrap();
 
-    server.run(&["HSET", "rill:{task}:meta", "format", "2"]);
+    server.run(&["HSET", "rill:{task}:meta", "format", "3"]);
 
-    let is_refusal = |error: rillwork::Error| error.to_string().contains("stored in format 2");
+    let is_refusal = |error: rillwork::Error| error.to_string().contains("stored in format 3");
     assert!(job.cancel().await.is_err_and(is_refusal));
     assert!(client.dead_letters(QUEUE, GROUP).purge_all().await.is_err_and(is_refusal));
     assert!(client.delete_group(QUEUE, GROUP).await.is_err_and(is_refusal));
@@ -143,7 +143,7 @@ async fn a_producer_that_was_idle_while_the_format_changed_stores_nothing() {
     let enqueue = async || client.enqueue(Task(1)).delay(Duration::from_secs(3600)).await;
     enqueue().await.unwrap();
 
-    server.run(&["HSET", "rill:{task}:meta", "format", "2"]);
+    server.run(&["HSET", "rill:{task}:meta", "format", "3"]);
     // As if they had expired.
     for record in server.keys().iter().filter(|key| key.contains(":sent:")) {
         server.run(&["DEL", record]);
@@ -167,7 +167,7 @@ async fn a_worker_neither_ticks_nor_promotes_in_a_later_format() {
             .map(|key| server.query::<Vec<String>>(&["ZRANGE", key, "0", "-1", "WITHSCORES"]))
     };
 
-    server.run(&["HSET", "rill:{task}:meta", "format", "2"]);
+    server.run(&["HSET", "rill:{task}:meta", "format", "3"]);
     let before = due_times();
 
     eventually("the job is due", async || SystemTime::now() > due).await;
@@ -228,5 +228,5 @@ async fn an_outbox_row_of_a_later_release_stays_where_it_is() {
 
 #[tokio::test]
 async fn an_outbox_row_for_a_queue_in_a_later_format_stays_where_it_is() {
-    outbox_row_stays(0, "2", "stored in format 2").await;
+    outbox_row_stays(0, "3", "stored in format 3").await;
 }

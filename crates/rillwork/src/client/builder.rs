@@ -8,6 +8,7 @@ use crate::{
 };
 
 const DEFAULT_PREFIX: &str = "rill";
+pub(super) const USUAL_PAYLOAD: usize = 1 << 20;
 const LARGEST_PAYLOAD: usize = 64 << 20;
 const TIMEOUTS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_secs(3600);
@@ -38,7 +39,7 @@ impl ClientBuilder {
         Self {
             url: None,
             prefix: None,
-            max_payload: 1 << 20,
+            max_payload: USUAL_PAYLOAD,
             timeout: Duration::from_secs(10),
             confirm: Confirm::none(),
             tls: None,

@@ -1,6 +1,6 @@
 use std::sync::{
     Arc, OnceLock,
-    atomic::{AtomicU8, Ordering},
+    atomic::{AtomicBool, AtomicU8, Ordering},
 };
 
 use parking_lot::Mutex;
@@ -48,6 +48,8 @@ pub(crate) struct Attempt {
     pub(crate) delivery: Delivery,
     /// Never started for a pulled job, which has no timeout.
     pub(crate) running: RunningTime,
+    /// Whether Redis has thrown the outcome away, since the worker no longer held the job.
+    pub(crate) is_outcome_refused: AtomicBool,
     /// Most attempts never have any.
     pub(super) notes: OnceLock<Box<Mutex<Notes>>>,
     interrupt: AtomicU8,
@@ -61,6 +63,7 @@ impl Attempt {
             scope,
             delivery,
             running: RunningTime::default(),
+            is_outcome_refused: false.into(),
             notes: OnceLock::new(),
             interrupt: 0.into(),
             interrupted: Notify::new(),

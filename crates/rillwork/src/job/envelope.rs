@@ -20,7 +20,7 @@ const NOTED: u16 = 1 << 5;
 const KNOWN_FLAGS: u16 = (1 << 6) - 1;
 /// Leaves a rewrite room to grow within the three-byte length.
 const MAX_EXTENSION_BYTES: usize = 1 << 20;
-const TIES: [Tag; 4] = [Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH];
+const WITH_EFFECTS: [Tag; 4] = [Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH];
 
 /// What the payload's bytes are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,18 +73,18 @@ impl Envelope {
 
     /// Reads a stream entry. One that cannot be read is wrapped whole, so that it can be moved like
     /// any job and loses no byte.
-    pub(crate) fn from_fields(fields: &[Bytes], place_id: impl Fn() -> JobId) -> Self {
-        match Self::parse_fields(fields, &place_id) {
+    pub(crate) fn from_fields(fields: &[Bytes], derived_id: impl Fn() -> JobId) -> Self {
+        match Self::parse_fields(fields, &derived_id) {
             Ok(envelope) => envelope,
             Err(why) => {
                 let whole: Vec<_> = fields.iter().map(|f| serde_bytes::Bytes::new(f)).collect();
                 // Byte strings always serialize.
                 let whole = rmp_serde::to_vec(&whole).unwrap_or_default().into();
                 let Unreadable::Newer(id) = why else {
-                    return Self::new(place_id(), Format::Wrapped, whole);
+                    return Self::new(derived_id(), Format::Wrapped, whole);
                 };
-                match fields.last().and_then(|job| Self::ties_of(job)) {
-                    Some(ties) => Self { format: Format::Wrapped, payload: whole, ..ties },
+                match fields.last().and_then(|job| Self::readable_part_of(job)) {
+                    Some(part) => Self { format: Format::Wrapped, payload: whole, ..part },
                     None => Self::new(id, Format::Wrapped, whole),
                 }
             }
@@ -92,19 +92,19 @@ impl Envelope {
     }
 
     /// What can be read of a job whose only novelty is in its flags. Its wrapper keeps that, so that
-    /// it holds its place and its end still reaches its batch, its key and whoever awaits it.
-    fn ties_of(newer: &[u8]) -> Option<Self> {
+    /// it keeps its turn and its end still reaches its batch, its key and whoever awaits it.
+    fn readable_part_of(newer: &[u8]) -> Option<Self> {
         let mut known = newer.to_vec();
         let flags = known.get_mut(2..)?.first_chunk_mut()?;
         *flags = (u16::from_be_bytes(*flags) & KNOWN_FLAGS & !FORMAT_BITS).to_be_bytes();
         let mut job = Self::parse(known.into()).ok()?;
-        job.extensions.retain(|tag| TIES.contains(&tag) || tag == Tag::ORIGIN);
+        job.extensions.retain(|tag| WITH_EFFECTS.contains(&tag) || tag == Tag::ORIGIN);
         Some(Self { failures: 0, crashes: 0, ..job })
     }
 
     /// The same for the value of an entry's one field.
-    pub(crate) fn from_value(value: Bytes, place_id: impl Fn() -> JobId) -> Self {
-        Self::from_fields(&[Bytes::from_static(ENTRY_FIELD), value], place_id)
+    pub(crate) fn from_value(value: Bytes, derived_id: impl Fn() -> JobId) -> Self {
+        Self::from_fields(&[Bytes::from_static(ENTRY_FIELD), value], derived_id)
     }
 
     /// The fields of the entry inside a [`Format::Wrapped`] envelope.
@@ -118,10 +118,10 @@ impl Envelope {
         Self::parse_fields(&self.wrapped_fields(), || self.id)
     }
 
-    fn parse_fields(fields: &[Bytes], place_id: impl Fn() -> JobId) -> Result<Self, Unreadable> {
+    fn parse_fields(fields: &[Bytes], derived_id: impl Fn() -> JobId) -> Result<Self, Unreadable> {
         match fields {
             [name, value] if name == ENTRY_FIELD => Self::parse(value.clone()),
-            _ => foreign::parse(fields, place_id()),
+            _ => foreign::parse(fields, derived_id()),
         }
     }
 
@@ -203,9 +203,9 @@ impl Envelope {
         (self.format != Format::Wrapped).then(|| self.extensions.text(Tag::KIND).unwrap_or(queue))
     }
 
-    /// Whether its end takes more than an XACK: all that `finish` in the scripts acts on.
-    pub(crate) fn has_ties(&self) -> bool {
-        self.is_noted || self.extensions.has_any(&TIES)
+    /// Whether its end takes more than an XACK: all that `lifecycle/endings.lua` acts on.
+    pub(crate) fn ending_has_effects(&self) -> bool {
+        self.is_noted || self.extensions.has_any(&WITH_EFFECTS)
     }
 
     /// The entry that the job's handle names, once the job has left it.
@@ -244,14 +244,14 @@ mod tests {
     use super::*;
     use crate::seeded;
 
-    const PLACE: [u8; 16] = [7; 16];
+    const DERIVED: [u8; 16] = [7; 16];
 
     fn bytes_of(envelope: &Envelope) -> BytesMut {
         envelope.to_bytes().into()
     }
 
     fn read(fields: &[Bytes]) -> Envelope {
-        Envelope::from_fields(fields, || JobId::from_bytes(PLACE))
+        Envelope::from_fields(fields, || JobId::from_bytes(DERIVED))
     }
 
     prop_compose! {
@@ -317,10 +317,10 @@ mod tests {
 
     #[test]
     fn the_layout_is_the_documented_one() {
-        let mut job = Envelope::new(JobId::from_bytes(PLACE), Format::MessagePack, "\x05".into());
+        let mut job = Envelope::new(JobId::from_bytes(DERIVED), Format::MessagePack, "\x05".into());
         (job.failures, job.crashes) = (2, 3);
         job.extensions.push(Tag::KIND, b"k");
         let rest = [0, 0, 0, 2, 3, 0, 0, 4, 1, 0, 1, b'k', 5];
-        assert_eq!(bytes_of(&job), [&[0xc1, 1, 0, 0], &PLACE[..], &rest].concat());
+        assert_eq!(bytes_of(&job), [&[0xc1, 1, 0, 0], &DERIVED[..], &rest].concat());
     }
 }

@@ -28,7 +28,7 @@ impl JobId {
     }
 
     /// The id of an entry that brought none, the same at every delivery.
-    pub(crate) fn of_place(stream_key: &[u8], entry: EntryId) -> Self {
+    pub(crate) fn of_entry(stream_key: &[u8], entry: EntryId) -> Self {
         let mut rest = [0; 10];
         rest[..6].copy_from_slice(&Uuid::new_v5(&Uuid::NAMESPACE_OID, stream_key).as_bytes()[..6]);
         rest[6..].copy_from_slice(&entry.sequence.to_be_bytes()[4..]);
@@ -36,10 +36,10 @@ impl JobId {
     }
 
     /// The entry of this stream that the id was derived from, if it was.
-    pub(crate) fn place_in(self, stream_key: &[u8]) -> Option<EntryId> {
+    pub(crate) fn entry_in(self, stream_key: &[u8]) -> Option<EntryId> {
         let entry =
             EntryId { millis: self.unix_millis(), sequence: self.0.as_u64_pair().1 & 0xffff_ffff };
-        (Self::of_place(stream_key, entry) == self).then_some(entry)
+        (Self::of_entry(stream_key, entry) == self).then_some(entry)
     }
 
     pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {

@@ -1,40 +1,20 @@
-//! Everything that names fred, a key or a Redis command. There is a file for each kind of operation.
+//! Everything that names fred, a key or a Redis command. There is a folder for each feature, in which each Lua script
+//! lies beside its caller.
 
-mod address;
-mod admit;
-mod batch;
-mod clock;
-mod confirm;
-mod control;
+mod compose;
 mod dead;
-mod delayed;
+mod delivery;
 mod enqueue;
-mod entry;
-mod hints;
-mod import;
+mod flow;
+mod format1;
 mod inspect;
-mod keys;
 mod lease;
-mod listing;
-mod lone;
-mod lookup;
-mod member;
-mod monitor;
+mod lifecycle;
 mod net;
-mod notes;
-mod probe;
 mod queues;
-mod read;
-mod relay;
-mod rescue;
-mod retry;
+mod retention;
 mod schedules;
 mod script;
-mod settings;
-mod settle;
-mod shards;
-mod status;
-mod upkeep;
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
@@ -44,43 +24,30 @@ use std::{
 use tokio::time::Instant;
 
 pub(crate) use self::{
-    address::{Address, LocalAddress},
-    admit::Admitted,
-    control::{Control, Controls},
+    compose::{FollowUp, Note},
     dead::StoredLetter,
-    delayed::Change,
-    enqueue::{Due, Enqueued, Placed, Producer, Staged},
-    entry::{Delivery, Entry, Rows, Start},
-    hints::{Hint, HintListener},
-    import::ImportKeys,
-    inspect::Counts,
-    keys::{Lane, Partition},
-    lease::{Holdings, Report},
-    lookup::Lookup,
-    member::Member,
-    monitor::{Outcomes, ServerFacts, WorkerRow},
-    net::{CredentialSource, Endpoint},
-    notes::Note,
-    queues::{Layout, Plan},
-    read::{Found, Stream},
-    relay::FollowUp,
-    rescue::{Claim, Claimed},
-    retry::Pauses,
+    delivery::{Delivery, Entry, Found, Hint, HintListener, Member, Rows, Start, Stream},
+    enqueue::{Due, Enqueued, ImportKeys, Placed, Producer, Staged},
+    flow::Admitted,
+    inspect::{Counts, Lookup, Outcomes, ServerFacts, WorkerRow},
+    lease::{Beat, Claim, Claimed, Holdings, Report},
+    lifecycle::{
+        Address, Change, Destination, EndListener, Fate, LocalAddress, Move, ResendToken, Stage,
+        Standing,
+    },
+    net::{CredentialSource, Endpoint, Pauses},
+    queues::{Lane, Layout, Partition, Plan, Setting, Settings},
     schedules::{Fired, NewSchedule, ScheduleChange, StoredSchedule, Which},
-    settings::{Rewound, Setting},
-    settle::{Destination, Move},
-    status::{EndListener, Stage, Standing},
-};
-use self::{
-    clock::Clock,
-    net::{Command, Items, Link, Reply},
-    retry::Retry,
-    script::Script,
 };
 pub use self::{
-    confirm::Confirm,
+    enqueue::Confirm,
+    lifecycle::Cancellation,
     net::{Credentials, Tls},
-    status::Cancellation,
+};
+use self::{
+    net::{Clock, Command, Items, Link, Reply, Retry},
+    queues::{KnownFormats, keys, listing},
+    script::Script,
 };
 use crate::error::Result;
 
@@ -89,6 +56,7 @@ pub(crate) struct Store {
     link: Link,
     prefix: Arc<str>,
     clock: Arc<Clock>,
+    formats: Arc<KnownFormats>,
     /// For how long a failed call is tried again. With none, it is tried once.
     timeout: Option<Duration>,
     unlisted: Arc<parking_lot::Mutex<listing::Unlisted>>,
@@ -103,6 +71,7 @@ impl Store {
             link,
             prefix: prefix.into(),
             clock,
+            formats: Arc::default(),
             timeout: Some(timeout),
             lone_adds: false.into(),
             unlisted: Arc::default(),
@@ -116,6 +85,7 @@ impl Store {
             link: self.link.sibling(),
             prefix,
             clock,
+            formats: Arc::clone(&self.formats),
             timeout: None,
             lone_adds: false.into(),
             unlisted: Arc::default(),
@@ -169,7 +139,7 @@ impl Store {
         self.call(&command).await?.list()
     }
 
-    /// Starts a call of a script that gives a resend the first reply: see `once` in the scripts.
+    /// Starts a call of a script that gives a resend the first reply: see `script/once.lua`.
     fn once(&self, script: &'static Script, partition: &Partition) -> Command {
         let remembered_for = self.timeout.unwrap_or_default() + RECORD_MARGIN;
         on(script, partition).arg(token()).arg(remembered_for)

@@ -202,9 +202,8 @@ impl<J: Job> Pulled<J> {
         &self.lease.ctx
     }
 
-    /// Completes the job, and returns once Redis has that. It fails with `LeaseLost` if the consumer
-    /// has noticed that another has taken the job over. It may not have noticed yet, so `Ok` does not
-    /// prove that the job ran here alone.
+    /// Completes the job, and returns once Redis has that, with its follow-ups. It fails with `LeaseLost`
+    /// if another consumer has taken the job over, and then none of it counts.
     pub async fn ack(self) -> Result<()>
     where
         J: Job<Output = ()>,
@@ -236,10 +235,11 @@ impl Lease {
 
     async fn settle(self, result: JobResult) -> Result<()> {
         let Held { attempt, partition, receipt, .. } = &self.held;
+        let lost = || Error::new(ErrorKind::LeaseLost, "this consumer no longer holds the job");
         let is_lost = attempt.has_reached(Interrupt::LeaseLost);
         self.conclude(result);
         if is_lost {
-            return Err(Error::new(ErrorKind::LeaseLost, "this consumer no longer holds the job"));
+            return Err(lost());
         }
         let settled = async {
             loop {
@@ -254,7 +254,8 @@ impl Lease {
             let message =
                 "Redis has not taken the job's outcome in time; the consumer keeps sending it";
             Error::new(ErrorKind::Unavailable, message).with_unknown_outcome(true)
-        })
+        })?;
+        if attempt.is_outcome_refused.load(Relaxed) { Err(lost()) } else { Ok(()) }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     client::{Boxed, Client},
     error::Result,
     job::{Limits, time::MAX_DELAY},
-    store::{Control, Controls},
+    store::{Setting, Settings},
 };
 
 impl Client {
@@ -18,7 +18,7 @@ impl Client {
 
     /// Ends a [pause](Self::pause).
     pub async fn resume(&self, queue: &str, group: &str) -> Result<()> {
-        self.limits(queue, group).control(&[Control::Resume]).await.map(drop)
+        self.limits(queue, group).change(&[Setting::Resume]).await.map(drop)
     }
 
     /// The limits on a group's work on a queue.
@@ -55,9 +55,7 @@ impl IntoFuture for Pause {
     type IntoFuture = Boxed<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(
-            async move { self.of.control(&[Control::PauseFor(self.duration)]).await.map(drop) },
-        )
+        Box::pin(async move { self.of.change(&[Setting::PauseFor(self.duration)]).await.map(drop) })
     }
 }
 
@@ -73,32 +71,32 @@ pub struct GroupLimits {
 impl GroupLimits {
     /// The limits in force: the override, or else the declared ones.
     pub async fn get(&self) -> Result<Limits> {
-        let Controls { declared, overridden, .. } = self.control(&[]).await?;
-        Ok(Limits::from_text(&overridden.unwrap_or(declared)))
+        let Settings { declared, overridden, .. } = self.change(&[]).await?;
+        Ok(Limits::from_text(&overridden.or(declared).unwrap_or_default()))
     }
 
     /// The limits of the last worker that [declared](crate::Worker::limits) any.
     pub async fn declared(&self) -> Result<Limits> {
-        Ok(Limits::from_text(&self.control(&[]).await?.declared))
+        Ok(Limits::from_text(&self.change(&[]).await?.declared.unwrap_or_default()))
     }
 
     /// The override, if there is one.
     pub async fn get_override(&self) -> Result<Option<Limits>> {
-        Ok(self.control(&[]).await?.overridden.as_deref().map(Limits::from_text))
+        Ok(self.change(&[]).await?.overridden.as_deref().map(Limits::from_text))
     }
 
     /// Puts these limits in force in place of all the declared ones, through any restart of workers.
     pub async fn set_override(&self, limits: Limits) -> Result<()> {
-        self.control(&[Control::Override(limits.to_text()?)]).await.map(drop)
+        self.change(&[Setting::Override(Some(limits.to_text()?))]).await.map(drop)
     }
 
     /// Puts the declared limits back in force.
     pub async fn clear_override(&self) -> Result<()> {
-        self.control(&[Control::ClearOverride]).await.map(drop)
+        self.change(&[Setting::Override(None)]).await.map(drop)
     }
 
-    async fn control(&self, changes: &[Control]) -> Result<Controls> {
+    async fn change(&self, changes: &[Setting]) -> Result<Settings> {
         let layout = self.client.layout(&self.queue, Some(&self.group)).await?;
-        self.client.store().control(&layout.home, &self.group, changes).await
+        self.client.store().settings(&layout.home, &self.group, changes).await
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     },
     error::{Error, Result},
     job::{DeadReason, EntryId, JobId, time},
-    store::{Layout, Partition, Start, StoredLetter},
+    store::{Layout, Partition, Setting, Start, StoredLetter},
 };
 
 const SWEEP_STEP: usize = 250;
@@ -78,15 +78,17 @@ impl DeadLetters {
         DeadLetterSweep { replay: false, ..self.replay_all() }
     }
 
-    /// From now on keeps only the newest `cap` letters on each of the queue's present shards, or with
+    /// From now on keeps only the newest `cap` letters on each of the queue's shards, or with
     /// `None` all of them, which is the default. [`Stats`](crate::Stats) counts what is dropped.
     pub async fn set_cap(&self, cap: impl Into<Option<u64>>) -> Result<()> {
         let cap = cap.into();
         if cap == Some(0) {
             return Err(Error::invalid("a cap of zero would drop every dead letter unseen"));
         }
-        for partition in &self.layout().await?.partitions {
-            while self.client.store().cap_dead(partition, &self.group, cap).await? > 0 {}
+        let (store, layout) = (self.client.store(), self.layout().await?);
+        store.settings(&layout.home, &self.group, &[Setting::DeadCap(cap)]).await?;
+        for partition in &layout.partitions {
+            store.drop_surplus_dead(partition, &self.group).await?;
         }
         Ok(())
     }

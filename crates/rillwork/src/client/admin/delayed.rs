@@ -59,9 +59,9 @@ impl DelayedJobs {
         self.change(id, Change::MoveTo { unix_millis }).await
     }
 
-    /// Cancels a job, so that it does not run.
+    /// Cancels a job, so that it does not run. A retry is cancelled for its own group alone.
     pub async fn cancel(&self, id: JobId) -> Result<bool> {
-        self.change(id, Change::Remove).await
+        self.change(id, Change::Cancel).await
     }
 
     async fn change(&self, id: JobId, change: Change) -> Result<bool> {

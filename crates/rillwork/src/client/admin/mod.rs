@@ -6,9 +6,11 @@ mod dead;
 mod delayed;
 mod queues;
 mod retention;
+mod upgrade;
 
 pub use self::{
     control::{GroupLimits, Pause},
     dead::{DeadLetter, DeadLetterSweep, DeadLetters},
     delayed::{DelayedJob, DelayedJobs},
+    upgrade::UpgradeQueue,
 };

@@ -6,7 +6,7 @@ use crate::{
     client::Client,
     error::{Error, ErrorKind, Result},
     job::{check_shards, name},
-    store::{Layout, Plan, Setting},
+    store::{Layout, Plan},
 };
 
 const MOST_NAMES_SHOWN: usize = 30;
@@ -42,7 +42,8 @@ impl Client {
 
     /// Deletes a group with its pending jobs, retries and dead letters. Refused while it has workers.
     ///
-    /// If it is the primary group, let batches end first: one with a job that is deleted here stays blocked.
+    /// If it is the primary group, the oldest other one takes over, as with
+    /// [`set_primary_group`](Self::set_primary_group). To its batch, a job that only this group had is cancelled.
     pub async fn delete_group(&self, queue: &str, group: &str) -> Result<()> {
         let layout = self.registered_layout(queue, group).await?;
         let refuse = |workers: u64| {
@@ -62,14 +63,15 @@ impl Client {
     /// The group that uniqueness, batches, results and statuses follow: the queue's first, unless it
     /// has been [changed](Self::set_primary_group).
     pub async fn primary_group(&self, queue: &str) -> Result<Option<String>> {
-        Ok(self.store().settings(&self.layout(queue, None).await?.home, &[]).await?.primary)
+        Ok(self.store().settings(&self.layout(queue, None).await?.home, "", &[]).await?.primary)
     }
 
-    /// Makes another group the [primary](Self::primary_group) one. A batch does not hear of jobs that
-    /// this group has finished and the old one has not, so let batches end first.
+    /// Makes another group the [primary](Self::primary_group) one. Jobs that it has ended already, and the
+    /// old one has not, now report to their batches and free their unique keys. That takes a walk over the old
+    /// group's backlog, so call again if this fails.
     pub async fn set_primary_group(&self, queue: &str, group: &str) -> Result<()> {
         let layout = self.registered_layout(queue, group).await?;
-        self.store().settings(&layout.home, &[Setting::Primary(group.to_owned())]).await.map(drop)
+        self.store().set_primary(&layout, group).await
     }
 
     /// How many shards a queue has.

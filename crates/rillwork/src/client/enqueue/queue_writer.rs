@@ -18,7 +18,7 @@ use super::{
     shard_picker::ShardPicker,
 };
 use crate::{
-    client::Client,
+    client::{Client, builder::USUAL_PAYLOAD},
     error::{Error, ErrorKind, Result},
     job::{JobType, Priority, time::MAX_DELAY},
     store::{Confirm, Layout, Partition, Pauses, Placed, Plan, Staged},
@@ -317,7 +317,9 @@ impl QueueWriter {
             let (wanted, declared, plan, known, key_shards) = {
                 let state = self.state.lock();
                 let known = state.layout.as_ref().map(|(layout, _)| Arc::clone(layout));
-                (state.wanted, state.declared, state.plan.clone(), known, state.key_shards)
+                let mut plan = state.plan.clone();
+                plan.has_large_jobs = client.max_payload() > USUAL_PAYLOAD;
+                (state.wanted, state.declared, plan, known, state.key_shards)
             };
             let layout = match known {
                 Some(layout) if declared >= wanted => layout,

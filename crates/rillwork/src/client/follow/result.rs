@@ -89,7 +89,7 @@ impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
                     (ErrorKind::JobDied, format!("died ({reason}): {error}"))
                 }
                 Stage::Cancelled => (ErrorKind::JobCancelled, "was cancelled".to_owned()),
-                Stage::Gone => (
+                Stage::Gone | Stage::NeverIssued => (
                     ErrorKind::UnknownJob,
                     "is unknown, or ended so long ago that its record is gone".to_owned(),
                 ),

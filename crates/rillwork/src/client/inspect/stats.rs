@@ -42,8 +42,8 @@ impl Stats {
         self.0.waiting
     }
 
-    /// Whether [`waiting`](Self::waiting) is exact. For a group that was added to a busy queue it
-    /// can be an upper bound, until that group has caught up once.
+    /// Whether [`waiting`](Self::waiting) is exact. Where Redis has lost count, as it can for a group that
+    /// was added to a busy queue, it may be an upper bound until the group has caught up once.
     pub fn waiting_is_exact(&self) -> bool {
         !self.0.waiting_is_bound
     }

@@ -22,7 +22,11 @@ impl Client {
         // A dead worker stays only on the shards where it holds jobs.
         let mut rows: Vec<_> = try_join_all(shards).await?.into_iter().flatten().collect();
         rows.sort_by(|a, b| a.name.cmp(&b.name).then(b.seen.cmp(&a.seen)));
-        rows.dedup_by(|a, b| a.name == b.name);
+        rows.dedup_by(|other, kept| {
+            let is_same = other.name == kept.name;
+            kept.overdue += if is_same { other.overdue } else { 0 };
+            is_same
+        });
         let info =
             |row: WorkerRow| WorkerInfo { jobs: held.get(&*row.name).copied().unwrap_or(0), row };
         Ok(rows.into_iter().map(info).collect())
@@ -50,6 +54,11 @@ impl WorkerInfo {
     /// How many of the queue's jobs it holds.
     pub fn running(&self) -> u64 {
         self.jobs
+    }
+
+    /// How many of its attempts on this queue are far past their timeout, since their handlers never yield.
+    pub fn overdue_attempts(&self) -> u64 {
+        self.row.overdue
     }
 
     /// Its lease.

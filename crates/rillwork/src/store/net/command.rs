@@ -3,7 +3,11 @@ use std::{borrow::Cow, time::Duration};
 use bytes::Bytes;
 use fred::types::Value;
 
-use crate::store::script::Script;
+use super::failure;
+use crate::{
+    error::{Error, ErrorKind},
+    store::script::Script,
+};
 
 /// How long a healthy server may take over a small command.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -26,7 +30,7 @@ impl Command {
     }
 
     /// A call of a script. The first `keys` arguments added are its keys.
-    pub(crate) fn script(script: &'static Script, slot: u16, keys: usize) -> Self {
+    pub(in crate::store) fn script(script: &'static Script, slot: u16, keys: usize) -> Self {
         Self { script: Some(script), ..Self::new("EVALSHA", slot) }.arg(script.sha()).arg(keys)
     }
 
@@ -38,6 +42,15 @@ impl Command {
             *sha = Value::Bytes(script.source().into_bytes());
         }
         Cow::Owned(command)
+    }
+
+    /// The server's error. One that no user could have caused says where in a script it arose.
+    pub(super) fn refusal(&self, text: &str) -> Error {
+        let error = failure::from_server(text);
+        match self.script.and_then(|script| script.origin_of(text)) {
+            Some(origin) if error.kind() == ErrorKind::Server => error.context(origin),
+            _ => error,
+        }
     }
 
     pub(crate) fn arg(mut self, arg: impl Arg) -> Self {

@@ -130,7 +130,7 @@ impl Connection {
             reply = &mut request => {
                 expected.answered();
                 match reply {
-                    Ok(Frame::SimpleError { data, .. }) => failure::from_server(&data),
+                    Ok(Frame::SimpleError { data, .. }) => command.refusal(&data),
                     Ok(frame) => return Ok(Reply(frame)),
                     Err(error) => failure::from_fred(&self.address, &error),
                 }

@@ -1,13 +1,16 @@
 //! Reaching the right server. fred is used for single connections only: its own reconnection,
 //! Sentinel and Cluster code can repeat a write or give a reply to the wrong caller.
 
+mod clock;
 mod cluster;
 mod command;
 mod connection;
 mod endpoint;
 mod failure;
 mod link;
+mod probe;
 mod reply;
+mod retry;
 mod router;
 mod sentinel;
 mod silence;
@@ -15,12 +18,17 @@ mod subscriber;
 mod tls;
 mod url;
 
-pub(crate) use self::endpoint::{CredentialSource, Endpoint};
 pub(super) use self::{
+    clock::Clock,
     cluster::{SLOTS, slot_of},
     command::Command,
     link::Link,
     reply::{Items, Reply, unexpected},
+    retry::Retry,
     subscriber::Subscriber,
 };
 pub use self::{endpoint::Credentials, tls::Tls};
+pub(crate) use self::{
+    endpoint::{CredentialSource, Endpoint},
+    retry::Pauses,
+};

@@ -31,10 +31,6 @@ impl Reply {
         Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
     }
 
-    pub(crate) fn is_string(&self) -> bool {
-        matches!(self.0, Frame::BlobString { .. } | Frame::SimpleString { .. })
-    }
-
     pub(crate) fn is_list(&self) -> bool {
         matches!(self.0, Frame::Array { .. })
     }

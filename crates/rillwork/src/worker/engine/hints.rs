@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
-use tokio::time::{self, Instant};
+use tokio::time;
 
-use super::{ServedPartition, Service, WorkerState};
+use super::{ServedPartition, Service, WorkerState, members};
 use crate::{
     error::Result,
     job::time::MAX_DELAY,
@@ -28,7 +28,7 @@ impl Hints {
         let by_channel = Arc::<RwLock<FxHashMap<Bytes, Arc<ServedPartition>>>>::default();
         let (partitions, own_group) = (Arc::clone(&by_channel), Arc::clone(&worker.settings.group));
         let listener =
-            HintListener::new(move |channel, hint| match (partitions.read().get(channel), hint) {
+            HintListener::new(&worker.consumer, move |channel, hint| match (partitions.read().get(channel), hint) {
                 (Some(partition), Hint::Ready) => partition.fetch.wake(),
                 (Some(partition), Hint::Control { group }) if *group == *own_group => {
                     partition.lease.beat_now();
@@ -37,7 +37,7 @@ impl Hints {
                 (Some(partition), Hint::Due { after, group })
                     if group.is_none_or(|name| *name == *own_group) =>
                 {
-                    partition.upkeep.next_due.set(Instant::now() + after.min(MAX_DELAY));
+                    partition.upkeep.expect_due_job(after.min(MAX_DELAY));
                 }
                 _ => {}
             });
@@ -61,8 +61,7 @@ impl Service for Hints {
                 new.push(partition);
             }
         }
-        let stored: Vec<_> = partitions.iter().map(|partition| partition.stored()).collect();
-        if let Err(error) = self.listener.follow(&worker.store, &stored).await
+        if let Err(error) = self.listener.follow(&worker.store, &members(&partitions)).await
             && !error.is_transient()
             && self.refusal_warning.is_due()
         {

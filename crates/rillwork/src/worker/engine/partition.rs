@@ -42,7 +42,7 @@ impl ServedPartition {
             scope: Arc::new(AttemptScope { client, member, group }),
             ledger: Ledger::default(),
             fetch: fetch::PerPartition::new(worker, set, queue),
-            settle: settle::PerPartition::default(),
+            settle: settle::PerPartition::new(worker),
             lease: lease::PerPartition::new(set, redeclare),
             upkeep: upkeep::PerPartition::new(set),
         }

@@ -11,7 +11,7 @@ use tokio::time::{self, Instant};
 use crate::{
     error::Result,
     handler::Interrupt,
-    store::Report,
+    store::{Beat, Report},
     worker::{
         engine::{
             PARTITIONS_PER_CALL, PartitionSet, ServedPartition, Service, WorkerState, members,
@@ -98,9 +98,13 @@ pub(crate) async fn beat(
     worker: &WorkerState,
     partitions: &[Arc<ServedPartition>],
 ) -> Result<Vec<Option<Report>>> {
-    let counts: Vec<_> = partitions.iter().map(|partition| partition.meter.unsent()).collect();
+    let beat_of = |partition: &Arc<ServedPartition>| Beat {
+        overdue: partition.lease.overdue_attempts.load(Relaxed),
+        outcomes: partition.meter.unsent(),
+    };
+    let beats: Vec<_> = partitions.iter().map(beat_of).collect();
     let reports =
-        worker.store.heartbeat(&members(partitions), worker.settings.lease, &counts).await?;
+        worker.store.heartbeat(&members(partitions), worker.settings.lease, &beats).await?;
     for partition in partitions {
         partition.meter.sent();
     }
@@ -115,11 +119,8 @@ fn obey_controls(worker: &WorkerState, partition: &Arc<ServedPartition>, report:
     if !report.cancelled.is_empty() {
         let cancelled: FxHashSet<_> = report.cancelled.iter().collect();
         for (_, attempt) in partition.ledger.unfinished() {
-            if cancelled.contains(&(attempt.delivery.lane, attempt.delivery.entry))
-                && attempt.interrupt(Interrupt::WindDown)
-            {
-                // A report names only some of many, so ask again for as long as there is news.
-                partition.lease.beat_now();
+            if cancelled.contains(&(attempt.delivery.lane, attempt.delivery.entry)) {
+                attempt.interrupt(Interrupt::WindDown);
             }
         }
     }
@@ -152,6 +153,7 @@ fn act_on(worker: &WorkerState, partition: &ServedPartition, report: &Report, at
         partition.lease.has_abandoned_jobs.store(true, Relaxed);
         partition.lease.set.wake_rescuer.notify_one();
     }
+    partition.upkeep.is_off_duty.store(!report.is_on_duty, Relaxed);
     if let Some(wait) = report.next_due {
         partition.upkeep.next_due.set(at + wait);
     }

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use crate::{
     error::{Error, Result},
-    store::{Control, Layout},
+    store::{Layout, Setting},
     worker::{
         engine::{ServedPartition, Service, WorkerState, serve},
         registry::Queue,
@@ -55,8 +55,8 @@ impl Membership {
             if let Some(limits) = &self.queue.limits {
                 // A worker that started later may have replaced them.
                 let change =
-                    if self.layout.is_none() { Control::Declare } else { Control::Restore };
-                store.control(&layout.home, group, &[change(limits.clone())]).await?;
+                    if self.layout.is_none() { Setting::Limits } else { Setting::RestoreLimits };
+                store.settings(&layout.home, group, &[change(limits.clone())]).await?;
             }
             Ok::<_, Error>(layout)
         };

@@ -74,6 +74,8 @@ pub(crate) struct PerPartition {
     pub(crate) has_priorities: AtomicBool,
     pub(crate) has_peers: AtomicBool,
     has_abandoned_jobs: AtomicBool,
+    /// For the next heartbeat: how many handlers are far past their timeout here.
+    pub(crate) overdue_attempts: AtomicU64,
 }
 
 impl PerPartition {

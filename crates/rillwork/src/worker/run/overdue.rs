@@ -153,6 +153,11 @@ impl Service for OverdueWatcher {
         }
         worker.run.overdue_attempts.store(self.attempts.len(), Relaxed);
         let batches = overdue_batches(worker);
+        for partition in worker.partitions() {
+            let is_here = |attempt: &&Arc<Attempt>| Arc::ptr_eq(&attempt.scope, &partition.scope);
+            let here = self.attempts.iter().chain(&batches).filter(is_here).count();
+            partition.lease.overdue_attempts.store(here as u64, Relaxed);
+        }
         let example = self.attempts.first().or(batches.first()).cloned();
         self.check_for_stall(worker, example.is_some());
         match example {

@@ -13,11 +13,11 @@ use rustc_hash::FxHashSet;
 use slab::Slab;
 use tokio::sync::Notify;
 
-use super::Held;
+use super::{Held, outgoing::Outgoing};
 use crate::{
     handler::{Attempt, Interrupt},
     job::EntryId,
-    store::{Delivery, Holdings, Lane, Move},
+    store::{Delivery, Holdings, Lane},
 };
 
 /// Past either of these, the partition is not read until Redis has taken more outcomes.
@@ -52,7 +52,8 @@ struct State {
     /// By lane. A higher entry cannot be held already.
     highest: [Option<EntryId>; Lane::ALL.len()],
     acks: VecDeque<Receipt>,
-    moves: VecDeque<(Receipt, Move)>,
+    moves: VecDeque<Outgoing>,
+    /// Of all moves that Redis has not taken.
     move_bytes: usize,
     /// Deliveries that have an outcome, including those on their way to Redis.
     unsettled: usize,
@@ -67,6 +68,7 @@ struct Holding {
     /// Taken when the outcome is known.
     attempt: Option<Arc<Attempt>>,
     round: u64,
+    move_bytes: usize,
 }
 
 impl Ledger {
@@ -83,7 +85,8 @@ impl Ledger {
                 return false;
             }
             let attempt = Some(Arc::clone(&job.attempt));
-            job.receipt.line = state.held.insert(Holding { delivery, attempt, round: state.round });
+            let holding = Holding { delivery, attempt, round: state.round, move_bytes: 0 };
+            job.receipt.line = state.held.insert(holding);
             true
         });
     }
@@ -91,7 +94,7 @@ impl Ledger {
     /// Says whether this is the delivery's first outcome.
     pub(super) fn record_success(&self, receipt: Receipt) -> bool {
         let mut state = self.state.lock();
-        let is_first = state.conclude(receipt);
+        let is_first = state.conclude(receipt, 0);
         if is_first {
             state.acks.push_back(receipt);
             self.recorded(&state, state.acks.len(), &self.has_acks);
@@ -99,16 +102,12 @@ impl Ledger {
         is_first
     }
 
-    /// Says whether this is the delivery's first outcome.
-    pub(super) fn record_move(&self, receipt: Receipt, moved: Move) -> bool {
+    pub(super) fn record_move(&self, outgoing: Outgoing) {
         let mut state = self.state.lock();
-        let is_first = state.conclude(receipt);
-        if is_first {
-            state.move_bytes += moved.weight();
-            state.moves.push_back((receipt, moved));
+        if state.conclude(outgoing.receipt, outgoing.moved.weight()) {
+            state.moves.push_back(outgoing);
             self.recorded(&state, state.moves.len(), &self.has_moves);
         }
-        is_first
     }
 
     fn recorded(&self, state: &State, waiting: usize, waker: &Notify) {
@@ -135,26 +134,27 @@ impl Ledger {
         acks.drain(..most.min(acks.len())).collect()
     }
 
-    pub(super) fn take_moves(&self, most: usize, most_bytes: usize) -> (Vec<Receipt>, Vec<Move>) {
+    pub(super) fn take_moves(&self, most: usize, most_bytes: usize) -> Vec<Outgoing> {
         let mut state = self.state.lock();
-        let (mut receipts, mut moves, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut moves, mut bytes) = (Vec::new(), 0);
         while moves.len() < most
             && bytes < most_bytes
-            && let Some((receipt, moved)) = state.moves.pop_front()
+            && let Some(outgoing) = state.moves.pop_front()
         {
-            bytes += moved.weight();
-            receipts.push(receipt);
-            moves.push(moved);
+            bytes += outgoing.moved.weight();
+            moves.push(outgoing);
         }
-        state.move_bytes -= bytes;
-        (receipts, moves)
+        moves
     }
 
     /// Forgets deliveries whose outcome Redis has. Says whether that ends a backup.
     pub(crate) fn settled(&self, receipts: &[Receipt]) -> bool {
         let mut state = self.state.lock();
         for receipt in receipts {
-            state.unsettled -= usize::from(state.held.try_remove(receipt.line).is_some());
+            if let Some(held) = state.held.try_remove(receipt.line) {
+                state.unsettled -= 1;
+                state.move_bytes -= held.move_bytes;
+            }
         }
         !state.is_backed_up() && self.backed_up.swap(false, Relaxed)
     }
@@ -237,10 +237,14 @@ impl State {
     }
 
     /// Only the first outcome of a delivery counts.
-    fn conclude(&mut self, receipt: Receipt) -> bool {
-        let first = self.holding(receipt).is_some_and(|held| held.attempt.take().is_some());
-        self.unsettled += usize::from(first);
-        first
+    fn conclude(&mut self, receipt: Receipt, move_bytes: usize) -> bool {
+        let Some(held) = self.holding(receipt).filter(|held| held.attempt.is_some()) else {
+            return false;
+        };
+        (held.attempt, held.move_bytes) = (None, move_bytes);
+        self.unsettled += 1;
+        self.move_bytes += move_bytes;
+        true
     }
 
     fn is_backed_up(&self) -> bool {

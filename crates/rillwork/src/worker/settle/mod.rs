@@ -6,6 +6,7 @@ mod acker;
 mod held;
 mod ledger;
 mod mover;
+mod outgoing;
 mod relayer;
 mod short_retries;
 pub(super) mod verdict;
@@ -44,6 +45,8 @@ impl PerWorker {
 
 #[derive(Default)]
 pub(crate) struct PerPartition {
+    /// Whether even a plain success is fenced, since a caller waits to hear if it has counted.
+    fences_all: bool,
     /// Wakes all who wait when Redis has taken some outcomes.
     pub(crate) settled: Notify,
     wake_relayer: Notify,
@@ -51,6 +54,10 @@ pub(crate) struct PerPartition {
 }
 
 impl PerPartition {
+    pub(crate) fn new(worker: &WorkerState) -> Self {
+        Self { fences_all: worker.settings.pulls, ..Self::default() }
+    }
+
     pub(crate) fn expect_outbox_rows(&self) {
         self.has_used_outbox.store(true, Relaxed);
         self.wake_relayer.notify_one();
@@ -59,7 +66,7 @@ impl PerPartition {
 
 pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
     tokio::spawn(serve(worker, acker::Acker::new(partition)));
-    tokio::spawn(serve(worker, mover::Mover::new(partition)));
+    tokio::spawn(serve(worker, mover::Mover::new(worker, partition)));
     tokio::spawn(serve(worker, relayer::Relayer(Arc::clone(partition))));
 }
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::Held;
+use super::{Held, outgoing::Outgoing};
 use crate::{
     handler::{Interrupt, NextState, Outcome},
     job::{DeadReason, Envelope, JobOptions, Tag, Unreadable, shorten_error},
@@ -123,13 +123,14 @@ pub(crate) fn unhandled(worker: &WorkerState, held: Held) {
 #[inline]
 fn succeeded(held: &Held) {
     let (attempt, (output, follow_ups)) = (&held.attempt, held.attempt.take_results());
-    if follow_ups.is_empty() && !attempt.job.has_ties() && !attempt.is_noted() {
+    let is_plain = follow_ups.is_empty() && !attempt.job.ending_has_effects() && !attempt.is_noted();
+    if is_plain && !held.partition.settle.fences_all {
         let is_first = held.partition.ledger.record_success(held.receipt);
         return held.partition.meter.count(Event::Done, is_first.into());
     }
     let job =
         Envelope { is_noted: attempt.is_noted(), payload: Bytes::new(), ..attempt.job.clone() };
-    send(held, job, Destination::Done { output, follow_ups }, Event::Done);
+    send(held, job, Destination::Done { output, follow_ups }, Event::Done, None);
 }
 
 fn move_on(held: &Held, job: Envelope, next: NextState) {
@@ -138,32 +139,27 @@ fn move_on(held: &Held, job: Envelope, next: NextState) {
         NextState::HandedBack => retry(held, job, Duration::ZERO, Event::HandedBack),
         NextState::Snoozed(delay) => retry(held, job, delay, Event::Snoozed),
         NextState::Retrying(delay, failure) => {
-            let (id, kind, handle) = (job.id, held.attempt.kind(), held.attempt.address());
-            let (attempt, error) = (job.failures, failure.message());
-            tracing::warn!(%id, kind, attempt, ?error, retry_in = ?delay, %handle, "an attempt failed");
-            retry(held, job, delay, Event::Retried);
+            send(held, job, Destination::Later(delay), Event::Retried, Some(failure.message()));
         }
         NextState::Dead(reason, failure) => bury(held, job, reason, failure.message()),
     }
 }
 
 fn retry(held: &Held, job: Envelope, delay: Duration, event: Event) {
-    send(held, job, Destination::Later(delay), event);
+    send(held, job, Destination::Later(delay), event, None);
 }
 
 fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
-    let (id, kind, error) = (job.id, held.attempt.kind(), shorten_error(error));
-    let (queue, handle) = (held.partition.queue(), held.attempt.address());
-    tracing::error!(%id, kind, queue, %reason, ?error, %handle, "giving up on a job");
     let after_failure =
         matches!(reason, DeadReason::Exhausted | DeadReason::Permanent | DeadReason::Undecodable);
-    send(held, job, Destination::Dead { reason, error }, Event::Dead { after_failure });
+    let to = Destination::Dead { reason, error: shorten_error(error) };
+    send(held, job, to, Event::Dead { after_failure }, None);
 }
 
-fn send(held: &Held, job: Envelope, to: Destination, event: Event) {
-    let is_first = held
-        .partition
-        .ledger
-        .record_move(held.receipt, Move { delivery: held.receipt.delivery, job, to });
-    held.partition.meter.count(event, is_first.into());
+fn send(held: &Held, job: Envelope, to: Destination, event: Event, error: Option<String>) {
+    let Held { attempt, partition, receipt, .. } = held;
+    let is_reported = partition.settle.fences_all || !matches!(to, Destination::Done { .. });
+    let attempt = is_reported.then(|| Arc::clone(attempt));
+    let moved = Move { delivery: receipt.delivery, job, to };
+    partition.ledger.record_move(Outgoing { receipt: *receipt, moved, event, attempt, error });
 }

@@ -13,6 +13,8 @@ pub(crate) enum Event {
     Retried,
     Snoozed,
     HandedBack,
+    /// A running job was asked to stop, and has not succeeded.
+    Cancelled,
     Dead {
         after_failure: bool,
     },
@@ -51,7 +53,7 @@ impl Meter {
             Event::Retried => &[&self.failed],
             Event::Dead { after_failure: true } => &[&self.failed, &self.dead],
             Event::Dead { after_failure: false } => &[&self.dead],
-            Event::Snoozed | Event::HandedBack | Event::Reclaimed | Event::LeaseLost => &[],
+            Event::Snoozed | Event::HandedBack | Event::Cancelled | Event::Reclaimed | Event::LeaseLost => &[],
         };
         for counter in counters {
             counter.fetch_add(jobs, Relaxed);

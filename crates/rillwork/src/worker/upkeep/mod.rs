@@ -1,14 +1,16 @@
-//! A queue's chores, which any of its workers may do: promoting due jobs, firing schedules, and freeing
-//! finished entries.
+//! A queue's chores: promoting due jobs, firing schedules, and freeing finished entries.
+//!
+//! Any worker may do them. But only the few that are *on duty* wait for a due time, or each job would
+//! wake a whole fleet. The others step in when a heartbeat finds that time well past.
 
 mod alarm;
 mod promoter;
 mod scheduler;
 mod trimmer;
 
-use std::sync::{Arc, atomic::AtomicU8};
+use std::{sync::{Arc, atomic::{AtomicBool, AtomicU8, Ordering::Relaxed}}, time::Duration};
 
-use tokio::sync::{Mutex, Notify};
+use tokio::{sync::{Mutex, Notify}, time::Instant};
 
 use self::alarm::Alarm;
 pub(super) use self::trimmer::trim;
@@ -35,6 +37,7 @@ pub(crate) struct PerSet {
 #[derive(Default)]
 pub(crate) struct PerPartition {
     set: Arc<PerSet>,
+    pub(crate) is_off_duty: AtomicBool,
     pub(crate) next_due: Alarm,
     pub(crate) next_tick: Alarm,
     /// A bit for each lane.
@@ -45,6 +48,19 @@ pub(crate) struct PerPartition {
 impl PerPartition {
     pub(crate) fn new(set: &PartitionSet) -> Self {
         Self { set: Arc::clone(&set.upkeep), ..Self::default() }
+    }
+
+    pub(crate) fn expect_due_job(&self, wait: Duration) {
+        if !self.is_off_duty.load(Relaxed) {
+            self.next_due.set(Instant::now() + wait);
+        }
+    }
+
+    /// A worker that is off duty goes on only with what is due already.
+    fn come_back(&self, alarm: &Alarm, wait: Option<Duration>) {
+        if let Some(wait) = wait.filter(|wait| wait.is_zero() || !self.is_off_duty.load(Relaxed)) {
+            alarm.set(Instant::now() + wait);
+        }
     }
 }
 

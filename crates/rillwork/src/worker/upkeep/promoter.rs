@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
 use crate::{
     error::Result,
     worker::engine::{ServedPartition, Service, WorkerState},
@@ -24,9 +22,7 @@ impl Service for Promoter {
             let (queue, jobs) = (self.0.queue(), promoted.missing);
             tracing::error!(queue, jobs, "somebody has deleted the payloads of delayed jobs");
         }
-        if let Some(wait) = promoted.next_due {
-            self.0.upkeep.next_due.set(Instant::now() + wait);
-        }
+        self.0.upkeep.come_back(&self.0.upkeep.next_due, promoted.next_due);
         Ok(())
     }
 }

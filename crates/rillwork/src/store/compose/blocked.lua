@@ -1,0 +1,82 @@
+-- The place of a batch's callback, until all of the batch's jobs have ended. The batch lives under the callback's id.
+local budget = require('script/budget')
+local clock = require('script/clock')
+local commit = require('script/commit')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local blocked = {}
+
+local FAILURE_BYTES = 17
+-- Keeps the callback's header within its limit.
+local MOST_NAMED, NAMED_PER_RECORD = 50000, 3000
+
+-- The detail is the mode and the time for its enqueue. A batch that is never sealed expires.
+function blocked.put(_, group, id, job, plan)
+  local state = keys.batch(group.partition, id).state
+  commit.write('HSET', state, 'job', job, 'plan', plan)
+  commit.write('PEXPIRE', state, clock.DAY)
+end
+
+function blocked.remove(_, group, from)
+  local batch = keys.batch(group.partition, from.id)
+  commit.write_last('UNLINK', batch.state, batch.ended, batch.failed)
+end
+
+function blocked:locate(group, wanted)
+  local batch = keys.batch(group.partition, wanted.id)
+  if redis.call('EXISTS', batch.state) == 0 then
+    return nil
+  end
+  local job = not wanted.lightly and redis.call('HGET', batch.state, 'job') or ''
+  local figures = { redis.call('SCARD', batch.ended), tonumber(redis.call('HGET', batch.state, 'total')) or 0 }
+  budget.spend(#job)
+  return { row = self, id = wanted.id, job = job, state = 'blocked', figures = figures }
+end
+
+-- A callback is no part of any count, since it cannot run yet and nothing lists the batches.
+function blocked.count()
+end
+
+-- Enqueues the callback if this many jobs have reported.
+function blocked.release_at(partition, id, total)
+  local batch = keys.batch(partition, id)
+  if not total or redis.call('SCARD', batch.ended) < total then
+    return
+  end
+  local from = require('lifecycle/places').BLOCKED:locate(keys.group(partition, ''), { id = id })
+  local plan, failures = unpack(redis.call('HMGET', batch.state, 'plan', 'failures'))
+  local records = { header.extension(header.BATCH_COUNTS, struct.pack('>I8I8', total, tonumber(failures) or 0)) }
+  local named, step = redis.call('GET', batch.failed) or '', NAMED_PER_RECORD * FAILURE_BYTES
+  for start = 1, #named, step do
+    records[#records + 1] = header.extension(header.BATCH_FAILED, named:sub(start, start + step - 1))
+  end
+  local mode, time = struct.unpack('>BI8', plan)
+  require('enqueue/intake').add(partition, header.extended(from.job, table.concat(records)), mode, time, true, from)
+end
+
+-- A job may report twice, and counts once. A report for a batch that is gone is dropped: it was cancelled, or its
+-- producer never sealed it.
+function blocked.take_report(partition, id, member, ending)
+  local batch = keys.batch(partition, id)
+  local unsealed_for = redis.call('PTTL', batch.state)
+  if unsealed_for == -2 then
+    return
+  end
+  commit.expect('SADD', batch.ended, member)
+  if ending > 0 then
+    commit.expect('HINCRBY', batch.state, 'failures', '1')
+    commit.expect('APPEND', batch.failed, member)
+  end
+  commit.step(function()
+    local is_news = redis.call('SADD', batch.ended, member) == 1
+    if is_news and ending > 0 and redis.call('HINCRBY', batch.state, 'failures', '1') <= MOST_NAMED then
+      redis.call('APPEND', batch.failed, member .. string.char(ending))
+    end
+  end)
+  if unsealed_for >= 0 then
+    commit.write('PEXPIRE', batch.ended, unsealed_for)
+    commit.write('PEXPIRE', batch.failed, unsealed_for)
+  end
+end
+
+return blocked

@@ -1,0 +1,26 @@
+-- Lists the targets for which the outbox has rows. For one target, it drops the rows that have arrived and gives more.
+-- Keys: the partition. Arguments: none; or a target, the most rows, and maybe the id of the last row that has arrived.
+-- Reply: {0, {{a number of rows, their target}...}}, or {0, the rows as entries}.
+local entries = require('delivery/entries')
+local keys = require('queues/keys')
+local meta = require('queues/meta')
+local partition, target = meta.open(KEYS[1]), ARGV[1]
+
+if not target then
+  local lengths = {}
+  for i, each in ipairs(redis.call('SMEMBERS', partition.outboxes)) do
+    lengths[i] = { redis.call('XLEN', keys.outbox(partition, each)), each }
+  end
+  return { 0, lengths }
+end
+
+-- Each of these writes is whole by itself, and safe to repeat.
+local outbox = keys.outbox(partition, target)
+if ARGV[3] then
+  -- The stream stays when it is empty, since its ids must keep rising.
+  redis.call('XTRIM', outbox, 'MINID', entries.id_after(ARGV[3]))
+end
+if redis.call('XLEN', outbox) == 0 then
+  redis.call('SREM', partition.outboxes, target)
+end
+return { 0, (entries.range(outbox, '-', '+', tonumber(ARGV[2]))) }

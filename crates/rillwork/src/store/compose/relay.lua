@@ -1,0 +1,43 @@
+-- Takes rows from the head of another partition's outbox, each once however many workers bring it.
+-- Keys: the target. Arguments: the source's base; then for each row its id and itself.
+-- Reply: {0}.
+local blocked = require('compose/blocked')
+local commit = require('script/commit')
+local entries = require('delivery/entries')
+local intake = require('enqueue/intake')
+local keys = require('queues/keys')
+local meta = require('queues/meta')
+local outbox = require('compose/outbox')
+local server = require('script/server')
+local partition, source = meta.open(KEYS[1]), ARGV[1]
+
+server.expect_type(partition.relayed, 'hash')
+local mark, batches, newest = redis.call('HGET', partition.relayed, source) or '0-0', {}, nil
+for i = 2, #ARGV, 2 do
+  local row, is_new = ARGV[i + 1], entries.is_below(mark, ARGV[i])
+  local kind = row:byte(1)
+  if kind == outbox.REPORT then
+    local _, id, member, ending = struct.unpack(outbox.REPORT_LAYOUT, row)
+    batches[id] = true
+    if is_new then
+      blocked.take_report(partition, id, member, ending)
+    end
+  elseif kind > intake.AT then
+    server.fail('FORMAT the outbox has a row of a later release, which waits for a worker of that release')
+  elseif is_new then
+    local mode, time = struct.unpack('>BI8', row)
+    intake.add(partition, row:sub(10), mode, time, true)
+  end
+  newest = is_new and ARGV[i] or newest
+end
+if newest then
+  commit.write_last('HSET', partition.relayed, source, newest)
+end
+commit.run()
+
+-- Only storing a report shows whether it is new, so callbacks take a second commit. If that fails, the rows come again.
+for id in pairs(batches) do
+  blocked.release_at(partition, id, tonumber(redis.call('HGET', keys.batch(partition, id).state, 'total')))
+  commit.run()
+end
+return { 0 }

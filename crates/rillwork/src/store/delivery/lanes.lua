@@ -1,0 +1,199 @@
+-- The place of jobs that are on a stream: waiting while their entry is unread, and running while it is pending.
+--
+-- A handle names its job's first entry. Any other entry is noted in the stream's index, with a score that stands for
+-- the entry's id, so that trimming can drop both by range.
+local commit = require('script/commit')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local lanes = {}
+
+local SCORES_PER_MILLI, MOST_INDEXED, MOST_LISTED = 1024, 1000, 250
+local additions = {}
+
+local function lane_for(partition, first_lane, job)
+  return partition.has_priorities and first_lane + 2 * header.rank_of(job) or first_lane
+end
+
+local function append(added)
+  local call, stream, ids, entry_ids = redis.call, added.stream, added.ids, added.entry_ids
+  local index, size, last_millis, first_score = { 'ZADD', added.index }, 2, nil, nil
+  for i, job in ipairs(added) do
+    local entry_id = call('XADD', stream, '*', 'job', job)
+    entry_ids[i] = entry_id
+    if ids[i] then
+      -- Neighbours mostly share their millisecond, which is slow to parse.
+      local dash = entry_id:find('-', 1, true)
+      local millis = entry_id:sub(1, dash - 1)
+      if millis ~= last_millis then
+        last_millis, first_score = millis, millis * SCORES_PER_MILLI
+      end
+      index[size + 1] = string.format('%d', first_score + entry_id:sub(dash + 1) % SCORES_PER_MILLI)
+      index[size + 2], size = ids[i], size + 2
+    end
+    if size > 2 and (size > 2 * MOST_INDEXED or not added[i + 1]) then
+      call(unpack(index, 1, size))
+      size = 2
+    end
+  end
+  additions[stream] = nil
+end
+
+-- `detail` may have the `lane`, or `is_named` if the job's handle will name the entry. Gives a list and a position in
+-- it, where the entry's id is after the commit.
+function lanes:put(group, id, job, detail)
+  local stream = keys.lane(group, detail and detail.lane or lane_for(group.partition, self.first_lane, job))
+  local added = additions[stream]
+  if not added then
+    added = { stream = stream, ids = {}, entry_ids = {} }
+    additions[stream] = added
+    commit.expect('XADD', stream, '*', 'job', '')
+    commit.step(function()
+      append(added)
+    end)
+    require('delivery/hints').on_ready(group.partition, self.first_lane == 1 and group.name or nil, added)
+  end
+  local position = #added + 1
+  added[position] = job
+  if not (detail and detail.is_named) then
+    added.ids[position] = id
+    if not added.index then
+      added.index = keys.index(stream)
+      commit.expect('ZADD', added.index, '0', id)
+    end
+  end
+  return added.entry_ids, position
+end
+
+function lanes.remove(_, group, from)
+  if from.is_held then
+    return commit.gather_last('XACK', keys.lane(group, from.lane), from.entry_id, group.name)
+  end
+  -- The tombstone on a first entry is one of the things that an ending sets off.
+  if from.lane % 2 == 1 then
+    require('lifecycle/tombstones').add(group, from.lane, from.entry_id)
+  end
+  if group.name ~= '' then
+    require('flow/gate').raise(group)
+  end
+end
+
+local function indexed_entry(stream, id, lightly)
+  local score = tonumber(redis.call('ZSCORE', keys.index(stream), id))
+  if not score then
+    return nil
+  end
+  local entries = require('delivery/entries')
+  local millis, sequence = string.format('%.0f', math.floor(score / SCORES_PER_MILLI)), score % SCORES_PER_MILLI
+  -- A millisecond has more entries than scores only after the server's clock has gone back.
+  for _ = 1, 1000 do
+    local entry_id = string.format('%s-%.0f', millis, sequence)
+    local job = not lightly and header.job_in(entries.fields_at(stream, entry_id) or {})
+    if lightly or (job and header.id_of(job) == id) then
+      return entry_id
+    end
+    local later = redis.call('XRANGE', stream, '(' .. entry_id, millis, 'COUNT', 1)[1]
+    if not later then
+      return nil
+    end
+    local steps = math.ceil((select(2, entries.split_id(later[1])) - sequence) / SCORES_PER_MILLI)
+    sequence = sequence + SCORES_PER_MILLI * math.max(1, steps)
+  end
+end
+
+-- The location of an entry, unless the group has finished it or must skip it. Without `job`, it is taken to exist.
+local function location_of(row, group, id, lane, entry_id, job)
+  local entries = require('delivery/entries')
+  local reader = entries.reader(group, lane)
+  local location = { row = row, id = id, job = job, state = 'waiting', lane = lane, entry_id = entry_id }
+  if reader and not entries.is_below(reader.last, entry_id) then
+    local pending = entries.pending_row(group, lane, entry_id)
+    if not pending then
+      return nil
+    end
+    location.state, location.worker = 'running', pending[2]
+  end
+  if require('lifecycle/tombstones').has(group, lane, entry_id) then
+    return location.worker and require('lifecycle/stopping').has(group, id) and location or nil
+  end
+  return location
+end
+
+local function locate_at(row, group, wanted, lane, entry_id)
+  local stream = keys.lane(group, lane)
+  local location = entry_id and location_of(row, group, wanted.id, lane, entry_id)
+  if not location or wanted.lightly then
+    return location and redis.call('XLEN', stream) > 0 and location or nil
+  end
+  local fields = require('delivery/entries').fields_at(stream, entry_id)
+  local job = fields and header.job_in(fields)
+  location.job = job or ''
+  return fields and (not job or header.id_of(job) == wanted.id) and location or nil
+end
+
+function lanes:locate(group, wanted)
+  local location = wanted.entry_id and wanted.lane % 2 == self.first_lane % 2
+    and locate_at(self, group, wanted, wanted.lane, wanted.entry_id)
+  for lane = self.first_lane, group.partition.lanes_in_use, 2 do
+    location = location
+      or locate_at(self, group, wanted, lane, indexed_entry(keys.lane(group, lane), wanted.id, wanted.lightly))
+  end
+  return location or nil
+end
+
+function lanes:count(group, counts)
+  for lane = self.first_lane, group.partition.lanes_in_use, 2 do
+    require('inspect/unread').add_to(counts, group, lane)
+  end
+end
+
+-- The cursor is a lane and the entry after which to go on.
+function lanes:list(group, cursor)
+  local entries = require('delivery/entries')
+  local lane, after = (cursor or self.first_lane .. '/'):match('^(%d)/(.*)$')
+  lane = tonumber(lane)
+  local stream, reader, found = keys.lane(group, lane), entries.reader(group, lane), {}
+  local from = reader and after == '' and (redis.call('XPENDING', stream, group.name)[2] or '(' .. reader.last)
+  local page, is_whole = {}, true
+  if reader then
+    page, is_whole = entries.range(stream, from or '(' .. after, '+', MOST_LISTED)
+  end
+  for _, entry in ipairs(page) do
+    local job = header.job_in(entry[2])
+    found[#found + 1] = job and location_of(self, group, header.id_of(job), lane, entry[1], job) or nil
+  end
+  if not is_whole then
+    return found, lane .. '/' .. page[#page][1]
+  end
+  return found, lane + 2 <= group.partition.lanes_in_use and lane + 2 .. '/' or nil
+end
+
+function lanes:drop(group)
+  for lane = self.first_lane, 6, 2 do
+    local stream = keys.lane(group, lane)
+    if lane % 2 == 1 then
+      commit.write('UNLINK', stream, keys.index(stream), keys.tombstones(stream))
+    elseif require('delivery/entries').reader(group, lane) then
+      commit.write('XGROUP', 'DESTROY', stream, group.name)
+      commit.write('UNLINK', keys.own_tombstones(group, lane))
+    end
+  end
+end
+
+-- The lane and the id of the entry on which all groups first get the job at this location, if that is still kept.
+function lanes.first_entry(group, from)
+  if from.lane and from.lane % 2 == 0 then
+    return from.lane, from.entry_id
+  end
+  local lane = lane_for(group.partition, 2, from.job)
+  local stream = keys.lane(group, lane)
+  local entry_id = header.origin_in(header.extensions_of(from.job)) or indexed_entry(stream, from.id)
+  return lane, entry_id and require('delivery/entries').fields_at(stream, entry_id) and entry_id or nil
+end
+
+-- Drops from the index the entries whose time lies strictly between these.
+function lanes.forget_between(stream, after, before)
+  local from = string.format('%.0f', (after + 1) * SCORES_PER_MILLI)
+  redis.call('ZREMRANGEBYSCORE', keys.index(stream), from, string.format('(%.0f', before * SCORES_PER_MILLI))
+end
+
+return lanes

@@ -1,0 +1,108 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::{Command, Reply, Retry, Store};
+
+/// What must have a job before its enqueue returns.
+///
+/// ```
+/// use rillwork::Confirm;
+///
+/// let survives_a_failover = Confirm::replicas(1);
+/// let survives_a_power_cut = Confirm::fsync();
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Confirm {
+    replicas: u16,
+    fsync: bool,
+}
+
+impl Confirm {
+    /// Only the primary's memory. This is the default.
+    pub const fn none() -> Self {
+        Self { replicas: 0, fsync: false }
+    }
+
+    /// The memory of this many replicas too (WAIT).
+    pub const fn replicas(replicas: u16) -> Self {
+        Self { replicas, fsync: false }
+    }
+
+    /// The primary's append-only file (WAITAOF, from Redis 7.2).
+    pub const fn fsync() -> Self {
+        Self { replicas: 0, fsync: true }
+    }
+
+    /// The append-only files of the primary and of this many replicas.
+    pub const fn fsync_with_replicas(replicas: u16) -> Self {
+        Self { replicas, fsync: true }
+    }
+
+    pub(in crate::store) fn command(self, slot: u16, wait: Duration) -> Command {
+        let command = if self.fsync {
+            Command::new("WAITAOF", slot).arg(1u8)
+        } else {
+            Command::new("WAIT", slot)
+        };
+        command.arg(u32::from(self.replicas)).arg(wait).blocking(wait)
+    }
+
+    pub(in crate::store) fn check(self, reply: Result<Reply>) -> Result<()> {
+        let reply = reply.map_err(|error| match error.kind() {
+            ErrorKind::Server => {
+                let need = "confirming by fsync needs Redis 7.2 or later with `appendonly yes`";
+                let message =
+                    if self.fsync { format!("{need}: {error}") } else { error.to_string() };
+                Error::new(ErrorKind::Unsupported, message)
+            }
+            _ => error,
+        })?;
+        let (synced, replicas) = if self.fsync {
+            let mut counts = reply.list()?;
+            (counts.flag()?, counts.number::<u64>()?)
+        } else {
+            (true, reply.number()?)
+        };
+        let wanted = self.replicas;
+        let why = if !synced {
+            "the primary has not synced its append-only file".to_owned()
+        } else if replicas < wanted.into() {
+            format!("{replicas} of {wanted} replicas have it")
+        } else {
+            return Ok(());
+        };
+        let message = format!("the primary has the job, but it is not confirmed: {why}");
+        Err(Error::new(ErrorKind::Unconfirmed, message))
+    }
+}
+
+impl Store {
+    /// Sends a command that is safe to repeat, and that writes something each time, until it is confirmed.
+    pub(in crate::store) async fn call_confirmed(
+        &self,
+        command: &Command,
+        slot: u16,
+        confirm: Confirm,
+    ) -> Result<Reply> {
+        if confirm == Confirm::none() {
+            return self.call(command).await;
+        }
+        let timeout = self.timeout.unwrap_or_default();
+        let (mut retry, wait) =
+            (Retry::until(Instant::now() + timeout), confirm.command(slot, timeout / 3));
+        loop {
+            let sent = Box::pin(self.link.send_pair(command, &wait, Some(retry.deadline))).await;
+            match sent.and_then(|(reply, waited)| {
+                confirm
+                    .check(waited)
+                    .map(|()| reply)
+                    .map_err(|error| error.with_unknown_outcome(true))
+            }) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => retry.after(error).await?,
+            }
+        }
+    }
+}

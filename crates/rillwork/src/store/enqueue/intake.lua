@@ -1,0 +1,107 @@
+-- The one way in for a new job, but for the shortcut at the top of enqueue.lua.
+local clock = require('script/clock')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local places = require('lifecycle/places')
+local transition = require('lifecycle/transition')
+local intake = { NOW = 0, AFTER = 1, AT = 2 }
+
+local NAMED = { is_named = true }
+-- The holder of each lock that this call has met: a function that gives its `address`, whether it holds the lock
+-- `for_a_time`, and its job if that is `delayed`.
+local holders = {}
+
+local function constant(text)
+  return function()
+    return text
+  end
+end
+
+local function due_for(mode, time)
+  return mode == intake.AFTER and clock.after(time) or math.max(time, clock.now())
+end
+
+local function stored_holder(everybody, lock, is_debounced)
+  local address = redis.call('GET', lock)
+  local id, rank, entry_id = (address or ''):match('^([%x-]+)~(%d)~%d~([%d-]*)$')
+  local holder = id and { address = constant(address), for_a_time = redis.call('PTTL', lock) >= 0 }
+  if not holder or holder.for_a_time then
+    return holder
+  elseif is_debounced then
+    holder.delayed = (places.DELAYED:fetch(everybody, id) or {}).job
+    return holder.delayed and holder
+  end
+  -- The lock is not trusted by itself, so that no mishap can block a job for good.
+  local primary = keys.group(everybody.partition, everybody.partition.primary)
+  local find = require('script/budget').is_spent() and places.find_lightly or places.find
+  return find(primary, places.wanted(id, 2 * rank + 2, entry_id)) and holder
+end
+
+-- The first job takes the new payload and delay. It keeps its options, on which its caller relies, but becomes tracked
+-- if the new caller wants a result.
+local function debounce(everybody, lock, holder, job, extensions, due)
+  local first, tracking = header.with_payload_of(holder.delayed, job), extensions[header.TRACK]
+  if tracking and not header.extensions_of(first)[header.TRACK] then
+    first = header.extended(first, header.extension(header.TRACK, tracking))
+  end
+  local kept = header.extensions_of(first)
+  holder.delayed, holder.address = header.with_due_time(first, kept, due), constant(header.address_of(first, kept, ''))
+  transition.move(everybody, nil, places.DELAYED, header.id_of(first), holder.delayed, due)
+  require('enqueue/unique').take(lock, holder.address)
+  holders[lock] = holder
+end
+
+-- Gives a function for the id of the entry that the job's handle will name, which is empty if there is none.
+local function store(everybody, from, job, mode, due)
+  if mode ~= intake.NOW then
+    transition.move(everybody, from, places.DELAYED, header.id_of(job), job, due)
+  elseif header.has_flag(job, header.NO_ENTRY) then
+    transition.move(everybody, from, places.FIRST, header.id_of(job), job)
+  else
+    local entry_ids, position = transition.move(everybody, from, places.FIRST, nil, job, NAMED)
+    return function()
+      return entry_ids[position]
+    end
+  end
+  return constant('')
+end
+
+-- `mode` is `NOW`, `AFTER` the time, or `AT` it. `from` is the location of a job that has waited elsewhere. Gives
+-- `stored` and a function for the entry's id, `duplicate` and one for the first job's address, or `refused` if there
+-- is no room. The functions are for after the commit.
+function intake.add(partition, job, mode, time, has_room, from)
+  local everybody, extensions = keys.group(partition, ''), header.extensions_of(job)
+  local needs_time = mode ~= intake.NOW or extensions[header.TIME_TO_START] or extensions[header.UNIQUE]
+  local due = needs_time and due_for(mode, time)
+  job = extensions[header.TIME_TO_START] and header.with_due_time(job, extensions, due) or job
+
+  local unique = extensions[header.UNIQUE] and require('enqueue/unique')
+  local lock, kind, window
+  if unique then
+    lock, kind, window = unique.lock_of(partition, extensions)
+  end
+  local is_debounced = lock and kind == unique.DEBOUNCED
+  local holder = lock and (holders[lock] or stored_holder(everybody, lock, is_debounced))
+  -- Holding a key for a time is the holder's choice, whatever the new job asks for.
+  if holder and is_debounced and not holder.for_a_time and holder.delayed then
+    debounce(everybody, lock, holder, job, extensions, due)
+    return 'duplicate', holder.address
+  elseif holder and (holder.for_a_time or not is_debounced) then
+    return 'duplicate', holder.address
+  elseif not has_room then
+    return 'refused'
+  end
+
+  local entry_id = store(everybody, from, job, mode, due)
+  if lock then
+    holder = { for_a_time = kind == unique.FOR_A_TIME, delayed = mode ~= intake.NOW and job }
+    function holder.address()
+      return header.address_of(job, extensions, entry_id())
+    end
+    unique.take(lock, holder.address, holder.for_a_time and window)
+    holders[lock] = holder
+  end
+  return 'stored', entry_id
+end
+
+return intake

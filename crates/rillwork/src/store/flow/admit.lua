@@ -1,0 +1,151 @@
+-- Reads jobs and decides in the same step which of them may start, which is what keeps limits and order across workers.
+--
+-- Say a group may run 3 jobs at once and 1 for each key, and has 1 running, with key `a`. A worker with 10 free slots
+-- asks, so there is room for 2. The stream has these entries:
+--
+--   a2   key a, which is busy     parked under its key
+--   b1   cancelled                dropped
+--   c1   past its deadline        made a dead letter
+--   d1   key d                    starts, and holds d
+--   e1   no key                   starts, which fills the room
+--
+-- The first three are acknowledged here, and the worker gets the last two. It need not ask again until one has ended.
+--
+-- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any.
+-- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; microseconds
+--   until it pays to ask again, or -1 to wait for a hint; how many jobs had expired; {{lane, entry}...}}.
+local clock = require('script/clock')
+local commit = require('script/commit')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local limits = require('flow/limits')
+local meta = require('queues/meta')
+local rate = require('flow/rate')
+local scan = require('flow/scan')
+local tombstones = require('lifecycle/tombstones')
+local group, consumer = meta.open_group(KEYS[1], ARGV[1]), ARGV[2]
+local partition = group.partition
+
+local paused_until, ready_at, turn, sides, read_to, declared, override, rewound_to =
+  unpack(redis.call('HMGET', group.state, 'paused_until', 'ready_at', 'turn', 'sides', 'read_to', 'limits', 'override',
+    'rewound'))
+if (tonumber(paused_until) or 0) > clock.now() then
+  return { 1, 1, 0, clock.wait_for(math.min(tonumber(paused_until), clock.now() + clock.DAY)), 0, {} }
+end
+
+-- After a loss of data a producer may register the group and add jobs before any worker has declared its limits again.
+if ARGV[4] and not declared and meta.registered_at(group) > 0 then
+  declared = ARGV[4]
+  commit.write('HSET', group.state, 'limits', declared)
+  commit.write('HSET', partition.meta, 'scripted', 1)
+  require('flow/gate').raise(group)
+end
+local allowed = limits.parse(override or declared)
+group.limits, group.rewound_to = allowed, rewound_to
+local pace, is_keyed = allowed.pace, allowed.key_concurrency or allowed.key_pace
+local has_key_records = redis.call('EXISTS', group.keys, group.cooling) > 0
+local parking = (is_keyed or has_key_records) and require('format1/parking')
+local is_rescanning = has_key_records and parking.tend(group)
+
+local fleet_room = allowed.concurrency or math.huge
+for lane = 1, allowed.concurrency and partition.lanes_in_use or 0 do
+  fleet_room = fleet_room - redis.call('XPENDING', keys.lane(group, lane), group.name)[1]
+end
+local was_ready_at = tonumber(ready_at) or 0
+ready_at = rate.within_reach(pace, was_ready_at)
+
+local taken, expired = {}, 0
+
+local function location_of(lane, entry_id, job)
+  local places = require('lifecycle/places')
+  local row = lane % 2 == 1 and places.REDO or places.FIRST
+  return { row = row, lane = lane, entry_id = entry_id, is_held = true, id = job and header.id_of(job), job = job }
+end
+
+local function may_start(lane, entry, job, extensions, must_park)
+  if extensions[header.EXPIRES] and (header.number_in(extensions[header.EXPIRES]) or math.huge) < clock.now() then
+    local from = location_of(lane, entry[1], header.leaving(job, lane, entry[1]))
+    local ending = { state = 'dead', reason = 'expired', error = 'the job did not start by its deadline' }
+    require('lifecycle/transition').finish(group, from, ending)
+    expired = expired + 1
+    return false
+  end
+  local key = is_keyed and extensions[header.KEY]
+  return not key or parking.pass(group, key, location_of(lane, entry[1], job), must_park)
+end
+
+local function judge(lane, read, must_park)
+  local any_tombstones, jobs, headers, job_keys = tombstones.any(group, lane), {}, {}, {}
+  local rewound = rewound_to and require('retention/rewound')
+  local mark = rewound and rewound.mark(group, lane)
+  for i, entry in ipairs(read) do
+    local job = header.job_in(entry[2])
+    if job and mark then
+      job = rewound.without_deadline(job, entry[1], mark)
+      entry[2][2] = job
+    end
+    jobs[i], headers[i] = job, job and header.extensions_of(job)
+    job_keys[#job_keys + 1] = is_keyed and job and headers[i][header.KEY] or nil
+  end
+  if job_keys[1] then
+    parking.load_keys(group, job_keys)
+  end
+  for i, entry in ipairs(read) do
+    if any_tombstones and tombstones.has(group, lane, entry[1]) then
+      -- It has had its ending.
+      require('lifecycle/transition').discard(group, location_of(lane, entry[1]))
+    elseif not jobs[i] or may_start(lane, entry, jobs[i], headers[i], must_park) then
+      taken[#taken + 1] = { lane, entry }
+    end
+  end
+end
+
+-- With more room than one call scans, low priority would lose its turns, since it is read last.
+local room = math.min(tonumber(ARGV[3]), scan.MOST, fleet_room)
+room = pace and math.min(room, rate.starts_allowed(pace, ready_at)) or room
+turn, sides = tonumber(turn) or 0, tonumber(sides) or 0
+local it = { group = group, consumer = consumer, room = room, taken = taken, judge = judge, turn = turn, sides = sides }
+scan.fill(it, allowed.lift_after, read_to)
+if is_keyed then
+  parking.park_runs(it)
+end
+
+ready_at = pace and #taken > 0 and rate.after_starts(pace, ready_at, #taken) or ready_at
+local positions = scan.positions(it)
+if ready_at ~= was_ready_at or it.turn ~= turn or it.sides ~= sides or positions ~= (read_to or '') then
+  commit.write('HSET', group.state, 'ready_at', ready_at, 'turn', it.turn, 'sides', it.sides, 'read_to', positions)
+end
+
+local is_gated = allowed.any or partition.has_priorities or has_key_records
+  or tombstones.are_ahead(group, 1) or tombstones.are_ahead(group, 2)
+  or (rewound_to and require('retention/rewound').is_ahead(group))
+if not is_gated then
+  require('flow/gate').lower(group)
+end
+
+local key_work_at, has_called = math.huge, false
+if parking then
+  key_work_at, has_called = parking.plan(group)
+end
+local next_look = clock.now()
+if scan.has_drained_all(it) and not has_called then
+  commit.after(function()
+    require('delivery/hints').note_idle(group, consumer)
+  end)
+  next_look = math.huge
+elseif #taken >= fleet_room then
+  -- The worker that frees a slot asks again.
+  next_look = math.huge
+elseif pace and rate.starts_allowed(pace, ready_at) == 0 then
+  -- Those who came too late stay away for longer in a large fleet, so that a start costs a few calls.
+  local turns_off = #taken == 0 and math.floor(redis.call('HLEN', group.workers) / 4) or 0
+  next_look = rate.next_start(pace, ready_at) + turns_off * math.max(pace.interval, pace.slack / 2)
+end
+next_look = math.min(is_rescanning and clock.now() or next_look, key_work_at)
+
+commit.run()
+local is_contended = is_keyed and (it.scanned > #taken or it.last_read[1])
+-- A job that waits in a worker would start off its pace, hold a slot or a key, or get ahead of a more urgent one.
+return {
+  is_gated and 1 or 0, allowed.any and 1 or 0, is_contended and 1 or 0, clock.wait_for(next_look), expired, taken,
+}

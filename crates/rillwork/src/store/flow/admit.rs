@@ -1,0 +1,42 @@
+//! Taking new deliveries from a partition whose gate is up.
+
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::store::{Entry, Member, Store, delivery::wait_from, script::script};
+
+pub(crate) struct Admitted {
+    pub(crate) is_gated: bool,
+    pub(crate) is_limited: bool,
+    /// Whether jobs have had to wait for their keys.
+    pub(crate) is_contended: bool,
+    /// When it pays to ask again. With none, a hint or the end of a job will tell.
+    pub(crate) again_in: Option<Duration>,
+    pub(crate) expired: u64,
+    pub(crate) entries: Vec<Entry>,
+}
+
+impl Store {
+    /// The `declared` limits take effect only where the server has lost the group's.
+    pub(crate) async fn admit(
+        &self,
+        member: &Member,
+        most: usize,
+        declared: Option<&str>,
+    ) -> Result<Admitted> {
+        let command =
+            member.call(script!("flow/admit")).arg(most).args(declared.map(str::to_owned));
+        let mut reply = self.eval(command).await?;
+        Ok(Admitted {
+            is_gated: reply.flag()?,
+            is_limited: reply.flag()?,
+            is_contended: reply.flag()?,
+            again_in: wait_from(reply.number()?),
+            expired: reply.number()?,
+            entries: reply.rows(|mut row| {
+                let lane = row.number()?;
+                Entry::parse(row.item()?, member.stream(lane), lane, 1)
+            })?,
+        })
+    }
+}

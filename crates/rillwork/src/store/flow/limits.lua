@@ -1,0 +1,45 @@
+-- A group's limits, and the order in which priorities are served.
+local rate = require('flow/rate')
+local limits = { NORMAL = 0, HIGH = 1, LOW = 2, STRICT_ORDER = { 1, 0, 2 } }
+
+-- One round of turns gives 16 to high priority, 4 to normal and 1 to low.
+local TURNS = '110111101121101111011'
+
+-- Gives the turn after this one whose priority `is_ready`, and that priority. Some priority must be.
+function limits.next_turn(turn, is_ready)
+  local rank
+  repeat
+    turn = turn % #TURNS + 1
+    rank = TURNS:byte(turn) - 48
+  until is_ready(rank)
+  return turn, rank
+end
+
+function limits.parse(text)
+  local parsed = {}
+  for name, value in (text or ''):gmatch('(%S+)=(%d+)') do
+    parsed[name] = tonumber(value)
+  end
+  parsed.any = next(parsed) ~= nil
+  parsed.pace = rate.pace(parsed.rate, parsed.period, parsed.burst)
+  parsed.key_pace = rate.pace(parsed.key_rate, parsed.key_period)
+  return parsed
+end
+
+function limits.of(group)
+  if not group.limits then
+    local declared, override = unpack(redis.call('HMGET', group.state, 'limits', 'override'))
+    group.limits = limits.parse(override or declared)
+  end
+  return group.limits
+end
+
+-- The name of a limit that only one partition can keep, if there is any.
+function limits.unshardable(text)
+  local parsed = limits.parse(text)
+  return (parsed.rate and 'a rate limit')
+    or (parsed.concurrency and 'a concurrency limit')
+    or (parsed.lift_after and 'strict priority')
+end
+
+return limits

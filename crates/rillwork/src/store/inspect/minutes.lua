@@ -1,0 +1,17 @@
+-- A group's outcomes by the minute, for a day. Minutes that are a day apart share a field, which says whose it is.
+local clock = require('script/clock')
+local minutes = { MINUTE = 60000, KEPT = 1440 }
+
+function minutes.add(group, done, failed, dead)
+  local minute = math.floor(clock.now() / minutes.MINUTE)
+  local stored = redis.call('HGET', group.history, minute % minutes.KEPT) or ''
+  local own, was_done, had_failed, was_dead = stored:match('^(%d+) (%d+) (%d+) (%d+)')
+  if tonumber(own) == minute then
+    done, failed, dead = done + was_done, failed + had_failed, dead + was_dead
+  end
+  local sums = string.format('%.0f %.0f %.0f %.0f', minute, done, failed, dead)
+  redis.call('HSET', group.history, minute % minutes.KEPT, sums)
+  redis.call('PEXPIRE', group.history, string.format('%d', clock.DAY))
+end
+
+return minutes

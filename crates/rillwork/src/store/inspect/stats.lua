@@ -1,0 +1,22 @@
+-- Counts a group's jobs. For a group that is not registered it counts what one would find.
+-- Keys: the partition. Arguments: the group.
+-- Reply: {waiting, whether that is exact, running, delayed, dead, dead letters dropped, live workers,
+--   the age of the oldest waiting job or -1, whether the group is paused, whether the outbox has rows}.
+local clock = require('script/clock')
+local meta = require('queues/meta')
+local places = require('lifecycle/places')
+local server = require('script/server')
+local workers = require('lease/workers')
+local group = meta.open_group(KEYS[1], ARGV[1])
+
+local counts = places.tally(group, true, places.tally(group, false, {}))
+server.expect_type(group.dead, 'stream')
+server.expect_type(group.state, 'hash')
+server.expect_type(group.workers, 'hash')
+local dropped, paused_until = unpack(redis.call('HMGET', group.state, 'dead_dropped', 'paused_until'))
+return {
+  counts.waiting, counts.is_bound and 0 or 1, counts.running, counts.delayed, redis.call('XLEN', group.dead),
+  tonumber(dropped) or 0, workers.count_alive(group),
+  counts.oldest == math.huge and -1 or math.max(0, clock.now() - counts.oldest),
+  (tonumber(paused_until) or 0) > clock.now() and 1 or 0, redis.call('EXISTS', group.partition.outboxes),
+}

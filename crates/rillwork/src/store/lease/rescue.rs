@@ -1,0 +1,69 @@
+//! Taking over jobs that nobody is working on.
+
+use crate::error::Result;
+use crate::store::{Delivery, Entry, Lane, Member, Store, script::script};
+
+/// One step of a walk over a lane's pending entries.
+pub(crate) struct Claim {
+    pub(crate) lane: Lane,
+    /// Where the last step ended.
+    pub(crate) resume: Option<String>,
+    pub(crate) most: usize,
+    pub(crate) suspect_welcome: bool,
+    pub(crate) suspect_crashes: u8,
+}
+
+pub(crate) struct Claimed {
+    /// Whether the jobs must be handed back, since they may have to wait or be cancelled.
+    pub(crate) must_readmit: bool,
+    pub(crate) resume: Option<String>,
+    /// Pending entries that somebody had deleted from the stream.
+    pub(crate) deleted: u64,
+    pub(crate) saw_suspects: bool,
+    /// Each with whether it killed a worker that it had to itself.
+    pub(crate) entries: Vec<(Entry, bool)>,
+}
+
+impl Store {
+    pub(crate) async fn claim(&self, member: &Member, claim: Claim) -> Result<Claimed> {
+        let Claim { lane, resume, most, suspect_welcome, suspect_crashes } = claim;
+        let command =
+            member.call(script!("lease/claim")).arg(most).arg(suspect_welcome).arg(suspect_crashes);
+        let start = resume.unwrap_or_else(|| "-".to_owned());
+        let mut reply = self.eval(command.arg(lane.number()).arg(start)).await?;
+        Ok(Claimed {
+            must_readmit: reply.flag()?,
+            resume: reply.texts()?.pop(),
+            deleted: reply.number()?,
+            saw_suspects: reply.flag()?,
+            entries: reply.rows(|mut row| {
+                let (count, died_alone) = (row.number()?, row.flag()?);
+                Ok((Entry::parse(row.item()?, member.stream(lane), lane, count)?, died_alone))
+            })?,
+        })
+    }
+
+    /// Fetches deliveries whose reply was lost. Also says how many of them it looked at, and whether
+    /// they must be handed back.
+    pub(crate) async fn recover(
+        &self,
+        member: &Member,
+        lost: &[Delivery],
+    ) -> Result<(usize, bool, Vec<Entry>)> {
+        let command = lost
+            .iter()
+            .fold(member.call(script!("lease/recover")), |command, each| each.add_to(command));
+        let mut reply = self.eval(command).await?;
+        let (seen, must_readmit) = (reply.number()?, reply.flag()?);
+        let entries = reply.rows(|mut row| {
+            let (lane, count) = (row.number()?, row.number()?);
+            Entry::parse(row.item()?, member.stream(lane), lane, count)
+        })?;
+        Ok((seen, must_readmit, entries))
+    }
+
+    /// Notes that this job is all that the worker runs, and says whether it still holds the job.
+    pub(crate) async fn run_alone(&self, member: &Member, delivery: Delivery) -> Result<bool> {
+        self.eval(delivery.add_to(member.call(script!("lease/run_alone")))).await?.flag()
+    }
+}

@@ -1,0 +1,47 @@
+-- The records that workers keep alive with their heartbeats.
+local clock = require('script/clock')
+local workers = {}
+
+-- A record has the lease, the last heartbeat, since when heartbeats have had no gap, the number of the last counts that
+-- it brought, and how many of its attempts are overdue. A worker that knows only format 1 leaves out the last.
+function workers.parse(record)
+  local lease, seen, since, counted, overdue = (record or ''):match('^(%d+) (%d+) (%d+) ?(%d*) ?(%d*)')
+  return lease and {
+    lease = tonumber(lease), seen = tonumber(seen), since = tonumber(since), counted = tonumber(counted) or 0,
+    overdue = tonumber(overdue),
+  }
+end
+
+function workers.read(group, consumer)
+  return workers.parse(redis.call('HGET', group.workers, consumer))
+end
+
+function workers.is_alive(worker)
+  return worker ~= nil and not clock.has_passed(worker.lease, worker.seen)
+end
+
+-- A longer silence between a worker's heartbeats may have been an outage that its peers suffered too.
+function workers.longest_gap(lease)
+  return math.max(500, math.min(lease / 2, 2500))
+end
+
+function workers.count_alive(group)
+  local count = 0
+  for _, record in ipairs(redis.call('HVALS', group.workers)) do
+    count = count + (workers.is_alive(workers.parse(record)) and 1 or 0)
+  end
+  return count
+end
+
+-- A stranger holds jobs and has no record. Its jobs' idle times say nothing: a worker that knows only format 1 renews
+-- them though it can never end them, and after the clock has gone back they stand still. Gives since when each has
+-- been known.
+function workers.strangers(stored)
+  local since = {}
+  for name, time in (stored or ''):gmatch('(%S+)=(%d+)') do
+    since[name] = math.min(tonumber(time), clock.now())
+  end
+  return since
+end
+
+return workers

@@ -1,0 +1,62 @@
+//! Jobs that wait for a time on one partition: a group's retries, or the queue's delayed jobs.
+
+use crate::store::{Partition, Rows, Store, net::unexpected, on, script::script};
+use crate::{
+    error::Result,
+    job::{Envelope, JobId},
+};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Change {
+    RunNow,
+    MoveTo { unix_millis: u64 },
+    Cancel,
+}
+
+impl Store {
+    /// Jobs with their due times, in that order.
+    pub(crate) async fn delayed_page(
+        &self,
+        partition: &Partition,
+        group: Option<&str>,
+        after: Option<(u64, JobId)>,
+        most: usize,
+    ) -> Result<Rows<(u64, Envelope)>> {
+        let mut command = on(script!("lifecycle/delayed_page"), partition)
+            .arg(group.unwrap_or("").to_owned())
+            .arg(most);
+        if let Some((due, id)) = after {
+            command = command.arg(due).arg(id.to_string());
+        }
+        let mut reply = self.eval(command).await?;
+        let reached_end = reply.flag()?;
+        let rows = reply.rows(|mut row| {
+            let due = row.number()?;
+            let id: JobId = row.text()?.parse().map_err(|_| unexpected("a job id"))?;
+            Ok((due, Envelope::from_value(row.bytes()?, || id)))
+        })?;
+        Ok(Rows { rows, reached_end })
+    }
+
+    /// Says whether the job was there.
+    pub(crate) async fn change_delayed(
+        &self,
+        partition: &Partition,
+        group: Option<&str>,
+        id: JobId,
+        change: Change,
+    ) -> Result<bool> {
+        let command = self.once(script!("lifecycle/delayed_change"), partition);
+        let command = command.args([group.unwrap_or("").to_owned(), id.to_string()]);
+        let command = match change {
+            Change::RunNow => command.arg("now"),
+            Change::MoveTo { unix_millis } => command.arg("at").arg(unix_millis),
+            Change::Cancel => command.arg("cancel"),
+        };
+        let was_there = self.eval(command).await?.flag()?;
+        if was_there && matches!(change, Change::Cancel) {
+            self.report_to_batches(partition).await;
+        }
+        Ok(was_there)
+    }
+}

@@ -1,0 +1,48 @@
+-- What a job's end sets off, however it ends.
+local header = require('lifecycle/header')
+local endings = {}
+
+-- The module's `on_ending(group, location, ending, extensions)` is called for a job that has the extension or the flag,
+-- or that ends in the state. Workers send a plain XACK for a success with no such extension or flag, so a test compares
+-- this list with theirs.
+local EFFECTS = {
+  { module = 'lifecycle/records', extension = header.TRACK, flag = header.NOTED, state = 'cancelled' },
+  { module = 'lifecycle/tombstones', state = 'cancelled' },
+  { module = 'format1/key_records', extension = header.KEY },
+  { module = 'enqueue/unique', extension = header.UNIQUE, follows_primary = true },
+  { module = 'compose/outbox', extension = header.BATCH, follows_primary = true },
+}
+
+-- The ending that counts for the queue as a whole, which is the primary group's, or nil if that is yet to come.
+local function with_primary(group, from, ending)
+  if group.name == '' or group.name == group.partition.primary then
+    return ending
+  end
+  return require('queues/handover').ending_for_former(group, from, ending)
+end
+
+function endings.set_off(group, from, ending)
+  local extensions = header.extensions_of(from.job)
+  for _, effect in ipairs(EFFECTS) do
+    local flag = effect.flag
+    if extensions[effect.extension] or effect.state == ending.state or (flag and header.has_flag(from.job, flag)) then
+      local counted = not effect.follows_primary and ending or with_primary(group, from, ending)
+      if counted then
+        require(effect.module).on_ending(group, from, counted, extensions)
+      end
+    end
+  end
+end
+
+-- Sets off only what follows the primary group. `decide` gives the ending or nil, and is asked only if that matters.
+function endings.catch_up(group, from, decide)
+  local extensions = header.extensions_of(from.job)
+  for _, effect in ipairs(EFFECTS) do
+    local ending = effect.follows_primary and extensions[effect.extension] and decide()
+    if ending then
+      require(effect.module).on_ending(group, from, ending, extensions)
+    end
+  end
+end
+
+return endings

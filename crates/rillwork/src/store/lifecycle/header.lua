@@ -1,0 +1,134 @@
+-- Reads and edits the header of a stored job. A payload is never decoded, and a damaged header reads as an empty one.
+local header = {
+  KEY = 7, UNIQUE = 8, EXPIRES = 9, TRACK = 10, BATCH = 11, BATCH_COUNTS = 12, BATCH_FAILED = 13, ORIGIN = 15,
+  TIME_TO_START = 16,
+  -- Flags.
+  NO_ENTRY = 16, NOTED = 32,
+}
+
+local PREFIX_BYTES = 28
+local byte, sub = string.byte, string.sub
+
+function header.is_job(job)
+  local magic, version = byte(job, 1, 2)
+  return magic == 0xc1 and version == 1 and #job >= PREFIX_BYTES
+end
+
+function header.job_in(fields)
+  return #fields == 2 and fields[1] == 'job' and header.is_job(fields[2]) and fields[2] or nil
+end
+
+local function flags_of(job)
+  local magic, version, _, flags = byte(job, 1, 4)
+  return magic == 0xc1 and version == 1 and #job >= PREFIX_BYTES and flags or 0
+end
+
+function header.has_flag(job, flag)
+  return flags_of(job) % (2 * flag) >= flag
+end
+
+-- 0 for normal priority, 1 for high and 2 for low.
+function header.rank_of(job)
+  local flags = flags_of(job)
+  return (flags % 16 - flags % 4) / 4 % 3
+end
+
+function header.id_of(job)
+  return string.format('%08x-%04x-%04x-%04x-%04x%08x', struct.unpack('>I4I2I2I2I2I4', job, 5))
+end
+
+-- An id begins with the time of its job's enqueue.
+function header.time_in(id)
+  return tonumber(sub(id, 1, 8), 16) * 0x10000 + tonumber(sub(id, 10, 13), 16)
+end
+
+function header.size_of(job)
+  if not header.is_job(job) then
+    return 0
+  end
+  local high, middle, low = byte(job, 26, 28)
+  local size = PREFIX_BYTES + (high * 256 + middle) * 256 + low
+  return size < #job and size or #job
+end
+
+function header.without_payload(job)
+  return sub(job, 1, header.size_of(job))
+end
+
+-- The value of each tag.
+function header.extensions_of(job)
+  local found, position, last = {}, PREFIX_BYTES + 1, header.size_of(job)
+  while position + 2 <= last do
+    local tag, high, low = byte(job, position, position + 2)
+    local stop = position + 2 + high * 256 + low
+    found[tag], position = stop <= last and sub(job, position + 3, stop) or nil, stop + 1
+  end
+  return found
+end
+
+function header.number_in(value)
+  return value and #value == 8 and struct.unpack('>I8', value) or nil
+end
+
+function header.extension(tag, value)
+  return struct.pack('>BI2', tag, #value) .. value
+end
+
+function header.extended(job, records)
+  local size = header.size_of(job) - PREFIX_BYTES + #records
+  return sub(job, 1, 25) .. struct.pack('>I3', size) .. records .. sub(job, PREFIX_BYTES + 1)
+end
+
+function header.without(job, unwanted)
+  local position, last = PREFIX_BYTES + 1, header.size_of(job)
+  while position + 2 <= last do
+    local tag, high, low = byte(job, position, position + 2)
+    local length = 3 + high * 256 + low
+    if tag == unwanted and position + length - 1 <= last then
+      local size = struct.pack('>I3', last - PREFIX_BYTES - length)
+      return sub(job, 1, 25) .. size .. sub(job, PREFIX_BYTES + 1, position - 1) .. sub(job, position + length)
+    end
+    position = position + length
+  end
+  return job
+end
+
+-- The lowest two flags say how a payload is encoded, so they go with it.
+function header.with_payload_of(job, other)
+  local flags = byte(job, 4) - byte(job, 4) % 4 + byte(other, 4) % 4
+  local payload = sub(other, header.size_of(other) + 1)
+  return sub(job, 1, 3) .. string.char(flags) .. sub(job, 5, header.size_of(job)) .. payload
+end
+
+-- A job whose deadline counts from when it is due has the time for that directly in front of the deadline.
+function header.with_due_time(job, extensions, due)
+  local to_start, deadline = extensions[header.TIME_TO_START], extensions[header.EXPIRES]
+  if not (header.number_in(to_start) and header.number_in(deadline)) then
+    return job
+  end
+  local both = header.extension(header.TIME_TO_START, to_start) .. header.extension(header.EXPIRES, deadline)
+  local _, last = job:find(both, PREFIX_BYTES + 1, true)
+  return last and sub(job, 1, last - 8) .. struct.pack('>I8', due + header.number_in(to_start)) .. sub(job, last + 1)
+    or job
+end
+
+-- A job that leaves the entry which its handle names takes that entry's id along.
+function header.leaving(job, lane, entry_id)
+  if lane % 2 == 1 or header.has_flag(job, header.NO_ENTRY) then
+    return job
+  end
+  local millis, sequence = entry_id:match('^(%d+)-(%d+)$')
+  return header.extended(job, header.extension(header.ORIGIN, struct.pack('>I8I8', millis, sequence)))
+end
+
+function header.origin_in(extensions)
+  local origin = extensions[header.ORIGIN]
+  return origin and #origin == 16 and string.format('%.0f-%.0f', struct.unpack('>I8I8', origin)) or nil
+end
+
+-- What a handle needs of a job: its id, priority, whether it is tracked, and its first entry.
+function header.address_of(job, extensions, entry_id)
+  return table.concat({ header.id_of(job), header.rank_of(job), extensions[header.TRACK] and 1 or 0, entry_id }, '~')
+end
+
+return header

@@ -1,0 +1,73 @@
+-- Where a job can be until it ends. For each group it is in one of these places at a time.
+--
+-- Status, cancelling, counting, rewinding and deleting a group all loop over this table. So a new place needs a row
+-- here and a module with these methods, where `self` is the row:
+--
+--   locate(group, wanted)       The job's location, or nil. `wanted` has its `id`, maybe the `lane` and `entry_id` of
+--                               its first entry, and `lightly` if the job itself need not be loaded. A location has
+--                               `row`, `id`, `job` and the `state` that a status shows, maybe with two `figures`.
+--   put(group, id, job, detail) Queues the writes that store a job here.
+--   remove(group, location)     Queues the writes that take it out. Only `lifecycle/transition` calls these two.
+--   count(group, counts)        Adds its jobs to `waiting`, `running` or `delayed`, and lowers `oldest`.
+--   list(group, cursor)         Some locations, and the cursor for more or nil. Only for rows that are not shared.
+--   drop(group)                 Queues the deletion of all that the group has here. Only for those rows too.
+--
+-- A job in a shared place has been seen by no group yet.
+local ROWS = {
+  { name = 'FIRST', module = 'delivery/lanes', is_shared = false, first_lane = 2 },
+  { name = 'REDO', module = 'delivery/lanes', is_shared = false, first_lane = 1 },
+  { name = 'DELAYED', module = 'delivery/waitlist', is_shared = true, ids = 'delayed', jobs = 'delayed_jobs' },
+  { name = 'RETRYING', module = 'delivery/waitlist', is_shared = false, ids = 'retry', jobs = 'retry_jobs' },
+  { name = 'PARKED', module = 'format1/parked', is_shared = false },
+  { name = 'BLOCKED', module = 'compose/blocked', is_shared = true },
+}
+local places = { ALL = ROWS }
+
+-- A row's module is loaded when one of its methods is first used.
+local ROW = {
+  __index = function(row, method)
+    row[method] = require(row.module)[method]
+    return rawget(row, method)
+  end,
+}
+for _, row in ipairs(ROWS) do
+  places[row.name] = setmetatable(row, ROW)
+end
+
+-- Where a job is, unless it has ended for this group.
+function places.find(group, wanted)
+  for _, row in ipairs(ROWS) do
+    local location = row:locate(group, wanted)
+    if location then
+      return location
+    end
+  end
+end
+
+-- For a caller that does not need the job. A light look can miss one, so a miss is checked.
+function places.find_lightly(group, wanted)
+  wanted.lightly = true
+  local location = places.find(group, wanted)
+  wanted.lightly = false
+  return location or places.find(group, wanted)
+end
+
+-- The `wanted` for a script's three arguments from a handle.
+function places.wanted(id, lane, entry_id)
+  return { id = id, lane = tonumber(lane), entry_id = entry_id ~= '' and entry_id or nil }
+end
+
+-- Counts the group's jobs in the places that are shared, or in the others. With `is_rough` no entry is read, and
+-- `waiting` may be too high.
+function places.tally(group, is_shared, counts)
+  counts.waiting, counts.running, counts.delayed = counts.waiting or 0, counts.running or 0, counts.delayed or 0
+  counts.oldest = counts.oldest or math.huge
+  for _, row in ipairs(ROWS) do
+    if row.is_shared == is_shared then
+      row:count(group, counts)
+    end
+  end
+  return counts
+end
+
+return places

@@ -1,0 +1,84 @@
+-- A job's record: its steps and progress while it runs, and afterwards how it ended. A plain job never has one.
+local clock = require('script/clock')
+local commit = require('script/commit')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local meta = require('queues/meta')
+local server = require('script/server')
+-- For the steps of a job that may run again.
+local records = { KEEP_NOTES = 30 * clock.DAY }
+
+-- For a cancelled job that is not tracked.
+local KEEP_CANCELLED = clock.DAY
+local awaited
+
+local function tell_waiters(partition, id)
+  if not awaited then
+    awaited = {}
+    commit.after(function()
+      redis.call('SPUBLISH', partition.results, table.concat(awaited, ' '))
+    end)
+  end
+  awaited[#awaited + 1] = id
+end
+
+function records.on_ending(group, from, ending, extensions)
+  local record, state = keys.record(group, from.id), ending.state
+  local keep, progress = header.number_in(extensions[header.TRACK]), nil
+  if keep then
+    tell_waiters(group.partition, from.id)
+  end
+  if header.has_flag(from.job, header.NOTED) then
+    if state == 'dead' then
+      -- A replay resumes from the steps.
+      keep = math.max(keep or 0, records.KEEP_NOTES)
+    else
+      progress = redis.call('HGET', record, 'progress')
+      commit.write('UNLINK', record)
+    end
+  end
+  keep = keep or (state == 'cancelled' and KEEP_CANCELLED)
+  if keep then
+    commit.gather('HSET', record, 'state', state)
+    for field, value in pairs({ output = ending.output, reason = ending.reason, error = ending.error }) do
+      commit.gather('HSET', record, field, value)
+    end
+    if progress then
+      commit.gather('HSET', record, 'progress', progress)
+    end
+    commit.write('PEXPIRE', record, keep)
+  end
+end
+
+-- Groups that are registered from now on will never get the job, and have no record of their own to say why.
+function records.cancel_for_later_groups(partition, from, newest_registration)
+  local record = keys.record(keys.group(partition, ''), from.id)
+  commit.write('HSET', record, 'cancelled_after', newest_registration)
+  commit.write('PEXPIRE', record, header.number_in(header.extensions_of(from.job)[header.TRACK]) or KEEP_CANCELLED)
+end
+
+-- How a job that is in no place has ended for a group, as for `transition.finish`, with its `progress` and a dead
+-- letter's `job`. The state is `gone` if nothing says.
+function records.ending_of(group, id)
+  local function read(owner)
+    local stored = redis.call('HMGET', keys.record(owner, id), 'state', 'reason', 'error', 'output', 'progress',
+      'cancelled_after')
+    return { state = stored[1], reason = stored[2], error = stored[3], output = stored[4], progress = stored[5] },
+      tonumber(stored[6])
+  end
+  local own, letter = read(group), require('dead/letters'):locate(group, { id = id })
+  -- In format 1 a rewind may have left the letter of a job that has since been done.
+  if letter and own.state ~= 'done' then
+    local fields = server.as_map(letter.fields)
+    return { state = 'dead', reason = fields.reason, error = fields.error, progress = own.progress, job = fields.job }
+  elseif own.state then
+    return own
+  end
+  local shared, cancelled_after = read(keys.group(group.partition, ''))
+  if not shared.state then
+    shared.state = cancelled_after and meta.registered_at(group) > cancelled_after and 'cancelled' or 'gone'
+  end
+  return shared
+end
+
+return records

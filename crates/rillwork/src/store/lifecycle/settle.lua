@@ -1,0 +1,98 @@
+-- Moves jobs of one lane that need more than an XACK to their next place, each only if the worker still holds it.
+-- Keys: the partition. Arguments: group; consumer; lane; an empty string, or to have the reply remembered, the sender,
+--   the batch's number and for how long, joined by spaces; the lowest and the highest entry id; the number of jobs;
+--   then for each: entry id, deliveries, job, job id, and one of
+--     `later`, a delay, which may be 0;
+--     `dead`, a reason, an error;
+--     `done`, the output, a number of follow-ups, and for each its target and its outbox row.
+-- Reply: {how many dead letters the cap dropped, whether the outbox grew, a word with a letter for each job: `m` if it
+--   has moved as asked, `c` if it is cancelled, and `n` if the worker no longer held it; maybe the batch's number}.
+local clock = require('script/clock')
+local commit = require('script/commit')
+local entries = require('delivery/entries')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local meta = require('queues/meta')
+local places = require('lifecycle/places')
+local rewound = require('retention/rewound')
+local server = require('script/server')
+local stopping = require('lifecycle/stopping')
+local tombstones = require('lifecycle/tombstones')
+local transition = require('lifecycle/transition')
+local group, consumer, lane = meta.open_group(KEYS[1], ARGV[1]), ARGV[2], tonumber(ARGV[3])
+local sender, batch, keep_for = ARGV[4]:match('^(%S+) (%d+) (%d+)$')
+
+-- A sender has one batch under way, so nobody waits for the reply to an earlier one.
+local latest_reply = sender and require('script/once').recall(group.partition, sender)
+if latest_reply and latest_reply[4] >= tonumber(batch) then
+  return latest_reply
+end
+
+-- Jobs that end together are mostly neighbours, so one listing spares most of them a check of their own.
+local listed, stream = {}, keys.lane(group, lane)
+local pending = server.if_present('XPENDING', stream, group.name, ARGV[5], ARGV[6], 2 * ARGV[7], consumer)
+for _, row in ipairs(pending or {}) do
+  listed[row[1]] = row[4]
+end
+local any_stopping, any_tombstones = stopping.any(group), tombstones.any(group, lane)
+local rewound_to, has_holders = rewound.mark(group, lane), redis.call('EXISTS', group.holders) == 1
+local from = { row = lane % 2 == 1 and places.REDO or places.FIRST, lane = lane, is_held = true }
+
+local function run_again(delay)
+  local id, job = from.id, rewound_to and rewound.without_deadline(from.job, from.entry_id, rewound_to) or from.job
+  if delay == '0' then
+    transition.move(group, from, places.REDO, id, job)
+  else
+    transition.move(group, from, places.RETRYING, id, job, clock.after(delay))
+  end
+  if header.has_flag(job, header.NOTED) then
+    commit.write('PEXPIRE', keys.record(group, id), delay + require('lifecycle/records').KEEP_NOTES)
+  end
+  if has_holders then
+    require('format1/key_records').on_retry(group, id)
+  end
+end
+
+local function settle(action, i, next_job)
+  local was_asked_to_stop = any_stopping and stopping.has(group, from.id)
+  if was_asked_to_stop then
+    stopping.clear(group, from.id)
+  end
+  if action == 'done' then
+    for follow_up = i + 2, next_job - 1, 2 do
+      require('compose/outbox').post(group.partition, ARGV[follow_up], ARGV[follow_up + 1])
+    end
+    transition.finish(group, from, { state = 'done', output = ARGV[i] })
+  elseif was_asked_to_stop then
+    transition.cancel(group, from, true)
+    return 'c'
+  elseif any_tombstones and tombstones.has(group, lane, from.entry_id) then
+    -- It was cancelled before it was read, and has had its ending.
+    transition.discard(group, from)
+    return 'c'
+  elseif action == 'later' then
+    run_again(ARGV[i])
+  else
+    transition.finish(group, from, { state = 'dead', reason = ARGV[i], error = ARGV[i + 1] })
+  end
+  return 'm'
+end
+
+local fates, i = {}, 8
+for number = 1, tonumber(ARGV[7]) do
+  local entry_id, deliveries, action = ARGV[i], ARGV[i + 1], ARGV[i + 4]
+  local next_job = i + (action == 'later' and 6 or 7) + (action == 'done' and 2 * ARGV[i + 6] or 0)
+  from.entry_id, from.job, from.id = entry_id, ARGV[i + 2], ARGV[i + 3]
+  local is_held = listed[entry_id] == tonumber(deliveries)
+    or entries.is_held_by(group, consumer, lane, entry_id, deliveries)
+  fates[number], i = is_held and settle(action, i + 5, next_job) or 'n', next_job
+end
+
+local reply = { 0, group.partition.has_posted and 1 or 0, table.concat(fates), batch }
+if sender then
+  require('script/once').answer(group.partition, sender, keep_for, reply)
+else
+  commit.run()
+end
+reply[1] = group.letters_dropped or 0
+return reply

@@ -1,0 +1,153 @@
+//! Following and cancelling single jobs.
+
+use bytes::Bytes;
+
+use crate::store::{Address, LocalAddress, Partition, Store, net::Subscriber, on, script::script};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::{DeadReason, Envelope, JobId},
+};
+
+#[derive(Debug, Clone)]
+pub(crate) enum Stage {
+    Waiting,
+    Delayed {
+        due: u64,
+    },
+    Blocked {
+        ended: u64,
+        total: u64,
+    },
+    Running {
+        worker: String,
+    },
+    Retrying {
+        due: u64,
+    },
+    Done {
+        output: Bytes,
+    },
+    Dead {
+        reason: DeadReason,
+        error: String,
+    },
+    Cancelled,
+    /// It is nowhere and has no record, as a plain job that has succeeded.
+    Gone,
+    /// The queue cannot have given out its handle.
+    NeverIssued,
+}
+
+impl Stage {
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(
+            self,
+            Self::Done { .. }
+                | Self::Dead { .. }
+                | Self::Cancelled
+                | Self::Gone
+                | Self::NeverIssued
+        )
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Standing {
+    pub(crate) stage: Stage,
+    /// The job without its payload, while Redis has it.
+    pub(crate) header: Option<Envelope>,
+    pub(crate) progress: Option<Bytes>,
+}
+
+/// What a cancellation has achieved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cancellation {
+    /// The job is not running, and will not start.
+    Cancelled,
+    /// A worker has the job. Its handler is told, and may still finish; the job is not retried.
+    Asked,
+    /// The job was already done or dead, or Redis does not know it, and nothing has changed.
+    TooLate,
+}
+
+impl Store {
+    /// Where the first of these jobs stand with a group, by default the primary one. Gives nothing if
+    /// there is no such queue or group. With `brief`, only jobs that have ended come with details.
+    pub(crate) async fn standings(
+        &self,
+        (partition, group): (&Partition, Option<&str>),
+        jobs: &[LocalAddress],
+        brief: bool,
+    ) -> Result<Option<Vec<Standing>>> {
+        let command = on(script!("lifecycle/status"), partition)
+            .arg(group.unwrap_or("").to_owned())
+            .arg(brief);
+        let mut reply =
+            self.eval(jobs.iter().fold(command, |command, job| job.add_to(command))).await?;
+        let is_known = reply.flag()?;
+        let rows = reply.rows(|mut row| {
+            let (first, second, name) = (row.number()?, row.number()?, row.text()?);
+            let (word, error, header, output) =
+                (row.text()?, row.text()?, row.bytes()?, row.bytes()?);
+            let stage = match &*name {
+                "waiting" => Stage::Waiting,
+                "delayed" => Stage::Delayed { due: first },
+                "blocked" => Stage::Blocked { ended: first, total: second },
+                "running" => Stage::Running { worker: word },
+                "retrying" => Stage::Retrying { due: first },
+                "done" => Stage::Done { output },
+                "dead" => Stage::Dead { reason: DeadReason::parse(&word), error },
+                "cancelled" => Stage::Cancelled,
+                "gone" => Stage::Gone,
+                "never" => Stage::NeverIssued,
+                _ => {
+                    let message =
+                        format!("a job has the state {name:?}, which this release does not know");
+                    return Err(Error::new(ErrorKind::Unsupported, message));
+                }
+            };
+            let progress = Some(row.bytes()?).filter(|progress| !progress.is_empty());
+            Ok(Standing { stage, header: Envelope::parse(header).ok(), progress })
+        })?;
+        Ok(is_known.then_some(rows))
+    }
+
+    pub(crate) async fn cancel(&self, job: &Address) -> Result<Cancellation> {
+        let mut reply =
+            self.eval(job.local.add_to(on(script!("lifecycle/cancel"), &job.partition))).await?;
+        let outcome = match reply.number::<u8>()? {
+            0 => Cancellation::TooLate,
+            1 => Cancellation::Cancelled,
+            2 => Cancellation::Asked,
+            _ => {
+                let Partition { queue, shard, .. } = &*job.partition;
+                let within =
+                    if *shard > 0 { format!(" with a shard {shard}") } else { String::new() };
+                let message = format!("there is no queue {queue:?}{within}");
+                return Err(Error::new(ErrorKind::UnknownQueue, message));
+            }
+        };
+        if reply.flag()? {
+            self.report_to_batches(&job.partition).await;
+        }
+        Ok(outcome)
+    }
+}
+
+/// Hears of tracked jobs that end.
+pub(crate) struct EndListener(Subscriber);
+
+impl EndListener {
+    pub(crate) fn new(listener: impl Fn(JobId) + Send + Sync + 'static) -> Self {
+        Self(Subscriber::new(move |_, text| {
+            let ids = std::str::from_utf8(text).unwrap_or_default().split(' ');
+            ids.filter_map(|id| id.parse().ok()).for_each(&listener);
+        }))
+    }
+
+    pub(crate) async fn follow(&mut self, store: &Store, partitions: &[&Partition]) -> Result<()> {
+        let channels = partitions.iter().map(|partition| partition.result_channel()).collect();
+        self.0.follow(&store.link, channels).await
+    }
+}

@@ -1,0 +1,41 @@
+-- A job's state changes only here: it moves to another place, or it ends. All of these only queue writes, so nothing
+-- happens unless the script gets as far as `commit.run`.
+--
+-- `from` is a location as `lifecycle/places` gives them. One that the caller's worker holds has `is_held`.
+local transition = {}
+
+-- `from` is nil for a new job. Gives whatever the new place's `put` does.
+function transition.move(group, from, to, id, job, detail)
+  if from then
+    from.row:remove(group, from)
+  end
+  return to:put(group, id, job, detail)
+end
+
+-- For what is left of a job that has had its ending, or that lives on in another place.
+function transition.discard(group, from)
+  from.row:remove(group, from)
+end
+
+-- An ending has the `state` `done` with an `output`, `dead` with a `reason` and an `error`, or `cancelled`, which may
+-- be `for_all` groups.
+function transition.finish(group, from, ending)
+  if ending.state == 'dead' then
+    require('dead/letters'):put(group, from.id, from.job, ending)
+  end
+  require('lifecycle/endings').set_off(group, from, ending)
+  from.row:remove(group, from)
+end
+
+-- Gives false if the job is with a worker, which can only be asked to stop it.
+function transition.cancel(group, from, for_all)
+  if from.worker then
+    require('lifecycle/stopping').ask(group, from)
+    require('lifecycle/tombstones').bar_first_entry(group, from, for_all)
+    return false
+  end
+  transition.finish(group, from, { state = 'cancelled', for_all = for_all })
+  return true
+end
+
+return transition

@@ -1,9 +1,0 @@
--- Includes: prelude.
--- Adds a queue to the list of queues.
--- Keys: the list. Arguments: the queue.
--- Reply: {0}.
-expect_type(KEYS[1], 'set')
--- Removing nothing lets the write through on a full server, where workers must still start.
-redis.call('SREM', KEYS[1], '')
-redis.call('SADD', KEYS[1], ARGV[1])
-return { 0 }

@@ -1,0 +1,80 @@
+-- Changing the primary group, whose endings free unique keys and report to batches.
+--
+-- The new primary may have ended jobs, and set nothing off, that the old one has not ended yet. So the old one is
+-- marked as *former*, and stands in for the new one wherever it meets such a job: in a sweep over all that it has, and
+-- from then on whenever it ends one. Setting those things off twice does no harm.
+local commit = require('script/commit')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local meta = require('queues/meta')
+local handover = {}
+
+local function former_field(name)
+  return 'former:' .. name
+end
+
+function handover.begin(partition, heir)
+  if partition.primary ~= '' then
+    commit.write('HSET', partition.meta, former_field(partition.primary), 1)
+    keys.group(partition, partition.primary).is_former = true
+  end
+  commit.write('HSET', partition.meta, 'primary', heir)
+  partition.primary = heir
+end
+
+local function is_former(group)
+  if group.is_former == nil then
+    group.is_former = redis.call('HGET', group.partition.meta, former_field(group.name)) ~= false
+  end
+  return group.is_former
+end
+
+function handover.forget(group)
+  commit.write('HDEL', group.partition.meta, former_field(group.name))
+end
+
+-- How the primary group has ended a job that `group` has at this location: nil if it has yet to, and `otherwise` if it
+-- never got the job.
+local function ending_with_primary(group, from, otherwise)
+  local primary = keys.group(group.partition, group.partition.primary)
+  local lane, entry_id = require('delivery/lanes').first_entry(group, from)
+  if primary == group then
+    -- It is the last group, so what is kept goes to the next.
+    return not entry_id and otherwise or nil
+  elseif require('lifecycle/places').find(primary, { id = from.id, lane = lane, entry_id = entry_id }) then
+    return nil
+  end
+  local ending = require('lifecycle/records').ending_of(primary, from.id)
+  if ending.state ~= 'gone' then
+    return ending
+  end
+  return (entry_id or header.time_in(from.id) >= meta.registered_at(primary)) and { state = 'done' } or otherwise
+end
+
+function handover.ending_for_former(group, from, ending)
+  return is_former(group) and ending_with_primary(group, from, ending) or nil
+end
+
+-- Goes over some of a former primary's jobs, and gives the cursor for more or nil. If the group `is_leaving`, a job
+-- that no other group has is lost with it, and counts as cancelled.
+function handover.sweep(group, cursor, is_leaving)
+  local rows = require('lifecycle/places').ALL
+  local number, within = cursor:match('^(%d+):?(.*)$')
+  number = tonumber(number)
+  while rows[number] and rows[number].is_shared do
+    number = number + 1
+  end
+  local is_primary = group.name == group.partition.primary
+  if not rows[number] or not (is_primary and is_leaving or not is_primary and is_former(group)) then
+    return nil
+  end
+  local locations, rest = rows[number]:list(group, within ~= '' and within or nil)
+  for _, from in ipairs(locations) do
+    require('lifecycle/endings').catch_up(group, from, function()
+      return ending_with_primary(group, from, is_leaving and { state = 'cancelled' } or nil)
+    end)
+  end
+  return rest and number .. ':' .. rest or tostring(number + 1)
+end
+
+return handover

@@ -1,0 +1,139 @@
+-- The name of every key. `keys.rs` repeats the few that plain commands need, and a test compares the two.
+--
+-- A partition and a group are tables whose fields are their keys, as in `group.retry`. Each is spelt out when it is
+-- first used.
+local keys = {}
+
+local OF_PARTITION = {
+  meta = 'meta', stream = 'stream', delayed = 'delayed', delayed_jobs = 'delayed:jobs', cap = 'cap', asleep = 'asleep',
+  outboxes = 'outboxes:waiting', relayed = 'relayed', schedules = 'schedules', hints = 'hints', results = 'results',
+}
+local OF_GROUP = {
+  redo = 'redo', retry = 'retry', retry_jobs = 'retry:jobs', dead = 'dead', dead_ids = 'dead:index', state = 'state',
+  workers = 'workers', idle = 'idle', gate = 'gate', stopping = 'stopping', history = 'history', keys = 'keys',
+  holders = 'holders', cooling = 'keys:cooling', parked = 'parked', parked_jobs = 'parked:jobs',
+  parked_since = 'parked:since',
+}
+local IN_FORMAT_1 = { outboxes = 'outboxes', dead_ids = 'dead:ids', cooling = 'cooling' }
+local PRIORITIES = { '', '', ':high', ':high', ':low', ':low' }
+
+local function spelling(names)
+  return {
+    __index = function(owner, field)
+      if names[field] then
+        owner[field] = owner.prefix .. (owner.format == 1 and IN_FORMAT_1[field] or names[field])
+        return owner[field]
+      end
+    end,
+  }
+end
+
+local PARTITION, GROUP = spelling(OF_PARTITION), spelling(OF_GROUP)
+
+function keys.partition(base)
+  return setmetatable({ prefix = base, groups = {}, format = 2 }, PARTITION)
+end
+
+-- The group with the empty name stands for all, for a job that none has seen yet.
+function keys.group(partition, name)
+  local group = partition.groups[name]
+  if not group then
+    local prefix = partition.prefix .. 'group:' .. name .. ':'
+    group = { name = name, partition = partition, prefix = prefix, format = partition.format, lanes = {} }
+    partition.groups[name] = setmetatable(group, GROUP)
+  end
+  return group
+end
+
+-- A group reads two lanes for each priority: an odd one with its own jobs that run again, and an even one with the
+-- first deliveries that all groups get.
+function keys.lane(group, lane)
+  local stream = group.lanes[lane]
+  if not stream then
+    stream = (lane % 2 == 1 and group.redo or group.partition.stream) .. PRIORITIES[lane]
+    group.lanes[lane] = stream
+  end
+  return stream
+end
+
+function keys.index(stream)
+  return stream .. ':places'
+end
+
+function keys.tombstones(stream)
+  return stream .. ':cancelled'
+end
+
+-- Tombstones on a lane of first deliveries that only this group heeds.
+function keys.own_tombstones(group, lane)
+  return group.prefix .. 'stream' .. PRIORITIES[lane] .. ':cancelled'
+end
+
+function keys.record(group, id)
+  return (group.name == '' and group.partition.prefix or group.prefix) .. 'job:' .. id
+end
+
+function keys.sent(partition, token)
+  return partition.prefix .. 'sent:' .. token
+end
+
+function keys.schedule(partition, name)
+  return partition.prefix .. 'schedule:' .. name
+end
+
+function keys.batch(partition, id)
+  local state = partition.prefix .. 'batch:' .. id
+  return { state = state, ended = state .. ':ended', failed = state .. ':failed' }
+end
+
+-- The channel on which one worker hears the hints that are meant for it alone.
+function keys.own_hints(partition, consumer)
+  return partition.hints .. ':' .. consumer
+end
+
+function keys.in_format_1(owner, field)
+  return owner.prefix .. IN_FORMAT_1[field]
+end
+
+function keys.in_format_2(owner, field)
+  return owner.prefix .. (OF_GROUP[field] or OF_PARTITION[field])
+end
+
+-- Format 2 has no braces after the base, since some hosted servers hash a key by its last pair. The prefix differs
+-- too, so that an escaped name is never another text's plain one.
+function keys.escaped(partition, kind, text)
+  local escaped = text:gsub('[%%{}]', { ['%'] = '%25', ['{'] = '%7B', ['}'] = '%7D' })
+  return partition.prefix .. kind .. '%:' .. escaped
+end
+
+-- A key with any text in its name. An upgrade renames these a few at a time, so one that it has not reached is used
+-- under its old name.
+local function with_text(partition, kind, text)
+  local plain = partition.prefix .. kind .. ':' .. text
+  if partition.format == 1 or not text:find('[{}]') then
+    return plain
+  end
+  partition[plain] = partition[plain]
+    or partition.upgrade and redis.call('EXISTS', plain) == 1 and plain
+    or keys.escaped(partition, kind, text)
+  return partition[plain]
+end
+
+function keys.unique(partition, text)
+  return with_text(partition, 'unique', text)
+end
+
+function keys.outbox(partition, target)
+  return with_text(partition, 'outbox', target)
+end
+
+-- Every key with a fixed name that a group can have.
+function keys.all_of(group)
+  local all = { group.prefix .. IN_FORMAT_1.dead_ids, group.prefix .. IN_FORMAT_1.cooling }
+  for _, name in pairs(OF_GROUP) do
+    all[#all + 1] = group.prefix .. name
+  end
+  return all
+end
+
+return keys

@@ -1,0 +1,90 @@
+-- What a partition says about itself: its format, its settings and its groups.
+local budget = require('script/budget')
+local keys = require('queues/keys')
+local server = require('script/server')
+local meta = {}
+
+local FORMATS = { ['1'] = 1, ['2'] = 2 }
+-- With another name for these fields, the scripts of format 1 find no group in format 2, and so free nothing.
+local GROUP_FIELDS = { 'group:', 'registered:' }
+
+-- Scripts start here, so that none acts on a format that it does not know.
+function meta.open(base)
+  local partition = keys.partition(base)
+  local stored = redis.pcall('HMGET', partition.meta, 'format', 'primary', 'priorities', 'shards', 'upgrade', 'large')
+  if stored.err then
+    server.expect_type(partition.meta, 'hash')
+    server.fail(stored.err)
+  elseif stored[1] and not FORMATS[stored[1]] then
+    server.fail('FORMAT the queue is stored in format ' .. stored[1] .. ', and this release reads formats 1 and 2')
+  end
+  partition.exists, partition.format = stored[1] ~= false, FORMATS[stored[1]] or 2
+  -- The name is empty while there is no group. Shards are the numbers in the later ones' hash tags, joined by spaces.
+  partition.primary, partition.shards = stored[2] or '', stored[4] or ''
+  partition.has_priorities, partition.upgrade = stored[3] == '1', stored[5]
+  partition.lanes_in_use = partition.has_priorities and 6 or 2
+  if stored[6] then
+    budget.step = 1
+  end
+  return partition
+end
+
+function meta.open_group(base, name)
+  return keys.group(meta.open(base), name)
+end
+
+function meta.group_field(format, name)
+  return GROUP_FIELDS[format] .. name
+end
+
+-- When a group was registered, or 0. A change means that the server has lost its data.
+function meta.registered_at(group)
+  return tonumber(redis.call('HGET', group.partition.meta, meta.group_field(group.format, group.name))) or 0
+end
+
+function meta.fields(partition)
+  partition.fields = partition.fields or server.as_map(redis.call('HGETALL', partition.meta))
+  return partition.fields
+end
+
+-- The names of the registered groups, oldest first, and when each was registered.
+function meta.groups(partition)
+  local names, since, pattern = {}, {}, '^' .. GROUP_FIELDS[partition.format] .. '(.+)$'
+  for field, value in pairs(meta.fields(partition)) do
+    local name = field:match(pattern)
+    if name then
+      names[#names + 1], since[name] = name, tonumber(value)
+    end
+  end
+  table.sort(names, function(a, b)
+    return since[a] < since[b] or (since[a] == since[b] and a < b)
+  end)
+  return names, since
+end
+
+-- The groups whose settings shards must share, which includes any that was given some before it was registered.
+function meta.configured_groups(partition)
+  local names, since = meta.groups(partition)
+  for field in pairs(meta.fields(partition)) do
+    local name = field:match('^early:(.+)$')
+    names[#names + 1] = not since[name] and name or nil
+  end
+  return names
+end
+
+-- Gives 1 while an upgrade has steps left.
+function meta.finished_format(partition)
+  return partition.upgrade == 'begun' and 1 or partition.format
+end
+
+-- {a number of the caller's, the groups, the list of shards, whether there are priorities, whether every enqueue must
+-- go through its script, the count of changes to settings, the format, the format that is complete}.
+function meta.layout(partition, number)
+  local fields = meta.fields(partition)
+  return {
+    number, (meta.groups(partition)), partition.shards, partition.has_priorities and 1 or 0, fields.scripted or 0,
+    fields.controls or 0, partition.format, meta.finished_format(partition),
+  }
+end
+
+return meta

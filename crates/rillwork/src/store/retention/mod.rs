@@ -1,0 +1,4 @@
+//! Finished entries: freeing them, and reading kept ones again.
+
+mod rewind;
+mod trim;

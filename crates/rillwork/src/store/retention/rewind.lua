@@ -1,0 +1,133 @@
+-- Takes one step in having a group read again what was enqueued from a time on, unless it has jobs running.
+--
+-- A step moves the group back over a page of entries. Whatever else the group has of those jobs goes in the same step:
+-- a retry, a parked or handed-back copy, a dead letter, a record. So each job is in one place throughout. If more steps
+-- must follow, the group is paused meanwhile.
+--
+-- Keys: the partition. Arguments: call token; how long to remember it; group; for each priority the id that a foreign
+--   entry 0-0 would have; the time, or nothing to only check.
+-- Reply: {how many jobs are running, which must be 0; the time of the first entry of the page, or 0; whether more steps
+--   must follow}.
+local budget = require('script/budget')
+local clock = require('script/clock')
+local commit = require('script/commit')
+local entries = require('delivery/entries')
+local gate = require('flow/gate')
+local header = require('lifecycle/header')
+local key_records = require('format1/key_records')
+local keys = require('queues/keys')
+local letters = require('dead/letters')
+local meta = require('queues/meta')
+local once = require('script/once')
+local places = require('lifecycle/places')
+local rewound = require('retention/rewound')
+local tombstones = require('lifecycle/tombstones')
+local transition = require('lifecycle/transition')
+local unread = require('inspect/unread')
+local group, time = meta.open_group(KEYS[1], ARGV[3]), ARGV[7]
+local PAGE, PAUSE = 300, 10000
+
+local first_reply = once.recall(group.partition, ARGV[1])
+if first_reply then
+  return first_reply
+end
+-- Most groups have nothing in most places, which spares looking there for each job.
+local running, occupied = 0, { redis.call('XLEN', group.dead) > 0 and letters or nil }
+for _, row in ipairs(places.ALL) do
+  local counts = { waiting = 0, running = 0, delayed = 0, is_rough = true }
+  if not row.is_shared then
+    row:count(group, counts)
+  end
+  running = running + counts.running
+  occupied[#occupied + 1] = row ~= places.FIRST and counts.waiting + counts.delayed > 0 and row or nil
+end
+if running > 0 or not time then
+  return { running, 0, 0 }
+end
+
+-- An entry that has no job's header takes its id from its stream and its own id, as in `JobId::of_entry`.
+local function id_in(lane, entry)
+  local stored = #entry[2] == 2 and entry[2][1] == 'job' and entry[2][2] or ''
+  if #stored >= 28 and stored:byte(1) == 0xc1 and stored:byte(2) > 0 then
+    return header.id_of(stored)
+  end
+  local millis, sequence = entries.split_id(entry[1])
+  local middle = ARGV[3 + lane / 2]:sub(14, 28)
+  return string.format('%08x-%04x%s%08x', math.floor(millis / 0x10000), millis % 0x10000, middle, sequence)
+end
+
+local function start_afresh(lane, entry, extensions)
+  local id, has_record = id_in(lane, entry), extensions[header.TRACK]
+  for _, row in ipairs(occupied) do
+    local copy = row:locate(group, { id = id, lightly = row == letters })
+    if copy then
+      transition.discard(group, copy)
+      key_records.release(group, id)
+      has_record = true
+    end
+  end
+  if has_record then
+    commit.write('UNLINK', keys.record(group, id))
+  end
+end
+
+-- Gives the id of the oldest entry that it has moved over, and whether the lane may have more.
+local function step_back(lane)
+  local stream, reader = keys.lane(group, lane), entries.reader(group, lane)
+  local page, is_whole = {}, true
+  if reader then
+    page, is_whole = entries.range_backwards(stream, reader.last, time, PAGE)
+  end
+  if not page[1] then
+    return nil
+  end
+  local moved = 0
+  budget.left = budget.BYTES
+  while page[moved + 1] and not budget.is_spent() do
+    local entry = page[moved + 1]
+    local extensions = header.extensions_of(header.job_in(entry[2]) or '')
+    -- An entry with a tombstone will not run, so a replay of its job, or its dead letter, has to stay.
+    if not tombstones.has(group, lane, entry[1]) then
+      start_afresh(lane, entry, extensions)
+    end
+    if extensions[header.EXPIRES] then
+      rewound.raise_mark(group, lane, entry[1])
+    end
+    moved = moved + 1
+  end
+
+  local oldest = page[moved][1]
+  local before = page[moved + 1] or redis.call('XREVRANGE', stream, '(' .. oldest, '-', 'COUNT', 1)[1]
+  local count, is_exact = unread.count(group, lane, true)
+  local read = is_exact and unread.entries_read(group, lane, count + moved)
+  commit.write('XGROUP', 'SETID', stream, group.name, before and before[1] or '0', 'ENTRIESREAD', read or -1)
+  unread.forget_mark(group, lane)
+  return oldest, not is_whole or moved < #page
+end
+
+-- The pause ends by itself if the caller dies. One that somebody else has set is left alone.
+local function keep_paused(has_more)
+  local paused_until, own_pause = unpack(redis.call('HMGET', group.state, 'paused_until', 'rewinding'))
+  local is_own = own_pause and own_pause == paused_until
+  if has_more and (is_own or (tonumber(paused_until) or 0) < clock.now() + PAUSE / 2) then
+    commit.write('HSET', group.state, 'paused_until', clock.now() + PAUSE, 'rewinding', clock.now() + PAUSE)
+  elseif not has_more then
+    commit.write('HDEL', group.state, 'rewinding', is_own and 'paused_until' or 'rewinding')
+  end
+end
+
+local first, has_more = math.huge, false
+for lane = 2, group.partition.lanes_in_use, 2 do
+  local oldest
+  oldest, has_more = step_back(lane)
+  first = oldest and math.min(first, (entries.split_id(oldest))) or first
+  has_more = has_more or (oldest and budget.left < budget.BYTES / 2 and lane < group.partition.lanes_in_use)
+  if has_more then
+    break
+  end
+end
+keep_paused(has_more)
+commit.write('HDEL', group.state, 'read_to')
+-- It wakes readers, and some of the entries may have tombstones.
+gate.raise(group)
+return once.answer(group.partition, ARGV[1], ARGV[2], { 0, first == math.huge and 0 or first, has_more and 1 or 0 })

@@ -1,0 +1,197 @@
+//! A queue's schedules, which live on its first partition.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::store::{
+    Command, LocalAddress, Partition, Plan, Store, delivery::wait_from, net::unexpected, on,
+    script::script,
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::{Envelope, Format, JobId, Timing},
+};
+
+/// A schedule on its way in.
+#[derive(Debug)]
+pub(crate) struct NewSchedule {
+    pub(crate) name: String,
+    pub(crate) queue: &'static str,
+    pub(crate) plan: Plan,
+    pub(crate) timing: Timing,
+    pub(crate) job: Bytes,
+    pub(crate) is_keyed: bool,
+    pub(crate) skips_overlap: bool,
+    pub(crate) latest_start: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct StoredSchedule {
+    pub(crate) name: String,
+    pub(crate) next_tick: Option<u64>,
+    pub(crate) is_paused: bool,
+    pub(crate) timing: String,
+    pub(crate) skips_overlap: bool,
+    pub(crate) latest_start: Option<Duration>,
+    pub(crate) last_job: Option<LocalAddress>,
+    pub(crate) job: Envelope,
+}
+
+impl StoredSchedule {
+    /// The job for a tick at this time.
+    pub(crate) fn job_at(&self, unix_millis: u64) -> Result<Envelope> {
+        if self.job.format == Format::Wrapped {
+            let message = "the schedule's job is damaged, or of a later release";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(self.job.copy_at(unix_millis))
+    }
+}
+
+pub(crate) struct Timetable {
+    pub(crate) now: u64,
+    /// Until the first tick that is not due.
+    pub(crate) wait: Option<Duration>,
+    pub(crate) schedules: Vec<StoredSchedule>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Which<'a> {
+    /// Without payloads.
+    All,
+    Due,
+    Named(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum ScheduleChange {
+    Pause,
+    Resume { next_tick: Option<u64> },
+    Remove,
+}
+
+pub(crate) enum Fired {
+    Job(LocalAddress),
+    /// This earlier job has not ended, or holds the unique key.
+    Overlapped(LocalAddress),
+    Nothing,
+}
+
+impl Store {
+    pub(crate) async fn set_schedule(&self, new: &NewSchedule) -> Result<()> {
+        let layout = self.declare(new.queue, &new.plan, None, None).await?;
+        // Its jobs go to the first shard, so their key must belong there.
+        if new.is_keyed && self.key_shards(&layout).await? > Some(1) {
+            let message =
+                "on a queue with several shards, a scheduled job cannot have a key or a unique key";
+            return Err(Error::new(ErrorKind::Sharded, message));
+        }
+        let command = self.once(script!("schedules/change"), &layout.home).arg(new.name.clone());
+        let command = command.arg("set").arg(score(new.timing.next_after(self.unix_millis())));
+        let command = command.arg(new.timing.to_text()).arg(&new.job).arg(new.skips_overlap);
+        self.eval(command.arg(new.latest_start.unwrap_or_default())).await.map(drop)
+    }
+
+    /// Says whether there was such a schedule.
+    pub(crate) async fn change_schedule(
+        &self,
+        home: &Partition,
+        name: &str,
+        change: ScheduleChange,
+    ) -> Result<bool> {
+        let command = self.once(script!("schedules/change"), home).arg(name.to_owned());
+        let command = match change {
+            ScheduleChange::Pause => command.arg("pause"),
+            ScheduleChange::Resume { next_tick } => command.arg("resume").arg(score(next_tick)),
+            ScheduleChange::Remove => command.arg("remove"),
+        };
+        self.eval(command).await?.flag()
+    }
+
+    pub(crate) async fn schedules(&self, home: &Partition, which: Which<'_>) -> Result<Timetable> {
+        let (scope, names) = match which {
+            Which::All => ("all", Vec::new()),
+            Which::Due => ("due", Vec::new()),
+            Which::Named(name) => ("one", vec![name.to_owned()]),
+        };
+        let (mut timetable, mut left) = self.read_schedules(home, scope, names).await?;
+        // Due ones that are left are read again once these have fired.
+        while matches!(which, Which::All) && !left.is_empty() {
+            let more;
+            (more, left) = self.read_schedules(home, scope, left).await?;
+            timetable.schedules.extend(more.schedules);
+        }
+        Ok(timetable)
+    }
+
+    /// Also gives the names of those that did not fit.
+    async fn read_schedules(
+        &self,
+        home: &Partition,
+        scope: &'static str,
+        names: Vec<String>,
+    ) -> Result<(Timetable, Vec<String>)> {
+        let mut reply =
+            self.eval(on(script!("schedules/read"), home).arg(scope).args(names)).await?;
+        let (now, wait) = (reply.number()?, wait_from(reply.number()?));
+        let schedules = reply.rows(|mut row| {
+            Ok(StoredSchedule {
+                next_tick: row.number::<i64>()?.try_into().ok(),
+                is_paused: row.flag()?,
+                name: row.text()?,
+                timing: row.text()?,
+                skips_overlap: row.flag()?,
+                latest_start: Some(Duration::from_millis(row.number()?))
+                    .filter(|time| !time.is_zero()),
+                last_job: LocalAddress::parse(&row.text()?),
+                job: Envelope::from_value(row.bytes()?, || JobId::at(now)),
+            })
+        })?;
+        Ok((Timetable { now, wait, schedules }, reply.texts()?))
+    }
+
+    /// Enqueues the job outside the schedule's ticks.
+    pub(crate) async fn trigger(
+        &self,
+        home: &Partition,
+        name: &str,
+        job: &Envelope,
+    ) -> Result<Fired> {
+        self.fire(
+            self.once(script!("schedules/tick"), home).arg(name.to_owned()).arg(job.to_bytes()),
+        )
+        .await
+    }
+
+    /// Moves the schedule on from the tick that was read as due, unless another worker has.
+    pub(crate) async fn tick(
+        &self,
+        home: &Partition,
+        due: &StoredSchedule,
+        job: Option<Envelope>,
+        next_tick: Option<u64>,
+    ) -> Result<Fired> {
+        let job = job.as_ref().map(Envelope::to_bytes).unwrap_or_default();
+        let command = self
+            .once(script!("schedules/tick"), home)
+            .arg(due.name.clone())
+            .arg(job)
+            .arg(due.timing.clone());
+        self.fire(command.args([score(due.next_tick), score(next_tick)])).await
+    }
+
+    async fn fire(&self, command: Command) -> Result<Fired> {
+        let mut reply = self.eval(command).await?;
+        let fired = match reply.number::<u8>()? {
+            1 => Fired::Job,
+            2 => Fired::Overlapped,
+            _ => return Ok(Fired::Nothing),
+        };
+        LocalAddress::parse(&reply.text()?).map(fired).ok_or_else(|| unexpected("a job's address"))
+    }
+}
+
+fn score(tick: Option<u64>) -> String {
+    tick.map_or_else(|| "+inf".to_owned(), |tick| tick.to_string())
+}

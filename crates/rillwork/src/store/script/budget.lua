@@ -1,0 +1,15 @@
+-- Bounds the bytes of jobs that one call takes into Lua, since the server does nothing else meanwhile.
+--
+-- An entry's size is known only once it has been read. So entries are read a `step` at a time, and a call can pass its
+-- budget by one step.
+local budget = { BYTES = 2 * 1024 * 1024, left = 2 * 1024 * 1024, step = 8 }
+
+function budget.spend(bytes)
+  budget.left = budget.left - bytes
+end
+
+function budget.is_spent()
+  return budget.left <= 0
+end
+
+return budget

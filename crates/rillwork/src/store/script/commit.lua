@@ -1,0 +1,120 @@
+-- Check, then write. Redis does not roll a script back, so a script only queues its writes here. Each is checked as it
+-- is queued, for the key's type and the user's rights, and `run` then makes them all.
+--
+-- A read does not see what is queued. Writes to one key keep their order. Those marked `last`, which take a job out of
+-- its old place, follow all others, so that even a write that fails against all checks loses no job.
+local server = require('script/server')
+local commit = {}
+
+local TYPES = {
+  APPEND = 'string', HDEL = 'hash', HINCRBY = 'hash', HSET = 'hash', HSETNX = 'hash', SADD = 'set', SREM = 'set',
+  XACK = 'stream', XADD = 'stream', XDEL = 'stream', ZADD = 'zset', ZREM = 'zset',
+}
+-- Lua's stack has room for 8,000 arguments, and some hosted servers take fewer than 4,000.
+local MOST_ARGUMENTS = 2000
+
+-- Each list holds commands and functions, and under a key's name the command that can still take more arguments.
+local writes, last_writes = {}, {}
+local checked, preparations, announcements = {}, {}, {}
+
+-- Fails unless the user may run this command.
+function commit.expect_right(command, key, ...)
+  if not server.allows(command, key, ...) then
+    server.fail('NOPERM this user may not run ' .. command .. ' ' .. key)
+  end
+end
+
+-- Checks a command that a `step` will run.
+function commit.expect(command, key, ...)
+  local name = command .. key
+  if not checked[name] then
+    checked[name] = true
+    if TYPES[command] then
+      server.expect_type(key, TYPES[command])
+    end
+    commit.expect_right(command, key, ...)
+  end
+end
+
+local function queue(list, call)
+  for i = 3, #call do
+    if type(call[i]) == 'number' then
+      call[i] = server.as_text(call[i])
+    end
+  end
+  commit.expect(unpack(call))
+  list[#list + 1], list[call[2]] = call, nil
+end
+
+function commit.write(...)
+  queue(writes, { ... })
+end
+
+function commit.write_last(...)
+  queue(last_writes, { ... })
+end
+
+local function gather(list, command, key, head, first, second)
+  local call = list[key]
+  if call and call[1] == command and not call[MOST_ARGUMENTS] then
+    local size = #call
+    call[size + 1], call[size + 2] = first, second
+  else
+    call = head and { command, key, head, first } or { command, key, first, second }
+    queue(list, call)
+    list[key] = call
+  end
+end
+
+-- For a command that takes any number of members or pairs, which must be text. Neighbours go out as one command.
+function commit.gather(command, key, first, second)
+  gather(writes, command, key, nil, first, second)
+end
+
+-- `head` is an argument that the members share, as XACK's group.
+function commit.gather_last(command, key, member, head)
+  gather(last_writes, command, key, head, member)
+end
+
+-- For writes that need the reply of another, such as the id of a new entry. The caller must `expect` each command.
+function commit.step(step)
+  writes[#writes + 1] = step
+end
+
+-- `prepare` may still read and queue. It runs when the script has queued all its own writes.
+function commit.before(prepare)
+  preparations[#preparations + 1] = prepare
+end
+
+-- For hints, whose loss costs only time. So a failure of `announce` does not fail the script.
+function commit.after(announce)
+  announcements[#announcements + 1] = announce
+end
+
+local function make(list)
+  for _, write in ipairs(list) do
+    if type(write) == 'function' then
+      write()
+    else
+      redis.call(unpack(write))
+    end
+  end
+end
+
+-- A full server lets the writes through, so that workers can drain it, unless they are `new_work`.
+function commit.run(new_work)
+  for _, prepare in ipairs(preparations) do
+    prepare()
+  end
+  if not new_work then
+    server.allow_when_full()
+  end
+  make(writes)
+  make(last_writes)
+  for _, announce in ipairs(announcements) do
+    pcall(announce)
+  end
+  writes, last_writes, preparations, announcements = {}, {}, {}, {}
+end
+
+return commit

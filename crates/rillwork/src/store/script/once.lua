@@ -1,0 +1,21 @@
+-- Gives a call that is sent again its first reply, which is a list of numbers and words. The caller picks a token.
+local commit = require('script/commit')
+local keys = require('queues/keys')
+local once = {}
+
+function once.recall(partition, token)
+  local stored, reply = redis.call('MGET', keys.sent(partition, token))[1], {}
+  for word in (stored or ''):gmatch('%S+') do
+    reply[#reply + 1] = tonumber(word) or word
+  end
+  return stored and reply
+end
+
+-- Commits, with a record of the reply that is kept for so many milliseconds.
+function once.answer(partition, token, keep_for, reply, new_work)
+  commit.write_last('SET', keys.sent(partition, token), table.concat(reply, ' '), 'PX', keep_for)
+  commit.run(new_work)
+  return reply
+end
+
+return once
