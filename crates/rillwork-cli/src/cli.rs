@@ -93,7 +93,7 @@ enum Command {
     Schedules(OrList<schedules::Verb>),
     /// List, create, delete or rewind groups
     Groups(OrList<groups::Verb>),
-    /// List queues, or set their cap, retention and shards
+    /// List queues, set their cap, retention and shards, or upgrade their format
     Queues(OrList<queues::Verb>),
     /// Move the JSON items of a Redis list into a queue
     ImportList(import::Args),

@@ -22,7 +22,7 @@ pub(crate) enum Verb {
     Delete(Named),
     /// Make one the group that uniqueness, batches and results follow
     SetPrimary(Named),
-    /// Have one run the queue's kept jobs again
+    /// Have one that is running no job run the kept ones again, in place of their retries and dead letters
     Rewind {
         #[command(flatten)]
         named: Named,
@@ -73,7 +73,9 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
         Verb::Rewind { named: Named { queue, group }, since } => {
             scope::member(&queue, &group, &client.groups(&queue).await?)?;
             let jobs = format!("the jobs kept on {queue:?} since {}", Time(since));
-            session.confirm(&format!("have {group:?} run {jobs} again"))?;
+            session.confirm(&format!(
+                "have {group:?} run {jobs} again, and drop their retries and dead letters"
+            ))?;
             let first = client.rewind(&queue, &group, since).await?.map(Time);
             let sentence = first.map_or_else(
                 || "No job to run again is kept; see `rillwork queues set --retention`.".into(),

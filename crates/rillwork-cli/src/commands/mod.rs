@@ -15,4 +15,5 @@ pub(crate) mod queues;
 pub(crate) mod schedules;
 pub(crate) mod serve;
 pub(crate) mod stats;
+mod upgrade;
 pub(crate) mod workers;

@@ -3,6 +3,7 @@ use std::time::Duration;
 use rillwork::Client;
 use serde::Serialize;
 
+use super::upgrade;
 use crate::{
     failure::{Exit, Result},
     output::{Cell, Millis, Row},
@@ -23,6 +24,8 @@ pub(crate) enum Verb {
         #[command(flatten)]
         changes: Changes,
     },
+    /// Move one to the newest format, for good. Upgrade every program that uses it first
+    Upgrade(upgrade::Args),
 }
 
 impl Default for Verb {
@@ -53,6 +56,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
             out.survey(Scope::from(queues).survey(client, look).await?, "There are no queues.")
         }
         Verb::Set { queue, changes } => set(session, &queue, changes).await,
+        Verb::Upgrade(args) => upgrade::run(session, args).await,
     }
 }
 
@@ -88,6 +92,7 @@ async fn set(session: &Session, queue: &str, changes: Changes) -> Result {
 #[derive(Serialize)]
 struct Settings {
     queue: String,
+    format: u32,
     shards: usize,
     max_backlog: Option<u64>,
     retention_ms: Millis,
@@ -96,14 +101,15 @@ struct Settings {
 
 impl Settings {
     async fn read(client: &Client, queue: &str) -> rillwork::Result<Self> {
-        let (shards, max_backlog, retention, groups) = tokio::try_join!(
+        let (format, shards, max_backlog, retention, groups) = tokio::try_join!(
+            client.queue_format(queue),
             client.shards(queue),
             client.max_backlog(queue),
             client.retention(queue),
             client.groups(queue),
         )?;
         let (queue, retention_ms) = (queue.to_owned(), Millis(retention));
-        Ok(Self { queue, shards, max_backlog, retention_ms, groups })
+        Ok(Self { queue, format, shards, max_backlog, retention_ms, groups })
     }
 }
 
@@ -111,6 +117,7 @@ impl Row for Settings {
     fn cells(&self) -> Vec<Cell> {
         vec![
             Cell::text("QUEUE", &self.queue),
+            Cell::number("FORMAT", self.format),
             Cell::number("SHARDS", self.shards),
             Cell::maybe("MAX BACKLOG", self.max_backlog).right(),
             Cell::number("RETENTION", self.retention_ms),

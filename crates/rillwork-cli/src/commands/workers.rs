@@ -18,6 +18,7 @@ pub(crate) async fn run(session: &Session, scope: Scope) -> Result {
                 name: worker.name().to_owned(),
                 alive: worker.is_alive(),
                 running: worker.running(),
+                overdue_attempts: worker.overdue_attempts(),
                 lease_ms: Millis(worker.lease()),
                 last_seen_at: Time(worker.last_seen()),
                 in_contact_since: Time(worker.in_contact_since()),
@@ -36,6 +37,7 @@ struct Worker {
     name: String,
     alive: bool,
     running: u64,
+    overdue_attempts: u64,
     lease_ms: Millis,
     last_seen_at: Time,
     in_contact_since: Time,
@@ -43,11 +45,16 @@ struct Worker {
 
 impl Row for Worker {
     fn cells(&self) -> Vec<Cell> {
+        let state = match (self.alive, self.overdue_attempts) {
+            (false, _) => "silent".to_owned(),
+            (true, 0) => "alive".to_owned(),
+            (true, overdue) => format!("alive, {overdue} overdue"),
+        };
         vec![
             Cell::text("QUEUE", &self.queue),
             Cell::text("GROUP", &self.group),
             Cell::text("WORKER", &self.name),
-            Cell::text("STATE", if self.alive { "alive" } else { "silent" }),
+            Cell::text("STATE", state),
             Cell::number("RUNNING", self.running),
             Cell::number("LEASE", self.lease_ms),
             Cell::text("LAST SEEN", self.last_seen_at),

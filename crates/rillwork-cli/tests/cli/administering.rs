@@ -5,7 +5,7 @@ use serde_json::json;
 use testbed::wait_until;
 
 use crate::support::{
-    GROUP, NOT_FOUND, QUEUE, REFUSED, Site, USAGE, assert_has, column, drain, start, succeed,
+    GROUP, NOT_FOUND, QUEUE, REFUSED, Site, USAGE, assert_has, column, drain, hang, start, succeed,
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -96,12 +96,27 @@ async fn a_queue_keeps_jobs_for_a_rewind_and_takes_a_cap_and_shards() {
     site.run("queues set mail --max-backlog none").ok();
     site.run("queues set mail --shards 3 --yes").ok();
     let wanted = json!([{
-        "queue": "mail", "shards": 3, "max_backlog": null, "retention_ms": 86_400_000,
-        "groups": ["senders"],
+        "queue": "mail", "format": 2, "shards": 3, "max_backlog": null,
+        "retention_ms": 86_400_000, "groups": ["senders"],
     }]);
     site.run("queues set mail --shards 2 --yes").fails(REFUSED, "none can be removed");
     site.run("queues set male --retention 1h").fails(NOT_FOUND, "no queue");
     assert_eq!(site.json("queues list"), wanted);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rewind_replaces_dead_letters_and_is_refused_while_a_job_runs() {
+    let site = Site::new().await;
+    let rewind = "groups rewind mail senders --since 1h␣ago";
+    site.run("queues set mail --retention 1d").ok();
+    site.bury(["dead"]).await;
+    site.run(rewind).fails(REFUSED, "drop their retries and dead letters");
+    site.run(&format!("{rewind} --yes")).ok();
+    assert_eq!(site.counts().await, [1, 0, 0, 0]);
+
+    let _worker = start(site.worker().register(hang)).await;
+    site.counts_become([0, 1, 0, 0]).await;
+    site.run(&format!("{rewind} --yes")).fails(REFUSED, "running");
 }
 
 #[tokio::test(flavor = "multi_thread")]

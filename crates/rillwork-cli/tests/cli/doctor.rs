@@ -237,3 +237,24 @@ async fn what_cannot_be_examined_is_said_to_be_so() {
     let report = site.json("doctor --ignore no-worker");
     assert_eq!(column(&report["findings"], "cause")[0], "unreadable");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn attempts_that_are_far_past_their_timeout() {
+    let site = healthy().await;
+    let now = jiff::Timestamp::now().as_millisecond();
+    let report = |worker: &str, seen: i64, overdue: u32| {
+        let record = format!("3600000 {seen} {seen} 0 {overdue}");
+        site.server.run(&["HSET", "rill:{mail}:group:senders:workers", worker, &record]);
+    };
+    report("well", now, 0);
+    report("dead", 1, 7);
+    assert_eq!(problems(&site), [""; 0]);
+
+    report("stuck", now, 2);
+    let fix = diagnosis(&site, "overdue-attempt", "2 attempts far past the timeout, on stuck.");
+    follow(&site, &fix, "");
+    site.run("doctor --ignore overdue-attempt").ok();
+    assert_eq!(column(&site.json("workers"), "overdue_attempts"), serde_json::json!([7, 2, 0]));
+    let table = site.run("workers");
+    assert_eq!(table.ok().prints("alive, 2 overdue").stdout.matches("overdue").count(), 1);
+}

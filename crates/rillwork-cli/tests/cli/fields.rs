@@ -37,7 +37,10 @@ async fn what_is_shown_has_its_documented_fields() {
          dead_dropped workers paused",
     );
     check("history mail", "queue group at done failed dead");
-    check("workers", "queue group worker alive running lease_ms last_seen_at in_contact_since");
+    check(
+        "workers",
+        "queue group worker alive running overdue_attempts lease_ms last_seen_at in_contact_since",
+    );
     check("pending", &format!("{JOB} worker idle_ms deliveries"));
     check(
         &format!("job {job}"),
@@ -49,7 +52,7 @@ async fn what_is_shown_has_its_documented_fields() {
     check("limits", &format!("queue group overridden declared {LIMITS}"));
     assert_fields(&site.json("limits")[0]["declared"], LIMITS);
     check("groups", GROUP);
-    check("queues", "queue shards max_backlog retention_ms groups");
+    check("queues", "queue format shards max_backlog retention_ms groups");
     let report = site.json("doctor --ignore persistence");
     assert_fields(&report, "queues problems findings");
     assert_fields(&report["findings"], "severity cause server queue group message fix");
@@ -72,6 +75,7 @@ async fn changes_report_their_documented_fields() {
         ("schedules set mail hourly 1 --every 1h", SCHEDULE),
         ("schedules trigger mail hourly", ENQUEUED),
         ("schedules delete mail hourly", "queue schedule deleted"),
+        ("queues upgrade mail", "queue format upgraded"),
         ("groups create mail audit", GROUP),
         ("groups rewind mail audit --since now", "queue group rewound_to"),
         ("groups delete mail audit", "queue group deleted"),

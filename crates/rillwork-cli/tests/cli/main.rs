@@ -19,3 +19,4 @@ mod pty;
 mod serve;
 mod support;
 mod terminal;
+mod upgrade;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Mail, QUEUE, REFUSED, Site, assert_has};
+use crate::support::{Mail, NOT_FOUND, QUEUE, REFUSED, Site, assert_has};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_plain_job_that_is_nowhere_has_no_record_however_it_ended() {
@@ -42,4 +42,15 @@ async fn only_a_tracked_job_is_done_in_another_group() {
     assert_has(&fields(format!("job {tracked}")), &json!({ "state": "done", "inferred": false }));
     let waiting = json!({ "state": "waiting", "inferred": false });
     assert_has(&fields(format!("job {plain} --group audit")), &waiting);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_handle_that_the_queue_cannot_have_issued_is_not_found() {
+    let site = Site::new().await;
+    let job = site.client.enqueue(Mail(json!(1))).await.unwrap();
+    let invented = "mail~0~01900000-0000-7000-8000-000000000000~1~0~9999999999999-0";
+    site.run(&format!("job {job}")).ok().prints("waiting");
+
+    site.run(&format!("job {invented}")).fails(NOT_FOUND, "neither job");
+    site.run(&format!("cancel {invented} --yes")).fails(NOT_FOUND, "neither job");
 }

@@ -20,6 +20,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let (row, limits) = read_group(client, &target).await?;
     let trend = visit.data().trend(&target, range).await?;
     let (shards, cap) = (client.shards(queue).await?, client.max_backlog(queue).await?);
+    let format = client.queue_format(queue).await?;
     let workers_here = [(target.clone(), client.workers(queue, group).await?)];
 
     let body = html! {
@@ -32,6 +33,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
                 (limit_facts(&limits))
                 div { dt { "Backlog cap" } dd { (cap.map_or("none".to_owned(), number)) } }
                 div { dt { "Shards" } dd { (shards) } }
+                div { dt { "Format" } dd { (format) } }
             }
         }
         @if !workers_here[0].1.is_empty() {

@@ -47,8 +47,19 @@ pub(super) fn table(visit: &Visit, found: &[(QueueGroup, Vec<WorkerInfo>)]) -> M
             } }
             tbody { @for on_queues in workers.values().take(MOST_WORKERS) { (row(visit, on_queues)) } }
         }
+        @if found.iter().flat_map(|(_, infos)| infos).any(|info| overdue_attempts(info) > 0) {
+            p.note {
+                "An overdue attempt is far past its timeout, since its handler never yields. It keeps "
+                "its job until it ends or its worker is restarted."
+            }
+        }
         (left_out(workers.len(), MOST_WORKERS, "worker", "Each queue's page has its own."))
     }
+}
+
+/// A silent worker's last report is out of date.
+fn overdue_attempts(info: &WorkerInfo) -> u64 {
+    if info.is_alive() { info.overdue_attempts() } else { 0 }
 }
 
 /// One worker, as each of its queues knows it.
@@ -56,11 +67,18 @@ fn row(visit: &Visit, on_queues: &[(&QueueGroup, &WorkerInfo)]) -> Markup {
     let Some((target, info)) = on_queues.iter().max_by_key(|(_, info)| info.last_seen()) else {
         return html! {};
     };
+    let overdue: u64 = on_queues.iter().map(|(_, info)| overdue_attempts(info)).sum();
     html! {
         tr {
             td.lead { span.name { (info.name()) } " " span.group { (target.group) } }
             td.state {
-                @if info.is_alive() { (badge(Tone::Good, "Alive")) } @else { (badge(Tone::Bad, "Silent")) }
+                @if !info.is_alive() {
+                    (badge(Tone::Bad, "Silent"))
+                } @else if overdue > 0 {
+                    (badge(Tone::Warn, &format!("{overdue} overdue")))
+                } @else {
+                    (badge(Tone::Good, "Alive"))
+                }
             }
             td.long data-label="Queues" {
                 @for (target, _) in on_queues.iter().take(MOST_QUEUES) {

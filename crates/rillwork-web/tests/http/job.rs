@@ -107,3 +107,12 @@ async fn an_id_is_searched_for_in_one_queue() {
     let missing = site.ask(&format!("/job?job={id}&queue=other")).await;
     assert_eq!(missing.says(&["has no job"]).status, 404);
 }
+
+#[tokio::test]
+async fn a_handle_that_the_queue_cannot_have_issued_is_not_found() {
+    let site = Site::start().await;
+    site.run([""]).await;
+    let invented = "task~0~01900000-0000-7000-8000-000000000000~1~0~9999999999999-0";
+    let answer = site.ask(&format!("/job?job={invented}")).await;
+    assert_eq!(answer.says(&["neither job"]).status, 404);
+}

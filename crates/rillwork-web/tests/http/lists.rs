@@ -27,6 +27,23 @@ async fn a_worker_is_listed_with_its_jobs_and_then_as_silent() {
 }
 
 #[tokio::test]
+async fn a_live_worker_is_marked_with_its_overdue_attempts_on_all_queues() {
+    let site = Site::start().await;
+    let now = jiff::Timestamp::now().as_millisecond();
+    for queue in ["other", QUEUE] {
+        site.client.create_group(queue, GROUP).await.unwrap();
+        for (worker, seen, overdue) in [("dead", 1, 7), ("stuck", now, 2), ("well", now, 0)] {
+            let key = format!("rill:{{{queue}}}:group:crew:workers");
+            site.server.run(&["HSET", &key, worker, &format!("3600000 {seen} {seen} 0 {overdue}")]);
+        }
+    }
+
+    let all = site.get("/workers").await;
+    all.says(&["dead crew Silent", "stuck crew 4 overdue", "well crew Alive", "never yields"]);
+    site.get("/queue?queue=task").await.says(&["stuck crew 2 overdue"]);
+}
+
+#[tokio::test]
 async fn pending_jobs_are_paged_with_their_worker_and_payload() {
     let site = Site::start().await;
     let large = task(&"x".repeat(20_000));

@@ -94,6 +94,16 @@ async fn a_queue_shows_its_limits_and_workers() {
 }
 
 #[tokio::test]
+async fn a_queue_shows_its_format() {
+    let site = Site::start().await;
+    site.server.run(&["HSET", "rill:{task}:meta", "format", "1"]);
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    site.get("/queue?queue=task").await.says(&["Format 1"]);
+    site.client.upgrade_queue(QUEUE).await.unwrap();
+    site.get("/queue?queue=task").await.says(&["Format 2"]);
+}
+
+#[tokio::test]
 async fn a_damaged_queue_is_named_and_does_not_hide_the_others() {
     let site = Site::start().await;
     site.run(["no"]).await;

@@ -54,7 +54,7 @@ pub(crate) enum Verb {
         #[arg(long)]
         payloads: bool,
     },
-    /// From now on keep only the newest ones on each present shard
+    /// From now on keep only the newest ones on each shard
     Cap {
         #[command(flatten)]
         target: OneGroup,

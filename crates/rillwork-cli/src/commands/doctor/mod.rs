@@ -3,6 +3,7 @@
 mod jobs;
 mod queue;
 mod server;
+mod workers;
 
 use std::fmt;
 
@@ -39,6 +40,7 @@ enum Cause {
     QueueFull,
     UnknownKind,
     CrashLoop,
+    OverdueAttempt,
     DeadLetters,
     PausedSchedule,
     Unreadable,

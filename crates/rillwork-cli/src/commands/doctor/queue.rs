@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use rillwork::{Client, Limits, Result, ScheduleInfo, Stats};
 
-use super::{Cause, Finding, Subject, jobs};
+use super::{Cause, Finding, Subject, jobs, workers};
 use crate::{
     commands::limits::Rate,
     output::{Millis, counted},
@@ -45,6 +45,9 @@ pub(super) async fn examine(client: &Client, queue: &Queue) -> Result<Vec<Findin
             findings.push(subject.problem(Cause::Paused, message, fix));
         } else if stats.workers() > 0 && stats.oldest_waiting() >= Some(HELD_BACK_AFTER) {
             findings.extend(held_back(client, &queue.name, group, stats).await?);
+        }
+        if stats.workers() > 0 {
+            findings.extend(workers::examine(client, &queue.name, group).await?);
         }
         findings.extend(jobs::examine(client, &queue.name, group, stats).await?);
     }
