@@ -9,7 +9,8 @@ use fastrand::Rng;
 use rillwork::Priority;
 
 use crate::{
-    kinds::{CAP, Queue, RATE},
+    kinds::{CAP, MAX_BACKLOG, MAX_BATCH, Queue, RATE},
+    operator::{Plot, Scene},
     workload::{GROUPS, Part, Role, Script},
 };
 
@@ -20,7 +21,7 @@ const UNLIMITED: [Queue; 3] = [Queue::Narrow, Queue::Wide, Queue::Tracked];
 type Episode = fn(&mut Rng, &mut Workload);
 
 /// Each with how many of it ten seconds have.
-const EPISODES: [(Episode, u64); 9] = [
+const EPISODES: [(Episode, u64); 19] = [
     (keyed, 40),
     (capped, 10),
     (crowd, 1),
@@ -30,6 +31,16 @@ const EPISODES: [(Episode, u64); 9] = [
     (batch, 20),
     (stepped, 80),
     (cancelled, 80),
+    (doomed_batch, 1),
+    (metered, 5),
+    (debounced, 10),
+    (ranks, 3),
+    (expiring, 3),
+    (paused, 6),
+    (overflow, 3),
+    (rewound, 3),
+    (batched, 5),
+    (pulled, 20),
 ];
 
 /// The encore has as many episodes as this much of the run.
@@ -39,8 +50,8 @@ const ENCORE: Duration = Duration::from_secs(2);
 pub(crate) struct Workload {
     /// By job number.
     pub(crate) parts: Vec<Part>,
-    /// The jobs of each call, in order. Follow-ups are in none.
-    pub(crate) calls: Vec<Range<usize>>,
+    /// The jobs of each call, in order, with any scene around it. Follow-ups are in none.
+    pub(crate) calls: Vec<(Range<usize>, Option<Scene>)>,
     /// The first job of the encore, which uses every feature once the faults are over. Failovers can
     /// excuse most of a short run, and nothing excuses these.
     pub(crate) encore: usize,
@@ -81,7 +92,13 @@ impl Workload {
     fn call(&mut self, parts: impl IntoIterator<Item = Part>) {
         let first = self.parts.len();
         self.parts.extend(parts);
-        self.calls.push(first..self.parts.len());
+        self.calls.push((first..self.parts.len(), None));
+    }
+
+    fn scene(&mut self, rng: &mut Rng, plot: Plot, parts: Vec<Part>) {
+        let (first, group) = (self.parts.len(), rng.usize(..GROUPS.len()));
+        self.parts.extend(parts);
+        self.calls.push((first..self.parts.len(), Some(Scene { group, plot })));
     }
 }
 
@@ -149,18 +166,28 @@ fn unique(rng: &mut Rng, workload: &mut Workload) {
 fn family(rng: &mut Rng, workload: &mut Workload) {
     let (from, to) = (rng.usize(..UNLIMITED.len()), rng.usize(1..UNLIMITED.len()));
     let target = UNLIMITED[(from + to) % UNLIMITED.len()];
-    let role = Role::Parent { target };
-    workload.call([Part { role, ..Part::new(eventful(rng, 300), UNLIMITED[from]) }]);
+    parent(workload, Part::new(eventful(rng, 300), UNLIMITED[from]), target);
+}
+
+fn parent(workload: &mut Workload, part: Part, target: Queue) {
+    workload.call([Part { role: Role::Parent { target }, ..part }]);
     let child = |group| Part { role: Role::Child { group }, ..Part::new(Script::Plain, target) };
     workload.parts.extend((0..GROUPS.len()).map(child));
 }
 
 fn batch(rng: &mut Rng, workload: &mut Workload) {
     let members = rng.usize(1..12);
-    let callback =
-        Part { role: Role::Callback { members }, ..Part::new(Script::Plain, Queue::Tracked) };
     let jobs = (0..members).map(|_| Part::new(eventful(rng, 600), pick(rng, &UNLIMITED)));
-    workload.call(jobs.chain([callback]));
+    workload.call(jobs.chain([callback(members)]));
+}
+
+/// Even the shortest run must have a callback that is told of a dead job.
+fn doomed_batch(rng: &mut Rng, workload: &mut Workload) {
+    workload.call([Part::new(Script::FailsPermanently, either_plain(rng)), callback(1)]);
+}
+
+fn callback(members: usize) -> Part {
+    Part { role: Role::Callback { members }, ..Part::new(Script::Plain, Queue::Tracked) }
 }
 
 fn stepped(rng: &mut Rng, workload: &mut Workload) {
@@ -177,4 +204,75 @@ fn cancelled(rng: &mut Rng, workload: &mut Workload) {
     };
     let after_millis = if rng.bool() { 0 } else { rng.u64(..100) };
     workload.call([Part { role: Role::Cancelled { after_millis }, ..part }]);
+}
+
+fn metered(rng: &mut Rng, workload: &mut Workload) {
+    let keys = [rng.u8(..KEYS), rng.u8(..KEYS)];
+    let with_key = |key| Part { key: Some(key), ..ranked(rng, Queue::Metered, 20) };
+    workload.call(keys.repeat(6).into_iter().map(with_key));
+}
+
+fn debounced(rng: &mut Rng, workload: &mut Workload) {
+    let role = Role::Debounced { first: workload.parts.len() };
+    let part = Part { role, ..Part::new(Script::Delayed { millis: 800 }, Queue::Metered) };
+    workload.call((0..3).map(|_| Part { priority: pick(rng, &PRIORITIES), ..part }));
+}
+
+/// The least urgent come first, and all are there before the paused group takes any.
+fn ranks(rng: &mut Rng, workload: &mut Workload) {
+    let six = |&priority| [priority; 6];
+    let part = |priority| Part { priority, ..Part::new(eventful(rng, 10), Queue::Ranked) };
+    let parts = PRIORITIES.iter().rev().flat_map(six).map(part).collect();
+    workload.scene(rng, Plot::Pause, parts);
+}
+
+/// The short deadlines pass in one group's pause, and amid the other group's retries.
+fn expiring(rng: &mut Rng, workload: &mut Workload) {
+    let part = |(script, after_millis)| Part {
+        role: Role::Expiring { after_millis },
+        ..Part::new(script, Queue::Ranked)
+    };
+    let day = 24 * 3600 * 1000;
+    let jobs = [(Script::Fails { times: 2 }, 100), (Script::Plain, 100), (Script::Plain, day)];
+    workload.scene(rng, Plot::Pause, jobs.map(part).into());
+}
+
+fn paused(rng: &mut Rng, workload: &mut Workload) {
+    let parts = (0..6).map(|_| Part::new(eventful(rng, 300), Queue::Paused)).collect();
+    let plot = pick(rng, &[Plot::Pause, Plot::TimedPause]);
+    workload.scene(rng, plot, parts);
+}
+
+/// More jobs than the backlog has room for, and more deaths than there is room for letters.
+fn overflow(rng: &mut Rng, workload: &mut Workload) {
+    let part = |index| {
+        let script = if index % 2 == 0 { Script::FailsPermanently } else { eventful(rng, 50) };
+        Part::new(script, Queue::Bounded)
+    };
+    let parts = (0..MAX_BACKLOG * 3 / 2).map(part).collect();
+    workload.scene(rng, Plot::Caps, parts);
+}
+
+/// The rewind finds jobs that are done, dead, cancelled, and often waiting for a retry.
+fn rewound(rng: &mut Rng, workload: &mut Workload) {
+    let scripts = [Script::Plain, Script::FailsPermanently, Script::FailsAlways];
+    let mut parts: Vec<_> = scripts.map(|script| Part::new(script, Queue::Rewound)).into();
+    parts.extend((0..4).map(|_| Part::new(eventful(rng, 30), Queue::Rewound)));
+    let role = Role::Cancelled { after_millis: rng.u64(..40) };
+    parts.push(Part { role, ..Part::new(Script::Fails { times: 2 }, Queue::Rewound) });
+    workload.scene(rng, Plot::Rewind, parts);
+}
+
+/// Enough for full batches, whose jobs have outcomes that differ.
+fn batched(rng: &mut Rng, workload: &mut Workload) {
+    let part = |_| match eventful(rng, 100) {
+        Script::Slow { .. } | Script::Panics { .. } => Part::new(Script::Plain, Queue::Batched),
+        script => Part::new(script, Queue::Batched),
+    };
+    workload.call((0..4 * MAX_BATCH).map(part));
+}
+
+fn pulled(rng: &mut Rng, workload: &mut Workload) {
+    workload.call((0..2).map(|_| Part::new(eventful(rng, 20), Queue::Pulled)));
+    parent(workload, Part::new(eventful(rng, 20), Queue::Pulled), either_plain(rng));
 }

@@ -5,6 +5,7 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     io::{self, Write},
+    ops::Deref,
     path::{Path, PathBuf},
 };
 
@@ -20,7 +21,7 @@ type Record = [u64; 5];
 
 const START: u64 = 0;
 const ENDINGS: [Ending; 4] = [Ending::Succeeded, Ending::Failed, Ending::Snoozed, Ending::Stopped];
-const TOPICS: [Topic; 7] = [
+const TOPICS: [Topic; 10] = [
     Topic::Priority,
     Topic::Staged,
     Topic::StepMade,
@@ -28,15 +29,24 @@ const TOPICS: [Topic; 7] = [
     Topic::BatchTotal,
     Topic::BatchDead,
     Topic::Tick,
+    Topic::CronTick,
+    Topic::HandledAmong,
+    Topic::Acked,
 ];
 
 pub(crate) struct Journal(File);
 
-/// Records the end of a run when it is dropped.
-pub(crate) struct OpenRun<'a> {
+/// Takes the notes of one run.
+#[derive(Clone, Copy)]
+pub(crate) struct Notebook<'a> {
     journal: &'a Journal,
     subject: u64,
     pub(crate) start: Micros,
+}
+
+/// Records the end of a run when it is dropped.
+pub(crate) struct OpenRun<'a> {
+    notebook: Notebook<'a>,
     pub(crate) ending: Ending,
 }
 
@@ -52,7 +62,7 @@ impl Journal {
     pub(crate) fn start(&self, job: u32, attempt: u32, id: u64) -> OpenRun<'_> {
         let (subject, start) = (u64::from(job) << 32 | u64::from(attempt), now());
         self.write([START, start, subject, start, id]);
-        OpenRun { journal: self, subject, start, ending: Ending::Stopped }
+        OpenRun { notebook: Notebook { journal: self, subject, start }, ending: Ending::Stopped }
     }
 
     fn write(&self, record: Record) {
@@ -61,15 +71,34 @@ impl Journal {
     }
 }
 
-impl OpenRun<'_> {
+impl Notebook<'_> {
     pub(crate) fn note(&self, topic: Topic, value: u64) {
-        self.journal.write([topic as u64, now(), self.subject, self.start, value]);
+        self.write(topic as u64, value);
+    }
+
+    fn write(&self, tag: u64, value: u64) {
+        self.journal.write([tag, now(), self.subject, self.start, value]);
+    }
+}
+
+impl<'a> OpenRun<'a> {
+    /// Ends the run now, and leaves the means to add notes to it.
+    pub(crate) fn end(self) -> Notebook<'a> {
+        self.notebook
+    }
+}
+
+impl<'a> Deref for OpenRun<'a> {
+    type Target = Notebook<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.notebook
     }
 }
 
 impl Drop for OpenRun<'_> {
     fn drop(&mut self) {
-        self.journal.write([self.ending as u64, now(), self.subject, self.start, 0]);
+        self.notebook.write(self.ending as u64, 0);
     }
 }
 
@@ -83,21 +112,22 @@ pub(crate) fn read(
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         bytes => bytes?,
     };
-    let (mut runs, mut open) = (Vec::<Run>::new(), HashMap::<_, Vec<usize>>::new());
+    let (mut runs, mut begun) = (Vec::<Run>::new(), HashMap::<_, Vec<usize>>::new());
     let mut notes = Vec::new();
     for record in bytes.as_chunks::<8>().0.as_chunks::<5>().0 {
         let [tag, time, subject, start, detail]: Record = record.map(u64::from_le_bytes);
         if tag == START {
             let (job, attempt) =
                 (u32::try_from(subject >> 32)?, u32::try_from(subject & 0xffff_ffff)?);
-            open.entry((subject, time)).or_default().push(runs.len());
+            begun.entry((subject, time)).or_default().push(runs.len());
             runs.push(Run { job, group, worker, id: detail, attempt, start: time, end: None });
         } else if let Some(topic) = TOPICS.into_iter().find(|&topic| topic as u64 == tag) {
-            let index = open.get(&(subject, start)).and_then(|indexes| indexes.last());
+            let index = begun.get(&(subject, start)).and_then(|indexes| indexes.last());
             notes.push((*index.context("a journal is corrupt")?, time, topic, detail));
         } else {
             let ending = ENDINGS.into_iter().find(|&ending| ending as u64 == tag);
-            let index = open.get_mut(&(subject, start)).and_then(Vec::pop);
+            let mut indexes = begun.get(&(subject, start)).into_iter().flatten().copied();
+            let index = indexes.rfind(|&index| runs[index].end.is_none());
             let (index, ending) = index.zip(ending).context("a journal is corrupt")?;
             runs[index].end = Some((time, ending));
         }
@@ -120,7 +150,7 @@ mod tests {
         journal.start(8, 2, 80).ending = Ending::Failed;
         std::mem::forget(journal.start(9, 1, 90));
         stopped.note(Topic::Staged, 5);
-        drop(stopped);
+        stopped.end().note(Topic::Acked, 0);
 
         let (runs, notes) = read(dir.path(), 3, 0).unwrap();
         let seen: Vec<_> =
@@ -131,6 +161,6 @@ mod tests {
             .iter()
             .map(|note| (note.run.job, note.run.ending(), note.topic, note.value))
             .collect();
-        assert_eq!(seen, [(7, stopped, Topic::Staged, 5)]);
+        assert_eq!(seen, [(7, stopped, Topic::Staged, 5), (7, stopped, Topic::Acked, 0)]);
     }
 }

@@ -11,10 +11,23 @@ use crate::workload::{GROUPS, Order};
 pub(crate) const CAP: u32 = 4;
 /// How many jobs of [`Queue::Paced`] a group may start in a second.
 pub(crate) const RATE: u32 = 40;
+/// How long a group must leave between the starts of a key's jobs on [`Queue::Metered`].
+pub(crate) const KEY_INTERVAL: Duration = Duration::from_millis(50);
+/// The caps of [`Queue::Bounded`].
+pub(crate) const MAX_BACKLOG: usize = 8;
+pub(crate) const MAX_DEAD: u64 = 3;
+/// How many jobs of [`Queue::Batched`] a handler may be given at once.
+pub(crate) const MAX_BATCH: usize = 6;
+/// For how long [`Queue::Rewound`] keeps its jobs.
+pub(crate) const RETENTION: Duration = Duration::from_secs(15);
+/// Longer than any run, so that strict priority has no exception.
+const LIFT_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) const TICK_INTERVAL: Duration = Duration::from_millis(250);
+pub(crate) const CRON_NAME: &str = "clock";
+pub(crate) const CRON_EXPRESSION: &str = "* * * * * *";
 
-/// The schedule's job. Its queue is never idle, so it is not a [`Queue`].
+/// The schedules' job. Its queue is never idle, so it is not a [`Queue`].
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "tick", groups = ["red", "blue"])]
 pub(crate) struct Tick;
@@ -40,12 +53,20 @@ kinds! {
     Capped: (kind = "capped")
     Paced: (kind = "paced")
     Tracked: (kind = "tracked", shards = 2, output = u64)
+    Metered: (kind = "metered", shards = 2)
+    Ranked: (kind = "ranked")
+    Paused: (kind = "paused")
+    Bounded: (kind = "bounded")
+    Rewound: (kind = "rewound")
+    Batched: (kind = "batched")
+    Pulled: (kind = "pulled")
 }
 
 /// Evaluates `$body` with `$kind` as the job type of a queue.
 macro_rules! with_kind {
     ($queue:expr, $kind:ident => $body:expr) => {
-        $crate::kinds::with_kind!($queue, $kind => $body; Narrow Wide Keyed Capped Paced Tracked)
+        $crate::kinds::with_kind!($queue, $kind => $body;
+            Narrow Wide Keyed Capped Paced Tracked Metered Ranked Paused Bounded Rewound Batched Pulled)
     };
     ($queue:expr, $kind:ident => $body:expr; $($name:ident)*) => {
         match $queue {
@@ -68,11 +89,32 @@ pub(crate) enum Queue {
     Paced,
     /// A job's output is the time at which its run began.
     Tracked,
+    Metered,
+    /// It runs one job at a time, so jobs start in the order in which Redis chose them.
+    Ranked,
+    Paused,
+    Bounded,
+    Rewound,
+    Batched,
+    Pulled,
 }
 
 impl Queue {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Narrow, Self::Wide, Self::Keyed, Self::Capped, Self::Paced, Self::Tracked];
+    pub(crate) const ALL: [Self; 13] = [
+        Self::Narrow,
+        Self::Wide,
+        Self::Keyed,
+        Self::Capped,
+        Self::Paced,
+        Self::Tracked,
+        Self::Metered,
+        Self::Ranked,
+        Self::Paused,
+        Self::Bounded,
+        Self::Rewound,
+        Self::Batched,
+        Self::Pulled,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         with_kind!(self, Kind => Kind::KIND)
@@ -83,7 +125,9 @@ impl Queue {
             Self::Keyed => Some(Limits::new().per_key_concurrency(1)),
             Self::Capped => Some(Limits::new().concurrency(CAP)),
             Self::Paced => Some(Limits::new().rate(RATE, Duration::from_secs(1))),
-            Self::Narrow | Self::Wide | Self::Tracked => None,
+            Self::Metered => Some(Limits::new().per_key_rate(1, KEY_INTERVAL)),
+            Self::Ranked => Some(Limits::new().strict_priority(LIFT_AFTER).concurrency(1)),
+            _ => None,
         }
     }
 }

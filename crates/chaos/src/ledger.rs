@@ -1,12 +1,15 @@
 //! All that is known about a finished run. Groups are indexes into `GROUPS`.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use rillwork::{Cancellation, ErrorKind};
 
 use crate::{
     time::{Micros, Span},
-    workload::Part,
+    workload::{GROUPS, Part},
 };
 
 /// Each worker process has a number of its own.
@@ -22,12 +25,15 @@ pub(crate) struct Ledger {
     pub(crate) letters: Vec<Letter>,
     pub(crate) cancels: Vec<Cancel>,
     pub(crate) words: Vec<Word>,
+    pub(crate) operations: Operations,
     /// The faults in the order of their injection.
     pub(crate) faults: Vec<(&'static str, Span)>,
     pub(crate) incidents: Vec<Incident>,
     pub(crate) testimony: Testimony,
     /// What Redis still counted at the end.
     pub(crate) leftovers: Vec<Leftover>,
+    /// What each group's dead letters on the queue with caps had come to at the end.
+    pub(crate) dead_counts: [DeadCount; GROUPS.len()],
     /// The keys that were left at the end, and that an idle system does not need.
     pub(crate) residue: Vec<String>,
     /// What a worker process did that neither a fault nor a script made it do.
@@ -54,6 +60,8 @@ pub(crate) enum Answer {
     Staged,
     MaybeStored,
     NotStored,
+    /// It was not stored, for want of room under the cap.
+    Full,
 }
 
 /// One call of a handler.
@@ -108,8 +116,54 @@ pub(crate) enum Topic {
     BatchTotal,
     /// The id of a job that a callback was told is dead.
     BatchDead,
-    /// The time of the tick that a scheduled job stands for.
+    /// The time of the tick that a job of the interval's schedule stands for.
     Tick,
+    /// The same for the cron schedule.
+    CronTick,
+    /// How many jobs its batch handler was given.
+    HandledAmong,
+    /// Nothing. The `ack` of a pulled job has returned `Ok`.
+    Acked,
+}
+
+/// What the operator did.
+#[derive(Default)]
+pub(crate) struct Operations {
+    pub(crate) pauses: Vec<Pause>,
+    pub(crate) cappings: Vec<Capping>,
+    pub(crate) rewinds: Vec<Rewind>,
+}
+
+pub(crate) struct Pause {
+    pub(crate) group: usize,
+    /// They were enqueued once the call had returned.
+    pub(crate) jobs: Range<usize>,
+    /// From the start of the call to the earliest that the pause can have ended.
+    pub(crate) span: Span,
+}
+
+/// The calls that set both caps.
+pub(crate) struct Capping {
+    /// They were enqueued next.
+    pub(crate) jobs: Range<usize>,
+    pub(crate) call: Span,
+}
+
+pub(crate) struct Rewind {
+    pub(crate) group: usize,
+    /// The group was rewound to just before their enqueue.
+    pub(crate) jobs: Range<usize>,
+    /// The start of the call that set the retention, unless it failed.
+    pub(crate) kept_since: Option<Micros>,
+    pub(crate) call: Span,
+    /// Otherwise the call failed, and may have taken effect all the same.
+    pub(crate) is_sure: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct DeadCount {
+    pub(crate) kept: u64,
+    pub(crate) dropped: u64,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -3,6 +3,7 @@
 //! [`run`] produces a [`ledger::Ledger`], [`check`] judges it, and [`report`] prints the verdict. A
 //! new feature needs one of the [`episodes`] to use it, and a check in [`check`].
 
+mod actor;
 mod check;
 mod episodes;
 mod fault;
@@ -11,6 +12,7 @@ mod follower;
 mod journal;
 mod kinds;
 mod ledger;
+mod operator;
 mod options;
 mod producer;
 mod report;
@@ -25,7 +27,7 @@ mod workload;
 
 use std::{env, process::ExitCode};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use tempfile::TempDir;
 
 use crate::options::{Options, USAGE};
@@ -60,6 +62,11 @@ fn run_and_check(options: &Options) -> Result<()> {
         let (count, logs) = (verdict.findings.len(), dir.keep());
         bail!("{count} finding(s) with {options}; the workers' logs are in {}", logs.display());
     }
+    let unused: Vec<_> = verdict.unused().collect();
+    ensure!(
+        unused.is_empty(),
+        "some checks had nothing to judge, since the run had none of: {unused:?}"
+    );
     println!("Every check passed");
     Ok(())
 }

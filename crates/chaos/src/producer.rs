@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use fastrand::Rng;
 use parking_lot::Mutex;
-use rillwork::{BulkError, Client, Confirm, JobHandle, NewJob};
+use rillwork::{BulkError, Client, Confirm, ErrorKind, JobHandle, NewJob};
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
     follower::Follower,
     kinds::with_kind,
     ledger::{Answer, Enqueue},
+    operator::Operator,
     stamp::Stamp,
     time::{Micros, SECOND, Span, micros, now},
     workload::{Order, Part, Role, fingerprint},
@@ -26,6 +27,8 @@ use crate::{
 const TIMEOUT_SECONDS: [u64; 6] = [1, 10, 10, 10, 10, 10];
 const MOST_CALLS: usize = 4096;
 const TICK: Duration = Duration::from_millis(5);
+/// Between the jobs of a debounced series, so that it shows whether the delay starts again.
+const SERIES_GAP: Duration = Duration::from_millis(100);
 
 /// How long the faults are expected to go on, which each one corrects as it starts.
 pub(crate) struct Forecast(Mutex<Option<(Instant, Duration)>>);
@@ -66,13 +69,14 @@ pub(crate) async fn produce(
     mut rng: Rng,
     forecast: Arc<Forecast>,
     follower: Arc<Follower>,
+    operator: Arc<Operator>,
 ) -> Result<Vec<Enqueue>> {
     let unsent = |&part| Enqueue { part, call: Span::default(), answer: Answer::Staged };
     let enqueues = Arc::new(Mutex::new(parts.iter().map(unsent).collect::<Vec<_>>()));
     let (room, mut tasks) = (Arc::new(Semaphore::new(MOST_CALLS)), JoinSet::new());
     let total = f64::from(u32::try_from(encore)?);
     let (mut allowed, mut last_tick) = (0.0, now());
-    for jobs in calls {
+    for (jobs, scene) in calls {
         let first = u32::try_from(jobs.start)?;
         if jobs.start == encore {
             while forecast.time_left() > 0 {
@@ -87,22 +91,23 @@ pub(crate) async fn produce(
             last_tick = now();
             allowed += (total - allowed) * passed.div_duration_f64(passed + left);
         }
+        // A scene is no use if its enqueue gives up early.
+        let client = &clients[rng.usize(usize::from(scene.is_some())..clients.len())];
         let call = Call {
-            client: clients[rng.usize(..clients.len())].clone(),
+            client: client.clone(),
             follower: Arc::clone(&follower),
+            enqueues: Arc::clone(&enqueues),
             first,
             parts: parts[jobs.clone()].to_vec(),
         };
-        let (enqueues, permit) = (Arc::clone(&enqueues), Arc::clone(&room).acquire_owned().await?);
+        let (operator, permit) = (Arc::clone(&operator), Arc::clone(&room).acquire_owned().await?);
         tasks.spawn(async move {
-            let from = now();
-            let answers = call.make().await?;
-            let span = Span::since(from);
-            for (enqueue, answer) in enqueues.lock()[jobs].iter_mut().zip(answers) {
-                (enqueue.call, enqueue.answer) = (span, answer);
+            let (_permit, part) = (permit, call.parts[0]);
+            match scene {
+                Some(scene) => operator.play(scene, (part.queue, jobs), call.make()).await,
+                None if matches!(part.role, Role::Debounced { .. }) => call.make_in_turn().await,
+                None => call.make().await,
             }
-            drop(permit);
-            anyhow::Ok(())
         });
         while let Some(ended) = tasks.try_join_next() {
             ended??;
@@ -117,28 +122,53 @@ macro_rules! with_options {
     ($job:expr, $part:expr) => {{
         let mut job = $job.priority($part.priority);
         if let Some(delay) = $part.script.delay() {
-            job = job.delay(delay);
+            let is_debounced = matches!($part.role, Role::Debounced { .. });
+            job = if is_debounced { job.debounce(delay) } else { job.delay(delay) };
         }
         if let Some(key) = $part.key {
             job = job.key(format!("key-{key}"));
         }
-        if let Role::Unique { key } = $part.role {
-            job = job.unique(format!("unique-{key}"));
+        // The braces must not move a unique key's record to another cluster slot.
+        match $part.role {
+            Role::Unique { key } => job.unique(format!("unique-{{{key}}}")),
+            Role::Debounced { first } => job.unique(format!("series-{{{first}}}")),
+            Role::Expiring { after_millis } => job.expires_in(Duration::from_millis(after_millis)),
+            _ => job,
         }
-        job
     }};
 }
 
 /// One enqueue, of jobs with consecutive numbers.
+#[derive(Clone)]
 struct Call {
     client: Client,
     follower: Arc<Follower>,
+    enqueues: Arc<Mutex<Vec<Enqueue>>>,
     first: u32,
     parts: Vec<Part>,
 }
 
 impl Call {
-    async fn make(&self) -> Result<Vec<Answer>> {
+    async fn make(&self) -> Result<()> {
+        let from = now();
+        let answers = self.send().await?;
+        let span = Span::since(from);
+        for (enqueue, answer) in self.enqueues.lock()[self.first as usize..].iter_mut().zip(answers)
+        {
+            (enqueue.call, enqueue.answer) = (span, answer);
+        }
+        Ok(())
+    }
+
+    async fn make_in_turn(&self) -> Result<()> {
+        for (first, &part) in (self.first..).zip(&self.parts) {
+            Self { first, parts: vec![part], ..self.clone() }.make().await?;
+            sleep(SERIES_GAP).await;
+        }
+        Ok(())
+    }
+
+    async fn send(&self) -> Result<Vec<Answer>> {
         if let [part] = self.parts[..] {
             return Ok(vec![self.singly(part).await?]);
         }
@@ -186,7 +216,9 @@ impl Call {
     }
 
     fn partly_stored(&self, error: &BulkError) -> Vec<Answer> {
-        let mut answers = vec![Answer::NotStored; self.parts.len()];
+        let is_full = error.cause().kind() == ErrorKind::QueueFull;
+        let mut answers =
+            vec![if is_full { Answer::Full } else { Answer::NotStored }; self.parts.len()];
         for &(index, id) in error.stored() {
             answers[index] = Answer::Stored { id: fingerprint(id) };
         }

@@ -1,21 +1,19 @@
 //! Prints a run's figures, and the histories behind its findings.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use rillwork::Cancellation;
 
 use crate::{
     check::{Cause, Finding, Verdict},
     fault::CALM,
-    ledger::{Answer, Effect, Fate, Ledger, Note, Topic, Word},
+    ledger::{Answer, Effect, Fate, Ledger, Note, Operations, Word},
     time::{Micros, Span, micros},
     workload::GROUPS,
 };
 
 const SHOWN_PER_RULE: usize = 5;
+const USES_PER_LINE: usize = 4;
 
 pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
     let answers = tally(ledger.enqueues.iter().map(|enqueue| match enqueue.answer {
@@ -24,6 +22,7 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
         Answer::Staged => "left to their parents",
         Answer::MaybeStored => "maybe stored",
         Answer::NotStored => "refused",
+        Answer::Full => "over a cap",
     }));
     let repeats = verdict.repeats.iter().map(|(cause, &count)| {
         let cause = match cause {
@@ -32,6 +31,7 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
             Cause::UnseenSilence => "held by a silent worker, going by times",
             Cause::Shutdown => "cut short by a shutdown",
             Cause::LostWrites => "undone by lost writes",
+            Cause::Rewind => "rewound",
         };
         (cause, count)
     });
@@ -74,9 +74,10 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
         }));
         println!("{heading:14} {}", listing(fates));
     }
-    println!("Features       {}", listing(verdict.uses));
-    let ticks = ledger.notes.iter().filter(|note| note.topic == Topic::Tick);
-    println!("Ticks          {}", ticks.map(|note| note.run.id).collect::<HashSet<_>>().len());
+    for (line, uses) in verdict.uses.chunks(USES_PER_LINE).enumerate() {
+        let heading = if line == 0 { "Features" } else { "" };
+        println!("{heading:14} {}", listing(uses.iter().copied()));
+    }
     println!("Limits met     {}", listing(verdict.peaks));
     let (shaken, lost) = verdict.shaken;
     println!("Shaken         {shaken} follow-ups and callbacks met lost writes; {lost} never ran");
@@ -145,10 +146,26 @@ fn print_history(ledger: &Ledger, job: u32) {
     for Word { group, source, at, fate, .. } in ledger.words.iter().filter(|word| word.job == job) {
         lines.push((moment(*at), format!("{} {source}: {fate:?}", GROUPS[*group])));
     }
+    lines.extend(operations_on(job as usize, &ledger.operations));
     print_in_order(ledger, lines);
     for letter in ledger.letters.iter().filter(|letter| letter.job == job) {
         println!("  {} dead letter: {}", GROUPS[letter.group], letter.reason);
     }
+}
+
+fn operations_on(job: usize, operations: &Operations) -> Vec<(Span, String)> {
+    let mut lines = Vec::new();
+    for pause in operations.pauses.iter().filter(|pause| pause.jobs.contains(&job)) {
+        lines.push((pause.span, format!("{} paused", GROUPS[pause.group])));
+    }
+    for capping in operations.cappings.iter().filter(|capping| capping.jobs.contains(&job)) {
+        lines.push((capping.call, "caps set".into()));
+    }
+    for rewind in operations.rewinds.iter().filter(|rewind| rewind.jobs.contains(&job)) {
+        let what = if rewind.is_sure { "rewound" } else { "perhaps rewound" };
+        lines.push((rewind.call, format!("{} {what}", GROUPS[rewind.group])));
+    }
+    lines
 }
 
 fn print_in_order(ledger: &Ledger, mut lines: Vec<(Span, String)>) {

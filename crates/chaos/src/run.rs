@@ -22,7 +22,8 @@ use crate::{
     follower::Follower,
     journal,
     kinds::{Queue, order_in, places},
-    ledger::{Ledger, Leftover, Letter},
+    ledger::{DeadCount, Ledger, Leftover, Letter},
+    operator::Operator,
     options::Options,
     producer::{self, Forecast},
     residue,
@@ -90,6 +91,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let (began, (stop_watching, stop)) = (now(), watch::channel(()));
     let forecast = Arc::new(Forecast::new(length));
     let follower = Arc::new(Follower::new(runtime.block_on(Client::connect(&url))?));
+    let operator = Arc::new(Operator::new(runtime.block_on(Client::connect(&url))?));
     let watching = runtime.spawn(witness::watch(inspector.clone(), stop));
     let producing = producer::produce(
         producers,
@@ -97,6 +99,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         rng.fork(),
         Arc::clone(&forecast),
         Arc::clone(&follower),
+        Arc::clone(&operator),
     );
     let producing = runtime.spawn(producing);
     let catch_up = &|| runtime.block_on(wait_for_small_backlog(&inspector));
@@ -104,6 +107,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         Stage { servers, catch_up, fleet, rng, incidents: Vec::new(), letters: Vec::new() };
     let faults = inject(&mut stage, &plan, &forecast);
     let enqueues = runtime.block_on(producing)??;
+    let operations = runtime.block_on(operator.finish())?;
 
     runtime.block_on(wait_for_drain(&inspector));
     let residue = residue::wait_and_list(servers);
@@ -114,12 +118,16 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     letters.extend(runtime.block_on(dead_letters(&inspector)).context("cannot read dead letters")?);
     Ok(Ledger {
         leftovers: runtime.block_on(leftovers(&inspector)).context("cannot count what is left")?,
+        dead_counts: runtime
+            .block_on(dead_counts(&inspector))
+            .context("cannot count dead letters")?,
         testimony: runtime.block_on(watching)?,
         span: Span::since(began),
         enqueues,
         letters,
         cancels,
         words,
+        operations,
         residue,
         faults,
         incidents,
@@ -189,6 +197,15 @@ async fn leftovers(client: &Client) -> Result<Vec<Leftover>> {
         all.extend(counts.map(|(state, count)| Leftover { queue, group, state, count }));
     }
     Ok(all)
+}
+
+async fn dead_counts(client: &Client) -> Result<[DeadCount; GROUPS.len()]> {
+    let mut counts = [DeadCount::default(); GROUPS.len()];
+    for (count, group) in counts.iter_mut().zip(GROUPS) {
+        let stats = client.stats(Queue::Bounded.name(), group).await?;
+        *count = DeadCount { kept: stats.dead(), dropped: stats.dead_dropped() };
+    }
+    Ok(counts)
 }
 
 async fn dead_letters(client: &Client) -> Result<Vec<Letter>> {

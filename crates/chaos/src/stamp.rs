@@ -17,9 +17,13 @@ impl EnqueueMiddleware for Stamp {
 }
 
 pub(crate) async fn check(ctx: Context, next: Next) -> JobResult {
+    inspect(&ctx);
+    next.run().await
+}
+
+pub(crate) fn inspect(ctx: &Context) {
     if ctx.header(HEADER) != Some(VALUE) {
         // Anything on standard error counts against the worker.
         eprintln!("job {} has lost its header", ctx.id());
     }
-    next.run().await
 }

@@ -1,28 +1,26 @@
-//! A worker process, which is this program started again. Its handler acts out each job's script.
+//! A worker process, which is this program started again. It has a worker, and a consumer that pulls.
 
 use std::{
     fs::File,
-    io, panic,
+    panic,
     path::PathBuf,
-    process,
     sync::{Arc, Mutex},
-    time::{Duration, UNIX_EPOCH},
+    time::Duration,
 };
 
 use anyhow::{Result, bail};
-use rillwork::{
-    BatchFailure, Client, Context, ErrorKind, Handler, Job, JobError, JobResult, NewJob, Priority,
-    Schedule, Worker, async_trait,
-};
-use tokio::{runtime, time::sleep};
+use rillwork::{Client, Consumer, ErrorKind, Health, Schedule, Worker};
+use tokio::{runtime, task::JoinSet, time::sleep};
 
 use crate::{
-    journal::{Journal, OpenRun},
-    kinds::{Queue, TICK_INTERVAL, Tick, with_kind},
-    ledger::{Ending, Topic},
+    actor::{Actor, SCRIPTED},
+    journal::Journal,
+    kinds::{
+        Batched, CRON_EXPRESSION, CRON_NAME, MAX_BATCH, Pulled, Queue, TICK_INTERVAL, Tick,
+        with_kind,
+    },
     stamp::{self, Stamp},
-    time::{Micros, micros, now},
-    workload::{GROUPS, LEASE, Order, Part, Role, Script, TICK_JOB, fingerprint, priority_code},
+    workload::LEASE,
 };
 
 pub(crate) const COMMAND: &str = "worker";
@@ -30,7 +28,8 @@ pub(crate) const COMMAND: &str = "worker";
 const CONCURRENCY: usize = 64;
 /// Shorter than the slowest jobs, so that a shutdown has some to stop.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(200);
-const SCRIPTED: &str = "as the script says";
+const BATCH_WAIT: Duration = Duration::from_millis(100);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 pub(crate) fn main(args: &[&str]) -> Result<()> {
     let &[url, group, number, dir] = args else { bail!("expected URL GROUP NUMBER DIR") };
@@ -47,23 +46,73 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
 
     let actor = Arc::new(Actor { journal: Journal::open(&dir, number.parse()?)?, dir });
     runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
-        let mut worker = Worker::new(group)
-            .name(format!("w{number}"))
-            .client(connect(url).await?)
-            .concurrency(CONCURRENCY)
-            .lease(LEASE)
-            .shutdown_timeout(SHUTDOWN_TIMEOUT)
-            .middleware(stamp::check)
-            .schedule(Schedule::every("pulse", TICK_INTERVAL, Tick))
-            .register::<Tick>(Arc::clone(&actor));
-        for queue in Queue::ALL {
-            worker = with_kind!(queue, Kind => worker.register::<Kind>(Arc::clone(&actor)));
-            if let Some(limits) = queue.limits() {
-                worker = worker.limits(queue.name(), limits);
-            }
+        let client = connect(url).await?;
+        let member = || {
+            let worker = Worker::new(group).name(format!("w{number}")).client(client.clone());
+            worker.lease(LEASE).shutdown_timeout(SHUTDOWN_TIMEOUT)
+        };
+        let worker = with_handlers(member(), &actor);
+        let (health, mut consumer) = (worker.health(), None);
+        let pulling = async { pull(consumer.insert(join(&health, member).await), &actor).await };
+        tokio::select! {
+            outcome = worker.run() => outcome?,
+            () = pulling => {}
         }
-        Ok(worker.run().await?)
+        if let Some(consumer) = consumer {
+            consumer.close().await?;
+        }
+        Ok(())
     })
+}
+
+fn with_handlers(worker: Worker, actor: &Arc<Actor>) -> Worker {
+    let mut worker = worker
+        .concurrency(CONCURRENCY)
+        .middleware(stamp::check)
+        .schedule(Schedule::every("pulse", TICK_INTERVAL, Tick))
+        .schedule(Schedule::cron(CRON_NAME, CRON_EXPRESSION, Tick))
+        .register::<Tick>(Arc::clone(actor));
+    for queue in Queue::ALL {
+        let actor = Arc::clone(actor);
+        worker = match queue {
+            Queue::Pulled => worker,
+            Queue::Batched => worker.register_batch::<Batched>(actor, MAX_BATCH, BATCH_WAIT),
+            _ => with_kind!(queue, Kind => worker.register::<Kind>(actor)),
+        };
+        if let Some(limits) = queue.limits() {
+            worker = worker.limits(queue.name(), limits);
+        }
+    }
+    worker
+}
+
+/// Waits for the worker first, since until that listens SIGTERM would end the process at once.
+async fn join(worker: &Health, member: impl Fn() -> Worker) -> Consumer<Pulled> {
+    loop {
+        if worker.is_ready()
+            && let Ok(consumer) = member().pull().await
+        {
+            return consumer;
+        }
+        sleep(RETRY_AFTER).await;
+    }
+}
+
+/// Goes on until it is dropped.
+async fn pull(consumer: &Consumer<Pulled>, actor: &Arc<Actor>) {
+    // A task of its own keeps a job's panic from ending the loop.
+    let mut task = JoinSet::new();
+    loop {
+        match consumer.next(LEASE).await {
+            Ok(Some(job)) => {
+                let actor = Arc::clone(actor);
+                task.spawn(async move { actor.take_pulled(job).await });
+                task.join_next().await;
+            }
+            Ok(None) => {}
+            Err(_) => sleep(RETRY_AFTER).await,
+        }
+    }
 }
 
 /// A worker may be started in an outage.
@@ -71,121 +120,9 @@ async fn connect(url: &str) -> rillwork::Result<Client> {
     loop {
         match Client::builder().url(url).middleware(Stamp).connect().await {
             Err(error) if error.kind() == ErrorKind::Unavailable => {
-                sleep(Duration::from_millis(100)).await;
+                sleep(RETRY_AFTER).await;
             }
             outcome => return outcome,
         }
-    }
-}
-
-struct Actor {
-    journal: Journal,
-    dir: PathBuf,
-}
-
-impl Actor {
-    async fn act(&self, Order { job, script, role, .. }: Order, ctx: Context) -> JobResult<Micros> {
-        let mut run = self.journal.start(job, ctx.attempt(), fingerprint(ctx.id()));
-        if ctx.priority() != Priority::Normal {
-            run.note(Topic::Priority, priority_code(ctx.priority()));
-        }
-        // An outage must not cost an attempt that the script does not have.
-        while let Err(error) = play(job, role, &run, &ctx).await {
-            if ctx.is_cancelled() {
-                return Err(error);
-            }
-            sleep(Duration::from_millis(100)).await;
-        }
-        let (ending, result) = match script {
-            Script::Slow { millis } => {
-                sleep(Duration::from_millis(millis)).await;
-                (Ending::Succeeded, Ok(()))
-            }
-            Script::Fails { times } if ctx.attempt() <= times => {
-                (Ending::Failed, Err(SCRIPTED.into()))
-            }
-            Script::Panics { times } if ctx.attempt() <= times => {
-                run.ending = Ending::Failed;
-                panic::panic_any(SCRIPTED)
-            }
-            Script::Snoozes { millis } if self.is_first_run(job, ctx.group())? => {
-                (Ending::Snoozed, Err(JobError::snooze(Duration::from_millis(millis))))
-            }
-            Script::FailsAlways => (Ending::Failed, Err(SCRIPTED.into())),
-            Script::FailsPermanently => (Ending::Failed, Err(JobError::permanent(SCRIPTED))),
-            Script::Aborts => process::abort(),
-            _ => (Ending::Succeeded, Ok(())),
-        };
-        run.ending = ending;
-        result.map(|()| run.start)
-    }
-
-    /// A snooze leaves no trace in the job, so a file remembers it.
-    fn is_first_run(&self, job: u32, group: &str) -> io::Result<bool> {
-        match File::create_new(self.dir.join(format!(".snoozed-{group}-{job}"))) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            created => created.map(|_| true),
-        }
-    }
-}
-
-async fn play(job: u32, role: Role, run: &OpenRun<'_>, ctx: &Context) -> JobResult {
-    match role {
-        Role::Parent { target } => {
-            let group = GROUPS.iter().position(|&group| group == ctx.group()).ok_or("no group")?;
-            let part = Part { role: Role::Child { group }, ..Part::new(Script::Plain, target) };
-            let order = Order::new(job + 1 + u32::try_from(group)?, part);
-            let id = ctx.follow_up(with_kind!(target, Kind => NewJob::new(Kind(order)))).await?;
-            run.note(Topic::Staged, fingerprint(id));
-        }
-        Role::Stepped => {
-            let work = async {
-                let value = now();
-                run.note(Topic::StepMade, value);
-                Ok(value)
-            };
-            run.note(Topic::StepGave, ctx.step("only", work).await?);
-            ctx.progress(ctx.attempt()).await?;
-        }
-        Role::Callback { .. } => {
-            let Some(batch) = ctx.batch_outcome() else { return Ok(()) };
-            let dead = batch.failed_jobs().iter().filter(|(_, how)| *how == BatchFailure::Dead);
-            dead.for_each(|(id, _)| run.note(Topic::BatchDead, fingerprint(id)));
-            run.note(Topic::BatchTotal, batch.total());
-        }
-        _ => {}
-    }
-    Ok(())
-}
-
-#[async_trait]
-impl Handler<Tick> for Actor {
-    async fn handle(&self, _: Tick, ctx: Context) -> JobResult {
-        let mut run = self.journal.start(TICK_JOB, ctx.attempt(), fingerprint(ctx.id()));
-        run.note(Topic::Tick, micros(ctx.enqueued_at().duration_since(UNIX_EPOCH)?));
-        run.ending = Ending::Succeeded;
-        Ok(())
-    }
-}
-
-/// What a kind of job returns, given the time at which its run began.
-trait Output {
-    fn of(start: Micros) -> Self;
-}
-
-impl Output for () {
-    fn of(_: Micros) {}
-}
-
-impl Output for Micros {
-    fn of(start: Micros) -> Self {
-        start
-    }
-}
-
-#[async_trait]
-impl<J: Job<Output: Output> + Into<Order>> Handler<J> for Actor {
-    async fn handle(&self, job: J, ctx: Context) -> JobResult<J::Output> {
-        self.act(job.into(), ctx).await.map(Output::of)
     }
 }

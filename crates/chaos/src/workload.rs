@@ -19,7 +19,7 @@ pub(crate) const LEASE: Duration = Duration::from_secs(3);
 /// What the payload has before a job's number, so that a job can be found in raw bytes.
 pub(crate) const MARK: &str = "job#";
 
-/// The number that the schedule's jobs share.
+/// The number that the schedules' jobs share.
 pub(crate) const TICK_JOB: u32 = u32::MAX;
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -62,6 +62,13 @@ pub(crate) enum Role {
     /// Each of its runs begins with the same step.
     Stepped,
     Cancelled {
+        after_millis: u64,
+    },
+    /// One of a series that shares a unique key, and is enqueued in turn. The others have the next numbers.
+    Debounced {
+        first: usize,
+    },
+    Expiring {
         after_millis: u64,
     },
 }

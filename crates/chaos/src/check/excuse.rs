@@ -27,10 +27,12 @@ pub(crate) enum Cause {
     Shutdown,
     /// A server lost writes: the run's outcome, or the record of an enqueue that was then resent.
     LostWrites,
+    /// The group was rewound.
+    Rewind,
 }
 
 pub(super) struct Excuses<'a> {
-    ledger: &'a Ledger,
+    pub(super) ledger: &'a Ledger,
     shaken: HashSet<u32>,
 }
 
@@ -146,8 +148,23 @@ impl<'a> Excuses<'a> {
 
     /// Whether a server had the job for this group at the moment when it lost everything.
     pub(super) fn was_wiped(&self, case: &Case<'_>) -> bool {
-        self.ledger.incidents.iter().any(|incident| {
-            matches!(&incident.effect, Effect::Wipe(held) if held.contains(&(case.job, case.group)))
+        self.wiped_at(case).is_some()
+    }
+
+    pub(super) fn wiped_at(&self, case: &Case<'_>) -> Option<Micros> {
+        let took_it = |effect: &Effect| matches!(effect, Effect::Wipe(held) if held.contains(&(case.job, case.group)));
+        self.spans(took_it).map(|span| span.to).max()
+    }
+
+    /// Whether an outage or a freeze of the run's worker may have held up its requests in this time.
+    pub(super) fn was_hindered(&self, run: &Run, time: Span) -> bool {
+        self.hindrances(run).any(|span| span.overlaps(time))
+    }
+
+    fn hindrances(&self, run: &Run) -> impl Iterator<Item = Span> {
+        self.spans(|effect| match *effect {
+            Effect::Frozen(worker) => worker == run.worker,
+            _ => matches!(effect, Effect::Outage),
         })
     }
 
@@ -207,12 +224,8 @@ impl<'a> Excuses<'a> {
     pub(super) fn held_at_most(&self, run: &Run) -> Span {
         let end = run.end.map_or(Micros::MAX, |(end, _)| end);
         let mut held = Span { from: run.start.saturating_sub(TRANSIT), to: end }.extended(TRANSIT);
-        let hinders = |effect: &Effect| match *effect {
-            Effect::Frozen(worker) => worker == run.worker,
-            _ => matches!(effect, Effect::Outage),
-        };
         // Incidents are in the order of their start, so one hindrance can lead into the next.
-        for span in self.spans(hinders) {
+        for span in self.hindrances(run) {
             if span.overlaps(held) {
                 held.to = held.to.max(span.to + TRANSIT);
             }

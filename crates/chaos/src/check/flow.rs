@@ -1,14 +1,14 @@
 //! The rules of limits, order and priority. Each group has its own limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rillwork::Priority;
 
-use super::{Breach, Case, Story, excuse::Excuses};
+use super::{Breach, Case, Story, TRANSIT, excuse::Excuses};
 use crate::{
-    kinds::{CAP, Queue, RATE},
+    kinds::{CAP, KEY_INTERVAL, Queue, RATE},
     ledger::{Answer, Run, Topic},
-    time::{Micros, SECOND, Span},
+    time::{Micros, SECOND, Span, micros},
     workload::{GROUPS, priority_code},
 };
 
@@ -17,6 +17,8 @@ use crate::{
 const WINDOW_SECONDS: u32 = 2;
 const WINDOW: Micros = WINDOW_SECONDS as Micros * SECOND;
 const MOST_IN_WINDOW: u32 = RATE * WINDOW_SECONDS * 11 / 10;
+/// How far a rate may run ahead of its pace, to make up for timers that fire late.
+const PACE_SLACK: Micros = 21_000;
 
 /// The lives of a queue's jobs, in a set for each group and key.
 pub(super) fn sets<'s, 'a>(
@@ -89,6 +91,82 @@ pub(super) fn too_fast(story: &Story<'_>) -> Vec<Breach> {
     above(MOST_IN_WINDOW, in_one_window(story), &format!("began within {WINDOW_SECONDS} s"))
 }
 
+/// For each enqueue of a key's jobs: its start, and the runs of the jobs from then on until a server
+/// next lost writes, and with them the key's record.
+pub(super) fn key_stretches<'a>(story: &Story<'a>) -> Vec<(Micros, Vec<&'a Run>)> {
+    let mut stretches = Vec::new();
+    for cases in sets(story, Queue::Metered).filter(|cases| cases[0].enqueue.part.key.is_some()) {
+        for from in cases.iter().map(|case| case.enqueue.call.from).collect::<BTreeSet<_>>() {
+            let later = cases.iter().filter(|case| case.enqueue.call.from >= from);
+            let mut runs: Vec<_> = later.flat_map(|case| case.runs).copied().collect();
+            runs.sort_by_key(|run| run.start);
+            let until = |to| Span { from: from.saturating_sub(TRANSIT), to };
+            runs.truncate(runs.partition_point(|run| !story.excuses.has_loss(until(run.start))));
+            stretches.push((from, runs));
+        }
+    }
+    stretches
+}
+
+/// Counts from an enqueue and not from a start, so that a worker that stalls cannot seem too fast.
+pub(super) fn key_too_fast(story: &Story<'_>) -> Vec<Breach> {
+    let breach = |(from, runs): (Micros, Vec<&Run>)| {
+        let is_early = |&(before, run): &(u64, &Run)| {
+            run.start + PACE_SLACK < from + before * micros(KEY_INTERVAL)
+        };
+        let (before, run) = (0..).zip(runs).find(is_early)?;
+        let (group, time) = (GROUPS[run.group], run.start.saturating_sub(from));
+        Some((vec![run.job], format!("in {group}, its key had {} starts in {time} µs", before + 1)))
+    };
+    key_stretches(story).into_iter().filter_map(breach).collect()
+}
+
+/// The runs under strict priority that Redis chose while jobs of another priority were surely waiting,
+/// each with its job and those.
+///
+/// One job runs at a time, so Redis chose each run after the one before it had ended.
+pub(super) fn choices<'s, 'a>(story: &'s Story<'a>) -> Vec<(&'s Case<'a>, Vec<&'s Case<'a>>)> {
+    let (excuses, mut choices) = (&story.excuses, Vec::new());
+    for cases in sets(story, Queue::Ranked) {
+        let (mut runs, mut waits) = (Vec::new(), Vec::new());
+        for case in cases {
+            runs.extend(case.runs.iter().filter_map(|run| Some((case, excuses.leased(run)?))));
+            let first = case.runs.first().and_then(|run| excuses.leased(run));
+            waits.extend(first.filter(|_| case.is_stored()).map(|run| (case, run.from)));
+        }
+        runs.sort_by_key(|(_, leased)| leased.from);
+        for (&(_, before), &(chosen, run)) in runs.iter().zip(runs.iter().skip(1)) {
+            let rivals = waits.iter().filter(|(case, start)| {
+                case.enqueue.call.to < before.to
+                    && before.to <= run.from
+                    && *start > run.from
+                    && urgency(case) != urgency(chosen)
+            });
+            choices.push((chosen, rivals.map(|&(case, _)| case).collect::<Vec<_>>()));
+        }
+    }
+    choices.retain(|(_, rivals)| !rivals.is_empty());
+    choices
+}
+
+fn urgency(case: &Case<'_>) -> u8 {
+    match case.enqueue.part.priority {
+        Priority::High => 2,
+        Priority::Low => 0,
+        _ => 1,
+    }
+}
+
+pub(super) fn priority_passed_over(story: &Story<'_>) -> Vec<Breach> {
+    let breach = |(chosen, rivals): (&Case<'_>, Vec<&Case<'_>>)| {
+        let urgent = rivals.into_iter().find(|rival| urgency(rival) > urgency(chosen))?;
+        let detail =
+            format!("in {}, the first began while the second waited", GROUPS[chosen.group]);
+        Some((vec![chosen.job, urgent.job], detail))
+    };
+    choices(story).into_iter().filter_map(breach).collect()
+}
+
 /// No run of a job may begin after that of a later one with its key and priority.
 pub(super) fn out_of_order(story: &Story<'_>) -> Vec<Breach> {
     let (excuses, mut breaches) = (&story.excuses, Vec::new());
@@ -121,7 +199,11 @@ fn is_ahead(first: &Case<'_>, second: &Case<'_>) -> bool {
 }
 
 pub(super) fn wrong_priority(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
-    let priority = case.enqueue.part.priority;
+    // A debounced job may have an earlier one's.
+    lacks_priority(case, case.enqueue.part.priority).filter(|_| !case.is_debounced())
+}
+
+pub(super) fn lacks_priority(case: &Case<'_>, priority: Priority) -> Option<String> {
     let expected = (priority != Priority::Normal).then(|| priority_code(priority));
     // A worker may die before it makes the note.
     let run = case.runs.iter().filter(|run| run.end.is_some()).find(|run| {

@@ -26,7 +26,7 @@ fn rivals<'s, 'a>(story: &'s Story<'a>) -> impl Iterator<Item = Vec<&'s Case<'a>
 pub(super) fn not_unique(story: &Story<'_>) -> Vec<Breach> {
     let mut breaches = Vec::new();
     for mut cases in rivals(story) {
-        cases.retain(|case| matches!(case.enqueue.answer, Answer::Stored { .. }));
+        cases.retain(|case| case.is_stored());
         for (index, a) in cases.iter().enumerate() {
             let outlived = |a: &Case<'_>, b: &Case<'_>| a.first_end() > Some(b.enqueue.call.to);
             let clashes = |b: &&&Case<'_>| {
@@ -98,9 +98,7 @@ fn is_true(word: &Word, story: &Story<'_>) -> bool {
                 && output.is_none_or(|output| output == run.start)
         }),
         Fate::Dead => !case.letters.is_empty() && case.first_end().is_none_or(|end| end <= word.at),
-        Fate::Cancelled => {
-            case.cancel.is_some_and(|cancel| cancel.answer != Some(Cancellation::TooLate))
-        }
+        Fate::Cancelled => case.may_be_cancelled(),
         // A wipe takes the records of finished jobs too. A deposed primary knows no new jobs.
         Fate::Unknown => {
             excuses.has_wipe(Span { from: case.enqueue.call.from, to: word.at })

@@ -1,23 +1,33 @@
 //! Judges a ledger. Nothing here looks at anything else.
 
+mod caps;
+mod debounce;
+mod delivery;
 mod excuse;
 mod flow;
 mod handles;
 mod links;
+mod pauses;
+mod rewinds;
 mod rules;
 #[cfg(test)]
 mod tests;
 mod ticks;
 mod uses;
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
+
+use rillwork::{Cancellation, DeadReason};
 
 use self::excuse::Excuses;
 pub(crate) use self::excuse::{Cause, TRANSIT};
 use crate::{
     ledger::{Answer, Cancel, Ending, Enqueue, Ledger, Letter, Note, Run, Topic},
     time::Micros,
-    workload::GROUPS,
+    workload::{GROUPS, Role},
 };
 
 #[derive(Default)]
@@ -32,7 +42,14 @@ pub(crate) struct Verdict {
     /// How near the runs came to each limit.
     pub(crate) peaks: [(&'static str, usize); 3],
     /// How often the features had something to do, counting a job once for each group.
-    pub(crate) uses: [(&'static str, usize); 6],
+    pub(crate) uses: Vec<(&'static str, usize)>,
+}
+
+impl Verdict {
+    /// The features whose rules had nothing to judge, and so passed for no good reason.
+    pub(crate) fn unused(&self) -> impl Iterator<Item = &'static str> {
+        self.uses.iter().filter(|(_, count)| *count == 0).map(|&(what, _)| what)
+    }
 }
 
 pub(crate) struct Finding {
@@ -42,6 +59,7 @@ pub(crate) struct Finding {
 }
 
 /// One job's life in one group.
+#[derive(Clone, Copy)]
 struct Case<'a> {
     job: u32,
     group: usize,
@@ -70,6 +88,22 @@ impl<'a> Case<'a> {
         })
     }
 
+    fn is_stored(&self) -> bool {
+        matches!(self.enqueue.answer, Answer::Stored { .. })
+    }
+
+    fn is_debounced(&self) -> bool {
+        matches!(self.enqueue.part.role, Role::Debounced { .. })
+    }
+
+    fn may_be_cancelled(&self) -> bool {
+        self.cancel.is_some_and(|cancel| cancel.answer != Some(Cancellation::TooLate))
+    }
+
+    fn died_of(&self, reason: DeadReason) -> bool {
+        self.letters.iter().any(|letter| letter.reason == reason.as_str())
+    }
+
     /// The earliest that it can have ended.
     fn first_end(&self) -> Option<Micros> {
         self.last_runs().map(|(_, end)| end).min()
@@ -96,6 +130,10 @@ struct Story<'a> {
 impl<'a> Story<'a> {
     fn in_group(&self, group: usize) -> impl Iterator<Item = &Case<'a>> {
         self.jobs.iter().map(move |cases| &cases[group])
+    }
+
+    fn among(&self, jobs: &Range<usize>, group: usize) -> impl Iterator<Item = &Case<'a>> {
+        self.jobs[jobs.clone()].iter().map(move |cases| &cases[group])
     }
 
     fn cases(&self) -> impl Iterator<Item = &Case<'a>> {

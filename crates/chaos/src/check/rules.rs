@@ -1,9 +1,13 @@
 //! The rules. Each says how it was broken, if it was.
 
-use rillwork::{Cancellation, DeadReason};
+use rillwork::DeadReason;
 
-use super::{Breach, Case, Cause, Story, excuse::Excuses, flow, handles, links, ticks};
+use super::{
+    Breach, Case, Cause, Story, caps, debounce, delivery, excuse::Excuses, flow, handles, links,
+    pauses, rewinds, ticks,
+};
 use crate::{
+    kinds::Queue,
     ledger::{Answer, Effect, Ending, Run},
     residue::batch_in,
     time::micros,
@@ -14,7 +18,7 @@ use crate::{
 type JobRule = fn(&Case<'_>, &[Case<'_>], &Excuses<'_>) -> Option<String>;
 type WholeRule = fn(&Story<'_>) -> Vec<Breach>;
 
-pub(super) const OF_EACH_JOB: [(&str, JobRule); 11] = [
+pub(super) const OF_EACH_JOB: [(&str, JobRule); 13] = [
     ("lost", lost),
     ("off script", off_script),
     ("ran though refused", ran_though_refused),
@@ -26,10 +30,12 @@ pub(super) const OF_EACH_JOB: [(&str, JobRule); 11] = [
     ("wrong priority", flow::wrong_priority),
     ("step repeated", links::step_repeated),
     ("ran though cancelled", handles::ran_though_cancelled),
+    ("wrongly expired", pauses::wrongly_expired),
+    ("batch too large", delivery::batch_too_large),
 ];
 
 /// A rule that relates jobs to each other, such as an order or a limit, belongs here.
-pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 14] = [
+pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 25] = [
     ("left behind", left_behind),
     ("never enqueued", never_enqueued),
     ("worker failed", worker_failed),
@@ -37,12 +43,23 @@ pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 14] = [
     ("out of order", flow::out_of_order),
     ("too many at once", flow::too_many_at_once),
     ("too fast", flow::too_fast),
+    ("key too fast", flow::key_too_fast),
+    ("priority passed over", flow::priority_passed_over),
+    ("ran though paused", pauses::ran_though_paused),
+    ("ran though expired", pauses::ran_though_expired),
+    ("backlog over its cap", caps::backlog_over_cap),
+    ("refused with room", caps::refused_with_room),
+    ("wrong dead count", caps::wrong_dead_count),
+    ("not rewound", rewinds::not_rewound),
+    ("wrong debounce", debounce::wrong_debounce),
+    ("ack not kept", delivery::ack_not_kept),
     ("not unique", handles::not_unique),
     ("false duplicate", handles::false_duplicate),
     ("wrong outcome", handles::wrong_outcome),
     ("wrong follow-up", links::wrong_follow_up),
     ("wrong callback", links::wrong_callback),
     ("tick fired twice", ticks::fired_twice),
+    ("tick off its time", ticks::off_its_time),
     ("schedule stalled", ticks::stalled),
 ];
 
@@ -53,10 +70,9 @@ fn lost(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<Stri
         Answer::MaybeStored | Answer::Staged => {
             all.iter().flat_map(|case| case.runs).any(|run| !excuses.met_rollback(run))
         }
-        Answer::NotStored | Answer::Duplicate { .. } => false,
+        Answer::NotStored | Answer::Full | Answer::Duplicate { .. } => false,
     };
-    let is_let_off = case.cancel.is_some_and(|cancel| cancel.answer != Some(Cancellation::TooLate))
-        || excuses.is_shaken(case);
+    let is_let_off = case.may_be_cancelled() || case.is_debounced() || excuses.is_shaken(case);
     shortfall(case).filter(|_| is_owed && !is_let_off && !excuses.was_wiped(case))
 }
 
@@ -67,9 +83,12 @@ pub(super) fn shortfall(case: &Case<'_>) -> Option<String> {
         case.runs.iter().any(|run| run.attempt == attempt && run.ending() == Some(ending))
     };
     let last = script.last_attempt();
+    // The letters that a cap drops are checked by their number.
+    let lacks_letter = case.letters.is_empty() && case.enqueue.part.queue != Queue::Bounded;
     let failures = match script.death() {
+        _ if case.died_of(DeadReason::Expired) => return None,
         None if !ended(last, Ending::Succeeded) => return Some("it never succeeded".into()),
-        Some(_) if case.letters.is_empty() => return Some("it never became a dead letter".into()),
+        Some(_) if lacks_letter => return Some("it never became a dead letter".into()),
         None | Some(DeadReason::Crashed) => last - 1,
         Some(_) => last,
     };
@@ -82,9 +101,9 @@ fn off_script(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String
     if let Some(run) = case.runs.iter().find(|run| run.attempt > script.last_attempt()) {
         return Some(format!("it had an attempt {}", run.attempt));
     }
-    // A false charge of crashing has a rule of its own.
-    let allowed =
-        [script.death(), Some(DeadReason::Crashed)].map(|reason| reason.map(DeadReason::as_str));
+    // A false charge of crashing or of expiry has a rule of its own.
+    let allowed = [script.death(), Some(DeadReason::Crashed), Some(DeadReason::Expired)]
+        .map(|reason| reason.map(DeadReason::as_str));
     let letter = case.letters.iter().find(|letter| !allowed.contains(&Some(&letter.reason)))?;
     Some(format!("it became a dead letter as {}", letter.reason))
 }
@@ -93,16 +112,16 @@ fn ran_though_refused(case: &Case<'_>, _: &[Case<'_>], excuses: &Excuses<'_>) ->
     let left_a_trace = !(case.runs.is_empty() && case.letters.is_empty());
     let was_refused = match case.enqueue.answer {
         // A server may have stored and lost it, before its resend met another job.
-        Answer::Duplicate { .. } => !excuses.has_loss(case.enqueue.call),
-        answer => answer == Answer::NotStored,
+        Answer::Duplicate { .. } => !excuses.has_loss(case.enqueue.call) && !case.is_debounced(),
+        answer => matches!(answer, Answer::NotStored | Answer::Full),
     };
     (was_refused && left_a_trace)
         .then(|| "it was delivered, though its enqueue said that it was surely not stored".into())
 }
 
 fn wrong_id(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
-    // A follow-up's id has a rule of its own.
-    let id = case.id().filter(|_| case.enqueue.answer != Answer::Staged)?;
+    // The ids of follow-ups and of debounced jobs have rules of their own.
+    let id = case.id().filter(|_| case.enqueue.answer != Answer::Staged && !case.is_debounced())?;
     case.runs.iter().any(|run| run.id != id).then(|| "it ran under another id than its own".into())
 }
 
@@ -128,8 +147,7 @@ fn early(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
 }
 
 fn innocent_blamed(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
-    let blamed = case.letters.iter().any(|letter| letter.reason == DeadReason::Crashed.as_str());
-    (blamed && case.enqueue.part.script != Script::Aborts)
+    (case.died_of(DeadReason::Crashed) && case.enqueue.part.script != Script::Aborts)
         .then(|| "it became a dead letter as a crasher".into())
 }
 
@@ -153,7 +171,9 @@ pub(super) fn repeats<'a>(case: &Case<'a>, excuses: &Excuses<'_>) -> Vec<(&'a Ru
         // The last run is the one that counts, unless a thawed worker began it without a lease.
         let counts = same.iter().rposition(|run| !excuses.is_stale(run)).unwrap_or(same.len() - 1);
         let undone = same.iter().enumerate().filter(|&(index, _)| index != counts);
-        repeats.extend(undone.map(|(_, &run)| (run, excuses.cause(case, run))));
+        let mut undone: Vec<_> = undone.map(|(_, &run)| (run, excuses.cause(case, run))).collect();
+        rewinds::explain(&mut undone, same[counts], case, excuses);
+        repeats.append(&mut undone);
     }
     repeats
 }

@@ -1,9 +1,15 @@
 //! Counts what the rules of the features had to judge, since a rule with nothing to judge passes.
 
-use super::{Case, Story, flow};
-use crate::{kinds::Queue, ledger::Topic, workload::Role};
+use std::collections::HashSet;
 
-pub(super) fn count(story: &Story<'_>) -> [(&'static str, usize); 6] {
+use super::{Case, Story, caps, debounce, delivery, flow, pauses, rewinds, ticks};
+use crate::{
+    kinds::Queue,
+    ledger::{Answer, Topic},
+    workload::Role,
+};
+
+pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
     let cases = |counts: fn(&Case<'_>) -> bool| story.cases().filter(|case| counts(case)).count();
     let noted = |topic| story.cases().filter(|case| case.noted(topic).next().is_some()).count();
     let is_follow_up = |case: &Case<'_>| {
@@ -11,14 +17,36 @@ pub(super) fn count(story: &Story<'_>) -> [(&'static str, usize); 6] {
     };
     let skipped_step =
         |case: &Case<'_>| case.noted(Topic::StepGave).count() > case.noted(Topic::StepMade).count();
-    [
+    vec![
         ("waited for a key", waited_for_a_key(story)),
         ("had a priority", noted(Topic::Priority)),
         ("skipped a stored step", cases(skipped_step)),
         ("follow-ups", cases(is_follow_up)),
         ("callbacks", noted(Topic::BatchTotal)),
         ("of them told of dead jobs", noted(Topic::BatchDead)),
+        ("paced for their key", paced_for_their_key(story)),
+        ("chosen by strict priority", flow::choices(story).len()),
+        ("debounced", debounce::replacements(story)),
+        ("enqueued in a pause", pauses::enqueued_in_a_pause(story).count()),
+        ("outwaited a deadline", pauses::outwaited_deadline(story).count()),
+        ("refused by a cap", cases(|case| case.enqueue.answer == Answer::Full)),
+        ("letters dropped by a cap", story.cases().filter(|case| caps::lacks_letter(case)).count()),
+        (
+            "handled in company",
+            cases(|case| case.noted(Topic::HandledAmong).any(|note| note.value > 1)),
+        ),
+        ("pulled and acknowledged", delivery::acks(story).count()),
+        ("rewound", rewinds::owed_again(story).filter(rewinds::had_run).count()),
+        ("ticks of the interval", ticks::ticks(story, Topic::Tick).len()),
+        ("cron ticks", ticks::ticks(story, Topic::CronTick).len()),
     ]
+}
+
+/// The runs that a key's rate had to hold back for an interval or more.
+fn paced_for_their_key(story: &Story<'_>) -> usize {
+    let stretches = flow::key_stretches(story);
+    let paced = stretches.iter().flat_map(|(_, runs)| runs.iter().skip(1));
+    paced.map(|run| (run.job, run.group)).collect::<HashSet<_>>().len()
 }
 
 /// Those between whose enqueue and start another job of the key ended.

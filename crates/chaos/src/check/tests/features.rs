@@ -2,54 +2,17 @@
 
 use rillwork::{Cancellation, Priority};
 
-use super::{NOTHING, broken, letter, run, span};
+use super::{
+    NOTHING, broken,
+    jobs::{cast, id, note, plain, ran, with},
+    letter, run, span,
+};
 use crate::{
     kinds::{CAP, Queue, RATE},
-    ledger::{
-        Answer, Cancel, Effect, Ending, Enqueue, Fate, Incident, Ledger, Note, Run, Topic, Word,
-    },
+    ledger::{Answer, Cancel, Effect, Ending, Fate, Ledger, Run, Topic, Word},
     time::{SECOND, Span},
-    workload::{Part, Role, Script, TICK_JOB, fingerprint, priority_code},
+    workload::{Part, Role, Script, priority_code},
 };
-
-fn id(job: u32) -> u64 {
-    fingerprint(job)
-}
-
-fn plain(queue: Queue) -> Part {
-    Part::new(Script::Plain, queue)
-}
-
-fn cast(role: Role) -> Part {
-    Part { role, ..plain(Queue::Tracked) }
-}
-
-/// Each job succeeds in both groups in the time given. Job 0's runs are the first two, and so on.
-fn ran(jobs: impl IntoIterator<Item = (Part, Span)>) -> Ledger {
-    let mut ledger = Ledger::default();
-    for (job, (part, time)) in (0..).zip(jobs) {
-        let answer = Answer::Stored { id: id(job) };
-        ledger.enqueues.push(Enqueue { part, call: span(1, 2), answer });
-        ledger.runs.extend([0, 1].map(|group| Run {
-            job,
-            id: id(job),
-            start: time.from,
-            end: Some((time.to, Ending::Succeeded)),
-            ..run(2 * job + group, 1, 0, Ending::Succeeded)
-        }));
-    }
-    ledger
-}
-
-fn with(mut ledger: Ledger, span: Span, effect: Effect) -> Ledger {
-    ledger.incidents.push(Incident { span, effect });
-    ledger
-}
-
-fn note(ledger: &mut Ledger, run: usize, topic: Topic, value: u64) {
-    let run = ledger.runs[run];
-    ledger.notes.push(Note { run, at: run.start + 1, topic, value });
-}
 
 fn keyed(times: [Span; 2]) -> Ledger {
     ran(times.map(|time| (Part { key: Some(0), ..plain(Queue::Keyed) }, time)))
@@ -302,38 +265,6 @@ fn a_handle_says_what_happened() {
     assert_eq!(said(cancelled(5, Cancellation::Asked), 22, Fate::Cancelled), NOTHING);
     let wiped = with(done(), span(20, 20), Effect::Wipe([].into()));
     assert_eq!(said(wiped, 30, Fate::Unknown), NOTHING);
-}
-
-/// Faults go on until second 6, and a job with an id of its own runs for each of these ticks.
-fn ticked(seconds: &[u64]) -> Ledger {
-    let tick = |(id, &second): (u64, &u64)| {
-        let run = Run { job: TICK_JOB, id, ..run(0, 1, second, Ending::Succeeded) };
-        Note { run, at: run.start, topic: Topic::Tick, value: run.start }
-    };
-    let notes = (0..).zip(seconds).map(tick).collect();
-    Ledger { notes, faults: vec![("worker killed", span(6, 6))], ..Ledger::default() }
-}
-
-#[test]
-fn a_tick_fires_once() {
-    assert_eq!(broken(&ticked(&[1, 3, 5])), NOTHING);
-    let twice = || ticked(&[1, 3, 3, 5]);
-    assert_eq!(broken(&twice()), ["tick fired twice"]);
-    assert_eq!(broken(&with(twice(), span(3, 4), Effect::Rollback)), NOTHING);
-    assert_eq!(broken(&with(twice(), span(3, 4), Effect::Outage)), ["tick fired twice"]);
-}
-
-#[test]
-fn ticks_stop_only_while_a_server_is_out() {
-    assert_eq!(broken(&ticked(&[1])), ["schedule stalled"]);
-    assert_eq!(broken(&with(ticked(&[1]), span(2, 4), Effect::Outage)), NOTHING);
-    let blind = |time| {
-        let mut ledger = ticked(&[1]);
-        ledger.testimony.blind.push(time);
-        broken(&ledger)
-    };
-    assert_eq!(blind(span(2, 4)), NOTHING);
-    assert_eq!(blind(span(5, 8)), ["schedule stalled"]);
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Each test starts from a ledger of one job, and times are in seconds.
 
 mod features;
+mod intake;
+mod jobs;
+mod operations;
+mod ticks;
 
 use super::{Cause, check};
 use crate::{
@@ -77,6 +81,15 @@ fn a_job_must_succeed_in_both_groups() {
     assert_eq!(broken(&ledger), NOTHING);
     ledger.runs.pop();
     assert_eq!(broken(&ledger), ["lost"]);
+}
+
+#[test]
+fn a_feature_that_no_job_used_is_named() {
+    let unused = |ledger: &Ledger| check(ledger).unused().any(|what| what == "refused by a cap");
+    let mut ledger = enqueued(Script::Plain);
+    assert!(unused(&ledger));
+    ledger.enqueues[0].answer = Answer::Full;
+    assert!(!unused(&ledger));
 }
 
 #[test]

@@ -1,0 +1,153 @@
+//! Does what a person at the controls would while jobs come in: pauses, sets caps and rewinds.
+//!
+//! Each such scene is played around one enqueue, so the checks know which jobs it concerns. A queue
+//! has one scene at a time, or one scene's `resume` would end another's pause.
+
+use std::{
+    mem,
+    ops::Range,
+    time::{Duration, Instant, UNIX_EPOCH},
+};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use rillwork::{Client, ErrorKind};
+use tokio::time::sleep;
+
+use crate::{
+    kinds::{MAX_BACKLOG, MAX_DEAD, Queue, RETENTION},
+    ledger::{Capping, Operations, Pause, Rewind},
+    time::{Span, micros, now},
+    workload::GROUPS,
+};
+
+const SHORT_PAUSE: Duration = Duration::from_millis(400);
+/// A failover can lose a `resume`, so even the pause that waits for one has an end.
+const LONG_PAUSE: Duration = Duration::from_secs(10);
+/// For a group to read a scene's jobs, and again for it to have none running. It outlasts a takeover.
+const PATIENCE: Duration = Duration::from_secs(6);
+const POLL: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scene {
+    pub(crate) group: usize,
+    pub(crate) plot: Plot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Plot {
+    /// The jobs come in a pause that ends by itself.
+    TimedPause,
+    /// They come in a pause, which is ended a while later.
+    Pause,
+    /// The same, with caps on the backlog and on dead letters. A wipe lifts those, so each scene sets them.
+    Caps,
+    /// The group is rewound to just before them, once it has read them.
+    Rewind,
+}
+
+pub(crate) struct Operator {
+    client: Client,
+    turns: [tokio::sync::Mutex<()>; Queue::ALL.len()],
+    log: Mutex<Operations>,
+}
+
+/// Whom a scene concerns.
+struct Cast {
+    queue: &'static str,
+    group: usize,
+    jobs: Range<usize>,
+}
+
+impl Operator {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, turns: Default::default(), log: Mutex::default() }
+    }
+
+    /// Only `enqueue` can fail it. A call of its own that fails leaves the checks less to go by.
+    pub(crate) async fn play(
+        &self,
+        Scene { group, plot }: Scene,
+        (queue, jobs): (Queue, Range<usize>),
+        enqueue: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let _turn = self.turns[queue as usize].lock().await;
+        let cast = Cast { queue: queue.name(), group, jobs };
+        match plot {
+            Plot::TimedPause => self.pause_around(cast, SHORT_PAUSE, enqueue).await,
+            Plot::Pause => self.pause_around(cast, LONG_PAUSE, enqueue).await,
+            Plot::Caps => {
+                let from = now();
+                if self.set_caps(cast.queue).await.is_ok() {
+                    let capping = Capping { jobs: cast.jobs.clone(), call: Span::since(from) };
+                    self.log.lock().cappings.push(capping);
+                }
+                self.pause_around(cast, LONG_PAUSE, enqueue).await
+            }
+            Plot::Rewind => self.rewind_after(cast, enqueue).await,
+        }
+    }
+
+    /// Lets the workers free what was kept for rewinds, and gives all that was done.
+    pub(crate) async fn finish(&self) -> Result<Operations> {
+        self.client.set_retention(Queue::Rewound.name(), Duration::ZERO).await?;
+        Ok(mem::take(&mut self.log.lock()))
+    }
+
+    async fn pause_around(
+        &self,
+        Cast { queue, group, jobs }: Cast,
+        length: Duration,
+        enqueue: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let from = now();
+        let is_paused = self.client.pause(queue, GROUPS[group]).duration(length).await.is_ok();
+        enqueue.await?;
+        sleep(SHORT_PAUSE).await;
+        let mut span = Span { from, to: from + micros(length) };
+        if length == LONG_PAUSE {
+            span.to = span.to.min(now());
+            let _ = self.client.resume(queue, GROUPS[group]).await;
+        }
+        self.log.lock().pauses.extend(is_paused.then_some(Pause { group, jobs, span }));
+        Ok(())
+    }
+
+    async fn set_caps(&self, queue: &str) -> rillwork::Result<()> {
+        self.client.set_max_backlog(queue, MAX_BACKLOG as u64).await?;
+        for group in GROUPS {
+            self.client.dead_letters(queue, group).set_cap(MAX_DEAD).await?;
+        }
+        Ok(())
+    }
+
+    async fn rewind_after(
+        &self,
+        Cast { queue, group, jobs }: Cast,
+        enqueue: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let (client, name, began) = (&self.client, GROUPS[group], now());
+        let kept_since = client.set_retention(queue, RETENTION).await.ok().map(|()| began);
+        let to = UNIX_EPOCH + Duration::from_micros(now());
+        enqueue.await?;
+        let mut is_read = false;
+        let start = Instant::now();
+        while !is_read && start.elapsed() < PATIENCE {
+            sleep(POLL).await;
+            is_read = client.stats(queue, name).await.is_ok_and(|stats| stats.waiting() == 0);
+        }
+        let start = Instant::now();
+        while start.elapsed() < PATIENCE {
+            let from = now();
+            match client.rewind(queue, name, to).await {
+                Err(error) if error.kind() == ErrorKind::InUse => sleep(POLL).await,
+                outcome => {
+                    let (call, is_sure) = (Span::since(from), outcome.is_ok());
+                    self.log.lock().rewinds.push(Rewind { group, jobs, kept_since, call, is_sure });
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
