@@ -8,13 +8,13 @@ use harness::{Limit, Payload, Queue, Tally};
 use rillwork::{Client, Context, Handler, Job, JobResult, Limits, NewJob, Worker, async_trait};
 use serde::{Deserialize, Serialize};
 
-const GROUP: &str = "workers";
+pub(crate) const GROUP: &str = "workers";
 
 /// The backoff is not stored, and matters only where every contender retries at once.
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "mail", backoff = "0s")]
 #[serde(transparent)]
-struct Mail(Payload);
+pub(crate) struct Mail(pub(crate) Payload);
 
 impl From<Mail> for Payload {
     fn from(mail: Mail) -> Self {

@@ -1,15 +1,46 @@
 //! `cargo xtask bench`.
 
-use std::env;
+use std::process::Command;
+use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::workspace::{self, cargo};
 
+/// The contenders that need none of the peers' crates, which take minutes to build.
+const OWN_CONTENDERS: [&str; 3] = ["rillwork", "release", "floor"];
+
 pub(crate) fn run(options: &[&str]) -> Result<()> {
-    let manifest = workspace::root().join("crates/bench/Cargo.toml");
-    let mut command = cargo("run --release --manifest-path");
+    let bench = workspace::root().join("crates/bench");
+    let target = match env::var_os("CARGO_TARGET_DIR") {
+        Some(_) => workspace::target(),
+        None => bench.join("target"),
+    };
+    let contenders = named_contenders(options);
+    let needs_peers =
+        contenders.is_empty() || contenders.iter().any(|name| !OWN_CONTENDERS.contains(name));
+    let cargo_on = |task: &str, manifest: &str| {
+        let mut command = cargo(task);
+        command.arg("--release").arg("--manifest-path").arg(bench.join(manifest));
+        command.arg("--target-dir").arg(&target);
+        command.args((!needs_peers).then_some("--no-default-features"));
+        command
+    };
+
+    if contenders.contains(&"release") {
+        workspace::run(&mut Command::new(workspace::root().join("crates/compat/export-release")))?;
+        // With the same dependencies, a difference between the two is rillwork's own.
+        fs::copy(bench.join("Cargo.lock"), bench.join("release/Cargo.lock"))
+            .context("cannot copy the benchmark's lock file")?;
+        workspace::run(&mut cargo_on("build", "release/Cargo.toml"))?;
+    }
+    let mut command = cargo_on("run", "Cargo.toml");
     // Paths among the options are relative to where the user is.
-    command.arg(manifest).arg("--").args(options).current_dir(env::current_dir()?);
+    command.arg("--").args(options).current_dir(env::current_dir()?);
     workspace::run(&mut command)
+}
+
+fn named_contenders<'a>(options: &[&'a str]) -> Vec<&'a str> {
+    let lists = options.windows(2).filter(|pair| pair[0] == "--contenders");
+    lists.flat_map(|pair| pair[1].split(',')).collect()
 }

@@ -28,11 +28,13 @@ pub use crate::payload::Payload;
 use crate::report::Report;
 pub use crate::tally::Tally;
 use crate::trial::Rillwork;
+pub use crate::trial::{Carrier, Crowd, Crowded, Passage, Wait};
 
-/// Runs the command line, given rillwork with one kind of job and with a hundred.
-pub fn main<One: Queue, Hundred: Queue>() -> ExitCode {
+/// Runs the command line, given rillwork with one kind of job, with a hundred, in crowds, and with
+/// the largest jobs.
+pub fn main<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
-    let rillwork = Rillwork::of::<One, Hundred>();
+    let rillwork = Rillwork::of::<One, Hundred, Crowds, Passages>();
     match run(&args.iter().map(String::as_str).collect::<Vec<_>>(), rillwork) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

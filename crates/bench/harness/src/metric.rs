@@ -27,6 +27,10 @@ pub(crate) enum Metric {
     SlowestScript,
     IdleRoundTrips,
     IdleCommands,
+    CpuPerRun,
+    CpuAboveIdle,
+    ScriptsAboveIdle,
+    IdleCpu,
 }
 
 impl Metric {
@@ -50,6 +54,10 @@ impl Metric {
             Self::SlowestScript => "slowest script, ms",
             Self::IdleRoundTrips => "idle round trips/s",
             Self::IdleCommands => "idle commands/s, with scripts' own",
+            Self::CpuPerRun => "Redis CPU, µs/job and group",
+            Self::CpuAboveIdle => "Redis CPU above idle, µs/job",
+            Self::ScriptsAboveIdle => "scripts above idle, per job",
+            Self::IdleCpu => "idle Redis CPU, % of a core",
         }
     }
 

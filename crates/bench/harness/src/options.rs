@@ -14,8 +14,10 @@ Usage: cargo xtask bench [OPTIONS]
 
 Options:
   --server PATH      The server program; chasquimq needs Redis 8.6 or later
-  --scenarios A,B    Names from the list below, or `comparison`, `growth` or `limits` (default: all)
-  --contenders A,B   rillwork, chasquimq, apalis, bullmq, floor (default: all)
+  --scenarios A,B    Names from the list below, or `comparison`, `growth`, `limits` or `scaling`
+                     (default: all)
+  --contenders A,B   rillwork, chasquimq, apalis, bullmq, floor (default: all of these); and release,
+                     which is built from git history and takes turns with rillwork in every case
   --rounds N         Runs of each contender in each scenario (default: 3)
   --scale X          Multiplies every job count, as in 0.05 for a smoke test (default: 1)
   --wrap COMMAND     Runs each measured process under COMMAND, split at spaces: `perf record -g`
@@ -38,6 +40,8 @@ pub(crate) struct Options {
     pub(crate) scenarios: Vec<String>,
     /// Empty for all that can run.
     pub(crate) contenders: Vec<Contender>,
+    /// Whether the release runs each of rillwork's cases too.
+    pub(crate) with_release: bool,
     pub(crate) rounds: usize,
     pub(crate) scale: f64,
     pub(crate) wrap: Vec<String>,
@@ -52,6 +56,7 @@ impl Options {
             server: None,
             scenarios: Vec::new(),
             contenders: Vec::new(),
+            with_release: false,
             rounds: 3,
             scale: 1.0,
             wrap: Vec::new(),
@@ -64,7 +69,10 @@ impl Options {
                 ["--scenarios", list] => options.scenarios.extend(list.split(',').map(Into::into)),
                 ["--contenders", list] => {
                     for name in list.split(',') {
-                        options.contenders.push(name.parse()?);
+                        match name {
+                            "release" => options.with_release = true,
+                            _ => options.contenders.push(name.parse()?),
+                        }
                     }
                 }
                 ["--rounds", n] => options.rounds = n.parse().context("--rounds takes a count")?,
@@ -77,6 +85,8 @@ impl Options {
                 _ => bail!("cannot understand `{}`\n\n{}", pair.join(" "), usage()),
             }
         }
+        let has_rillwork = options.contenders.contains(&Contender::Rillwork);
+        ensure!(has_rillwork || !options.with_release, "the release runs only beside rillwork");
         ensure!(options.rounds > 0, "--rounds must be at least 1");
         ensure!(options.scale > 0.0 && options.scale <= 20.0, "--scale must be above 0, up to 20");
         Ok(options)

@@ -15,13 +15,16 @@ pub struct Payload {
 
 impl Payload {
     const LARGE: usize = 64 * 1024;
+    /// With the other fields, just under rillwork's default limit.
+    const LARGEST: usize = 1024 * 1024 - 128;
 
     /// The position of this job in its trial.
     pub fn id(&self) -> usize {
         self.id
     }
 
-    pub(crate) fn new(id: usize) -> Self {
+    /// A job of the usual size.
+    pub fn new(id: usize) -> Self {
         Self {
             id,
             due: 0.0,
@@ -33,6 +36,10 @@ impl Payload {
 
     pub(crate) fn large(id: usize) -> Self {
         Self { subject: "x".repeat(Self::LARGE), ..Self::new(id) }
+    }
+
+    pub(crate) fn largest(id: usize) -> Self {
+        Self { subject: "x".repeat(Self::LARGEST), ..Self::new(id) }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Runs the trials in turn, each on a fresh server and in a process of its own.
 
 use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use testbed::{Cluster, Process, Proxy, Server, ServerBinary};
@@ -11,7 +12,7 @@ use crate::contender::Contender;
 use crate::metric::{Metric, Sample};
 use crate::options::Options;
 use crate::plan::{self, Case};
-use crate::report::{Conditions, Report, Runs};
+use crate::report::{CaseRuns, Conditions, Report};
 use crate::trial::{self, Order, Stage, Workload};
 
 pub(crate) fn run(options: &Options) -> Result<Report> {
@@ -21,9 +22,11 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
     let contenders = contenders(&server, options, &mut conditions)?;
     drop(server);
 
+    let present = env::current_exe()?;
+    let release = options.with_release.then(|| release_program(&present)).transpose()?;
     let scenarios = plan::select(&options.scenarios, &contenders, options.scale)?;
     let mut runs: Vec<_> =
-        scenarios.iter().map(|scenario| vec![Runs::default(); scenario.cases.len()]).collect();
+        scenarios.iter().map(|scenario| vec![CaseRuns::default(); scenario.cases.len()]).collect();
     for round in 0..options.rounds {
         for (scenario, runs) in scenarios.iter().zip(&mut runs) {
             let mut turns: Vec<_> = scenario.cases.iter().zip(runs).collect();
@@ -31,13 +34,33 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
             let first = round % turns.len();
             turns.rotate_left(first);
             for (case, runs) in turns {
-                eprint!("[{}/{}] {}, {}: ", round + 1, options.rounds, scenario.name, case.label);
-                let outcome = run_case(&binary, case, &options.wrap);
-                eprintln!("{}", runs.record(outcome, scenario.metrics[0]));
+                let mut sides = vec![("", &present, &mut runs.present)];
+                if let Some(release) = &release
+                    && case.contender == Contender::Rillwork
+                {
+                    // Back to back, since the machine's speed drifts, and first by turns.
+                    let runs = runs.release.get_or_insert_default();
+                    sides.insert(round % 2, (" (release)", release, runs));
+                }
+                for (mark, program, runs) in sides {
+                    let (rounds, name, label) = (options.rounds, scenario.name, case.label);
+                    eprint!("[{}/{rounds}] {name}, {label}{mark}: ", round + 1);
+                    let start = Instant::now();
+                    let outcome = run_case(&binary, case, program, &options.wrap);
+                    let summary = runs.record(outcome, scenario.metrics[0]);
+                    eprintln!("{summary}, in {:.1?}", start.elapsed());
+                }
             }
         }
     }
     Ok(Report::new(conditions, &scenarios, &runs))
+}
+
+/// The same benchmark on the released library, which is built into the same directory.
+fn release_program(present: &Path) -> Result<PathBuf> {
+    let program = present.with_file_name("bench-release");
+    ensure!(program.exists(), "{} is missing; `cargo xtask bench` builds it", program.display());
+    Ok(program)
 }
 
 /// Those asked for, or else all that this build and this server can run.
@@ -71,7 +94,8 @@ fn contenders(
     Ok(able)
 }
 
-fn run_case(binary: &ServerBinary, case: &Case, wrap: &[String]) -> Result<Sample> {
+fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String]) -> Result<Sample> {
+    let measure = |order| run_child(program, &Order { stage: Stage::Measure, ..order }, wrap);
     let server = Server::builder().binary(binary.clone()).start();
     let empty: f64 = server.info("used_memory");
     let mut order = Order {
@@ -83,23 +107,21 @@ fn run_case(binary: &ServerBinary, case: &Case, wrap: &[String]) -> Result<Sampl
     };
     match case.workload {
         Workload::Drain(drain) => {
-            // The log keeps only the latest entries, so the threshold is high enough to leave few.
-            server.run(&["CONFIG", "SET", "slowlog-log-slower-than", "1000"]);
-            server.run(&["CONFIG", "SET", "slowlog-max-len", "10000"]);
+            log_slow_commands(&server);
             // Another process, or the producer's memory would pass for the worker's.
-            run_child(&order, &[])?;
+            run_child(program, &order, &[])?;
             let proxy = drain.added_round_trip.map(|round_trip| {
                 let proxy = Proxy::start(server.port());
                 proxy.set_delay(round_trip / 2);
                 proxy
             });
             order.url = proxy.as_ref().map_or_else(|| server.url(), Proxy::url);
-            let mut sample = run_child(&Order { stage: Stage::Measure, ..order }, wrap)?;
+            let mut sample = measure(order)?;
             sample.insert(Metric::SlowestScript, slowest_script(&server)?);
             Ok(sample)
         }
         Workload::Enqueue(enqueue) => {
-            let mut sample = run_child(&Order { stage: Stage::Measure, ..order }, wrap)?;
+            let mut sample = measure(order)?;
             // Connection buffers count as used memory until the server notices the hang-up.
             testbed::wait_until("the producer's hang-up", || server.connected_clients() == 0);
             let used = server.info::<f64>("used_memory") - empty;
@@ -111,14 +133,19 @@ fn run_case(binary: &ServerBinary, case: &Case, wrap: &[String]) -> Result<Sampl
             let cluster = Cluster::builder().binary(binary.clone()).start();
             let nodes: Vec<_> = cluster.primaries().into_iter().map(Server::url).collect();
             (order.url, order.direct_url) = (cluster.url(), nodes.join(" "));
-            run_child(&Order { stage: Stage::Measure, ..order }, wrap)
+            measure(order)
         }
-        Workload::Latency(_) => run_child(&Order { stage: Stage::Measure, ..order }, wrap),
+        Workload::Largest(_) => {
+            log_slow_commands(&server);
+            measure(order)?;
+            Ok(Sample::from([(Metric::SlowestScript, slowest_script(&server)?)]))
+        }
+        Workload::Latency(_) | Workload::Trickle(_) => measure(order),
     }
 }
 
-fn run_child(order: &Order, wrap: &[String]) -> Result<Sample> {
-    let mut words = wrap.iter().map(Into::into).chain([env::current_exe()?.into_os_string()]);
+fn run_child(program: &Path, order: &Order, wrap: &[String]) -> Result<Sample> {
+    let mut words = wrap.iter().map(Into::into).chain([program.as_os_str().to_owned()]);
     let mut command = Command::new(words.next().context("no program")?);
     command.args(words).arg(trial::SUBCOMMAND).arg(serde_json::to_string(order)?);
     let child = Process::spawn(&mut command);
@@ -128,6 +155,12 @@ fn run_child(order: &Order, wrap: &[String]) -> Result<Sample> {
     // A wrapper may print lines of its own.
     let sample = child.stdout().lines().find_map(|line| serde_json::from_str(line).ok());
     sample.context("the trial printed no sample")
+}
+
+fn log_slow_commands(server: &Server) {
+    // The log keeps only the latest entries, so the threshold is high enough to leave few.
+    server.run(&["CONFIG", "SET", "slowlog-log-slower-than", "1000"]);
+    server.run(&["CONFIG", "SET", "slowlog-max-len", "10000"]);
 }
 
 /// In milliseconds, or zero if no script reached the log's threshold.

@@ -3,6 +3,7 @@
 mod comparison;
 mod growth;
 mod limits;
+mod scaling;
 mod target;
 
 use anyhow::{Result, ensure};
@@ -22,6 +23,8 @@ pub(crate) enum Family {
     Growth,
     /// rillwork under limits.
     Limits,
+    /// rillwork with ten times the groups, workers or queues, and with the largest payloads.
+    Scaling,
 }
 
 #[derive(Debug)]
@@ -51,13 +54,15 @@ impl Scenario {
             Family::Comparison => "comparison",
             Family::Growth => "growth",
             Family::Limits => "limits",
+            Family::Scaling => "scaling",
         };
         name == self.name || name == family
     }
 }
 
 pub(crate) fn all(scale: f64) -> Vec<Scenario> {
-    let families = [comparison::scenarios, growth::scenarios, limits::scenarios];
+    let families =
+        [comparison::scenarios, growth::scenarios, limits::scenarios, scaling::scenarios];
     families.into_iter().flat_map(|scenarios| scenarios(scale)).collect()
 }
 

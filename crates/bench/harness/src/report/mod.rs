@@ -3,6 +3,7 @@
 mod chart;
 mod conditions;
 mod figure;
+mod release;
 mod table;
 mod text;
 mod verdict;
@@ -21,7 +22,15 @@ use crate::metric::{Metric, Sample};
 use crate::plan::{Case, Family, Scenario};
 use crate::trial::Workload;
 
-/// How one case fared, round by round.
+/// How one case fared.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CaseRuns {
+    pub(crate) present: Runs,
+    /// For a case of rillwork's that the release ran too.
+    pub(crate) release: Option<Runs>,
+}
+
+/// How one program fared in one case, round by round.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Runs {
     samples: Vec<Sample>,
@@ -68,10 +77,17 @@ struct CaseReport {
     caveat: Option<String>,
     figures: BTreeMap<Metric, Figure>,
     failures: Vec<String>,
+    /// The same case on the released library.
+    release: Option<Box<CaseReport>>,
 }
 
 impl CaseReport {
-    fn new(case: &Case, runs: &Runs, metrics: &[Metric]) -> Self {
+    fn new(case: &Case, runs: &CaseRuns, metrics: &[Metric]) -> Self {
+        let release = runs.release.as_ref().map(|runs| Box::new(Self::of_one(case, runs, metrics)));
+        Self { release, ..Self::of_one(case, &runs.present, metrics) }
+    }
+
+    fn of_one(case: &Case, runs: &Runs, metrics: &[Metric]) -> Self {
         let figure = |metric: &Metric| {
             let values = runs.samples.iter().filter_map(|sample| sample.get(metric).copied());
             Some((*metric, Figure::of(values.collect())?))
@@ -82,14 +98,28 @@ impl CaseReport {
             caveat: case.caveat.clone(),
             figures: metrics.iter().filter_map(figure).collect(),
             failures: runs.failures.clone(),
+            release: None,
         }
+    }
+
+    /// None for a case that failed in some round, since those that survived would flatter it.
+    fn whole_figure(&self, metric: Metric) -> Option<&Figure> {
+        self.figures.get(&metric).filter(|_| self.failures.is_empty())
+    }
+
+    fn release_failures(&self) -> &[String] {
+        self.release.as_ref().map_or(&[], |release| &release.failures)
     }
 }
 
 impl Report {
     /// `runs` is by scenario, then by case.
-    pub(crate) fn new(conditions: Conditions, scenarios: &[Scenario], runs: &[Vec<Runs>]) -> Self {
-        let summarise = |(scenario, runs): (&Scenario, &Vec<Runs>)| {
+    pub(crate) fn new(
+        conditions: Conditions,
+        scenarios: &[Scenario],
+        runs: &[Vec<CaseRuns>],
+    ) -> Self {
+        let summarise = |(scenario, runs): (&Scenario, &Vec<CaseRuns>)| {
             let cases = scenario.cases.iter().zip(runs);
             let cases: Vec<_> =
                 cases.map(|(case, runs)| CaseReport::new(case, runs, scenario.metrics)).collect();
@@ -106,7 +136,8 @@ impl Report {
     }
 
     pub(crate) fn is_complete(&self) -> bool {
-        self.scenarios.iter().flat_map(|scenario| &scenario.cases).all(|c| c.failures.is_empty())
+        let mut cases = self.scenarios.iter().flat_map(|scenario| &scenario.cases);
+        cases.all(|case| case.failures.is_empty() && case.release_failures().is_empty())
     }
 
     pub(crate) fn load(path: &Path) -> Result<Self> {

@@ -14,7 +14,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "\n{}. ± is half the range.", self.conditions)?;
         let growth = self.by_case(Family::Growth, "rillwork");
-        writeln!(f, "{}{growth}{}", self.comparison(), self.by_case(Family::Limits, "figure"))?;
+        let limits = self.by_case(Family::Limits, "figure");
+        let scaling = self.by_case(Family::Scaling, "rillwork");
+        writeln!(f, "{}{growth}{limits}{scaling}{}", self.comparison(), self.against_release())?;
         for scenario in &self.scenarios {
             writeln!(f, "- {}: {}.", scenario.name, scenario.title)?;
             for case in &scenario.cases {
@@ -23,6 +25,9 @@ impl fmt::Display for Report {
                 }
                 for failure in &case.failures {
                     writeln!(f, "  - FAILED, {}: {failure}", case.label)?;
+                }
+                for failure in case.release_failures() {
+                    writeln!(f, "  - FAILED, {} (release): {failure}", case.label)?;
                 }
             }
         }
@@ -90,7 +95,7 @@ impl Report {
     }
 }
 
-fn cell(case: &CaseReport, metric: Metric) -> String {
+pub(super) fn cell(case: &CaseReport, metric: Metric) -> String {
     let mark = if case.caveat.is_some() { " †" } else { "" };
     match case.figures.get(&metric) {
         _ if !case.failures.is_empty() => "failed".to_owned(),

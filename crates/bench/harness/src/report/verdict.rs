@@ -32,10 +32,8 @@ pub(super) enum Outcome {
 
 impl Verdict {
     pub(super) fn new(target: &Target, cases: &[CaseReport]) -> Self {
-        // The rounds that survived would flatter a case that failed in others.
         let figure = |label: &str| {
-            let case = cases.iter().find(|case| case.label == label && case.failures.is_empty())?;
-            case.figures.get(&target.metric)
+            cases.iter().find(|case| case.label == label)?.whole_figure(target.metric)
         };
         let measured = figure(target.subject).and_then(|subject| match target.baseline {
             Some(baseline) => subject.over(figure(baseline)?),

@@ -1,7 +1,9 @@
 //! One contender doing one workload once. All of this runs in the harness's child process.
 
+mod crowd;
 mod drain;
 mod enqueue;
+mod largest;
 mod latency;
 mod pacing;
 mod probe;
@@ -16,8 +18,12 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 use tokio::time;
 
+pub(crate) use self::crowd::Trickle;
+pub use self::crowd::{Crowd, Crowded, Wait};
 pub(crate) use self::drain::Drain;
 pub(crate) use self::enqueue::{Calls, Enqueue};
+pub(crate) use self::largest::Largest;
+pub use self::largest::{Carrier, Passage};
 pub(crate) use self::latency::Latency;
 pub(crate) use self::shards::Shards;
 use crate::contender::{self, Contender, Queue};
@@ -36,6 +42,8 @@ pub(crate) enum Workload {
     Enqueue(Enqueue),
     Latency(Latency),
     Shards(Shards),
+    Trickle(Trickle),
+    Largest(Largest),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,34 +63,52 @@ pub(crate) struct Order {
     pub(crate) direct_url: String,
 }
 
-type Performer = fn(Order) -> BoxFuture<'static, Result<Sample>>;
+type Trial = BoxFuture<'static, Result<Sample>>;
+type Performer = fn(Order) -> Trial;
 
 /// rillwork's trials, as pointers so that nothing else here is generic in its types.
 #[derive(Clone, Copy)]
 pub(crate) struct Rillwork {
     one_kind: Performer,
     hundred_kinds: Performer,
+    crowds: fn(Trickle, Order) -> Trial,
+    passages: fn(Largest, Order) -> Trial,
 }
 
 impl Rillwork {
-    pub(crate) fn of<One: Queue, Hundred: Queue>() -> Self {
-        Self { one_kind: perform::<One>, hundred_kinds: perform::<Hundred> }
+    pub(crate) fn of<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>() -> Self {
+        Self {
+            one_kind: perform::<One>,
+            hundred_kinds: perform::<Hundred>,
+            crowds: |trickle, order| {
+                Box::pin(async move { trickle.measure::<Crowds>(&order).await })
+            },
+            passages: |largest, order| {
+                Box::pin(async move { largest.measure::<Passages>(&order).await })
+            },
+        }
+    }
+
+    fn perform(self, order: Order) -> Trial {
+        match order.workload {
+            Workload::Trickle(trickle) => (self.crowds)(trickle, order),
+            Workload::Largest(largest) => (self.passages)(largest, order),
+            Workload::Latency(Latency { hundred_kinds: true, .. }) => (self.hundred_kinds)(order),
+            _ => (self.one_kind)(order),
+        }
     }
 }
 
 pub(crate) fn run(order: Order, rillwork: Rillwork) -> Result<Sample> {
-    let performer: Performer = match order.contender {
-        Contender::Rillwork => match order.workload {
-            Workload::Latency(Latency { hundred_kinds: true, .. }) => rillwork.hundred_kinds,
-            _ => rillwork.one_kind,
-        },
-        Contender::Floor => perform::<contender::floor::Floor>,
+    let trial = match order.contender {
+        Contender::Rillwork => rillwork.perform(order),
+        Contender::Floor => perform::<contender::floor::Floor>(order),
         #[cfg(feature = "peers")]
-        Contender::Chasquimq => perform::<contender::chasquimq::Chasquimq>,
+        Contender::Chasquimq => perform::<contender::chasquimq::Chasquimq>(order),
         #[cfg(feature = "peers")]
-        Contender::Apalis => perform::<contender::apalis::Apalis>,
+        Contender::Apalis => perform::<contender::apalis::Apalis>(order),
         #[cfg(feature = "peers")]
-        Contender::Bullmq => perform::<contender::bullmq::Bullmq>,
+        Contender::Bullmq => perform::<contender::bullmq::Bullmq>(order),
         #[cfg(not(feature = "peers"))]
         Contender::Chasquimq | Contender::Apalis | Contender::Bullmq => {
             bail!("{} is not in this build", order.contender);
@@ -91,13 +117,13 @@ pub(crate) fn run(order: Order, rillwork: Rillwork) -> Result<Sample> {
     // What `#[tokio::main]` builds.
     let runtime = Runtime::new()?;
     // Spawned, since the thread in `block_on` pays for wake-ups that an application's tasks do not.
-    let trial = runtime.spawn(performer(order));
+    let trial = runtime.spawn(trial);
     let outcome = runtime.block_on(async { time::timeout(LIMIT, trial).await });
     runtime.shutdown_background();
     outcome.with_context(|| format!("not finished after {LIMIT:?}"))??
 }
 
-fn perform<Q: Queue>(order: Order) -> BoxFuture<'static, Result<Sample>> {
+fn perform<Q: Queue>(order: Order) -> Trial {
     Box::pin(async move {
         match (order.workload, order.stage) {
             (Workload::Drain(drain), Stage::Fill) => drain.fill::<Q>(&order).await,
@@ -105,6 +131,7 @@ fn perform<Q: Queue>(order: Order) -> BoxFuture<'static, Result<Sample>> {
             (Workload::Enqueue(enqueue), _) => enqueue.measure::<Q>(&order).await,
             (Workload::Latency(latency), _) => latency.measure::<Q>(&order).await,
             (Workload::Shards(shards), _) => shards.measure::<Q>(&order).await,
+            (Workload::Trickle(_) | Workload::Largest(_), _) => bail!("that is for rillwork alone"),
         }
     })
 }

@@ -33,6 +33,20 @@ impl Probe {
         Ok(self.info("cpu", ["used_cpu_sys", "used_cpu_user"]).await?.iter().sum())
     }
 
+    /// How many scripts have been called.
+    pub(super) async fn scripts(&mut self) -> Result<f64> {
+        let info: InfoDict = cmd("INFO").arg("commandstats").query_async(&mut self.0).await?;
+        let calls = |command: &str| {
+            let line: String = info.get(&format!("cmdstat_{command}"))?;
+            line.strip_prefix("calls=")?.split(',').next()?.parse::<f64>().ok()
+        };
+        Ok(["eval", "evalsha", "eval_ro", "evalsha_ro"].into_iter().filter_map(calls).sum())
+    }
+
+    pub(super) async fn clear_slow_log(&mut self) -> Result<()> {
+        Ok(cmd("SLOWLOG").arg("RESET").exec_async(&mut self.0).await?)
+    }
+
     /// The keys of all streams, on a server with few keys.
     pub(super) async fn streams(&mut self) -> Result<Vec<String>> {
         let scan = ["0", "COUNT", "1000", "TYPE", "stream"];
