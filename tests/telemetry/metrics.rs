@@ -144,6 +144,20 @@ async fn the_wait_leaves_out_a_delay_and_the_run_time_leaves_out_the_wait() {
 }
 
 #[tokio::test]
+async fn a_cancelled_job_counts_as_that_alone() {
+    let server = Server::start();
+    let (client, worker) = connect(server.url(), "cancelling").await;
+    let started = Seen::new();
+    let running = Running::start(holding(worker, &started)).await;
+    let job = client.enqueue(Task(1)).await.unwrap();
+    started.reaches(1).await;
+    job.cancel().await.unwrap();
+    running.stop().await;
+    assert_eq!(counter(&series("jobs_total", "cancelling,outcome=cancelled")), 1);
+    assert_eq!(outcomes("cancelling"), [0; 5]);
+}
+
+#[tokio::test]
 async fn a_job_cut_short_by_a_shutdown_is_handed_back_and_not_timed() {
     let server = Server::start();
     let (client, worker) = connect(server.url(), "stopping").await;

@@ -131,7 +131,7 @@ async fn inspecting_names_a_key_of_the_wrong_type() {
     drain(worker(&client).register(reject)).await;
     let (dead, pending) = (client.dead_letters(QUEUE, GROUP), client.xpending(QUEUE, GROUP));
 
-    let own = ["redo", "retry", "retry:jobs", "dead", "dead:ids", "workers", "state"];
+    let own = ["redo", "retry", "retry:jobs", "dead", "dead:index", "workers", "state"];
     let own = own.map(|name| format!("rill:{{task}}:group:workers:{name}"));
     for key in own.iter().map(String::as_str).chain([STREAM, "rill:queues"]) {
         let existed = server.try_query::<()>(&["RENAME", key, "aside"]).is_ok();

@@ -143,7 +143,7 @@ async fn filters_choose_what_is_replayed_or_purged() {
     assert_eq!(seen.sorted(), ids[600..800]);
 
     assert_eq!(dead.purge_all().await.unwrap(), 100);
-    assert_eq!(server.query::<u32>(&["EXISTS", "rill:{task}:group:workers:dead:ids"]), 0);
+    assert_eq!(server.query::<u32>(&["EXISTS", "rill:{task}:group:workers:dead:index"]), 0);
 }
 
 #[tokio::test]

@@ -1,16 +1,20 @@
 //! A job can be cancelled in any state.
 
+use std::{future::pending, time::Duration};
+
 use futures_util::future::join_all;
 use rillwork::{
     Cancellation::{Asked, Cancelled, TooLate},
-    Client, JobHandle, JobState, Limits, NewJob, Priority,
+    Client, Context, JobError, JobHandle, JobResult, JobState, Limits, NewJob, Priority,
 };
-use testbed::{DEADLINE, Fault, Server, eventually, eventually_within};
+use testbed::{DEADLINE, Fault, Server, eventually};
 
 use super::fixtures::{
     Act, Actor, CHORES, Chore, HOUR, SHORT_LEASE, becomes, cut_off, keys_with, proxied, state,
 };
-use crate::support::{GROUP, Running, counts, counts_become, drain, server_and_client};
+use crate::support::{
+    GROUP, Logs, Running, Seen, Task, counts, counts_become, drain, server_and_client, worker,
+};
 
 async fn enqueue(client: &Client, numbers: std::ops::Range<u32>) -> Vec<JobHandle> {
     client.enqueue_all(numbers.map(|number| Chore(number, Act::Succeed))).await.unwrap()
@@ -148,19 +152,49 @@ async fn a_job_that_was_delayed_is_cancelled_once_it_is_ready() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn thousands_of_handlers_are_told_without_waiting_a_heartbeat_for_each_few() {
-    let (server, client) = server_and_client().await;
-    let jobs = client.enqueue_all((0..4000).map(|n| Chore(n, Act::FailWhenCancelled))).await;
-    let actor = Actor::new();
-    let _running = Running::start(actor.worker(&client).concurrency(4000)).await;
-    actor.starts.reaches(4000).await;
+    let ((server, client), started, told) = (server_and_client().await, Seen::new(), Seen::new());
+    let jobs = client.enqueue_all((0..4000).map(Task)).await.unwrap();
+    let (starts, tells) = (started.clone(), told.clone());
+    // It never winds down, so those that have been told stay among the cancelled.
+    let linger = move |Task(n), ctx: Context| {
+        starts.add(n);
+        let tells = tells.clone();
+        async move {
+            ctx.cancelled().await;
+            tells.add(n);
+            pending::<JobResult>().await
+        }
+    };
+    let worker = worker(&client).concurrency(4000).shutdown_timeout(Duration::ZERO);
+    let _running = Running::start(worker.register(linger)).await;
+    started.reaches(4000).await;
     server.run(&["ACL", "SETUSER", "default", "-spublish"]);
 
-    let outcomes = join_all(jobs.unwrap().iter().map(JobHandle::cancel)).await;
+    let outcomes = join_all(jobs.iter().map(JobHandle::cancel)).await;
 
     assert!(outcomes.into_iter().all(|outcome| outcome.unwrap() == Asked));
-    // One heartbeat tells of 250 jobs, so a heartbeat a second would take 16 seconds.
-    let all_ended = async || counts(&client, CHORES, GROUP).await == [0; 4];
-    eventually_within("all are told", DEADLINE / 3, all_ended).await;
+    // Only a heartbeat asks how many workers there are.
+    let before = server.calls("hlen");
+    told.reaches(4000).await;
+    assert!(server.calls("hlen") - before <= 3, "{} heartbeats", server.calls("hlen") - before);
+}
+
+#[tokio::test]
+async fn a_cancelled_job_is_not_logged_as_retried_or_dead() {
+    let ((_server, client), logs) = (server_and_client().await, Logs::capture());
+    let consumer = worker(&client).pull::<Task>().await.unwrap();
+    for error in [JobError::from("busy"), JobError::permanent("hopeless")] {
+        let job = client.enqueue(Task(1)).await.unwrap();
+        let pulled = consumer.next(DEADLINE).await.unwrap().unwrap();
+        assert_eq!(job.cancel().await.unwrap(), Asked);
+        pulled.nack(error).await.unwrap();
+        assert_eq!(state(&job).await, JobState::Cancelled);
+    }
+    consumer.close().await.unwrap();
+
+    let text = logs.text();
+    assert_eq!(text.matches("a cancelled job has stopped").count(), 2, "{text}");
+    assert!(!text.contains("an attempt failed") && !text.contains("giving up"), "{text}");
 }
 
 #[tokio::test]

@@ -20,7 +20,9 @@ const MONTH: Duration = Duration::from_secs(31 * 24 * 3600);
 const FIXED_KEYS: &[&str] = &[
     "rill:queues",
     "rill:{chore}:cap",
+    "rill:{chore}:group:workers:cooling",
     "rill:{chore}:group:workers:dead",
+    "rill:{chore}:group:workers:dead:ids",
     "rill:{chore}:group:workers:gate",
     "rill:{chore}:group:workers:redo",
     "rill:{chore}:group:workers:redo:high",
@@ -28,23 +30,27 @@ const FIXED_KEYS: &[&str] = &[
     "rill:{chore}:group:workers:state",
     "rill:{chore}:group:workers:workers",
     "rill:{chore}:meta",
-    "rill:{chore}:outbox:rill:{double}:",
+    "rill:{chore}:outbox%:rill:%7Bdouble%7D:",
     "rill:{chore}:relayed",
     "rill:{chore}:stream",
     "rill:{chore}:stream:high",
     "rill:{chore}:stream:low",
+    "rill:{double}:group:workers:cooling",
+    "rill:{double}:group:workers:dead:ids",
     "rill:{double}:group:workers:redo",
     "rill:{double}:group:workers:state",
     "rill:{double}:group:workers:workers",
     "rill:{double}:meta",
     "rill:{double}:relayed",
     "rill:{double}:stream",
+    "rill:{task}:group:workers:cooling",
     "rill:{task}:group:workers:dead",
+    "rill:{task}:group:workers:dead:ids",
     "rill:{task}:group:workers:redo",
     "rill:{task}:group:workers:state",
     "rill:{task}:group:workers:workers",
     "rill:{task}:meta",
-    "rill:{task}:outbox:rill:{chore}:",
+    "rill:{task}:outbox%:rill:%7Bchore%7D:",
     "rill:{task}:stream",
 ];
 
@@ -52,7 +58,7 @@ fn most_in(key: &str) -> u64 {
     match key.rsplit(':').next() {
         Some("state" | "meta") => 20,
         Some("queues") => 3,
-        Some("cap" | "gate" | "workers" | "relayed") => 1,
+        Some("cap" | "gate" | "workers" | "relayed" | "cooling" | "ids") => 1,
         _ => 0,
     }
 }

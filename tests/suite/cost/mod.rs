@@ -1,6 +1,8 @@
 //! What a job costs in commands. Allocations are counted in `tests/allocations.rs`.
 
+mod crowds;
 mod hoarding;
+mod large_jobs;
 mod many_queues;
 
 use std::time::Duration;
@@ -125,7 +127,7 @@ async fn an_idle_worker_sends_few_requests_however_many_kinds_it_has() {
     let proxy = Proxy::start(server.port());
     let client = Client::connect(proxy.url()).await.unwrap();
     let running = Running::start(with_all_kinds(worker(&client))).await;
-    let subscribed = || server.query::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS"]).len() == 20;
+    let subscribed = || server.query::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS"]).len() == 2 * 20;
     eventually("the worker has subscribed", async || subscribed()).await;
     let requests = || proxy.commands().len() as u64;
     let (before, start) = (requests(), std::time::Instant::now());

@@ -123,7 +123,7 @@ async fn a_hundred_queues_share_a_few_connections_and_hear_of_new_jobs() {
     let (worker, kinds) = worker_of!(&client, &seen, 0 1 2 3 4 5 6 7 8 9);
     let running = Running::start(worker).await;
     let channels = |node: &Server| node.query::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS"]).len();
-    let subscribed = async || cluster.nodes().iter().map(channels).sum::<usize>() == 100;
+    let subscribed = async || cluster.nodes().iter().map(channels).sum::<usize>() == 2 * 100;
     eventually("the worker listens on every queue", subscribed).await;
 
     // By polling alone, one after another, these would take about 50 s.

@@ -205,13 +205,13 @@ async fn a_schedule_of_a_later_release_holds_up_no_other() {
 
 async fn outbox_row_stays(kind: u8, format_of_target: &str, reason: &str) {
     let (server, client) = server_and_client().await;
-    let (target, outbox) = ("rill:{other}:", "rill:{task}:outbox:rill:{other}:");
+    let (target, outbox) = ("rill:{other}:", "rill:{task}:outbox%:rill:%7Bother%7D:");
     client.create_group("other", GROUP).await.unwrap();
     server.run(&["HSET", "rill:{other}:meta", "format", format_of_target]);
     let running = Running::start(worker(&client).register(Seen::new())).await;
     let row = [&[kind][..], &[0; 8], &[0xc1, 1], &[0; 27]].concat();
     server.run(&[&b"XADD"[..], outbox.as_bytes(), b"*", b"row", &row]);
-    server.run(&["SADD", "rill:{task}:outboxes", target]);
+    server.run(&["SADD", "rill:{task}:outboxes:waiting", target]);
 
     let says_why =
         async || running.health.check().is_err_and(|why| why.to_string().contains(reason));

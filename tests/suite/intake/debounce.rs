@@ -66,6 +66,29 @@ async fn the_replacement_brings_its_options_and_every_handle_follows_it() {
 }
 
 #[tokio::test]
+async fn the_first_job_keeps_the_options_that_a_later_one_does_not_set() {
+    let (server, client) = server_and_client().await;
+    let job = |number| client.enqueue(Task(number)).unique("key").debounce(HOUR);
+    let options = job(1).priority(Priority::High).key("own").header("tenant", "acme");
+    let first = options.track_for(5 * HOUR).await.unwrap();
+    job(2).track_for(HOUR).await.unwrap();
+    job(3).await.unwrap();
+    client.delayed(QUEUE).run_now(first.id()).await.unwrap();
+
+    let consumer = consumer(&client).await;
+    let running = take(&consumer).await;
+    let ctx = running.context();
+    assert_eq!(
+        (running.0, ctx.priority(), ctx.key(), ctx.header("tenant")),
+        (3, Priority::High, Some("own"), Some("acme"))
+    );
+    running.ack().await.unwrap();
+    first.result().await.unwrap();
+    let record = format!("rill:{{task}}:group:{GROUP}:job:{}", first.id());
+    assert!(Duration::from_millis(server.query(&["PTTL", &record])) > 4 * HOUR);
+}
+
+#[tokio::test]
 async fn a_derived_debounce_is_flushed_by_a_delay_of_zero() {
     let (_server, client) = server_and_client().await;
     let consumer = worker(&client).pull::<Reindex>().await.unwrap();

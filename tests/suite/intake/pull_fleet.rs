@@ -52,6 +52,38 @@ async fn a_silent_consumers_job_is_taken_over_and_its_late_nack_is_refused() {
 }
 
 #[tokio::test]
+async fn an_outcome_is_refused_after_a_takeover_that_the_consumer_has_not_noticed() {
+    let (server, client) = server_and_client().await;
+    let consumer = consumer(&client).await;
+    for number in 0..3 {
+        let entry = client.enqueue(Task(number)).await.unwrap().entry_id().unwrap();
+        let job = take(&consumer).await;
+        if number == 0 {
+            job.context().follow_up(Task(9)).await.unwrap();
+        }
+        server.run(&["XCLAIM", "rill:{task}:stream", GROUP, "other", "0", &entry]);
+        let outcome = if number < 2 { job.ack().await } else { job.nack("late").await };
+        assert_refused(outcome, ErrorKind::LeaseLost, "no longer holds");
+    }
+    assert_eq!(counts(&client, QUEUE, GROUP).await, [0, 3, 0, 0]);
+}
+
+#[tokio::test]
+async fn an_ack_whose_reply_is_lost_still_succeeds() {
+    let (server, client) = server_and_client().await;
+    let (proxy, consumer) = behind_proxy(&server).await;
+    client.enqueue_all([Task(0), Task(1)]).await.unwrap();
+    // The server then has the script.
+    take(&consumer).await.ack().await.unwrap();
+
+    let job = take(&consumer).await;
+    let lost = proxy.fail_on(Fault::DropReply, |request| request.args().contains(&&b"done"[..]));
+    job.ack().await.unwrap();
+    assert!(lost.fired());
+    assert_eq!(counts(&client, QUEUE, GROUP).await, [0; 4]);
+}
+
+#[tokio::test]
 async fn a_job_that_keeps_killing_its_consumers_is_given_up() {
     let (server, client) = server_and_client().await;
     client.create_group(QUEUE, GROUP).await.unwrap();

@@ -1,9 +1,11 @@
 //! Schedules, retention and rewinding.
 
 mod calendar;
+mod clock_steps;
 mod managing;
 mod retention;
 mod rewinding;
+mod rewound_endings;
 mod ticks;
 
 use std::time::{Duration, SystemTime};

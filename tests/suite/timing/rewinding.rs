@@ -16,27 +16,27 @@ use crate::support::{
     GROUP, QUEUE, Running, Seen, Task, counts, counts_become, drain, server_and_client, worker,
 };
 
-async fn keeping() -> (Server, Client) {
+pub(super) async fn keeping() -> (Server, Client) {
     let (server, client) = server_and_client().await;
     client.set_retention(QUEUE, HOUR).await.unwrap();
     client.create_group(QUEUE, GROUP).await.unwrap();
     (server, client)
 }
 
-async fn drained(client: &Client, group: &str) -> Vec<u32> {
+pub(super) async fn drained(client: &Client, group: &str) -> Vec<u32> {
     let seen = Seen::new();
     drain(Worker::new(group).client(client.clone()).register(seen.clone())).await;
     seen.sorted()
 }
 
 /// A time that lies strictly between what was enqueued before and what is enqueued after.
-async fn boundary() -> SystemTime {
+pub(super) async fn boundary() -> SystemTime {
     let time = SystemTime::now() + BEAT / 20;
     clock_passes(time + BEAT / 20).await;
     time
 }
 
-async fn rewind_all(client: &Client) {
+pub(super) async fn rewind_all(client: &Client) {
     assert!(client.rewind(QUEUE, GROUP, UNIX_EPOCH).await.unwrap().is_some());
 }
 
@@ -54,11 +54,7 @@ async fn a_rewind_runs_jobs_from_that_time_again_for_that_group_only() {
     let first = client.rewind(QUEUE, GROUP, time).await.unwrap().unwrap();
     assert!((time..=SystemTime::now()).contains(&first));
     assert_eq!(handles[0].status().await.unwrap().state(), JobState::Waiting);
-    let stats = client.stats(QUEUE, GROUP).await.unwrap();
-    assert!(
-        stats.waiting() == 3 || (stats.waiting() > 3 && !stats.waiting_is_exact()),
-        "{stats:?}"
-    );
+    assert_eq!(counts(&client, QUEUE, GROUP).await, [3, 0, 0, 0]);
     assert_eq!(counts(&client, QUEUE, "audit").await, [0; 4]);
     assert_eq!(drained(&client, "audit").await, [0_u32; 0]);
     assert_eq!(drained(&client, GROUP).await, [3, 4, 5]);
@@ -163,7 +159,7 @@ async fn jobs_cancelled_in_any_state_stay_cancelled() {
 }
 
 #[tokio::test]
-async fn a_rewind_is_refused_while_a_job_runs_or_waits_for_a_retry() {
+async fn a_rewind_is_refused_while_a_job_runs() {
     let (_server, client) = keeping().await;
     client.raise_shards(QUEUE, 2).await.unwrap();
     client
@@ -175,22 +171,14 @@ async fn a_rewind_is_refused_while_a_job_runs_or_waits_for_a_retry() {
         ctx.cancelled().await;
         Err("stopped".into())
     };
-    let fail = async |_: Task, _: Context| Err(JobError::retry_after(HOUR, "busy"));
-    let lingering = worker(&client).register(linger);
-    for (worker, held) in
-        [(lingering, [0, 1, 0, 0]), (worker(&client).register(fail), [0, 0, 1, 0])]
-    {
-        let running = Running::start(worker).await;
-        let handle = client.enqueue(Task(20)).await.unwrap();
-        counts_become(&client, QUEUE, GROUP, held).await;
-        let error = client.rewind(QUEUE, GROUP, UNIX_EPOCH).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::InUse);
-        assert!(error.to_string().contains("1 job(s) pending"), "{error}");
-        assert_eq!(counts(&client, QUEUE, GROUP).await, held);
-        handle.cancel().await.unwrap();
-        counts_become(&client, QUEUE, GROUP, [0; 4]).await;
-        running.stop().await;
-    }
+    let running = Running::start(worker(&client).register(linger)).await;
+    client.enqueue(Task(20)).await.unwrap();
+    counts_become(&client, QUEUE, GROUP, [0, 1, 0, 0]).await;
+    let error = client.rewind(QUEUE, GROUP, UNIX_EPOCH).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InUse);
+    assert!(error.to_string().contains("1 job(s) pending"), "{error}");
+    assert_eq!(counts(&client, QUEUE, GROUP).await, [0, 1, 0, 0]);
+    running.stop().await;
 }
 
 #[tokio::test]

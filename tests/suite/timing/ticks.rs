@@ -278,3 +278,30 @@ async fn a_scheduled_job_has_its_options_and_a_deadline_that_counts_from_its_tic
     .await;
     assert_eq!(seen.in_order(), ["high k ops beat"]);
 }
+
+#[tokio::test]
+async fn workers_that_are_winding_down_leave_the_ticks_to_one_that_is_not() {
+    let ((server, client), ticks, started) = (server_and_client().await, Ticks::new(), Seen::new());
+    let mut old = Vec::new();
+    for number in 1..=2 {
+        let starts = started.clone();
+        let linger = move |Task(n), _| {
+            starts.add(n);
+            std::future::pending::<rillwork::JobResult>()
+        };
+        let lingering = worker(&client).name("old").concurrency(1).register(linger);
+        old.push(Running::start(lingering).await);
+        client.enqueue(Task(number)).await.unwrap();
+        started.reaches(number as usize).await;
+    }
+    let new = Running::start(ticked_worker(&client, &ticks).name("new")).await;
+    let state = "rill:{task}:group:workers:state";
+    let on_duty = || server.query::<String>(&["HGET", state, "on_duty"]);
+    assert!(!on_duty().contains("new"), "{}", on_duty());
+
+    drop(old);
+    let has_taken_over = async || on_duty().starts_with("new") && !on_duty().contains("old");
+    testbed::eventually("the new worker is on duty alone", has_taken_over).await;
+    assert_eq!(client.stats(QUEUE, GROUP).await.unwrap().running(), 2);
+    new.stop().await;
+}

@@ -32,8 +32,8 @@ pub(crate) use self::{
     inspect::{Counts, Lookup, Outcomes, ServerFacts, WorkerRow},
     lease::{Beat, Claim, Claimed, Holdings, Report},
     lifecycle::{
-        Address, Change, Destination, EndListener, Fate, LocalAddress, Move, ResendToken, Stage,
-        Standing,
+        Address, Change, Depth, Destination, EndListener, Fate, LocalAddress, Move, Moved,
+        ResendToken, Stage, Standing,
     },
     net::{CredentialSource, Endpoint, Pauses},
     queues::{Lane, Layout, Partition, Plan, Setting, Settings},

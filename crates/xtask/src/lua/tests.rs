@@ -101,7 +101,7 @@ fn a_new_place_takes_one_row_and_one_module() {
     };
     let [first, second] = ["1", "2"].map(|end| format!("018d0cfe-2bd2-7514-a047-62ffe8d03c3{end}"));
     let state =
-        || item::<String>(&call("lifecycle/status", &["g", "0", &first, "2", ""]), &[1, 0, 2]);
+        || item::<String>(&call("lifecycle/status", &["g", &first, "2", "", "full"]), &[1, 0, 2]);
     let waiting = || item::<u32>(&call("inspect/stats", &["g"]), &[0]);
     call("queues/declare", &["2", "0", "0", "0", "g"]);
     server.run(&["HSET", shelf, &first, "a job", &second, "another"]);

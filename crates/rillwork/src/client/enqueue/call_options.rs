@@ -81,7 +81,7 @@ macro_rules! option_setters {
         }
 
         /// Delays the job by this long. If one with its [unique key](Self::unique) is still delayed,
-        /// that job keeps its id, and takes this one's payload, options and delay.
+        /// that job keeps its id, and takes this one's payload and delay, and the options that it sets.
         pub fn debounce(mut self, delay: std::time::Duration) -> Self {
             self.options.overrides.uniqueness = Some(crate::job::Uniqueness::Debounce(delay));
             self

@@ -20,7 +20,7 @@ use crate::{
     client::Client,
     error::{Error, Result},
     job::JobId,
-    store::{Address, EndListener, LocalAddress, Partition, Stage, Store},
+    store::{Address, Depth, EndListener, LocalAddress, Partition, Stage, Store},
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -56,6 +56,8 @@ type Answer = Result<Option<Stage>>;
 struct Waiter {
     subject: GroupOnShard,
     job: LocalAddress,
+    /// The first look checks that the handle is a real one. Later ones need not load the job.
+    next_look: Depth,
     reply: oneshot::Sender<Answer>,
 }
 
@@ -69,7 +71,8 @@ impl EndWaiters {
         let (reply, mut answer) = oneshot::channel();
         let (partition, job) = (Arc::clone(&address.partition), address.local);
         let subject = GroupOnShard { partition, group: group.cloned() };
-        self.state.lock().waiters.entry(job.id).or_default().push(Waiter { subject, job, reply });
+        let waiter = Waiter { subject, job, next_look: Depth::Brief, reply };
+        self.state.lock().waiters.entry(job.id).or_default().push(waiter);
         self.check_soon(job.id);
         loop {
             // The task may be on a runtime that ends while this caller's goes on.
@@ -136,10 +139,19 @@ impl State {
         next.get(JOBS_PER_POLL - 1).map_or(Bound::Unbounded, |last| Bound::Excluded(*last))
     }
 
-    fn take_questions(&mut self, questions: &mut HashMap<GroupOnShard, HashSet<LocalAddress>>) {
-        let ids = std::mem::take(&mut self.to_check);
-        for waiter in ids.iter().filter_map(|id| self.waiters.get(id)).flatten() {
-            questions.entry(waiter.subject.clone()).or_default().insert(waiter.job);
+    fn take_questions(
+        &mut self,
+        questions: &mut HashMap<GroupOnShard, HashMap<LocalAddress, Depth>>,
+    ) {
+        for id in std::mem::take(&mut self.to_check) {
+            for waiter in self.waiters.get_mut(&id).into_iter().flatten() {
+                let depth = std::mem::replace(&mut waiter.next_look, Depth::Light);
+                questions
+                    .entry(waiter.subject.clone())
+                    .or_default()
+                    .entry(waiter.job)
+                    .or_insert(depth);
+            }
         }
     }
 }
@@ -185,10 +197,7 @@ impl EndWatcher {
             }
             questions.retain(|subject, jobs| {
                 if busy.insert(subject.clone()) {
-                    let some: Vec<_> = jobs.iter().take(JOBS_PER_QUESTION).copied().collect();
-                    for job in &some {
-                        jobs.remove(job);
-                    }
+                    let some = jobs.extract_if(|_, _| true).take(JOBS_PER_QUESTION).collect();
                     asking.push(self.ask(subject.clone(), some));
                 }
                 !jobs.is_empty()
@@ -220,14 +229,14 @@ impl EndWatcher {
     }
 
     /// Gives the subject back, so that the caller can ask about it again.
-    async fn ask(&self, subject: GroupOnShard, jobs: Vec<LocalAddress>) -> GroupOnShard {
+    async fn ask(&self, subject: GroupOnShard, jobs: Vec<(LocalAddress, Depth)>) -> GroupOnShard {
         let outcome =
-            self.store.standings((&subject.partition, subject.group.as_deref()), &jobs, true).await;
+            self.store.standings((&subject.partition, subject.group.as_deref()), &jobs).await;
         if !self.is_worth_telling(&subject, outcome.as_ref().err()) {
             return subject;
         }
         let mut any_unfinished = false;
-        for (position, &job) in jobs.iter().enumerate() {
+        for (position, &(job, _)) in jobs.iter().enumerate() {
             match outcome.as_ref().map(|known| known.as_ref().map(|all| all.get(position))) {
                 Ok(Some(Some(standing))) if standing.stage.has_ended() => {
                     self.waiters.answer(&subject, job, &Ok(Some(standing.stage.clone())));

@@ -9,7 +9,7 @@ use crate::{
     client::{Boxed, JobHandle},
     error::{Error, ErrorKind, Result},
     job::{DeadReason, name, payload, time::MAX_DELAY},
-    store::Stage,
+    store::{Depth, Stage},
 };
 
 const LAST_LOOK: Duration = Duration::from_millis(250);
@@ -43,9 +43,10 @@ impl<T> AwaitResult<T> {
     /// However short the timeout was, a job that has ended gives its result.
     async fn last_look(&self) -> Result<Option<Stage>> {
         let JobHandle { client, address, group, .. } = &self.handle;
-        let (group_on_shard, jobs) = ((&*address.partition, group.as_deref()), [address.local]);
+        let (group_on_shard, jobs) =
+            ((&*address.partition, group.as_deref()), [(address.local, Depth::Light)]);
         let Ok(standings) =
-            time::timeout(LAST_LOOK, client.store().standings(group_on_shard, &jobs, true)).await
+            time::timeout(LAST_LOOK, client.store().standings(group_on_shard, &jobs)).await
         else {
             return Ok(Some(Stage::Waiting));
         };

@@ -8,7 +8,7 @@ use crate::{
     client::JobHandle,
     error::{Error, ErrorKind, Result},
     job::{DeadReason, FailedAttempt, payload, time},
-    store::{Stage, Standing},
+    store::{Depth, Stage, Standing},
 };
 
 impl<T> JobHandle<T> {
@@ -20,7 +20,7 @@ impl<T> JobHandle<T> {
         match self
             .client
             .store()
-            .standings(group_on_shard, &[job], false)
+            .standings(group_on_shard, &[(job, Depth::Full)])
             .await?
             .and_then(|mut all| all.pop())
         {

@@ -1,7 +1,8 @@
 -- Takes rows from the head of another partition's outbox, each once however many workers bring it.
 -- Keys: the target. Arguments: the source's base; then for each row its id and itself.
--- Reply: {0}.
+-- Reply: {whether the rows must come again, since they had more to set off than fits one call}.
 local blocked = require('compose/blocked')
+local budget = require('script/budget')
 local commit = require('script/commit')
 local entries = require('delivery/entries')
 local intake = require('enqueue/intake')
@@ -36,7 +37,11 @@ end
 commit.run()
 
 -- Only storing a report shows whether it is new, so callbacks take a second commit. If that fails, the rows come again.
+budget.left = budget.BYTES
 for id in pairs(batches) do
+  if budget.is_spent() then
+    return { 1 }
+  end
   blocked.release_at(partition, id, tonumber(redis.call('HGET', keys.batch(partition, id).state, 'total')))
   commit.run()
 end

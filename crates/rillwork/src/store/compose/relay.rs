@@ -64,8 +64,8 @@ impl Store {
             let Some([last, _]) = rows.last() else { return Ok(()) };
             (arrived, left) = (Some(last.clone()), left.saturating_sub(rows.len()));
             let command = Command::script(script!("compose/relay"), slot_of(&target), 1);
-            self.eval(command.args([&target, &source.base]).args(rows.into_iter().flatten()))
-                .await?;
+            let command = command.args([&target, &source.base]).args(rows.into_iter().flatten());
+            while self.call(&command).await?.list()?.flag()? {}
         }
     }
 }

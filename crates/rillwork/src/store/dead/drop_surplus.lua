@@ -4,7 +4,11 @@
 local commit = require('script/commit')
 local letters = require('dead/letters')
 local meta = require('queues/meta')
+local server = require('script/server')
+local group = meta.open_group(KEYS[1], ARGV[1])
 
-local dropped = letters.enforce_cap(meta.open_group(KEYS[1], ARGV[1]))
+server.expect_type(group.dead, 'stream')
+server.expect_type(group.dead_ids, 'hash')
+local dropped = letters.enforce_cap(group)
 commit.run()
 return { dropped }

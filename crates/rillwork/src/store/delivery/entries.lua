@@ -41,14 +41,17 @@ function entries.fields_at(stream, id)
   return known_fields[name] or nil
 end
 
+-- The first entry shows how many are likely to fit the budget.
 local function walk(command, stream, from, to, count)
-  local found = {}
+  local found, largest = {}, nil
   repeat
-    local step = math.min(budget.is_spent() and 1 or budget.step, count - #found)
+    local likely_to_fit = largest and math.max(1, math.floor(budget.left / largest)) or 1
+    local step = math.min(likely_to_fit, budget.step, count - #found)
     local page = step > 0 and redis.call(command, stream, from, to, 'COUNT', step) or {}
     for _, entry in ipairs(page) do
-      found[#found + 1] = entry
-      budget.spend(entries.size_of(entry[2]))
+      local size = entries.size_of(entry[2])
+      found[#found + 1], largest = entry, math.max(largest or 1, size)
+      budget.spend(size)
     end
     if #page < step then
       return found, true

@@ -12,17 +12,25 @@ local hints = { IDLE_FOR = 5000 }
 local EVERYBODY, MOST_WOKEN = '1', 64
 
 -- Has a group's workers look at its settings and cancellations without waiting for their next heartbeat.
+function hints.alert_now(group)
+  redis.call('SPUBLISH', group.partition.hints, 'control ' .. group.name)
+end
+
 function hints.alert(group)
   if not group.is_alerted then
     group.is_alerted = true
     commit.after(function()
-      redis.call('SPUBLISH', group.partition.hints, 'control ' .. group.name)
+      hints.alert_now(group)
     end)
   end
 end
 
+-- A worker whose user may not SET is left to its poll.
 function hints.note_idle(group, consumer)
   local partition = group.partition
+  if not require('script/server').allows('SET', partition.asleep, '') then
+    return
+  end
   local asleep = redis.call('MGET', partition.asleep)[1] or ''
   if asleep ~= EVERYBODY and not (asleep .. ' '):find(' ' .. group.name .. ' ', 1, true) then
     asleep = asleep .. ' ' .. group.name

@@ -36,5 +36,6 @@ end
 
 promote(places.DELAYED, places.FIRST)
 promote(places.RETRYING, places.REDO)
+meta.note_if_large(group.partition)
 commit.run()
 return { clock.wait_for(next_due), missing }

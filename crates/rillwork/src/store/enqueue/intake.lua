@@ -8,7 +8,7 @@ local intake = { NOW = 0, AFTER = 1, AT = 2 }
 
 local NAMED = { is_named = true }
 -- The holder of each lock that this call has met: a function that gives its `address`, whether it holds the lock
--- `for_a_time`, and its job if that is `delayed`.
+-- `for_a_time`, whether it `is_debounced`, and its job or that one's header if it is `delayed`.
 local holders = {}
 
 local function constant(text)
@@ -21,14 +21,23 @@ local function due_for(mode, time)
   return mode == intake.AFTER and clock.after(time) or math.max(time, clock.now())
 end
 
+-- In format 2 a debounced job's lock has its header after its address, so that a duplicate need not load the payload.
+local function lock_value(partition, holder)
+  local kept = partition.format > 1 and holder.is_debounced and ' ' .. header.without_payload(holder.delayed) or ''
+  return function()
+    return holder.address() .. kept
+  end
+end
+
 local function stored_holder(everybody, lock, is_debounced)
-  local address = redis.call('GET', lock)
-  local id, rank, entry_id = (address or ''):match('^([%x-]+)~(%d)~%d~([%d-]*)$')
+  local address, kept = (redis.call('GET', lock) or ''):match('^(%S*) ?(.*)$')
+  local id, rank, entry_id = address:match('^([%x-]+)~(%d)~%d~([%d-]*)$')
   local holder = id and { address = constant(address), for_a_time = redis.call('PTTL', lock) >= 0 }
   if not holder or holder.for_a_time then
     return holder
   elseif is_debounced then
-    holder.delayed = (places.DELAYED:fetch(everybody, id) or {}).job
+    local location = places.DELAYED:locate(everybody, { id = id, lightly = kept ~= '' })
+    holder.delayed = location and (location.job or kept)
     return holder.delayed and holder
   end
   -- The lock is not trusted by itself, so that no mishap can block a job for good.
@@ -37,17 +46,19 @@ local function stored_holder(everybody, lock, is_debounced)
   return find(primary, places.wanted(id, 2 * rank + 2, entry_id)) and holder
 end
 
--- The first job takes the new payload and delay. It keeps its options, on which its caller relies, but becomes tracked
--- if the new caller wants a result.
+-- The first job takes the new payload, delay and options. Its caller still relies on the options that the new call
+-- does not set, and on its record being kept for as long as it asked.
 local function debounce(everybody, lock, holder, job, extensions, due)
-  local first, tracking = header.with_payload_of(holder.delayed, job), extensions[header.TRACK]
-  if tracking and not header.extensions_of(first)[header.TRACK] then
-    first = header.extended(first, header.extension(header.TRACK, tracking))
+  local first_keep = header.number_in(header.extensions_of(holder.delayed)[header.TRACK]) or 0
+  if first_keep > (header.number_in(extensions[header.TRACK]) or math.huge) then
+    job = header.without(job, header.TRACK)
   end
+  local first = header.merged(holder.delayed, job)
   local kept = header.extensions_of(first)
   holder.delayed, holder.address = header.with_due_time(first, kept, due), constant(header.address_of(first, kept, ''))
   transition.move(everybody, nil, places.DELAYED, header.id_of(first), holder.delayed, due)
-  require('enqueue/unique').take(lock, holder.address)
+  holder.is_debounced = true
+  require('enqueue/unique').take(lock, lock_value(everybody.partition, holder))
   holders[lock] = holder
 end
 
@@ -98,7 +109,8 @@ function intake.add(partition, job, mode, time, has_room, from)
     function holder.address()
       return header.address_of(job, extensions, entry_id())
     end
-    unique.take(lock, holder.address, holder.for_a_time and window)
+    holder.is_debounced = is_debounced and holder.delayed
+    unique.take(lock, lock_value(partition, holder), holder.for_a_time and window)
     holders[lock] = holder
   end
   return 'stored', entry_id

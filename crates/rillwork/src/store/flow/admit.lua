@@ -11,7 +11,8 @@
 --
 -- The first three are acknowledged here, and the worker gets the last two. It need not ask again until one has ended.
 --
--- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any.
+-- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any; 1 to
+--   leave expired jobs to the worker.
 -- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; microseconds
 --   until it pays to ask again, or -1 to wait for a hint; how many jobs had expired; {{lane, entry}...}}.
 local clock = require('script/clock')
@@ -34,7 +35,7 @@ if (tonumber(paused_until) or 0) > clock.now() then
 end
 
 -- After a loss of data a producer may register the group and add jobs before any worker has declared its limits again.
-if ARGV[4] and not declared and meta.registered_at(group) > 0 then
+if (ARGV[4] or '') ~= '' and not declared and meta.registered_at(group) > 0 then
   declared = ARGV[4]
   commit.write('HSET', group.state, 'limits', declared)
   commit.write('HSET', partition.meta, 'scripted', 1)
@@ -63,7 +64,8 @@ local function location_of(lane, entry_id, job)
 end
 
 local function may_start(lane, entry, job, extensions, must_park)
-  if extensions[header.EXPIRES] and (header.number_in(extensions[header.EXPIRES]) or math.huge) < clock.now() then
+  local deadline = extensions[header.EXPIRES] and not ARGV[5] and header.number_in(extensions[header.EXPIRES])
+  if deadline and deadline < clock.now() then
     local from = location_of(lane, entry[1], header.leaving(job, lane, entry[1]))
     local ending = { state = 'dead', reason = 'expired', error = 'the job did not start by its deadline' }
     require('lifecycle/transition').finish(group, from, ending)
@@ -123,9 +125,18 @@ if not is_gated then
   require('flow/gate').lower(group)
 end
 
+-- Those who came too late stay away for longer in a large fleet, so that a start costs a few calls.
+local function time_off(missed_pace)
+  return math.floor(redis.call('HLEN', group.workers) / 4) * math.max(missed_pace.interval, missed_pace.slack / 2)
+end
+
 local key_work_at, has_called = math.huge, false
 if parking then
   key_work_at, has_called = parking.plan(group)
+end
+if allowed.key_pace and key_work_at < math.huge and it.scanned == 0 and not has_called then
+  local on_duty = redis.call('HGET', group.state, 'on_duty') or consumer
+  key_work_at = key_work_at + (require('lease/workers').is_among(on_duty, consumer) and 0 or time_off(allowed.key_pace))
 end
 local next_look = clock.now()
 if scan.has_drained_all(it) and not has_called then
@@ -137,12 +148,11 @@ elseif #taken >= fleet_room then
   -- The worker that frees a slot asks again.
   next_look = math.huge
 elseif pace and rate.starts_allowed(pace, ready_at) == 0 then
-  -- Those who came too late stay away for longer in a large fleet, so that a start costs a few calls.
-  local turns_off = #taken == 0 and math.floor(redis.call('HLEN', group.workers) / 4) or 0
-  next_look = rate.next_start(pace, ready_at) + turns_off * math.max(pace.interval, pace.slack / 2)
+  next_look = rate.next_start(pace, ready_at) + (#taken == 0 and time_off(pace) or 0)
 end
 next_look = math.min(is_rescanning and clock.now() or next_look, key_work_at)
 
+meta.note_if_large(partition)
 commit.run()
 local is_contended = is_keyed and (it.scanned > #taken or it.last_read[1])
 -- A job that waits in a worker would start off its pace, hold a slot or a key, or get ahead of a more urgent one.

@@ -17,15 +17,18 @@ pub(crate) struct Admitted {
 }
 
 impl Store {
-    /// The `declared` limits take effect only where the server has lost the group's.
+    /// The `declared` limits take effect only where the server has lost the group's. With
+    /// `leaves_expired`, the worker gets such jobs like any other.
     pub(crate) async fn admit(
         &self,
         member: &Member,
         most: usize,
         declared: Option<&str>,
+        leaves_expired: bool,
     ) -> Result<Admitted> {
-        let command =
-            member.call(script!("flow/admit")).arg(most).args(declared.map(str::to_owned));
+        let declared = declared.or(leaves_expired.then_some("")).map(str::to_owned);
+        let command = member.call(script!("flow/admit")).arg(most).args(declared);
+        let command = command.args(leaves_expired.then_some(true));
         let mut reply = self.eval(command).await?;
         Ok(Admitted {
             is_gated: reply.flag()?,

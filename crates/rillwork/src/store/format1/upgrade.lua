@@ -54,6 +54,15 @@ local function take_from_old_worker(group, lane)
   end
 end
 
+-- One that wakes may read more jobs, and renew them for ever. With no record it is a stranger, and loses them.
+local function forget_old_workers(group)
+  for consumer, record in pairs(server.as_map(redis.call('HGETALL', group.workers))) do
+    if not knows_format_2(workers.parse(record)) then
+      commit.gather('HDEL', group.workers, consumer)
+    end
+  end
+end
+
 local function change_format(names, since)
   for _, name in ipairs(names) do
     local group = keys.group(partition, name)
@@ -65,6 +74,7 @@ local function change_format(names, since)
   end
   for _, name in ipairs(names) do
     barriers.upgrade_group(keys.group(partition, name))
+    forget_old_workers(keys.group(partition, name))
     commit.write('HSET', partition.meta, meta.group_field(2, name), since[name])
     commit.write('HDEL', partition.meta, meta.group_field(1, name))
   end

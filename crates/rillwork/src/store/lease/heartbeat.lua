@@ -3,9 +3,9 @@
 -- Two workers of a group are *on duty* on a partition: they promote its due jobs, fire its ticks and empty its outbox.
 -- The others hear of a due time only once it is overdue.
 --
--- Keys: the partitions. Arguments: group; consumer; lease; then for each partition the number of overdue attempts, and
---   maybe the number of a batch of counts for its history, which is sent until it is answered, with the jobs done,
---   failed and dead. These are joined by spaces.
+-- Keys: the partitions. Arguments: group; consumer; lease; 1 if the worker is stopping; then for each partition the
+--   number of overdue attempts, and maybe the number of a batch of counts for its history, which is sent until it is
+--   answered, with the jobs done, failed and dead. These are joined by spaces.
 -- Reply: {now, a report for each partition}. A report is {0} where the group must be registered again, or
 --   {when the group was registered, whether silent workers hold jobs, microseconds until the next due time or -1,
 --   the lanes to trim, the length of the list of shards, the format, whether the group has other workers,
@@ -15,7 +15,7 @@ local clock = require('script/clock')
 local meta = require('queues/meta')
 local server = require('script/server')
 local workers = require('lease/workers')
-local name, consumer, lease = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local name, consumer, lease, is_leaving = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
 local TURN, ON_DUTY, DUTY_LAPSES, OVERDUE = 900, 2, 2000, 250
 
 local function publish_lease(group, counts)
@@ -33,21 +33,26 @@ local function publish_lease(group, counts)
   end
 end
 
+-- A worker that is stopping fires no ticks, so it makes way at once.
 local function take_duty(group, on_duty)
-  if (' ' .. on_duty .. ' '):find(' ' .. consumer .. ' ', 1, true) then
-    return true
+  local has_it = workers.is_among(on_duty, consumer)
+  if has_it ~= is_leaving then
+    return has_it
   end
   local kept = {}
   for peer in on_duty:gmatch('%S+') do
-    local worker = workers.read(group, peer)
+    local worker = peer ~= consumer and workers.read(group, peer)
     kept[#kept + 1] = worker and not clock.has_passed(math.min(worker.lease, DUTY_LAPSES), worker.seen) and peer or nil
   end
-  if #kept < ON_DUTY then
-    kept[#kept + 1] = consumer
-    redis.call('HSET', group.state, 'on_duty', table.concat(kept, ' '))
-    return true
+  if not is_leaving and #kept >= ON_DUTY then
+    return false
   end
-  return false
+  kept[#kept + 1] = not is_leaving and consumer or nil
+  redis.call('HSET', group.state, 'on_duty', table.concat(kept, ' '))
+  if is_leaving then
+    pcall(require('delivery/hints').alert_now, group)
+  end
+  return not is_leaving
 end
 
 local function beat(base, counts)
@@ -89,6 +94,6 @@ server.allow_when_full()
 local reports = {}
 for i, base in ipairs(KEYS) do
   -- One damaged queue must not silence the worker on the others. Registering again names the damage.
-  reports[i] = server.unless_damaged(beat, base, ARGV[3 + i]) or { 0 }
+  reports[i] = server.unless_damaged(beat, base, ARGV[4 + i]) or { 0 }
 end
 return { clock.now(), reports }

@@ -20,7 +20,9 @@ for _, base in ipairs(KEYS) do
   elseif group then
     commit.write('HDEL', group.workers, consumer)
     commit.write('HDEL', group.state, 'alone:' .. consumer)
-    commit.write('ZREM', group.idle, consumer)
+    if redis.call('EXISTS', group.idle) == 1 then
+      commit.write('ZREM', group.idle, consumer)
+    end
     for lane = 1, group.partition.lanes_in_use do
       if entries.reader(group, lane) then
         commit.write('XGROUP', 'DELCONSUMER', keys.lane(group, lane), name, consumer)

@@ -55,6 +55,7 @@ impl Store {
         &self,
         members: &[&Member],
         lease: Duration,
+        is_stopping: bool,
         beats: &[Beat],
     ) -> Result<Vec<Option<Report>>> {
         let beats = beats.iter().map(|Beat { overdue, outcomes }| match outcomes {
@@ -64,7 +65,12 @@ impl Store {
             None => overdue.to_string(),
         });
         let mut reply = self
-            .eval(Member::call_all(script!("lease/heartbeat"), members).arg(lease).args(beats))
+            .eval(
+                Member::call_all(script!("lease/heartbeat"), members)
+                    .arg(lease)
+                    .arg(is_stopping)
+                    .args(beats),
+            )
             .await?;
         self.clock.set(reply.number()?);
         let mut reports = Vec::new();

@@ -25,6 +25,11 @@ function workers.longest_gap(lease)
   return math.max(500, math.min(lease / 2, 2500))
 end
 
+-- Whether a list of names, joined by spaces, has this one.
+function workers.is_among(names, name)
+  return (' ' .. names .. ' '):find(' ' .. name .. ' ', 1, true) ~= nil
+end
+
 function workers.count_alive(group)
   local count = 0
   for _, record in ipairs(redis.call('HVALS', group.workers)) do

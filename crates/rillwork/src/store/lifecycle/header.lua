@@ -93,11 +93,18 @@ function header.without(job, unwanted)
   return job
 end
 
--- The lowest two flags say how a payload is encoded, so they go with it.
-function header.with_payload_of(job, other)
-  local flags = byte(job, 4) - byte(job, 4) % 4 + byte(other, 4) % 4
-  local payload = sub(other, header.size_of(other) + 1)
-  return sub(job, 1, 3) .. string.char(flags) .. sub(job, 5, header.size_of(job)) .. payload
+-- The later job under the first one's id, with the options of the first that it does not set itself.
+function header.merged(first, later)
+  local own, kept, position, last = header.extensions_of(later), {}, PREFIX_BYTES + 1, header.size_of(first)
+  own[header.TIME_TO_START] = own[header.EXPIRES]
+  while position + 2 <= last do
+    local tag, high, low = byte(first, position, position + 2)
+    local stop = position + 2 + high * 256 + low
+    kept[#kept + 1], position = not own[tag] and stop <= last and sub(first, position, stop) or nil, stop + 1
+  end
+  local flags = byte(later, 4) + (header.rank_of(later) == 0 and 4 * header.rank_of(first) or 0)
+  local merged = sub(later, 1, 3) .. string.char(flags) .. sub(first, 5, 20) .. sub(later, 21)
+  return kept[1] and header.extended(merged, table.concat(kept)) or merged
 end
 
 -- A job whose deadline counts from when it is due has the time for that directly in front of the deadline.

@@ -9,8 +9,8 @@ pub use self::status::Cancellation;
 pub(crate) use self::{
     address::{Address, LocalAddress},
     delayed::Change,
-    settle::{Destination, Fate, Move, ResendToken},
-    status::{EndListener, Stage, Standing},
+    settle::{Destination, Fate, Move, Moved, ResendToken},
+    status::{Depth, EndListener, Stage, Standing},
 };
 
 #[cfg(test)]

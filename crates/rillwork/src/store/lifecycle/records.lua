@@ -43,6 +43,9 @@ function records.on_ending(group, from, ending, extensions)
     for field, value in pairs({ output = ending.output, reason = ending.reason, error = ending.error }) do
       commit.gather('HSET', record, field, value)
     end
+    if state ~= 'done' and group.name ~= '' then
+      commit.gather('HSET', record, 'registered', server.as_text(meta.registered_at(group)))
+    end
     if progress then
       commit.gather('HSET', record, 'progress', progress)
     end
@@ -53,32 +56,34 @@ end
 -- Groups that are registered from now on will never get the job, and have no record of their own to say why.
 function records.cancel_for_later_groups(partition, from, newest_registration)
   local record = keys.record(keys.group(partition, ''), from.id)
-  commit.write('HSET', record, 'cancelled_after', newest_registration)
+  commit.write('HSETNX', record, 'cancelled_after', newest_registration)
   commit.write('PEXPIRE', record, header.number_in(header.extensions_of(from.job)[header.TRACK]) or KEEP_CANCELLED)
 end
 
 -- How a job that is in no place has ended for a group, as for `transition.finish`, with its `progress` and a dead
 -- letter's `job`. The state is `gone` if nothing says.
 function records.ending_of(group, id)
-  local function read(owner)
-    local stored = redis.call('HMGET', keys.record(owner, id), 'state', 'reason', 'error', 'output', 'progress',
-      'cancelled_after')
+  local function read(owner, stamp)
+    local stored = redis.call('HMGET', keys.record(owner, id), 'state', 'reason', 'error', 'output', 'progress', stamp)
     return { state = stored[1], reason = stored[2], error = stored[3], output = stored[4], progress = stored[5] },
       tonumber(stored[6])
   end
-  local own, letter = read(group), require('dead/letters'):locate(group, { id = id })
+  local shared, cancelled_after = read(keys.group(group.partition, ''), 'cancelled_after')
+  if shared.state or (cancelled_after and (group.name == '' or meta.registered_at(group) > cancelled_after)) then
+    return { state = shared.state or 'cancelled' }
+  end
+  local own, registered = read(group, 'registered')
+  -- A record outlives its group, and a later group of that name overwrites it only if the job is tracked.
+  if registered and own.state ~= 'done' and registered ~= meta.registered_at(group) then
+    own = {}
+  end
   -- In format 1 a rewind may have left the letter of a job that has since been done.
-  if letter and own.state ~= 'done' then
+  local letter = own.state ~= 'done' and require('dead/letters'):locate(group, { id = id })
+  if letter then
     local fields = server.as_map(letter.fields)
     return { state = 'dead', reason = fields.reason, error = fields.error, progress = own.progress, job = fields.job }
-  elseif own.state then
-    return own
   end
-  local shared, cancelled_after = read(keys.group(group.partition, ''))
-  if not shared.state then
-    shared.state = cancelled_after and meta.registered_at(group) > cancelled_after and 'cancelled' or 'gone'
-  end
-  return shared
+  return own.state and own or { state = 'gone' }
 end
 
 return records

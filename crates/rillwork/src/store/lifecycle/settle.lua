@@ -89,7 +89,7 @@ for number = 1, tonumber(ARGV[7]) do
 end
 
 local reply = { 0, group.partition.has_posted and 1 or 0, table.concat(fates), batch }
-if sender then
+if sender and server.allows('SET', keys.sent(group.partition, sender), '') then
   require('script/once').answer(group.partition, sender, keep_for, reply)
 else
   commit.run()

@@ -1,6 +1,7 @@
 -- Says where jobs stand with a group.
--- Keys: the partition. Arguments: the group, or an empty string for the primary one; 1 to leave out the details of jobs
---   that have not ended; then for each job: its id, and the lane and the id of its first entry, which may be empty.
+-- Keys: the partition. Arguments: the group, or an empty string for the primary one; then for each job: its id; the
+--   lane and the id of its first entry, which may be empty; and `full`, or `brief` to leave out the details of a job
+--   that has not ended, or `light` to not even load it.
 -- Reply: {whether the group is known, a row for each of the first jobs}. A row is {a time or a count, a second count,
 --   the state, the worker or the reason of death, the error, the job's header, its output, its progress}.
 local budget = require('script/budget')
@@ -11,7 +12,7 @@ local keys = require('queues/keys')
 local meta = require('queues/meta')
 local places = require('lifecycle/places')
 local records = require('lifecycle/records')
-local partition, is_brief = meta.open(KEYS[1]), ARGV[2] == '1'
+local partition = meta.open(KEYS[1])
 local group = keys.group(partition, ARGV[1] == '' and partition.primary or ARGV[1])
 if not partition.exists or (partition.primary ~= '' and meta.registered_at(group) == 0) then
   return { 0, {} }
@@ -40,10 +41,9 @@ local function is_plausible(wanted)
   return not entries.is_below(about['last-generated-id'] or '0-0', wanted.entry_id)
 end
 
-local function row_for(wanted)
-  -- A wait for a result asks each second, and must not load the payload each time.
-  local at = (is_brief and places.find_lightly or places.find)(group, wanted)
-  if at and is_brief then
+local function row_for(wanted, depth)
+  local at = (depth == 'light' and places.find_lightly or places.find)(group, wanted)
+  if at and depth ~= 'full' then
     return { 0, 0, at.state, '', '', '', '', '' }
   elseif at then
     local first, second = unpack(at.figures or {})
@@ -59,8 +59,8 @@ local function row_for(wanted)
 end
 
 local rows = {}
-for i = 3, #ARGV, 3 do
-  local row = row_for(places.wanted(unpack(ARGV, i, i + 2)))
+for i = 2, #ARGV, 4 do
+  local row = row_for(places.wanted(unpack(ARGV, i, i + 2)), ARGV[i + 3])
   rows[#rows + 1] = row
   budget.spend(#row[7] + #row[8])
   if budget.is_spent() then

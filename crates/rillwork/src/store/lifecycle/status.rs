@@ -59,6 +59,26 @@ pub(crate) struct Standing {
     pub(crate) progress: Option<Bytes>,
 }
 
+/// How much is asked about a job that has not ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    Full,
+    /// Only its stage.
+    Brief,
+    /// The same without loading the job, so whichever job is at the handle's entry is taken for it.
+    Light,
+}
+
+impl Depth {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::Brief => "brief",
+            Self::Light => "light",
+        }
+    }
+}
+
 /// What a cancellation has achieved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -73,18 +93,18 @@ pub enum Cancellation {
 
 impl Store {
     /// Where the first of these jobs stand with a group, by default the primary one. Gives nothing if
-    /// there is no such queue or group. With `brief`, only jobs that have ended come with details.
+    /// there is no such queue or group.
     pub(crate) async fn standings(
         &self,
         (partition, group): (&Partition, Option<&str>),
-        jobs: &[LocalAddress],
-        brief: bool,
+        jobs: &[(LocalAddress, Depth)],
     ) -> Result<Option<Vec<Standing>>> {
-        let command = on(script!("lifecycle/status"), partition)
-            .arg(group.unwrap_or("").to_owned())
-            .arg(brief);
-        let mut reply =
-            self.eval(jobs.iter().fold(command, |command, job| job.add_to(command))).await?;
+        let command =
+            on(script!("lifecycle/status"), partition).arg(group.unwrap_or("").to_owned());
+        let command = jobs
+            .iter()
+            .fold(command, |command, (job, depth)| job.add_to(command).arg(depth.word()));
+        let mut reply = self.eval(command).await?;
         let is_known = reply.flag()?;
         let rows = reply.rows(|mut row| {
             let (first, second, name) = (row.number()?, row.number()?, row.text()?);

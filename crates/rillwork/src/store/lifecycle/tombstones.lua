@@ -98,6 +98,12 @@ function tombstones.on_ending(group, from, ending)
   end
 end
 
+function tombstones.forget(set, entry_ids)
+  for _, entry_id in ipairs(redis.call('EXISTS', set) == 1 and entry_ids or {}) do
+    commit.gather('ZREM', set, tombstone_for(entry_id))
+  end
+end
+
 -- Drops those of trimmed entries, which with no `oldest` entry are all.
 function tombstones.forget_below(set, oldest)
   if oldest then

@@ -41,8 +41,13 @@ local function ending_with_primary(group, from, otherwise)
   if primary == group then
     -- It is the last group, so what is kept goes to the next.
     return not entry_id and otherwise or nil
-  elseif require('lifecycle/places').find(primary, { id = from.id, lane = lane, entry_id = entry_id }) then
-    return nil
+  end
+  local unfinished = require('lifecycle/places').find(primary, { id = from.id, lane = lane, entry_id = entry_id })
+  if unfinished then
+    -- A replay has left its batch, and will report nothing.
+    local is_replay = header.extensions_of(from.job)[header.BATCH]
+      and not header.extensions_of(unfinished.job)[header.BATCH]
+    return is_replay and { state = 'dead' } or nil
   end
   local ending = require('lifecycle/records').ending_of(primary, from.id)
   if ending.state ~= 'gone' then

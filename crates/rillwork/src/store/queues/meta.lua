@@ -29,6 +29,13 @@ function meta.open(base)
   return partition
 end
 
+-- Not every producer says that its jobs may be large. A call that has passed its budget by far has met some.
+function meta.note_if_large(partition)
+  if budget.step > 1 and partition.exists and budget.left < -5 * budget.BYTES then
+    require('script/commit').write('HSET', partition.meta, 'large', 1)
+  end
+end
+
 function meta.open_group(base, name)
   return keys.group(meta.open(base), name)
 end
@@ -39,7 +46,9 @@ end
 
 -- When a group was registered, or 0. A change means that the server has lost its data.
 function meta.registered_at(group)
-  return tonumber(redis.call('HGET', group.partition.meta, meta.group_field(group.format, group.name))) or 0
+  group.registered_at = group.registered_at
+    or tonumber(redis.call('HGET', group.partition.meta, meta.group_field(group.format, group.name))) or 0
+  return group.registered_at
 end
 
 function meta.fields(partition)

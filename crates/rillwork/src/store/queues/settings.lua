@@ -47,6 +47,12 @@ local function set(field, value)
 end
 
 local function set_pause(time)
+  -- A rewind's own pause may hide this one.
+  local besides = redis.call('HGET', group.state, 'paused_besides')
+  if besides then
+    has_changed = true
+    commit.write('HSET', group.state, 'paused_besides', time and math.max(tonumber(besides), time) or 0)
+  end
   -- A handler's short pause must not end an operator's.
   if set('paused_until', time and server.as_text(math.max(tonumber(state.paused_until) or 0, time))) then
     gate.raise(group)

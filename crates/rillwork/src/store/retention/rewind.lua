@@ -56,19 +56,17 @@ local function id_in(lane, entry)
   return string.format('%08x-%04x%s%08x', math.floor(millis / 0x10000), millis % 0x10000, middle, sequence)
 end
 
-local function start_afresh(lane, entry, extensions)
-  local id, has_record = id_in(lane, entry), extensions[header.TRACK]
+-- Gives the key of the job's record, which nothing on its first entry may show that it has.
+local function start_afresh(lane, entry)
+  local id = id_in(lane, entry)
   for _, row in ipairs(occupied) do
     local copy = row:locate(group, { id = id, lightly = row == letters })
     if copy then
       transition.discard(group, copy)
       key_records.release(group, id)
-      has_record = true
     end
   end
-  if has_record then
-    commit.write('UNLINK', keys.record(group, id))
-  end
+  return keys.record(group, id)
 end
 
 -- Gives the id of the oldest entry that it has moved over, and whether the lane may have more.
@@ -81,14 +79,14 @@ local function step_back(lane)
   if not page[1] then
     return nil
   end
-  local moved = 0
+  local moved, records = 0, {}
   budget.left = budget.BYTES
   while page[moved + 1] and not budget.is_spent() do
     local entry = page[moved + 1]
     local extensions = header.extensions_of(header.job_in(entry[2]) or '')
     -- An entry with a tombstone will not run, so a replay of its job, or its dead letter, has to stay.
     if not tombstones.has(group, lane, entry[1]) then
-      start_afresh(lane, entry, extensions)
+      records[#records + 1] = start_afresh(lane, entry)
     end
     if extensions[header.EXPIRES] then
       rewound.raise_mark(group, lane, entry[1])
@@ -96,6 +94,9 @@ local function step_back(lane)
     moved = moved + 1
   end
 
+  if records[1] then
+    commit.write('UNLINK', unpack(records))
+  end
   local oldest = page[moved][1]
   local before = page[moved + 1] or redis.call('XREVRANGE', stream, '(' .. oldest, '-', 'COUNT', 1)[1]
   local count, is_exact = unread.count(group, lane, true)
@@ -105,14 +106,19 @@ local function step_back(lane)
   return oldest, not is_whole or moved < #page
 end
 
--- The pause ends by itself if the caller dies. One that somebody else has set is left alone.
+-- The pause ends by itself if the caller dies. Somebody else's is put back afterwards.
 local function keep_paused(has_more)
-  local paused_until, own_pause = unpack(redis.call('HMGET', group.state, 'paused_until', 'rewinding'))
-  local is_own = own_pause and own_pause == paused_until
-  if has_more and (is_own or (tonumber(paused_until) or 0) < clock.now() + PAUSE / 2) then
-    commit.write('HSET', group.state, 'paused_until', clock.now() + PAUSE, 'rewinding', clock.now() + PAUSE)
+  local paused_until, own_pause, besides =
+    unpack(redis.call('HMGET', group.state, 'paused_until', 'rewinding', 'paused_besides'))
+  local is_own, pause_end = own_pause and own_pause == paused_until, clock.now() + PAUSE
+  besides = tonumber(is_own and besides or not is_own and paused_until) or 0
+  if has_more and besides < pause_end then
+    commit.write('HSET', group.state, 'paused_until', pause_end, 'rewinding', pause_end, 'paused_besides', besides)
   elseif not has_more then
-    commit.write('HDEL', group.state, 'rewinding', is_own and 'paused_until' or 'rewinding')
+    commit.write('HDEL', group.state, 'rewinding', 'paused_besides', is_own and 'paused_until' or 'rewinding')
+    if is_own and besides > clock.now() then
+      commit.write('HSET', group.state, 'paused_until', besides)
+    end
   end
 end
 

@@ -31,7 +31,7 @@ impl Store {
             let partly = if is_partly_done { ", and is only partly rewound" } else { "" };
             Error::new(
                 ErrorKind::InUse,
-                format!("the group {group:?} has {jobs} job(s) pending{partly}"),
+                format!("the group {group:?} has {jobs} job(s) pending, which are running{partly}"),
             )
         };
         // No shard is changed before all have been checked.

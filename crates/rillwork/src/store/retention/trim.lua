@@ -49,12 +49,13 @@ if retention > 0 then
   ceiling = entries.is_below(kept_from, ceiling) and kept_from or ceiling
 end
 
+local sets = { keys.tombstones(stream) }
+for _, name in ipairs(is_shared and names or {}) do
+  sets[#sets + 1] = keys.own_tombstones(keys.group(partition, name), lane)
+end
+
 -- Drops the index and the tombstones of entries that have been trimmed.
 local function forget_trimmed()
-  local sets = { keys.tombstones(stream) }
-  for _, name in ipairs(is_shared and names or {}) do
-    sets[#sets + 1] = keys.own_tombstones(keys.group(partition, name), lane)
-  end
   if redis.call('EXISTS', index, unpack(sets)) == 0 then
     return
   end
@@ -90,6 +91,16 @@ local function pending_after(after)
   return stops, upper
 end
 
+-- A tombstone goes with its entry, or a group that reads the stream again would count one entry too few.
+local function delete(ids)
+  local commit = require('script/commit')
+  commit.write('XDEL', stream, unpack(ids))
+  for _, set in ipairs(redis.call('EXISTS', unpack(sets)) > 0 and sets or {}) do
+    require('lifecycle/tombstones').forget(set, ids)
+  end
+  commit.run()
+end
+
 -- Deletes the finished entries that lie between pending ones, without loading the pending ones.
 local function delete_between(after)
   local work, stops, upper = MOST_DELETED, pending_after(after)
@@ -100,7 +111,7 @@ local function delete_between(after)
       ids[i] = entry[1]
     end
     if ids[1] then
-      redis.call('XDEL', stream, unpack(ids))
+      delete(ids)
       require('delivery/lanes').forget_between(stream, entries.split_id(after), (entries.split_id(ids[#ids])))
     end
     if not is_whole then

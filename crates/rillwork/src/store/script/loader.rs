@@ -105,8 +105,7 @@ impl Sources {
                 let file = self.0.get(name).ok_or_else(|| format!("there is no {name}.lua"))?;
                 for (index, part) in file.parts.iter().enumerate() {
                     if part.is_among(name, &named) && taken.insert((name, index)) {
-                        self.check(file, part)
-                            .map_err(|why| format!("{name}.lua:{}: {why}", part.first_line))?;
+                        self.check(file, part).map_err(|why| format!("{name}.lua:{why}"))?;
                         files.extend(part.modules.iter().map(String::as_str));
                         named.extend(part.uses.iter().map(|used| file.resolve(name, used)));
                     }
@@ -122,17 +121,21 @@ impl Sources {
         }
     }
 
+    /// An error starts with its line.
     fn check(&self, file: &File, part: &Part) -> Result<(), String> {
+        let line_of = |name: &str| {
+            part.first_line + part.text.lines().position(|line| line.contains(name)).unwrap_or(0)
+        };
         let is_module = |name: &&String| self.0.get(*name).is_some_and(|file| !file.is_script);
         if let Some(unknown) = part.modules.iter().find(|name| !is_module(name)) {
-            return Err(format!("there is no module {unknown}"));
+            return Err(format!("{}: there is no module {unknown}", line_of(unknown)));
         }
         for used in &part.uses {
             if let Name::Member(owner, member) = used
                 && let Some(module) = file.aliases.get(owner).and_then(|name| self.0.get(name))
                 && !module.parts.iter().any(|part| part.text.contains(member.as_str()))
             {
-                return Err(format!("`{owner}` has no `{member}`"));
+                return Err(format!("{}: `{owner}` has no `{member}`", line_of(member)));
             }
         }
         Ok(())

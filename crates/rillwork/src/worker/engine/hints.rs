@@ -27,8 +27,8 @@ impl Hints {
     pub(super) fn new(worker: &WorkerState) -> Self {
         let by_channel = Arc::<RwLock<FxHashMap<Bytes, Arc<ServedPartition>>>>::default();
         let (partitions, own_group) = (Arc::clone(&by_channel), Arc::clone(&worker.settings.group));
-        let listener =
-            HintListener::new(&worker.consumer, move |channel, hint| match (partitions.read().get(channel), hint) {
+        let listener = HintListener::new(&worker.consumer, move |channel, hint| {
+            match (partitions.read().get(channel), hint) {
                 (Some(partition), Hint::Ready) => partition.fetch.wake(),
                 (Some(partition), Hint::Control { group }) if *group == *own_group => {
                     partition.lease.beat_now();
@@ -40,7 +40,8 @@ impl Hints {
                     partition.upkeep.expect_due_job(after.min(MAX_DELAY));
                 }
                 _ => {}
-            });
+            }
+        });
         Self { listener, by_channel, refusal_warning: Throttle::new(Duration::MAX) }
     }
 }

@@ -30,8 +30,11 @@ pub(crate) async fn run(worker: &Arc<WorkerState>, abandon: &CancellationToken) 
     worker.health.enter(Phase::Stopping);
     stop_reading(worker).into_iter().for_each(verdict::hand_back);
     interrupt(worker, Interrupt::WindDown);
-    // The read that was just cut off may have taken jobs.
-    worker.sets().iter().for_each(|set| set.lease.audit_now());
+    for set in worker.sets() {
+        // The read that was just cut off may have taken jobs, and a peer has to take over any duty.
+        set.lease.audit_now();
+        set.lease.beat_now();
+    }
 
     // The grace period also serves to get outcomes to a server that is briefly away.
     let held =

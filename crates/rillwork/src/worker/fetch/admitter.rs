@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::{self, Instant};
 
-use super::POLL;
+use super::{POLL, PerPartition};
 use crate::{
     error::Result,
     store::{Admitted, Store},
@@ -20,6 +20,9 @@ use crate::{
 };
 
 const OUTCOMES_FIRST: Duration = Duration::from_millis(10);
+/// An expired job whose ending Redis refuses would fail every admission that reads it. So for this
+/// long after a refusal the worker ends such jobs itself, and can set one apart.
+const WARY_FOR: Duration = Duration::from_secs(10);
 
 pub(super) struct Admitter {
     partition: Arc<ServedPartition>,
@@ -74,10 +77,13 @@ pub(crate) async fn admit(
     partition: &ServedPartition,
     most: usize,
 ) -> Result<Admitted> {
-    let admitted = store
-        .admit(partition.member(), most, partition.fetch.limits.as_deref())
-        .await
-        .inspect_err(|_| {
+    let PerPartition { limits, refused_at, .. } = &partition.fetch;
+    let leaves_expired = refused_at.lock().is_some_and(|at| at.elapsed() < WARY_FOR);
+    let admitted = store.admit(partition.member(), most, limits.as_deref(), leaves_expired).await;
+    let admitted = admitted.inspect_err(|error| {
+        if !error.is_transient() {
+            *refused_at.lock() = Some(Instant::now());
+        }
         // The heartbeat finds what is missing, and the audit what the call may have taken.
         partition.lease.beat_now();
         partition.lease.set.audit_now();

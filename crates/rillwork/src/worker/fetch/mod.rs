@@ -13,7 +13,10 @@ use std::sync::{
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
-use tokio::sync::{Mutex, Notify, RwLock, watch};
+use tokio::{
+    sync::{Mutex, Notify, RwLock, watch},
+    time::Instant,
+};
 
 use self::planner::Waiting;
 pub(super) use self::{admitter::admit, queue_share::QueueShare};
@@ -64,6 +67,8 @@ pub(crate) struct PerPartition {
     is_gated: AtomicBool,
     /// Whether this worker's own settings need admission, whatever the gate says.
     always_admits: bool,
+    /// When Redis last refused an admission.
+    refused_at: parking_lot::Mutex<Option<Instant>>,
     /// Notified when admission may let more through.
     pub(crate) wake_admitter: Arc<Notify>,
     /// Shared from the start of each admission until its jobs are in the ledger.
@@ -81,6 +86,7 @@ impl PerPartition {
             is_gated: limits.is_some().into(),
             limits,
             always_admits: pulls || queue.share.needs_admission(),
+            refused_at: None.into(),
             wake_admitter: if pulls {
                 Arc::clone(&worker.fetch.wake_puller)
             } else {

@@ -103,8 +103,8 @@ pub(crate) async fn beat(
         outcomes: partition.meter.unsent(),
     };
     let beats: Vec<_> = partitions.iter().map(beat_of).collect();
-    let reports =
-        worker.store.heartbeat(&members(partitions), worker.settings.lease, &beats).await?;
+    let (lease, is_stopping) = (worker.settings.lease, worker.stopping.is_cancelled());
+    let reports = worker.store.heartbeat(&members(partitions), lease, is_stopping, &beats).await?;
     for partition in partitions {
         partition.meter.sent();
     }

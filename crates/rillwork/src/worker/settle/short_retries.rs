@@ -22,8 +22,7 @@ pub(crate) struct ShortRetries {
 impl ShortRetries {
     /// Notes those among moves that Redis has just made.
     pub(super) fn note<'a>(&self, moves: impl Iterator<Item = &'a Move>) {
-        let handled =
-            moves.filter(|each| each.job.extensions.get(Tag::UNHANDLED_SINCE).is_none());
+        let handled = moves.filter(|each| each.job.extensions.get(Tag::UNHANDLED_SINCE).is_none());
         let delays = handled.filter_map(|each| match each.to {
             Destination::Later(delay) if !delay.is_zero() && delay <= LONGEST => Some(delay),
             _ => None,

@@ -123,7 +123,8 @@ pub(crate) fn unhandled(worker: &WorkerState, held: Held) {
 #[inline]
 fn succeeded(held: &Held) {
     let (attempt, (output, follow_ups)) = (&held.attempt, held.attempt.take_results());
-    let is_plain = follow_ups.is_empty() && !attempt.job.ending_has_effects() && !attempt.is_noted();
+    let is_plain =
+        follow_ups.is_empty() && !attempt.job.ending_has_effects() && !attempt.is_noted();
     if is_plain && !held.partition.settle.fences_all {
         let is_first = held.partition.ledger.record_success(held.receipt);
         return held.partition.meter.count(Event::Done, is_first.into());

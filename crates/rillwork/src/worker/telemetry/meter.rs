@@ -53,7 +53,11 @@ impl Meter {
             Event::Retried => &[&self.failed],
             Event::Dead { after_failure: true } => &[&self.failed, &self.dead],
             Event::Dead { after_failure: false } => &[&self.dead],
-            Event::Snoozed | Event::HandedBack | Event::Cancelled | Event::Reclaimed | Event::LeaseLost => &[],
+            Event::Snoozed
+            | Event::HandedBack
+            | Event::Cancelled
+            | Event::Reclaimed
+            | Event::LeaseLost => &[],
         };
         for counter in counters {
             counter.fetch_add(jobs, Relaxed);

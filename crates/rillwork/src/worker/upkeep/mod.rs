@@ -8,9 +8,18 @@ mod promoter;
 mod scheduler;
 mod trimmer;
 
-use std::{sync::{Arc, atomic::{AtomicBool, AtomicU8, Ordering::Relaxed}}, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU8, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use tokio::{sync::{Mutex, Notify}, time::Instant};
+use tokio::{
+    sync::{Mutex, Notify},
+    time::Instant,
+};
 
 use self::alarm::Alarm;
 pub(super) use self::trimmer::trim;
