@@ -8,6 +8,7 @@ mod deps;
 mod layering;
 mod lint;
 mod lua;
+mod model;
 mod test;
 mod web;
 mod workspace;
@@ -31,6 +32,7 @@ Tasks:
   api [--record]                    Compare the public API with its listing, or add to that
   deps                              Check licences, sources and each feature; needs cargo-deny
   bench [OPTIONS]                   Measure rillwork and its peers; `bench --help` lists OPTIONS
+  model [OPTIONS]                   Run the model test for long; `model --help` lists OPTIONS
   chaos [OPTIONS]                   Run jobs through faults; `chaos --help` lists OPTIONS
   ci                                Run lint, api, deps, demo, test, browser and `chaos --short`";
 
@@ -56,6 +58,7 @@ fn run(args: &[&str]) -> Result<()> {
         ["deps"] => deps::run(),
         ["lint"] => lint::run(),
         ["bench", options @ ..] => bench::run(options),
+        ["model", options @ ..] => model::run(options),
         ["chaos", options @ ..] => chaos::run(options),
         ["ci"] => {
             lint::run()?;

@@ -114,15 +114,17 @@ impl Link {
             let matched = state.armed.iter_mut().position(|armed| (armed.matches)(&request));
             let handle = matched.map(|index| state.armed.remove(index).handle);
             let delay = state.delay;
+            let prefixed = state.script_prefix.as_ref().and_then(|lua| request.with_prefix(lua));
             drop(state);
             replies_due += request.replies();
+            let bytes = prefixed.unwrap_or(frame.bytes);
 
             match handle.as_ref().map(|handle| (handle.fault, handle)) {
-                None => to_server.send(frame.bytes, delay),
+                None => to_server.send(bytes, delay),
                 Some((Fault::DropRequest, handle)) => return handle.fire(),
                 Some((Fault::DropReply, handle)) => {
                     self.watch_reply(replies_due, handle);
-                    to_server.send(frame.bytes, delay);
+                    to_server.send(bytes, delay);
                     // Hanging up now would abort a blocking read before it has a reply to lose.
                     let _ = io::copy(&mut reader, &mut io::sink());
                     return;
@@ -132,7 +134,7 @@ impl Link {
                     if !self.hold(handle, shared) {
                         return;
                     }
-                    to_server.send(frame.bytes, delay);
+                    to_server.send(bytes, delay);
                 }
             }
         }

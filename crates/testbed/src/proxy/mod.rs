@@ -39,6 +39,7 @@ struct State {
     armed: Vec<Armed>,
     log: VecDeque<String>,
     delay: Duration,
+    script_prefix: Option<String>,
     blackholed: bool,
     dropped: bool,
 }
@@ -113,6 +114,12 @@ impl Proxy {
     /// Adds `delay` in each direction, without limiting throughput.
     pub fn set_delay(&self, delay: Duration) {
         self.shared.lock().delay = delay;
+    }
+
+    /// Puts this Lua in front of every script from now on, or with `None` stops doing so. A client
+    /// that names a script by its hash is told that the server lacks it, so that it sends the text.
+    pub fn prefix_scripts(&self, lua: Option<String>) {
+        self.shared.lock().script_prefix = lua;
     }
 
     /// Injects `fault` once, at the `n`th command from now on any connection; the next is 1.

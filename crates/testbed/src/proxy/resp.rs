@@ -86,6 +86,17 @@ impl<'a> Request<'a> {
             || self.args.iter().any(|arg| arg.windows(needle.len()).any(|part| part == needle))
     }
 
+    /// For a call of a script: what to send so that it runs only with `lua` in front.
+    pub(super) fn with_prefix(&self, lua: &str) -> Option<Vec<u8>> {
+        let [name, script, rest @ ..] = &self.args[..] else { return None };
+        let script = match &*self.name() {
+            "EVAL" | "EVAL_RO" => [lua.as_bytes(), script].concat(),
+            "EVALSHA" | "EVALSHA_RO" => vec![b'0'; script.len()],
+            _ => return None,
+        };
+        Some(redis::Cmd::new().arg(name).arg(script).arg(rest).get_packed_command())
+    }
+
     /// Subscriptions are confirmed channel by channel.
     pub(super) fn replies(&self) -> usize {
         if self.name().ends_with("SUBSCRIBE") { (self.args.len() - 1).max(1) } else { 1 }

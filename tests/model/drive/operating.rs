@@ -1,0 +1,170 @@
+//! What an operator does.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rillwork::ErrorKind;
+
+use crate::{
+    breach::{Checked, Kind},
+    case::{Change, GroupName, Limits, Number, Outcome},
+    reference::State,
+    rig::{HOUR, Place, QUEUE, Rig, Wait},
+};
+
+impl Rig<'_> {
+    pub(super) async fn cancel(&mut self, job: Number) -> Checked {
+        let reply = self.call(async || self.handles[&job].cancel().await).await?;
+        let right = self.expected.cancel(job);
+        Kind::Reply.unless(right.contains(&reply), || format!("{reply:?}, and not {right:?}"))
+    }
+
+    /// Changes a group's retry, or else a delayed job.
+    pub(super) async fn change_waiting(
+        &mut self,
+        group: Option<GroupName>,
+        job: Number,
+        change: Change,
+    ) -> Checked {
+        let (list, expected) = match group {
+            Some(group) => {
+                (self.client.retries(QUEUE, group), self.expected.change_retry(group, job, change))
+            }
+            None => (self.client.delayed(QUEUE), self.expected.change_delayed(job, change)),
+        };
+        let id = self.handles[&job].id();
+        let call = async || match change {
+            Change::RunNow => list.run_now(id).await,
+            Change::Reschedule => list.reschedule(id, SystemTime::now() + 2 * HOUR).await,
+            Change::Cancel => list.cancel(id).await,
+        };
+        self.check_reply(&self.call(call).await?, &expected)
+    }
+
+    pub(super) async fn replay(&mut self, group: GroupName, only: Option<Number>) -> Checked {
+        let expected = self.expected.replay(group, only) as u64;
+        let letters = self.client.dead_letters(QUEUE, group);
+        let call = async || match only {
+            Some(job) => letters.replay(self.handles[&job].id()).await.map(u64::from),
+            None => letters.replay_all().await,
+        };
+        self.check_reply(&self.call(call).await?, &expected)
+    }
+
+    pub(super) async fn purge(&mut self, group: GroupName, only: Option<Number>) -> Checked {
+        let expected = self.expected.purge(group, only) as u64;
+        let letters = self.client.dead_letters(QUEUE, group);
+        let call = async || match only {
+            Some(job) => letters.purge(self.handles[&job].id()).await.map(u64::from),
+            None => letters.purge_all().await,
+        };
+        self.check_reply(&self.call(call).await?, &expected)
+    }
+
+    pub(super) async fn rewind(&mut self, group: GroupName, from: Option<Number>) -> Checked {
+        let before = self.places();
+        let time = from.and_then(|job| before.kept.get(&job)).copied().unwrap_or_default();
+        let since = UNIX_EPOCH + Duration::from_millis(time);
+        let reply = self.call(async || self.client.rewind(QUEUE, group, since).await).await;
+        if !self.expected.group(group).jobs_that(State::is_running).is_empty() {
+            let reply = reply.map_err(|error| error.kind());
+            return Kind::Reply.unless_equal("the reply", &reply, &Err(ErrorKind::InUse));
+        }
+        // An entry that the rewind has found is unread now, so it cannot have been freed since.
+        let mut reached = self.places().kept_since(time);
+        reached.retain(|&job| !before.of(group, job).contains(&Place::Unread));
+        let (first, runs_any) = (reply?, self.expected.rewind(group, &reached));
+        self.check_reply(&(runs_any && first.is_none_or(|first| first < since)), &false)
+    }
+
+    pub(super) async fn set_paused(&mut self, group: GroupName, is_paused: bool) -> Checked {
+        self.expected.group_mut(group).is_paused = is_paused;
+        let client = &self.client;
+        let call = async || {
+            if is_paused {
+                client.pause(QUEUE, group).await
+            } else {
+                client.resume(QUEUE, group).await
+            }
+        };
+        Ok(self.call(call).await?)
+    }
+
+    pub(super) async fn set_limits(&mut self, group: GroupName, limits: Limits) -> Checked {
+        self.expected.group_mut(group).set_limits(limits);
+        let (stored, real) = (self.client.limits(QUEUE, group), rillwork::Limits::new());
+        let real = limits.concurrency.map_or(real, |most| real.concurrency(most));
+        let real = limits.per_key.map_or(real, |most| real.per_key_concurrency(most));
+        let real = if limits.is_strict { real.strict_priority(HOUR) } else { real };
+        let call = async || {
+            if limits == Limits::default() {
+                stored.clear_override().await
+            } else {
+                stored.set_override(real).await
+            }
+        };
+        Ok(self.call(call).await?)
+    }
+
+    pub(super) async fn set_backlog_cap(&mut self, cap: Option<usize>) -> Checked {
+        self.expected.backlog_cap = cap;
+        let cap = cap.map(|cap| cap as u64);
+        Ok(self.call(async || self.client.set_max_backlog(QUEUE, cap).await).await?)
+    }
+
+    pub(super) async fn set_dead_cap(&mut self, group: GroupName, cap: Option<usize>) -> Checked {
+        self.expected.group_mut(group).set_dead_cap(cap);
+        let (letters, cap) = (self.client.dead_letters(QUEUE, group), cap.map(|cap| cap as u64));
+        Ok(self.call(async || letters.set_cap(cap).await).await?)
+    }
+
+    pub(super) async fn create_group(&mut self, group: GroupName) -> Checked {
+        self.call(async || self.client.create_group(QUEUE, group).await).await?;
+        if !self.consumers.contains_key(group) {
+            self.expected.create_group(group, &self.places().kept_since(0));
+            let consumer = self.call(async || self.worker(group).pull().await).await?;
+            self.consumers.insert(group, consumer);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete_group(&mut self, group: GroupName) -> Checked {
+        for job in self.expected.group(group).jobs_that(State::is_running) {
+            self.end(group, job, &Outcome::HandBack).await?;
+        }
+        self.settle().await?;
+        self.consumers.remove(group).unwrap().close().await?;
+        // A worker that is slow to leave gives up, and counts as alive until its lease ends.
+        let wait = Wait::new(self.patience);
+        loop {
+            match self.call(async || self.client.delete_group(QUEUE, group).await).await {
+                Ok(()) => break,
+                Err(error) if error.kind() == ErrorKind::InUse => {
+                    wait.pause("it has workers").await?
+                }
+                Err(error)
+                    if error.kind() == ErrorKind::UnknownGroup && self.has_repeated.get() =>
+                {
+                    break;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.expected.delete_group(group, &self.places().kept_since(0));
+        Ok(())
+    }
+
+    pub(super) async fn make_primary(&mut self, group: GroupName) -> Checked {
+        // When such a job is reported would depend on when its entry is freed.
+        if !self.setup.keeps_finished_jobs && !self.expected.traceless_in(group).is_empty() {
+            return Ok(());
+        }
+        self.expected.make_primary(group);
+        Ok(self.call(async || self.client.set_primary_group(QUEUE, group).await).await?)
+    }
+
+    pub(super) async fn upgrade(&self) -> Checked {
+        self.call(async || self.client.upgrade_queue(QUEUE).await).await?;
+        let format = self.call(async || self.client.queue_format(QUEUE).await).await?;
+        Kind::Reply.unless_equal("the format", &format, &2)
+    }
+}

@@ -1,0 +1,192 @@
+//! Starting jobs, and ending their attempts.
+
+use std::time::Duration;
+
+use rillwork::{Context, ErrorKind, JobError, JobResult};
+use tokio::sync::{mpsc, oneshot};
+
+use super::enqueueing::new_job;
+use crate::{
+    breach::{Checked, Kind},
+    case::{GroupName, Number, Outcome},
+    reference::{Report, State},
+    rig::{HOUR, Item, Place, Rig, Wait},
+};
+
+impl Rig<'_> {
+    pub(super) async fn take(&mut self, group: GroupName) -> Checked {
+        let wait = Wait::new(self.patience);
+        loop {
+            match self.consumers[group].try_next().await {
+                Ok(Some(job)) => {
+                    let number = self.start(group, job.0, job.context())?;
+                    self.held.insert((group, number), job);
+                    return Ok(());
+                }
+                Ok(None) => {}
+                // A consumer whose heartbeat has failed refuses until the next one, which may be in
+                // a later step.
+                Err(_) if self.redis.has_ever_failed() => {}
+                Err(error) => return Err(error.into()),
+            }
+            self.settle().await?;
+            let Some(trouble) = self.idling(group) else { return Ok(()) };
+            wait.pause(&trouble).await?;
+        }
+    }
+
+    /// Unlike a consumer, a worker reads without the admission script where it can.
+    pub(super) async fn work(&mut self, group: GroupName) -> Checked {
+        let (sender, mut runs) = mpsc::unbounded_channel();
+        let handler = move |item: Item, ctx: Context| {
+            let sent: JobResult = sender.send((item.0, ctx)).map_err(|_| "the case is over".into());
+            async { sent }
+        };
+        let start = |rig: &Self| {
+            let (stop, stopped) = oneshot::channel::<()>();
+            let worker = rig.worker(group).concurrency(1).register(handler.clone());
+            (worker.health(), stop, tokio::spawn(worker.run_until(stopped)))
+        };
+        let mut record_runs = |rig: &mut Self| -> Checked {
+            while let Ok((payload, ctx)) = runs.try_recv() {
+                let number = rig.start(group, payload, &ctx)?;
+                rig.expected.end_attempt(group, number, &Outcome::Done(Vec::new()));
+            }
+            Ok(())
+        };
+
+        let ((mut health, mut stop, mut task), wait) = (start(self), Wait::new(self.patience));
+        loop {
+            if task.is_finished() {
+                task.await
+                    .unwrap()
+                    .or_else(|error| self.excuses_error().then_some(()).ok_or(error))?;
+                (health, stop, task) = start(self);
+            }
+            record_runs(self)?;
+            let Some(trouble) = self.idling(group).or(health.check().err().map(|e| e.to_string()))
+            else {
+                break;
+            };
+            wait.pause(&trouble).await?;
+        }
+        drop(stop);
+        task.await.unwrap()?;
+        record_runs(self)?;
+        self.settle().await?;
+        self.learn_of_expiries(group);
+        Ok(())
+    }
+
+    /// Says why the group should not be idle, if it should not.
+    fn idling(&mut self, group: GroupName) -> Option<String> {
+        self.learn_of_expiries(group);
+        let jobs = self.expected.group(group).unhindered();
+        (!jobs.is_empty()).then(|| format!("none of the jobs {jobs:?} has started in {group:?}"))
+    }
+
+    /// An overdue job expires when a worker comes across it, which the reference cannot predict.
+    fn learn_of_expiries(&mut self, name: GroupName) {
+        let overdue = |rig: &Self| {
+            let group = rig.expected.group(name);
+            let mut waiting = group.jobs_that(|state| state == State::Waiting);
+            waiting.retain(|job| group.jobs[job].is_overdue);
+            waiting
+        };
+        if overdue(self).is_empty() {
+            return;
+        }
+        let places = self.places();
+        let letters = places.jobs_in(name, Place::Dead);
+        // One at a time, since an expiry can release a callback that has expired too. Those whose
+        // letters the cap has dropped were the first.
+        while let Some(job) = (overdue(self).into_iter())
+            .filter(|&job| places.of(name, job).iter().all(|&place| place == Place::Dead))
+            .min_by_key(|job| letters.iter().position(|letter| letter == job))
+        {
+            self.expected.expire(name, job);
+        }
+    }
+
+    /// Checks that a job may start, and that it is as it was enqueued.
+    fn start(&mut self, group: GroupName, payload: Number, ctx: &Context) -> Checked<Number> {
+        self.learn_of_expiries(group);
+        let number = self.numbers.get(&ctx.id()).copied();
+        let number = number.ok_or_else(|| Kind::Start.because("an unknown job has started"))?;
+        let what = format!("job {number} has started in {group:?}");
+        let started = self.expected.group_mut(group).start(number);
+        started.map_err(|why| Kind::Start.because(format_args!("{what}, though {why}")))?;
+
+        let (job, progress) =
+            (&self.expected.jobs[&number], &self.expected.group(group).jobs[&number]);
+        Kind::Start.unless_equal(
+            format_args!("{what} with the payload, attempt, priority and key"),
+            &(payload, ctx.attempt(), ctx.priority(), ctx.key()),
+            &(job.payload, progress.failures + 1, job.spec.priority, job.spec.key),
+        )?;
+        self.check_batch_outcome(number, ctx)?;
+        Ok(number)
+    }
+
+    fn check_batch_outcome(&self, callback: Number, ctx: &Context) -> Checked {
+        let (outcome, batch) = (ctx.batch_outcome(), self.expected.batches.get(&callback));
+        let agrees = match (&outcome, batch) {
+            (Some(outcome), Some(batch)) => {
+                let failure_of = |job: Number| {
+                    let id = self.handles[&job].id();
+                    outcome
+                        .failed_jobs()
+                        .iter()
+                        .find(|failed| failed.0 == id)
+                        .map(|failed| failed.1)
+                };
+                let failures = batch.keys().filter_map(|&job| failure_of(job)).count();
+                (outcome.total(), outcome.failed()) == (batch.len() as u64, failures as u64)
+                    && batch.iter().all(|(&job, &report)| {
+                        let told = failure_of(job).map_or(Report::Done, Report::Failed);
+                        [Some(told), Some(Report::Either)].contains(&report)
+                    })
+            }
+            (outcome, batch) => outcome.is_none() && batch.is_none(),
+        };
+        Kind::Start.unless(agrees, || format!("job {callback} is told {outcome:?} of {batch:?}"))
+    }
+
+    pub(super) async fn end(
+        &mut self,
+        group: GroupName,
+        job: Number,
+        outcome: &Outcome,
+    ) -> Checked {
+        let Some(pulled) = self.held.remove(&(group, job)) else { return Ok(()) };
+        self.expected.end_attempt(group, job, outcome);
+        match outcome {
+            Outcome::Done(follow_ups) => {
+                let mut ids = Vec::new();
+                for spec in follow_ups {
+                    ids.push(
+                        self.call(async || pulled.context().follow_up(new_job(spec)).await).await?,
+                    );
+                }
+                pulled.ack().await?;
+                self.expect_follow_ups(follow_ups, &ids).await?;
+            }
+            Outcome::RetryLater => pulled.nack("later").await?,
+            Outcome::RetryAtOnce => {
+                pulled.nack(JobError::retry_after(Duration::ZERO, "now")).await?
+            }
+            Outcome::FailForGood => pulled.nack(JobError::permanent("never")).await?,
+            Outcome::Snooze => pulled.nack(JobError::snooze(HOUR)).await?,
+            Outcome::HandBack => drop(pulled),
+            Outcome::Crash => {
+                self.abandon(group, job);
+                // What the former holder says must change nothing.
+                match pulled.nack(JobError::permanent("too late")).await {
+                    Err(error) if error.kind() != ErrorKind::LeaseLost => return Err(error.into()),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}

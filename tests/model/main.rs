@@ -1,0 +1,28 @@
+//! Takes random steps on a real queue and on a reference, and compares them after each.
+//! `docs/model-test.md` says what is checked, and how to read a failure.
+
+#![cfg(test)]
+
+mod breach;
+mod case;
+mod check;
+mod draw;
+mod drive;
+mod reference;
+mod rig;
+mod search;
+mod shrink;
+
+use self::search::Search;
+
+#[tokio::test]
+async fn a_queue_agrees_with_the_reference_on_a_sound_server() {
+    Search::new(40, false).run().await;
+}
+
+#[tokio::test]
+async fn a_queue_agrees_with_the_reference_when_commands_fail() {
+    let search = Search::new(20, true);
+    search.run().await;
+    assert!(search.redis.has_ever_failed(), "no command was made to fail");
+}

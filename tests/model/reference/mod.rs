@@ -1,0 +1,248 @@
+//! The reference: what a queue should do, in memory and with no Redis.
+//!
+//! It predicts neither which of the waiting jobs starts next, nor when finished entries are freed.
+//! It is told both, and checks that they were allowed.
+
+mod group;
+mod operating;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rillwork::{BatchFailure, DeadReason, Priority};
+
+pub(crate) use self::group::{Group, State};
+use crate::case::{Deadline, GroupName, Number, Outcome, Spec, Uniqueness};
+
+/// As the job type says.
+const ATTEMPTS: u32 = 2;
+/// Stands for the next group while a queue has none.
+pub(crate) const NEXT_GROUP: GroupName = "";
+
+#[derive(Debug)]
+pub(crate) struct Queue {
+    pub(crate) jobs: BTreeMap<Number, Job>,
+    /// Oldest first.
+    pub(crate) groups: Vec<Group>,
+    pub(crate) primary: GroupName,
+    /// Groups that have been primary. They report the jobs that the present one has missed.
+    formers: BTreeSet<GroupName>,
+    pub(crate) backlog_cap: Option<usize>,
+    pub(crate) unique_keys: BTreeMap<&'static str, Number>,
+    /// By callback.
+    pub(crate) batches: BTreeMap<Number, Batch>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Job {
+    pub(crate) spec: Spec,
+    pub(crate) payload: Number,
+    pub(crate) phase: Phase,
+    /// It was cancelled by its handle, so no rewind and no later group runs it.
+    pub(crate) is_barred: bool,
+}
+
+/// What all groups have in common.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    Blocked,
+    Delayed,
+    /// Cancelled while it was blocked or delayed.
+    Withdrawn,
+    /// It has had its first entry, and each group has a [`State`] for it.
+    Published,
+}
+
+/// Each of a batch's jobs, with its report once it has made one.
+pub(crate) type Batch = BTreeMap<Number, Option<Report>>;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Report {
+    Done,
+    Failed(BatchFailure),
+    /// The job had ended for a new primary group, and Redis no longer had to know how.
+    Either,
+}
+
+/// What becomes of an enqueue.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Intake {
+    Stored,
+    DuplicateOf(Number),
+    Full,
+}
+
+impl Queue {
+    pub(crate) fn new() -> Self {
+        Self {
+            jobs: BTreeMap::new(),
+            groups: vec![Group::new(NEXT_GROUP)],
+            primary: NEXT_GROUP,
+            formers: BTreeSet::new(),
+            backlog_cap: None,
+            unique_keys: BTreeMap::new(),
+            batches: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn group_names(&self) -> Vec<GroupName> {
+        self.groups.iter().map(|group| group.name).filter(|&name| name != NEXT_GROUP).collect()
+    }
+
+    pub(crate) fn group(&self, name: GroupName) -> &Group {
+        self.groups.iter().find(|group| group.name == name).unwrap()
+    }
+
+    pub(crate) fn group_mut(&mut self, name: GroupName) -> &mut Group {
+        self.groups.iter_mut().find(|group| group.name == name).unwrap()
+    }
+
+    fn job_mut(&mut self, number: Number) -> &mut Job {
+        self.jobs.get_mut(&number).unwrap()
+    }
+
+    pub(crate) fn in_phase(&self, phase: Phase) -> Vec<Number> {
+        self.jobs.iter().filter(|(_, job)| job.phase == phase).map(|(&number, _)| number).collect()
+    }
+
+    /// How many more jobs the cap lets in.
+    pub(crate) fn room(&self) -> usize {
+        let unfinished = |group: &Group| group.jobs_that(|state| !state.has_ended()).len();
+        let slowest = self.groups.iter().map(unfinished).max().unwrap();
+        let backlog = slowest + self.in_phase(Phase::Delayed).len();
+        self.backlog_cap.map_or(usize::MAX, |cap| cap.saturating_sub(backlog))
+    }
+
+    pub(crate) fn enqueue(&mut self, spec: Spec, has_room: bool) -> Intake {
+        if let Some(first) = self.twin_of(&spec) {
+            let job = self.job_mut(first);
+            if spec.is_debounced() && !job.holds_key_for_a_time() {
+                job.take_options_of(&spec);
+            }
+            return Intake::DuplicateOf(first);
+        }
+        if !has_room {
+            return Intake::Full;
+        }
+        self.unique_keys.extend(spec.unique.map(|(_, key)| (key, spec.number)));
+        self.jobs.insert(spec.number, Job::new(spec));
+        self.let_in(spec.number);
+        Intake::Stored
+    }
+
+    fn twin_of(&self, spec: &Spec) -> Option<Number> {
+        let number = *self.unique_keys.get(spec.unique?.1)?;
+        let holder = &self.jobs[&number];
+        let counts = !spec.is_debounced() || holder.phase == Phase::Delayed;
+        (counts || holder.holds_key_for_a_time()).then_some(number)
+    }
+
+    /// For jobs that have just been enqueued.
+    pub(crate) fn seal_batch(&mut self, jobs: &[Spec], callback: Spec) {
+        self.jobs.insert(callback.number, Job::new(callback));
+        self.batches.insert(callback.number, jobs.iter().map(|job| (job.number, None)).collect());
+        self.release_callbacks();
+    }
+
+    fn release_callbacks(&mut self) {
+        for callback in self.in_phase(Phase::Blocked) {
+            if self.batches[&callback].values().all(Option::is_some) {
+                self.let_in(callback);
+            }
+        }
+    }
+
+    fn let_in(&mut self, number: Number) {
+        let job = self.job_mut(number);
+        if job.spec.is_delayed || job.spec.is_debounced() {
+            job.phase = Phase::Delayed;
+        } else {
+            self.publish(number);
+        }
+    }
+
+    fn publish(&mut self, number: Number) {
+        let job = self.job_mut(number);
+        job.phase = Phase::Published;
+        let spec = job.spec;
+        self.groups.iter_mut().for_each(|group| group.receive(&spec));
+    }
+
+    /// Ends an attempt. Follow-ups are enqueued afterwards, like any job but for the cap.
+    pub(crate) fn end_attempt(&mut self, name: GroupName, number: Number, outcome: &Outcome) {
+        let job = self.group_mut(name).job_mut(number);
+        job.failures += u32::from(matches!(outcome, Outcome::RetryLater | Outcome::RetryAtOnce));
+        job.crashes += u32::from(*outcome == Outcome::Crash);
+        let next = match outcome {
+            Outcome::Done(_) => State::Done,
+            _ if job.state == State::AskedToStop => State::Cancelled,
+            Outcome::FailForGood => State::Dead(DeadReason::Permanent),
+            _ if job.failures == ATTEMPTS => State::Dead(DeadReason::Exhausted),
+            Outcome::RetryLater | Outcome::Snooze => State::Retrying,
+            Outcome::RetryAtOnce | Outcome::HandBack | Outcome::Crash => State::Waiting,
+        };
+        self.move_to(name, number, next);
+    }
+
+    pub(crate) fn expire(&mut self, name: GroupName, number: Number) {
+        self.move_to(name, number, State::Dead(DeadReason::Expired));
+    }
+
+    fn move_to(&mut self, name: GroupName, number: Number, state: State) {
+        self.group_mut(name).move_to(number, state);
+        if state.has_ended() && (name == self.primary || self.stands_in(name, number)) {
+            self.announce_end(number, state);
+        }
+    }
+
+    fn stands_in(&self, name: GroupName, number: Number) -> bool {
+        self.formers.contains(name)
+            && self.group(self.primary).state_of(number) == Some(State::Missed)
+    }
+
+    fn free_unique_key(&mut self, number: Number) {
+        if !self.jobs[&number].holds_key_for_a_time() {
+            self.unique_keys.retain(|_, holder| *holder != number);
+        }
+    }
+
+    /// What an ending for the primary group sets off. Only a job's first report counts.
+    fn announce_end(&mut self, number: Number, ending: State) {
+        self.free_unique_key(number);
+        let report = match ending {
+            State::Done => Report::Done,
+            State::Cancelled => Report::Failed(BatchFailure::Cancelled),
+            State::Dead(DeadReason::Expired) => Report::Failed(BatchFailure::Expired),
+            State::Dead(_) => Report::Failed(BatchFailure::Dead),
+            _ => Report::Either,
+        };
+        for slot in self.batches.values_mut().filter_map(|batch| batch.get_mut(&number)) {
+            slot.get_or_insert(report);
+        }
+        self.release_callbacks();
+    }
+}
+
+impl Job {
+    fn new(spec: Spec) -> Self {
+        Self { spec, payload: spec.number, phase: Phase::Blocked, is_barred: false }
+    }
+
+    /// For a debounced duplicate.
+    fn take_options_of(&mut self, later: &Spec) {
+        let spec = &mut self.spec;
+        self.payload = later.number;
+        (spec.key, spec.deadline) = (later.key.or(spec.key), later.deadline.or(spec.deadline));
+        spec.is_tracked |= later.is_tracked;
+        if later.priority != Priority::Normal {
+            spec.priority = later.priority;
+        }
+    }
+
+    pub(crate) fn holds_key_for_a_time(&self) -> bool {
+        matches!(self.spec.unique, Some((Uniqueness::ForAnHour, _)))
+    }
+}
+
+fn is_overdue(spec: &Spec) -> bool {
+    spec.deadline == Some(Deadline::Passed)
+}

@@ -1,0 +1,158 @@
+//! What an operator does: cancelling, running again, and changing groups.
+
+use std::collections::BTreeSet;
+
+use rillwork::Cancellation;
+
+use super::{Group, NEXT_GROUP, Phase, Queue, State};
+use crate::case::{Change, GroupName, Number, Uniqueness};
+
+impl Queue {
+    /// Gives the replies that are right.
+    pub(crate) fn cancel(&mut self, number: Number) -> &'static [Cancellation] {
+        if self.jobs[&number].phase != Phase::Published {
+            self.withdraw(number);
+            return &[Cancellation::Cancelled];
+        }
+        let before: Vec<_> =
+            self.groups.iter().map(|group| (group.name, group.jobs[&number].state)).collect();
+        for &(name, state) in before.iter().filter(|(_, state)| !state.has_ended()) {
+            let next = if state.is_running() { State::AskedToStop } else { State::Cancelled };
+            self.move_to(name, number, next);
+            self.job_mut(number).is_barred = true;
+        }
+        let any = |wanted: fn(State) -> bool| before.iter().any(|&(_, state)| wanted(state));
+        if any(State::is_running) {
+            &[Cancellation::Asked]
+        } else if any(|state| !state.has_ended() || state == State::Cancelled) {
+            &[Cancellation::Cancelled]
+        } else if self.jobs[&number].is_barred || any(|state| state == State::Missed) {
+            // The group for which it was cancelled may have been deleted since.
+            &[Cancellation::Cancelled, Cancellation::TooLate]
+        } else {
+            &[Cancellation::TooLate]
+        }
+    }
+
+    fn withdraw(&mut self, number: Number) {
+        self.job_mut(number).phase = Phase::Withdrawn;
+        self.announce_end(number, State::Cancelled);
+    }
+
+    /// Says whether the job was delayed.
+    pub(crate) fn change_delayed(&mut self, number: Number, change: Change) -> bool {
+        let was_there = self.jobs[&number].phase == Phase::Delayed;
+        match change {
+            Change::RunNow if was_there => self.publish(number),
+            Change::Cancel if was_there => self.withdraw(number),
+            _ => {}
+        }
+        was_there
+    }
+
+    /// Says whether the job was waiting for a retry.
+    pub(crate) fn change_retry(&mut self, name: GroupName, number: Number, change: Change) -> bool {
+        let was_there = self.group(name).state_of(number) == Some(State::Retrying);
+        match change {
+            Change::RunNow if was_there => self.move_to(name, number, State::Waiting),
+            Change::Cancel if was_there => self.move_to(name, number, State::Cancelled),
+            _ => {}
+        }
+        was_there
+    }
+
+    /// Replays one letter or all, and gives their number.
+    pub(crate) fn replay(&mut self, name: GroupName, only: Option<Number>) -> usize {
+        let letters = self.letters(name, only);
+        for &number in &letters {
+            self.group_mut(name).start_over(number);
+            if let Some((Uniqueness::UntilEnded, key)) = self.jobs[&number].spec.unique
+                && name == self.primary
+            {
+                self.unique_keys.entry(key).or_insert(number);
+            }
+        }
+        letters.len()
+    }
+
+    /// Purges one letter or all, and gives their number.
+    pub(crate) fn purge(&mut self, name: GroupName, only: Option<Number>) -> usize {
+        let letters = self.letters(name, only);
+        for &number in &letters {
+            self.group_mut(name).move_to(number, State::Purged);
+        }
+        letters.len()
+    }
+
+    fn letters(&self, name: GroupName, only: Option<Number>) -> Vec<Number> {
+        let all = self.group(name).letters.iter().copied();
+        all.filter(|&letter| only.is_none_or(|only| only == letter)).collect()
+    }
+
+    /// `reached` has the jobs whose first entry is kept, in the window and already read. Says
+    /// whether any will run again.
+    pub(crate) fn rewind(&mut self, name: GroupName, reached: &BTreeSet<Number>) -> bool {
+        let mut again = self.group(name).jobs_that(|state| state != State::Cancelled);
+        again.retain(|number| reached.contains(number) && !self.jobs[number].is_barred);
+        for &number in &again {
+            self.group_mut(name).start_over(number);
+        }
+        !again.is_empty()
+    }
+
+    /// `kept` has the jobs whose first entry is kept.
+    pub(crate) fn create_group(&mut self, name: GroupName, kept: &BTreeSet<Number>) {
+        let mut group = Group::new(name);
+        for (&number, job) in self.jobs.iter().filter(|(_, job)| job.phase == Phase::Published) {
+            group.receive(&job.spec);
+            if job.is_barred {
+                group.move_to(number, State::Cancelled);
+            } else if !kept.contains(&number) {
+                group.move_to(number, State::Missed);
+            }
+        }
+        if self.primary == NEXT_GROUP {
+            (self.groups, self.primary) = (Vec::new(), name);
+        }
+        self.groups.push(group);
+    }
+
+    pub(crate) fn delete_group(&mut self, name: GroupName, kept: &BTreeSet<Number>) {
+        if self.groups.len() == 1 {
+            self.create_group(NEXT_GROUP, kept);
+        }
+        if self.primary == name {
+            let heir = self.groups.iter().find(|group| group.name != name).unwrap().name;
+            for number in self.traceless_in(heir).into_iter().filter(|job| !kept.contains(job)) {
+                self.announce_end(number, State::Purged);
+            }
+            self.make_primary(heir);
+        }
+        for number in self.group(name).jobs_that(|state| !state.has_ended()) {
+            if self.stands_in(name, number) {
+                self.announce_end(number, State::Cancelled);
+            }
+        }
+        self.groups.retain(|group| group.name != name);
+        self.formers.remove(name);
+    }
+
+    pub(crate) fn make_primary(&mut self, name: GroupName) {
+        self.formers.insert(std::mem::replace(&mut self.primary, name));
+        for number in self.group(name).jobs_that(State::has_ended) {
+            match self.group(name).jobs[&number].state {
+                State::Missed => self.free_unique_key(number),
+                ending => self.announce_end(number, ending),
+            }
+        }
+    }
+
+    /// The jobs that a batch waits for, and whose ending in this group has left no trace. Once their
+    /// entries are freed, Redis cannot tell them from jobs that the group has missed.
+    pub(crate) fn traceless_in(&self, name: GroupName) -> Vec<Number> {
+        let is_traceless = |state| matches!(state, State::Done | State::Purged | State::Dropped);
+        let mut jobs = self.group(name).jobs_that(is_traceless);
+        jobs.retain(|job| self.batches.values().any(|batch| batch.get(job) == Some(&None)));
+        jobs
+    }
+}

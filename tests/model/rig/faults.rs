@@ -1,0 +1,55 @@
+//! Makes one command inside a script fail.
+
+use std::cell::Cell;
+
+use testbed::{Proxy, Server};
+
+/// `fail_nth.lua` counts this key down.
+const COUNTDOWN: &str = "countdown";
+
+/// A server, and for the cases with faults a proxy that reaches into its scripts.
+pub(crate) struct Redis {
+    pub(crate) server: Server,
+    proxy: Option<Proxy>,
+    is_armed: Cell<bool>,
+    pub(crate) commands_failed: Cell<usize>,
+}
+
+impl Redis {
+    pub(crate) fn start(has_faults: bool) -> Self {
+        let server = Server::start();
+        let proxy = has_faults.then(|| Proxy::start(server.port()));
+        Self { server, proxy, is_armed: false.into(), commands_failed: 0.into() }
+    }
+
+    pub(super) fn url(&self) -> String {
+        self.proxy.as_ref().map_or_else(|| self.server.url(), Proxy::url)
+    }
+
+    /// The count runs on through all scripts, those of the workers' upkeep too.
+    pub(crate) fn fail_command(&self, nth: u32) {
+        // On one line, so that the script's own lines keep their numbers.
+        let code = include_str!("fail_nth.lua").lines().filter(|line| !line.starts_with("--"));
+        self.server.run(&["SET", COUNTDOWN, &nth.to_string()]);
+        self.proxy.as_ref().unwrap().prefix_scripts(Some(code.collect::<Vec<_>>().join(" ")));
+        self.is_armed.set(true);
+    }
+
+    /// Whether the chosen command has been reached.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.is_armed.get() && self.server.query::<i64>(&["GET", COUNTDOWN]) <= 0
+    }
+
+    pub(crate) fn has_ever_failed(&self) -> bool {
+        self.commands_failed.get() > 0 || self.has_failed()
+    }
+
+    pub(crate) fn disarm(&self) {
+        self.commands_failed.set(self.commands_failed.get() + usize::from(self.has_failed()));
+        if let (true, Some(proxy)) = (self.is_armed.take(), &self.proxy) {
+            proxy.prefix_scripts(None);
+            // Scripts that are already on their way still count.
+            self.server.run(&["SET", COUNTDOWN, "0"]);
+        }
+    }
+}

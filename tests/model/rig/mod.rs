@@ -1,0 +1,159 @@
+//! A real queue beside its reference, with a consumer that pulls for each group.
+
+mod faults;
+mod places;
+
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use rillwork::{Client, Consumer, Job, JobHandle, JobId, Pulled, Worker};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+pub(crate) use self::{
+    faults::Redis,
+    places::{Place, Places},
+};
+use crate::{
+    breach::{Checked, Kind},
+    case::{GroupName, Number, Setup},
+    reference::Queue,
+};
+
+pub(crate) const QUEUE: &str = "item";
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+/// The consumer name of a worker that has died.
+const GHOST: &str = "ghost";
+
+#[derive(Debug, Serialize, Deserialize, Job)]
+#[job(kind = "item", max_retries = 1, backoff = "1h")]
+pub(crate) struct Item(pub(crate) Number);
+
+pub(crate) struct Rig<'a> {
+    pub(crate) expected: Queue,
+    pub(crate) setup: Setup,
+    pub(crate) redis: &'a Redis,
+    pub(crate) client: Client,
+    pub(crate) held: BTreeMap<(GroupName, Number), Pulled<Item>>,
+    pub(crate) consumers: BTreeMap<GroupName, Consumer<Item>>,
+    pub(crate) handles: BTreeMap<Number, JobHandle>,
+    pub(crate) numbers: BTreeMap<JobId, Number>,
+    /// Whether the step's failing command has made a call fail, whose repeat may get another reply.
+    pub(crate) has_repeated: Cell<bool>,
+    /// The limit on each wait.
+    pub(crate) patience: Duration,
+    base: String,
+}
+
+impl<'a> Rig<'a> {
+    pub(crate) async fn new(redis: &'a Redis, setup: Setup, patience: Duration) -> Checked<Self> {
+        // The consumers of a case that has failed stop in the background, and may still write.
+        let prefix = format!("case{}", fastrand::u64(..));
+        let base = format!("{prefix}:{{{QUEUE}}}:");
+        redis.disarm();
+        redis.server.run(&["FLUSHALL"]);
+        if setup.starts_in_format_1 {
+            redis.server.run(&["HSET", &format!("{base}meta"), "format", "1"]);
+        }
+        let client = Client::builder().url(redis.url()).prefix(prefix).connect().await?;
+        client.set_retention(QUEUE, HOUR * u32::from(setup.keeps_finished_jobs)).await?;
+        Ok(Self {
+            expected: Queue::new(),
+            setup,
+            redis,
+            client,
+            held: BTreeMap::new(),
+            consumers: BTreeMap::new(),
+            handles: BTreeMap::new(),
+            numbers: BTreeMap::new(),
+            has_repeated: false.into(),
+            patience,
+            base,
+        })
+    }
+
+    pub(crate) fn worker(&self, group: GroupName) -> Worker {
+        Worker::new(group).client(self.client.clone())
+    }
+
+    /// Whether an error can be put down to the step's failing command, which excuses only one.
+    pub(crate) fn excuses_error(&self) -> bool {
+        self.redis.has_failed() && !self.has_repeated.replace(true)
+    }
+
+    /// Makes a call, and again if the failing command has hit it.
+    pub(crate) async fn call<T>(
+        &self,
+        call: impl AsyncFn() -> rillwork::Result<T>,
+    ) -> rillwork::Result<T> {
+        match call().await {
+            Err(_) if self.excuses_error() => call().await,
+            outcome => outcome,
+        }
+    }
+
+    /// Waits until the workers have nothing left to do in the background. That does not depend on
+    /// what the reference expects, so a breach shows at once, and not after a wait.
+    pub(crate) async fn settle(&self) -> Checked<Places> {
+        let wait = Wait::new(self.patience);
+        loop {
+            let places = self.places();
+            let mut held: Vec<_> = self.held.keys().collect();
+            let unheld = places.deliveries.iter().find(|delivery| {
+                let is_held = held.extract_if(.., |held| **held == delivery.of).count() > 0;
+                !is_held || delivery.consumer == GHOST
+            });
+            let what = match unheld {
+                Some(delivery) => format!("nobody holds {delivery:?}"),
+                None if places.has_outbox_rows => "the outbox has rows".to_owned(),
+                None => return Ok(places),
+            };
+            if wait.is_long() || unheld.is_some_and(|delivery| delivery.consumer == GHOST) {
+                self.hurry_upkeep();
+            }
+            wait.pause(&what).await?;
+        }
+    }
+
+    /// Gives a job to a worker that has been silent for an hour.
+    pub(crate) fn abandon(&self, group: GroupName, job: Number) {
+        for delivery in self.places().deliveries.iter().filter(|each| each.of == (group, job)) {
+            let (stream, entry, idle) = (&delivery.stream, &delivery.entry, "3600000");
+            let claim = ["XCLAIM", stream, group, GHOST, "0", entry, "IDLE", idle, "JUSTID"];
+            self.redis.server.run(&claim);
+        }
+    }
+
+    /// Has the workers do now what they do each second, as if they had been running for long.
+    pub(crate) fn hurry_upkeep(&self) {
+        for &group in self.consumers.keys() {
+            self.redis.server.run(&["EVAL", include_str!("hurry.lua"), "0", &self.base, group]);
+        }
+    }
+}
+
+/// A poll that starts fast, since most waits here last for a round trip or two.
+pub(crate) struct Wait {
+    start: Instant,
+    patience: Duration,
+}
+
+impl Wait {
+    pub(crate) fn new(patience: Duration) -> Self {
+        Self { start: Instant::now(), patience }
+    }
+
+    fn is_long(&self) -> bool {
+        self.start.elapsed() > Duration::from_millis(20)
+    }
+
+    pub(crate) async fn pause(&self, what: &str) -> Checked {
+        let waited = self.start.elapsed();
+        Kind::Stuck.unless(waited < self.patience, || format!("after {waited:.0?}, {what}"))?;
+        sleep((waited / 4).min(Duration::from_millis(50))).await;
+        Ok(())
+    }
+}

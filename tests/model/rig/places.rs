@@ -1,0 +1,116 @@
+//! What Redis holds, read directly. A status shows one place of a job, and would hide a second.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rillwork::JobId;
+
+use super::Rig;
+use crate::case::{GroupName, Number};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    Blocked,
+    Delayed,
+    /// On its first entry.
+    Unread,
+    Redo,
+    Parked,
+    Pending,
+    Retry,
+    Dead,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Places {
+    /// Dead letters are in their order.
+    pub(crate) copies: Vec<(GroupName, Number, Place)>,
+    /// The times of the first entries that have not been freed.
+    pub(crate) kept: BTreeMap<Number, u64>,
+    pub(crate) key_holders: Vec<(GroupName, Number)>,
+    /// Jobs that no enqueue has told of.
+    pub(crate) strangers: BTreeSet<JobId>,
+    pub(super) deliveries: Vec<Delivery>,
+    pub(super) has_outbox_rows: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Delivery {
+    pub(super) of: (GroupName, Number),
+    pub(super) consumer: String,
+    pub(super) stream: String,
+    pub(super) entry: String,
+}
+
+impl Places {
+    pub(crate) fn of(&self, group: GroupName, job: Number) -> Vec<Place> {
+        let own = self.copies.iter().filter(|copy| (copy.0, copy.1) == (group, job));
+        own.map(|copy| copy.2).collect()
+    }
+
+    pub(crate) fn jobs_in(&self, group: GroupName, place: Place) -> Vec<Number> {
+        let there = self.copies.iter().filter(|copy| (copy.0, copy.2) == (group, place));
+        there.map(|copy| copy.1).collect()
+    }
+
+    pub(crate) fn kept_since(&self, time: u64) -> BTreeSet<Number> {
+        self.kept.iter().filter(|&(_, &at)| at >= time).map(|(&job, _)| job).collect()
+    }
+
+    fn add(&mut self, place: &str, (group, job): (GroupName, Number), detail: &str) {
+        let place = match place {
+            "kept" => return self.kept.extend([(job, detail.parse().unwrap())]),
+            "holder" => return self.key_holders.push((group, job)),
+            "pending" => {
+                let words: Vec<_> = detail.split(' ').map(str::to_owned).collect();
+                let [consumer, stream, entry] = words.try_into().unwrap();
+                self.deliveries.push(Delivery { of: (group, job), consumer, stream, entry });
+                Place::Pending
+            }
+            "blocked" => Place::Blocked,
+            "delayed" => Place::Delayed,
+            "unread" => Place::Unread,
+            "redo" => Place::Redo,
+            "parked" => Place::Parked,
+            "retry" => Place::Retry,
+            "dead" => Place::Dead,
+            other => panic!("there is no place {other:?}"),
+        };
+        self.copies.push((group, job, place));
+    }
+}
+
+impl Rig<'_> {
+    pub(crate) fn places(&self) -> Places {
+        let groups: Vec<_> = self.expected.groups.iter().map(|group| group.name).collect();
+        let command =
+            [&["EVAL", include_str!("places.lua"), "0", &self.base], &groups[..]].concat();
+        let rows: Vec<[String; 4]> = self.redis.server.query(&command);
+        let mut places = Places::default();
+        for [place, group, id, detail] in rows {
+            if place == "outbox" {
+                places.has_outbox_rows = true;
+                continue;
+            }
+            let group = groups.iter().copied().find(|&name| name == group).unwrap_or_default();
+            let id = id.parse().unwrap();
+            match self.numbers.get(&id) {
+                Some(&job) => places.add(&place, (group, job), &detail),
+                None => drop(places.strangers.insert(id)),
+            }
+        }
+        places
+    }
+
+    /// The keys that never expire, without the base. Left out are empty streams, and the sets that
+    /// stand under format 1's names as barriers.
+    pub(crate) fn lasting_keys(&self) -> Vec<String> {
+        let server = &self.redis.server;
+        let mut keys: Vec<String> = server.query(&["KEYS", &format!("{}*", self.base)]);
+        keys.retain(|key| {
+            server.query::<i64>(&["PTTL", key]) == -1
+                && server.try_query::<u64>(&["XLEN", key]).ok() != Some(0)
+                && server.try_query(&["SISMEMBER", key, "renamed in format 2"]).ok() != Some(true)
+        });
+        keys.iter().map(|key| key[self.base.len()..].to_owned()).collect()
+    }
+}
