@@ -6,6 +6,7 @@ use rillwork::Job;
 use serde::{Deserialize, Serialize};
 
 pub(super) const MAIL: &str = "mail";
+pub(super) const QUEUES: [&str; 6] = ["click", "idle", MAIL, "payment", "summary", "tick"];
 pub(super) const AUDIT: &str = "audit";
 pub(super) const LIST: &str = "old-queue";
 /// A hash from the names of jobs to their handles, as a user's database would keep them.

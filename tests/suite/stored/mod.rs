@@ -4,33 +4,54 @@
 //! It was recorded with the clock set back, so that its times are past on any machine.
 
 mod dump;
+mod formats;
 mod jobs;
 mod reopen;
 mod scene;
+mod upgrading;
 
 use std::{collections::BTreeSet, fs, path::Path};
 
 use testbed::Server;
+
+use crate::support::server_and_client;
 
 const FORMAT_1: &str = include_str!("format-1.jsonl");
 const LAYOUT: &str = include_str!("../../../docs/redis-layout.md");
 
 #[tokio::test]
 async fn format_1_opens_and_its_jobs_finish() {
+    Box::pin(reopen_and_finish(FORMAT_1, 1)).await;
+}
+
+#[tokio::test]
+async fn what_this_code_stores_in_format_1_opens_and_its_jobs_finish() {
     let server = Server::start();
-    dump::load(&server, FORMAT_1);
-    Box::pin(reopen::read_and_finish(&server)).await;
+    for queue in jobs::QUEUES {
+        formats::begin_in_format_1(&server, queue);
+    }
+    Box::pin(scene::build(&server)).await;
+    Box::pin(reopen_and_finish(&dump::save(&server), 1)).await;
 }
 
 /// It leaves the dump in `target/tmp`, to become the fixture of a new format.
 #[tokio::test]
 async fn what_this_code_stores_opens_and_its_jobs_finish() {
-    let (first, second) = (Server::start(), Server::start());
-    Box::pin(scene::build(&first)).await;
-    let text = dump::save(&first);
+    let server = Server::start();
+    Box::pin(scene::build(&server)).await;
+    let text = dump::save(&server);
     fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("stored.jsonl"), &text).unwrap();
-    dump::load(&second, &text);
-    Box::pin(reopen::read_and_finish(&second)).await;
+    Box::pin(reopen_and_finish(&text, 2)).await;
+}
+
+/// Being used moves no queue to another format.
+async fn reopen_and_finish(text: &str, format: u32) {
+    let (server, client) = server_and_client().await;
+    dump::load(&server, text);
+    reopen::read_and_finish(&server).await;
+    for queue in jobs::QUEUES {
+        assert_eq!(client.queue_format(queue).await.unwrap(), format, "{queue}");
+    }
 }
 
 /// The first cells of the rows of the table that has this heading in the docs.

@@ -9,8 +9,8 @@ use rillwork::{
 use testbed::{Server, eventually};
 
 use super::jobs::{
-    AGES, AUDIT, Click, HANDLES, LEASE, LIST, MAIL, Mail, Payment, Report, Summary, Survey, Tick,
-    mail,
+    AGES, AUDIT, Click, HANDLES, LEASE, LIST, MAIL, Mail, Payment, QUEUES, Report, Summary, Survey,
+    Tick, mail,
 };
 use crate::support::{GROUP, Running, Seen, counts, counts_become, drain, worker};
 
@@ -42,9 +42,18 @@ struct Opened<'a> {
     handles: BTreeMap<String, String>,
 }
 
-pub(super) async fn read_and_finish(server: &Server) {
+async fn open(server: &Server) -> Opened<'_> {
     let client = Client::connect(server.url()).await.unwrap();
-    let opened = Opened { server, client, handles: server.query(&["HGETALL", HANDLES]) };
+    Opened { server, client, handles: server.query(&["HGETALL", HANDLES]) }
+}
+
+/// Checks each job's state and the counts, which changes nothing.
+pub(super) async fn read_states(server: &Server) {
+    open(server).await.states().await;
+}
+
+pub(super) async fn read_and_finish(server: &Server) {
+    let opened = open(server).await;
     opened.states().await;
     opened.records().await;
     opened.settings().await;
@@ -104,10 +113,7 @@ impl Opened<'_> {
 
     async fn settings(&self) {
         let client = &self.client;
-        assert_eq!(
-            client.queues().await.unwrap(),
-            ["click", "idle", MAIL, "payment", "summary", "tick"]
-        );
+        assert_eq!(client.queues().await.unwrap(), QUEUES);
         assert_eq!(client.groups(MAIL).await.unwrap(), [GROUP, AUDIT]);
         assert_eq!(client.shards("click").await.unwrap(), 3);
         assert_eq!(client.retention(MAIL).await.unwrap(), AGES);

@@ -164,7 +164,10 @@ impl Scene<'_> {
         self.mail("leading, relayed", |job| job).await;
         counts_become(&self.client, MAIL, GROUP, [0, 2, 4, 10]).await;
         counts_become(&self.client, "summary", GROUP, [2, 0, 0, 0]).await;
-        let rows = "rill:{mail}:outboxes";
+        let (rows, outbox) = match self.client.queue_format(MAIL).await.unwrap() {
+            1 => ("rill:{mail}:outboxes", "rill:{mail}:outbox:rill:{summary}:"),
+            _ => ("rill:{mail}:outboxes:waiting", "rill:{mail}:outbox%:rill:%7Bsummary%7D:"),
+        };
         eventually("all is relayed", async || !self.server.query::<bool>(&["EXISTS", rows])).await;
 
         // A key of the wrong type makes the next rows stay in the outbox.
@@ -174,7 +177,7 @@ impl Scene<'_> {
             self.mail(name, |job| job).await;
         }
         self.batch("unreported batch", "done").await;
-        let length = || self.server.query::<u32>(&["XLEN", "rill:{mail}:outbox:rill:{summary}:"]);
+        let length = || self.server.query::<u32>(&["XLEN", outbox]);
         eventually("the rows are written", async || length() == 5).await;
     }
 

@@ -1,0 +1,11 @@
+//! The release and the present code on the same queues, each as real processes of one
+//! [program](../../src/main.rs).
+
+#![expect(clippy::unwrap_used, reason = "a broken fixture fails its test by panicking")]
+
+mod deploys;
+mod journal;
+mod programs;
+mod site;
+mod staged;
+mod upgrades;
