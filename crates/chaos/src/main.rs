@@ -21,6 +21,7 @@ mod run;
 mod servers;
 mod stamp;
 mod time;
+mod upgrader;
 mod witness;
 mod worker;
 mod workload;

@@ -10,8 +10,18 @@ use rillwork::Job;
 use crate::{kinds::Tick, servers::Servers};
 
 /// How the keys end that a queue or a group has for good.
-const FIXTURES: [&str; 9] =
-    [":queues", ":meta", ":cap", ":relayed", ":state", ":gate", ":workers", ":dead", ":dead:ids"];
+const FIXTURES: [&str; 10] = [
+    ":queues",
+    ":meta",
+    ":cap",
+    ":relayed",
+    ":state",
+    ":gate",
+    ":workers",
+    ":dead",
+    ":dead:ids",
+    ":dead:index",
+];
 /// For the workers to empty the outboxes and trim the streams.
 const PATIENCE: Duration = Duration::from_secs(15);
 

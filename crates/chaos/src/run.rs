@@ -29,7 +29,7 @@ use crate::{
     residue,
     servers::{Servers, Topology},
     time::{Span, now},
-    witness,
+    upgrader, witness,
     workload::{GROUPS, TICK_JOB},
 };
 
@@ -44,6 +44,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
     println!("Running on {}", ServerBinary::find()?);
     let servers = Servers::start(options.topology);
+    upgrader::begin_in_format_1(&servers)?;
     let fleet = Mutex::new(Fleet::start(env::current_exe()?, servers.url(), dir.to_owned()));
     let mut ledger = thread::scope(|scope| {
         // The sender is dropped by a panic too.
@@ -102,11 +103,13 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         Arc::clone(&operator),
     );
     let producing = runtime.spawn(producing);
+    let upgrading = runtime.spawn(upgrader::upgrade_in_turn(inspector.clone(), length));
     let catch_up = &|| runtime.block_on(wait_for_small_backlog(&inspector));
     let mut stage =
         Stage { servers, catch_up, fleet, rng, incidents: Vec::new(), letters: Vec::new() };
     let faults = inject(&mut stage, &plan, &forecast);
     let enqueues = runtime.block_on(producing)??;
+    runtime.block_on(upgrading)??;
     let operations = runtime.block_on(operator.finish())?;
 
     runtime.block_on(wait_for_drain(&inspector));

@@ -1,7 +1,9 @@
 //! The rule of debounced jobs. Of a stored job and the duplicates that follow it, only the last
-//! payload runs, under the first one's id and with its options.
+//! payload runs, under the first one's id and with the last priority that any of them set.
 //!
 //! That each duplicate starts the delay again is for the rules of every job.
+
+use rillwork::Priority;
 
 use super::{Breach, Case, Story, TRANSIT, flow, rules};
 use crate::{
@@ -69,6 +71,8 @@ fn wrong_survivor(chain: &[&Case<'_>], story: &Story<'_>) -> Option<String> {
         return Some(format!("job {} did not keep its id", first.job));
     }
     let shortfall = rules::shortfall(last).filter(|_| !story.excuses.was_wiped(last));
-    let fault = shortfall.or_else(|| flow::lacks_priority(last, first.enqueue.part.priority))?;
+    let mut priorities = chain.iter().map(|case| case.enqueue.part.priority);
+    let priority = priorities.rfind(|&priority| priority != Priority::Normal).unwrap_or_default();
+    let fault = shortfall.or_else(|| flow::lacks_priority(last, priority))?;
     Some(format!("job {} came last, and {fault}", last.job))
 }

@@ -90,7 +90,8 @@ fn a_debounced_job_keeps_its_id_and_options_and_starts_its_delay_again() {
     };
     assert_eq!(changed(|ledger| ledger.runs[0].id = id(1)), ["wrong debounce"]);
     assert_eq!(changed(|ledger| ledger.runs[0].start = 7 * SECOND), ["early"]);
-    assert_eq!(changed(|ledger| ledger.enqueues[1].part.priority = Priority::Low), NOTHING);
+    let ignored = |ledger: &mut Ledger| ledger.enqueues[1].part.priority = Priority::Low;
+    assert_eq!(changed(ignored), ["wrong debounce"]);
     assert_eq!(changed(|ledger| prioritise(ledger, 0, Priority::Low)), NOTHING);
     let lost_priority = |ledger: &mut Ledger| ledger.enqueues[0].part.priority = Priority::Low;
     assert_eq!(changed(lost_priority), ["wrong debounce"]);
