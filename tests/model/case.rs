@@ -136,8 +136,10 @@ impl Operation {
     /// The job that must exist, if there is one.
     pub(crate) fn job(&self) -> Option<Number> {
         match *self {
-            Self::End(_, job, _) | Self::Cancel(job) => Some(job),
-            Self::Delayed(job, _) | Self::Retry(_, job, _) => Some(job),
+            Self::End(_, job, _)
+            | Self::Cancel(job)
+            | Self::Delayed(job, _)
+            | Self::Retry(_, job, _) => Some(job),
             Self::Replay(_, job) | Self::Purge(_, job) | Self::Rewind(_, job) => job,
             _ => None,
         }

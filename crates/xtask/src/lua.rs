@@ -18,7 +18,7 @@ pub(crate) fn check(dir: &Path) -> Result<Vec<String>> {
     for script in sources.scripts() {
         match sources.link(script) {
             Ok(linked) => {
-                shipped.extend(linked.origins.into_iter().map(|(_, file, line)| (file, line)))
+                shipped.extend(linked.origins.into_iter().map(|(_, file, line)| (file, line)));
             }
             Err(why) => findings.push(why),
         }

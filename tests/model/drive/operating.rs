@@ -139,7 +139,7 @@ impl Rig<'_> {
             match self.call(async || self.client.delete_group(QUEUE, group).await).await {
                 Ok(()) => break,
                 Err(error) if error.kind() == ErrorKind::InUse => {
-                    wait.pause("it has workers").await?
+                    wait.pause("it has workers").await?;
                 }
                 Err(error)
                     if error.kind() == ErrorKind::UnknownGroup && self.has_repeated.get() =>

@@ -173,7 +173,7 @@ impl Rig<'_> {
             }
             Outcome::RetryLater => pulled.nack("later").await?,
             Outcome::RetryAtOnce => {
-                pulled.nack(JobError::retry_after(Duration::ZERO, "now")).await?
+                pulled.nack(JobError::retry_after(Duration::ZERO, "now")).await?;
             }
             Outcome::FailForGood => pulled.nack(JobError::permanent("never")).await?,
             Outcome::Snooze => pulled.nack(JobError::snooze(HOUR)).await?,

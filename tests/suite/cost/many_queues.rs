@@ -109,7 +109,7 @@ async fn a_backlog_on_many_queues_runs_once_with_its_retries() {
         enqueue(&client, queue, number).await;
     }
     drain(noting(&client, &seen)).await;
-    assert_eq!(seen.sorted(), Vec::from_iter(0..1000));
+    assert_eq!(seen.sorted(), (0..1000).collect::<Vec<_>>());
 }
 
 #[tokio::test]

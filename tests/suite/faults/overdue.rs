@@ -101,7 +101,7 @@ async fn a_blocked_attempt_times_out_and_frees_its_key() {
     let apart = Apart::start(ordered.register(handler), 3).await;
     let job = |number, key| NewJob::new(Task(number)).key(key).timeout(TIMEOUT).max_retries(0);
     let jobs = [job(0, "a"), job(1, "b"), job(2, "a"), job(3, "b")];
-    let handles = client.enqueue_all(jobs).await.unwrap();
+    let enqueued = client.enqueue_all(jobs).await.unwrap();
 
     seen.reaches(2).await;
     counts_become(&client, QUEUE, GROUP, [0, 0, 0, 2]).await;
@@ -112,7 +112,7 @@ async fn a_blocked_attempt_times_out_and_frees_its_key() {
     let text = logs.text();
     let complaints: Vec<_> = text.lines().filter(|line| line.contains(COMPLAINT)).collect();
     assert_eq!(complaints.len(), 2, "{text}");
-    assert!(complaints.iter().any(|line| line.contains(&handles[0].id().to_string())), "{text}");
+    assert!(complaints.iter().any(|line| line.contains(&enqueued[0].id().to_string())), "{text}");
 
     barrier.open();
     apart.recovers().await;

@@ -60,7 +60,7 @@ async fn a_follow_up_is_enqueued_once_whichever_command_of_its_ending_is_refused
 #[tokio::test]
 async fn a_job_whose_move_keeps_failing_holds_up_no_other() {
     let ((server, client), seen) = (server_and_client().await, Seen::new());
-    let handles = client.enqueue_all((0..200).map(Task)).await.unwrap();
+    let enqueued = client.enqueue_all((0..200).map(Task)).await.unwrap();
     let dead = format!("rill:{{task}}:group:{GROUP}:dead");
     let log = seen.clone();
     let handler = move |Task(n), ctx: Context| {
@@ -82,7 +82,7 @@ async fn a_job_whose_move_keeps_failing_holds_up_no_other() {
     seen.reaches(2 * 200 - 2).await;
     is_refused_again_and_again(&server, &running).await;
     let trouble = running.health.check().unwrap_err().to_string();
-    let names_one = [7, 150].iter().any(|&n| trouble.contains(&handles[n].id().to_string()));
+    let names_one = [7, 150].iter().any(|&n| trouble.contains(&enqueued[n].id().to_string()));
     assert!(names_one && trouble.contains(&dead), "{trouble}");
 
     server.run(&["DEL", &dead]);
@@ -105,7 +105,7 @@ async fn an_expired_job_whose_ending_keeps_failing_holds_up_no_other() {
     counts_become(&client, QUEUE, GROUP, [0, 1, 0, 0]).await;
     server.run(&["DEL", &record]);
     counts_become(&client, QUEUE, GROUP, [0, 0, 0, 1]).await;
-    assert_eq!(seen.sorted(), Vec::from_iter(1..10));
+    assert_eq!(seen.sorted(), (1..10).collect::<Vec<_>>());
 }
 
 /// Some servers write such a number from Lua with an exponent, and then refuse it.

@@ -222,7 +222,7 @@ async fn workers_and_producers_run_throughout() {
     let program = async || Client::connect(server.url()).await.unwrap();
     let (tasks, follow_ups) = (Seen::new(), Seen::new());
     let start = async || Running::start(leading(&program().await, &tasks, &follow_ups)).await;
-    let (workers, producer) = (join_all([start(), start()]).await, program().await);
+    let (workers, producer) = (join_all((0..2).map(|_| start())).await, program().await);
     let produce = async |numbers: Range<u32>| {
         for n in numbers {
             producer.enqueue(Task(n)).key(format!("{{{}}}", n % KEYS)).await.unwrap();

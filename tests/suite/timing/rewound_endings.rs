@@ -38,7 +38,7 @@ async fn thousands_of_replays_with_keys_and_priorities_run_once() {
     assert_eq!(counts(&client, QUEUE, GROUP).await, [JOBS.into(), 0, 0, 0]);
     assert!(client.stats(QUEUE, GROUP).await.unwrap().is_paused());
     client.resume(QUEUE, GROUP).await.unwrap();
-    assert_eq!(drained(&client, GROUP).await, Vec::from_iter(0..JOBS));
+    assert_eq!(drained(&client, GROUP).await, (0..JOBS).collect::<Vec<_>>());
 }
 
 #[tokio::test]
