@@ -1,7 +1,7 @@
 //! A follow-up arrives once, whichever step of its way fails.
 
 use rillwork::{Client, Context, JobResult};
-use testbed::{Cluster, Fault, Proxy, Request, Server, eventually};
+use testbed::{Cluster, Fault, Proxy, Request, Sentinel, Server, eventually};
 
 use super::fixtures::{Act, Actor, CHORES, Chore, Double, cut_off, keys_with, proxied};
 use crate::support::{
@@ -120,6 +120,30 @@ async fn another_worker_finishes_what_a_dead_one_was_delivering() {
 
         assert_eq!(counts(&client, CHORES, GROUP).await, [2, 0, 0, 0], "{step:?}");
     }
+}
+
+#[tokio::test]
+async fn under_sentinel_follow_ups_that_only_a_deposed_primary_took_come_again() {
+    let (server, client) = server_and_client().await;
+    let (proxy, deployment) = (Proxy::start(server.port()), Sentinel::start());
+    let sentinel = &deployment.sentinels()[0];
+    sentinel.run(&["SENTINEL", "MONITOR", "proxied", "127.0.0.1", &proxy.port().to_string(), "9"]);
+    let url = format!("redis+sentinel://127.0.0.1:{}/proxied", sentinel.port());
+    let behind_sentinel = Client::connect(url).await.unwrap();
+    let held = proxy.fail_on(Fault::Hold, |request| step_of(request) == Some(Step::DropRows));
+    client.enqueue(Task(0)).await.unwrap();
+    let running = Running::start(worker(&behind_sentinel).register(stage_two)).await;
+    eventually("the rows have arrived", async || held.fired()).await;
+
+    // This leaves the server as a successor would be that never got the delivery.
+    assert_eq!(server.query::<u32>(&["DEL", "rill:{chore}:stream", "rill:{chore}:relayed"]), 2);
+    held.release();
+    eventually("the outbox is empty", async || keys_with(&server, ":outboxes").is_empty()).await;
+    running.stop().await;
+
+    let actor = Actor::new();
+    drain(actor.worker(&client)).await;
+    assert_eq!(actor.starts.sorted(), [0, 1]);
 }
 
 #[tokio::test]

@@ -105,7 +105,10 @@ fn is_true(word: &Word, story: &Story<'_>) -> bool {
                 || excuses.has_loss(Span { from: word.at, to: word.at })
                 || excuses.is_shaken(case)
         }
-        Fate::Unfinished => excuses.is_shaken(case) && case.runs.is_empty(),
+        // A callback may have been released, and have run, only on a deposed primary.
+        Fate::Unfinished => {
+            excuses.is_shaken(case) && case.runs.iter().all(|run| excuses.met_rollback(run))
+        }
         Fate::Error(_) => false,
     }
 }

@@ -268,6 +268,17 @@ fn a_handle_says_what_happened() {
 }
 
 #[test]
+fn a_callback_that_ran_stays_blocked_only_if_its_run_was_lost_too() {
+    let blocked_after = |lost_writes| {
+        let (at, fate) = (40 * SECOND, Fate::Unfinished);
+        let words = vec![Word { job: 2, group: 0, source: "status", at, fate }];
+        broken(&Ledger { words, ..with(batch(25, &[0]), lost_writes, Effect::Rollback) })
+    };
+    assert_eq!(blocked_after(span(15, 26)), NOTHING);
+    assert_eq!(blocked_after(span(15, 16)), ["wrong outcome"]);
+}
+
+#[test]
 fn no_key_may_be_left() {
     let residue = vec!["rill:{keyed}:group:red:holders".into()];
     assert_eq!(broken(&Ledger { residue, ..Ledger::default() }), ["left behind"]);

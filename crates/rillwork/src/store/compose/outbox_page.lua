@@ -1,5 +1,6 @@
 -- Lists the targets for which the outbox has rows. For one target, it drops the rows that have arrived and gives more.
--- Keys: the partition. Arguments: none; or a target, the most rows, and maybe the id of the last row that has arrived.
+-- Keys: the partition. Arguments: none; or a target, the most rows, and maybe the id of the last row that has arrived,
+--   or `ask` to get that id from the target, if it is surely on this server.
 -- Reply: {0, {{a number of rows, their target}...}}, or {0, the rows as entries}.
 local entries = require('delivery/entries')
 local keys = require('queues/keys')
@@ -15,10 +16,13 @@ if not target then
 end
 
 -- Each of these writes is whole by itself, and safe to repeat.
-local outbox = keys.outbox(partition, target)
-if ARGV[3] then
+local outbox, arrived = keys.outbox(partition, target), ARGV[3]
+if arrived == 'ask' then
+  arrived = redis.call('HGET', keys.partition(target).relayed, KEYS[1])
+end
+if arrived then
   -- The stream stays when it is empty, since its ids must keep rising.
-  redis.call('XTRIM', outbox, 'MINID', entries.id_after(ARGV[3]))
+  redis.call('XTRIM', outbox, 'MINID', entries.id_after(arrived))
 end
 if redis.call('XLEN', outbox) == 0 then
   redis.call('SREM', partition.outboxes, target)

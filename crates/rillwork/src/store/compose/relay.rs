@@ -62,7 +62,10 @@ impl Store {
                 Ok([id, fields.bytes()?])
             })?;
             let Some([last, _]) = rows.last() else { return Ok(()) };
-            (arrived, left) = (Some(last.clone()), left.saturating_sub(rows.len()));
+            // A deposed primary may take the rows, and its successor then be told to drop them.
+            // Under Sentinel one server has both queues, so it can see for itself what has arrived.
+            arrived = Some(if self.endpoint().is_sentinel() { "ask".into() } else { last.clone() });
+            left = left.saturating_sub(rows.len());
             let command = Command::script(script!("compose/relay"), slot_of(&target), 1);
             let command = command.args([&target, &source.base]).args(rows.into_iter().flatten());
             while self.call(&command).await?.list()?.flag()? {}

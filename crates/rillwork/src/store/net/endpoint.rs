@@ -133,6 +133,10 @@ impl Endpoint {
     pub(crate) fn is_cluster(&self) -> bool {
         matches!(self.topology, Topology::Cluster(_))
     }
+
+    pub(crate) fn is_sentinel(&self) -> bool {
+        matches!(self.topology, Topology::Sentinel { .. })
+    }
 }
 
 impl fmt::Display for Endpoint {

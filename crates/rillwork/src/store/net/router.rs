@@ -83,7 +83,7 @@ impl Router {
     pub(super) fn known(&self, slot: u16) -> Option<Address> {
         let state = self.shared.state.borrow();
         let owner = state.routes.owner(slot);
-        if matches!(self.shared.endpoint.topology, Topology::Sentinel { .. }) {
+        if self.shared.endpoint.is_sentinel() {
             let (asked_at, failure) = state.asked.as_ref()?;
             let (age, reachable) = (asked_at.elapsed(), failure.is_none());
             drop(state);
