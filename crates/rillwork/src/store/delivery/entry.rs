@@ -32,20 +32,33 @@ impl Entry {
         count: u32,
     ) -> Result<Self> {
         let mut parts = reply.list()?;
-        let entry = parts.entry_id()?;
-        let mut fields = parts.list()?;
-        let derived_id = || JobId::of_entry(stream, entry);
-        let mut job = if fields.len() == 2 {
-            // Spares nearly every entry an allocation.
-            Envelope::from_fields(&[fields.bytes()?, fields.bytes()?], derived_id)
+        let delivery = Delivery { entry: parts.entry_id()?, count, lane };
+        Self::with_contents(delivery, parts.item()?, stream)
+    }
+
+    /// The `contents` are the entry's fields, or only the value if its one field is `job`.
+    pub(in crate::store) fn with_contents(
+        delivery: Delivery,
+        contents: Reply,
+        stream: &[u8],
+    ) -> Result<Self> {
+        let (lane, derived_id) = (delivery.lane, || JobId::of_entry(stream, delivery.entry));
+        let mut job = if contents.is_text() {
+            Envelope::from_fields(&[Bytes::from_static(b"job"), contents.bytes()?], derived_id)
         } else {
-            Envelope::from_fields(&all_bytes(fields)?, derived_id)
+            let mut fields = contents.list()?;
+            if fields.len() == 2 {
+                // Spares nearly every entry an allocation.
+                Envelope::from_fields(&[fields.bytes()?, fields.bytes()?], derived_id)
+            } else {
+                Envelope::from_fields(&all_bytes(fields)?, derived_id)
+            }
         };
         if job.format == Format::Json && lane.is_first() && job.priority == Priority::Normal {
             // A plain XADD gives its priority by the stream that it picks.
             job.priority = lane.priority();
         }
-        Ok(Self { delivery: Delivery { entry, count, lane }, job })
+        Ok(Self { delivery, job })
     }
 }
 

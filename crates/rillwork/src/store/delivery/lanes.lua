@@ -10,25 +10,19 @@ local lanes = {}
 local SCORES_PER_MILLI, MOST_INDEXED, MOST_LISTED = 1024, 1000, 250
 local additions = {}
 
-local function lane_for(partition, first_lane, job)
-  return partition.has_priorities and first_lane + 2 * header.rank_of(job) or first_lane
-end
-
 local function append(added)
   local call, stream, ids, entry_ids = redis.call, added.stream, added.ids, added.entry_ids
-  local index, size, last_millis, first_score = { 'ZADD', added.index }, 2, nil, nil
-  for i, job in ipairs(added) do
-    local entry_id = call('XADD', stream, '*', 'job', job)
-    entry_ids[i] = entry_id
+  local index, size, millis, first_score, sequence = { 'ZADD', added.index }, 2, '-', nil, 0
+  for i = 1, #added do
+    local entry_id = call('XADD', stream, '*', 'job', added[i])
+    entry_ids[i], sequence = entry_id, sequence + 1
+    -- An id is slow to parse, and within a millisecond it follows from the one before.
+    if added.index and entry_id:sub(1, #millis) ~= millis then
+      millis, sequence = entry_id:match('^(%d+%-)(%d+)$')
+      first_score, sequence = millis:sub(1, -2) * SCORES_PER_MILLI, tonumber(sequence)
+    end
     if ids[i] then
-      -- Neighbours mostly share their millisecond, which is slow to parse.
-      local dash = entry_id:find('-', 1, true)
-      local millis = entry_id:sub(1, dash - 1)
-      if millis ~= last_millis then
-        last_millis, first_score = millis, millis * SCORES_PER_MILLI
-      end
-      index[size + 1] = string.format('%d', first_score + entry_id:sub(dash + 1) % SCORES_PER_MILLI)
-      index[size + 2], size = ids[i], size + 2
+      index[size + 1], index[size + 2], size = first_score + sequence % SCORES_PER_MILLI, ids[i], size + 2
     end
     if size > 2 and (size > 2 * MOST_INDEXED or not added[i + 1]) then
       call(unpack(index, 1, size))
@@ -41,7 +35,8 @@ end
 -- `detail` may have the `lane`, or `is_named` if the job's handle will name the entry. Gives a list and a position in
 -- it, where the entry's id is after the commit.
 function lanes:put(group, id, job, detail)
-  local stream = keys.lane(group, detail and detail.lane or lane_for(group.partition, self.first_lane, job))
+  local rank = group.partition.has_priorities and header.rank_of(job) or 0
+  local stream = keys.lane(group, detail and detail.lane or self.first_lane + 2 * rank)
   local added = additions[stream]
   if not added then
     added = { stream = stream, ids = {}, entry_ids = {} }
@@ -184,7 +179,7 @@ function lanes.first_entry(group, from)
   if from.lane and from.lane % 2 == 0 then
     return from.lane, from.entry_id
   end
-  local lane = lane_for(group.partition, 2, from.job)
+  local lane = group.partition.has_priorities and 2 + 2 * header.rank_of(from.job) or 2
   local stream = keys.lane(group, lane)
   local entry_id = header.origin_in(header.extensions_of(from.job)) or indexed_entry(stream, from.id)
   return lane, entry_id and require('delivery/entries').fields_at(stream, entry_id) and entry_id or nil

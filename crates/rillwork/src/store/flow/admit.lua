@@ -14,7 +14,8 @@
 -- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any; 1 to
 --   leave expired jobs to the worker.
 -- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; microseconds
---   until it pays to ask again, or -1 to wait for a hint; how many jobs had expired; {{lane, entry}...}}.
+--   until it pays to ask again, or -1 to wait for a hint; how many jobs had expired; then three lists, with each job's
+--   lane, its entry's id, and itself or else its entry's fields}. A list for each job would cost much more.
 local clock = require('script/clock')
 local commit = require('script/commit')
 local header = require('lifecycle/header')
@@ -23,6 +24,7 @@ local limits = require('flow/limits')
 local meta = require('queues/meta')
 local rate = require('flow/rate')
 local scan = require('flow/scan')
+local server = require('script/server')
 local tombstones = require('lifecycle/tombstones')
 local group, consumer = meta.open_group(KEYS[1], ARGV[1]), ARGV[2]
 local partition = group.partition
@@ -55,49 +57,61 @@ end
 local was_ready_at = tonumber(ready_at) or 0
 ready_at = rate.within_reach(pace, was_ready_at)
 
-local taken, expired = {}, 0
+local lanes, entry_ids, taken, expired = {}, {}, {}, 0
 
-local function location_of(lane, entry_id, job)
-  local places = require('lifecycle/places')
-  local row = lane % 2 == 1 and places.REDO or places.FIRST
-  return { row = row, lane = lane, entry_id = entry_id, is_held = true, id = job and header.id_of(job), job = job }
+-- The location of the entry that is being judged.
+local from = { is_held = true, row = nil, lane = nil, entry_id = nil, id = nil, job = nil }
+
+local function locate(lane, entry_id, job)
+  if lane ~= from.lane then
+    local places = require('lifecycle/places')
+    from.lane, from.row = lane, lane % 2 == 1 and places.REDO or places.FIRST
+  end
+  from.entry_id, from.id, from.job = entry_id, job and header.id_of(job), job
+  return from
 end
 
-local function may_start(lane, entry, job, extensions, must_park)
-  local deadline = extensions[header.EXPIRES] and not ARGV[5] and header.number_in(extensions[header.EXPIRES])
+local function has_expired(lane, entry_id, job, deadline)
+  deadline = not ARGV[5] and header.number_in(deadline)
   if deadline and deadline < clock.now() then
-    local from = location_of(lane, entry[1], header.leaving(job, lane, entry[1]))
     local ending = { state = 'dead', reason = 'expired', error = 'the job did not start by its deadline' }
-    require('lifecycle/transition').finish(group, from, ending)
+    require('lifecycle/transition').finish(group, locate(lane, entry_id, header.leaving(job, lane, entry_id)), ending)
     expired = expired + 1
-    return false
+    return true
   end
-  local key = is_keyed and extensions[header.KEY]
-  return not key or parking.pass(group, key, location_of(lane, entry[1], job), must_park)
 end
 
 local function judge(lane, read, must_park)
-  local any_tombstones, jobs, headers, job_keys = tombstones.any(group, lane), {}, {}, {}
+  local any_tombstones, jobs, deadlines, job_keys, all_keys = tombstones.any(group, lane), {}, {}, {}, {}
   local rewound = rewound_to and require('retention/rewound')
   local mark = rewound and rewound.mark(group, lane)
-  for i, entry in ipairs(read) do
-    local job = header.job_in(entry[2])
-    if job and mark then
-      job = rewound.without_deadline(job, entry[1], mark)
-      entry[2][2] = job
+  for i = 1, #read do
+    local job = header.job_in(read[i][2])
+    if job then
+      job = mark and rewound.without_deadline(job, read[i][1], mark) or job
+      local extensions = header.extensions_of(job)
+      local key = is_keyed and extensions[header.KEY]
+      jobs[i] = job
+      if key then
+        job_keys[i], all_keys[#all_keys + 1] = key, key
+      end
+      if extensions[header.EXPIRES] then
+        deadlines[i] = extensions[header.EXPIRES]
+      end
     end
-    jobs[i], headers[i] = job, job and header.extensions_of(job)
-    job_keys[#job_keys + 1] = is_keyed and job and headers[i][header.KEY] or nil
   end
-  if job_keys[1] then
-    parking.load_keys(group, job_keys)
+  if all_keys[1] then
+    parking.load_keys(group, all_keys)
   end
-  for i, entry in ipairs(read) do
-    if any_tombstones and tombstones.has(group, lane, entry[1]) then
+  for i = 1, #read do
+    local entry_id, job, key = read[i][1], jobs[i], job_keys[i]
+    if any_tombstones and tombstones.has(group, lane, entry_id) then
       -- It has had its ending.
-      require('lifecycle/transition').discard(group, location_of(lane, entry[1]))
-    elseif not jobs[i] or may_start(lane, entry, jobs[i], headers[i], must_park) then
-      taken[#taken + 1] = { lane, entry }
+      require('lifecycle/transition').discard(group, locate(lane, entry_id))
+    elseif not (deadlines[i] and has_expired(lane, entry_id, job, deadlines[i]))
+      and (not key or parking.pass(group, key, locate(lane, entry_id, job), must_park)) then
+      local number = #taken + 1
+      lanes[number], entry_ids[number], taken[number] = lane, entry_id, job or read[i][2]
     end
   end
 end
@@ -106,7 +120,10 @@ end
 local room = math.min(tonumber(ARGV[3]), scan.MOST, fleet_room)
 room = pace and math.min(room, rate.starts_allowed(pace, ready_at)) or room
 turn, sides = tonumber(turn) or 0, tonumber(sides) or 0
-local it = { group = group, consumer = consumer, room = room, taken = taken, judge = judge, turn = turn, sides = sides }
+local it = {
+  group = group, consumer = consumer, room = room, taken = taken, judge = judge, turn = turn, sides = sides,
+  scanned = 0, drained = {}, last_read = {}, read_to = {},
+}
 scan.fill(it, allowed.lift_after, read_to)
 if is_keyed then
   parking.park_runs(it)
@@ -114,7 +131,9 @@ end
 
 ready_at = pace and #taken > 0 and rate.after_starts(pace, ready_at, #taken) or ready_at
 local positions = scan.positions(it)
-if ready_at ~= was_ready_at or it.turn ~= turn or it.sides ~= sides or positions ~= (read_to or '') then
+local has_turned = it.scanned > 0 and (it.turn ~= turn or it.sides ~= sides)
+if has_turned or ready_at ~= was_ready_at or positions ~= (read_to or '') then
+  server.note_type(group.state, 'hash')
   commit.write('HSET', group.state, 'ready_at', ready_at, 'turn', it.turn, 'sides', it.sides, 'read_to', positions)
 end
 
@@ -157,5 +176,6 @@ commit.run()
 local is_contended = is_keyed and (it.scanned > #taken or it.last_read[1])
 -- A job that waits in a worker would start off its pace, hold a slot or a key, or get ahead of a more urgent one.
 return {
-  is_gated and 1 or 0, allowed.any and 1 or 0, is_contended and 1 or 0, clock.wait_for(next_look), expired, taken,
+  is_gated and 1 or 0, allowed.any and 1 or 0, is_contended and 1 or 0, clock.wait_for(next_look), expired,
+  lanes, entry_ids, taken,
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::store::{Entry, Member, Store, delivery::wait_from, script::script};
+use crate::store::{
+    Delivery, Entry, Items, Member, Reply, Store, delivery::wait_from, script::script,
+};
 
 pub(crate) struct Admitted {
     pub(crate) is_gated: bool,
@@ -36,10 +38,17 @@ impl Store {
             is_contended: reply.flag()?,
             again_in: wait_from(reply.number()?),
             expired: reply.number()?,
-            entries: reply.rows(|mut row| {
-                let lane = row.number()?;
-                Entry::parse(row.item()?, member.stream(lane), lane, 1)
-            })?,
+            entries: entries_in(reply, member)?,
         })
     }
+}
+
+fn entries_in(mut reply: Items, member: &Member) -> Result<Vec<Entry>> {
+    let (lanes, mut ids, mut contents) = (reply.list()?, reply.list()?, reply.list()?);
+    let entry = |lane: Reply| {
+        let lane = lane.number()?;
+        let delivery = Delivery { entry: ids.entry_id()?, count: 1, lane };
+        Entry::with_contents(delivery, contents.item()?, member.stream(lane))
+    };
+    lanes.map(entry).collect()
 }

@@ -5,13 +5,13 @@ local limits = { NORMAL = 0, HIGH = 1, LOW = 2, STRICT_ORDER = { 1, 0, 2 } }
 -- One round of turns gives 16 to high priority, 4 to normal and 1 to low.
 local TURNS = '110111101121101111011'
 
--- Gives the turn after this one whose priority `is_ready`, and that priority. Some priority must be.
-function limits.next_turn(turn, is_ready)
+-- Gives the turn after this one whose priority is in the set `ready`, and that priority. Some priority must be.
+function limits.next_turn(turn, ready)
   local rank
   repeat
     turn = turn % #TURNS + 1
     rank = TURNS:byte(turn) - 48
-  until is_ready(rank)
+  until ready[rank]
   return turn, rank
 end
 

@@ -1,5 +1,6 @@
 -- Which lane admission reads next. A scan has the `group` and `consumer`, the `room` to fill, the list of jobs `taken`,
--- and `judge(lane, entries, must_park)`, which adds to that list those that may start.
+-- and `judge(lane, entries, must_park)`, which adds to that list those that may start. It notes here how many entries
+-- it has `scanned`, and for each lane whether it is `drained` and its `last_read` entry.
 --
 -- Its `turn` says which priority is next. `sides` has a bit for each priority, which says whether its first deliveries
 -- go before its redo lane.
@@ -8,6 +9,7 @@ local clock = require('script/clock')
 local entries = require('delivery/entries')
 local keys = require('queues/keys')
 local limits = require('flow/limits')
+local server = require('script/server')
 local scan = { MOST = 500 }
 
 local MOST_LIFTED = 16
@@ -23,13 +25,15 @@ function scan.take(it, lane, count, must_park)
     local step = math.min(budget.step, count - #read)
     local reply = redis.call('XREADGROUP', 'GROUP', name, it.consumer, 'COUNT', step, 'STREAMS', stream, '>')
     local page = reply and reply[1][2] or {}
-    for _, entry in ipairs(page) do
-      local fields = entry[2]
-      read[#read + 1] = entry
-      budget.left = budget.left - (fields[3] and entries.size_of(fields) or #fields[2])
+    local before, bytes = #read, 0
+    for i = 1, #page do
+      local fields = page[i][2]
+      read[before + i], bytes = page[i], bytes + (fields[3] and entries.size_of(fields) or #fields[2])
     end
+    budget.left = budget.left - bytes
     it.drained[lane] = #page < step
   until #page < step or #read == count or budget.is_spent()
+  server.note_write()
   if read[1] then
     it.scanned, it.last_read[lane] = it.scanned + #read, read[#read][1]
     it.judge(lane, read, must_park)
@@ -61,11 +65,9 @@ end
 
 local function take_by_weight(it)
   local shares = { [0] = 0, 0, 0 }
-  local function is_ready(each)
-    return not is_drained(it, each)
-  end
+  local ready = { [0] = not is_drained(it, 0), not is_drained(it, 1), not is_drained(it, 2) }
   for _ = #it.taken + 1, it.room do
-    local turn, rank = limits.next_turn(it.turn, is_ready)
+    local turn, rank = limits.next_turn(it.turn, ready)
     it.turn, shares[rank] = turn, shares[rank] + 1
   end
   for _, each in ipairs(limits.STRICT_ORDER) do
@@ -113,9 +115,10 @@ end
 
 -- Reads until the room is filled, the lanes are drained, or the call has done enough.
 function scan.fill(it, lift_after, positions)
-  it.scanned, it.drained, it.last_read, it.read_to = 0, {}, {}, {}
-  for id in (lift_after and positions or ''):gmatch('%S+') do
-    it.read_to[#it.read_to + 1] = id
+  if lift_after and positions then
+    for id in positions:gmatch('%S+') do
+      it.read_to[#it.read_to + 1] = id
+    end
   end
   while #it.taken < it.room and scan.can_go_on(it) and not scan.has_drained_all(it) do
     if not it.group.partition.has_priorities then

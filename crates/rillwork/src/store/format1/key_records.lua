@@ -6,6 +6,7 @@
 local commit = require('script/commit')
 local limits = require('flow/limits')
 local rate = require('flow/rate')
+local server = require('script/server')
 local key_records = { LAYOUT = '>I4I4I4Bd' }
 
 local function work_of(group)
@@ -20,22 +21,25 @@ end
 
 -- One command for many keys costs much less than one for each.
 function key_records.load(group, wanted)
-  local work, pace = work_of(group), limits.of(group).key_pace
-  for i, stored in ipairs(redis.call('HMGET', group.keys, unpack(wanted))) do
-    if not work.records[wanted[i]] then
-      local record = { held = 0, parked = 0, called = 0, turn = 0, ready_at = 0, stored = stored }
+  local records, pace = work_of(group).records, limits.of(group).key_pace
+  local all_stored = redis.call('HMGET', group.keys, unpack(wanted))
+  server.note_type(group.keys, 'hash')
+  for i = 1, #wanted do
+    local key, stored = wanted[i], all_stored[i]
+    if not records[key] then
+      local held, parked, called, turn, ready_at = 0, 0, 0, 0, 0
       if stored then
-        record.held, record.parked, record.called, record.turn, record.ready_at =
-          struct.unpack(key_records.LAYOUT, stored)
-        record.ready_at = rate.within_reach(pace, record.ready_at)
+        held, parked, called, turn, ready_at = struct.unpack(key_records.LAYOUT, stored)
+        ready_at = pace and rate.within_reach(pace, ready_at) or 0
       end
-      work.records[wanted[i]] = record
+      records[key] =
+        { held = held, parked = parked, called = called, turn = turn, ready_at = ready_at, stored = stored }
     end
   end
 end
 
 function key_records.of(group, key)
-  local records = work_of(group).records
+  local records = (group.key_work or work_of(group)).records
   if not records[key] then
     key_records.load(group, { key })
   end
@@ -59,7 +63,8 @@ function key_records.release(group, id)
     group.has_holders = redis.call('EXISTS', group.holders) == 1
   end
   if group.has_holders then
-    table.insert(work_of(group).released, id)
+    local released = (group.key_work or work_of(group)).released
+    released[#released + 1] = id
   end
 end
 
@@ -75,22 +80,25 @@ function key_records.on_retry(group, id)
 end
 
 function key_records.apply_releases(group)
-  local work, held_keys, were_called = group.key_work, {}, {}
-  local ids = work.released
-  for i, holder in ipairs(ids[1] and redis.call('HMGET', group.holders, unpack(ids)) or {}) do
-    if holder and work.holders[ids[i]] == nil then
-      work.holders[ids[i]] = false
-      held_keys[#held_keys + 1], were_called[#held_keys + 1] = key_records.parse_holder(holder)
+  local work, held_keys, were_called, count = group.key_work, {}, {}, 0
+  local ids, changed, records = work.released, work.holders, work.records
+  local holders = ids[1] and redis.call('HMGET', group.holders, unpack(ids))
+  for i = 1, #ids do
+    if holders[i] and changed[ids[i]] == nil then
+      count, changed[ids[i]] = count + 1, false
+      held_keys[count], were_called[count] = key_records.parse_holder(holders[i])
     end
   end
   work.released = {}
-  if held_keys[1] then
+  if count > 0 then
     key_records.load(group, held_keys)
   end
-  for i, key in ipairs(held_keys) do
-    local record = work.records[key]
+  for i = 1, count do
+    local record = records[held_keys[i]]
     record.held = record.held > 0 and record.held - 1 or 0
-    record.called = were_called[i] and record.called > 0 and record.called - 1 or record.called
+    if were_called[i] and record.called > 0 then
+      record.called = record.called - 1
+    end
   end
 end
 

@@ -11,7 +11,7 @@ local parked = {}
 local added, removed = {}, {}
 
 local function shelf(key, rank)
-  return struct.pack('>I2', #key) .. key .. string.char(rank)
+  return struct.pack('>I2c0B', #key, key, rank)
 end
 
 -- The detail has the `key`, and the `entry_id` that the job leaves.
@@ -25,18 +25,18 @@ function parked.put(_, group, id, job, detail)
   commit.gather('ZADD', group.parked, '0', member)
   commit.gather('ZADD', group.parked_since, millis, id)
   record.parked, record.added = record.parked + 1, record.added or {}
-  table.insert(record.added, member)
+  record.added[#record.added + 1] = member
 end
 
 -- The location may have its `key` and `member`.
 function parked.remove(_, group, from)
   local key = from.key or header.extensions_of(from.job)[header.KEY]
-  local member = from.member or shelf(key, header.rank_of(from.job)) .. from.stamp .. from.id
+  local member = from.member or shelf(key, header.rank_of(from.job)) .. from.stored:sub(1, 12) .. from.id
   local record = key_records.of(group, key)
   commit.gather_last('ZREM', group.parked, member)
   commit.gather_last('ZREM', group.parked_since, from.id)
   commit.gather_last('HDEL', group.parked_jobs, from.id)
-  record.parked, removed[member] = math.max(0, record.parked - 1), true
+  record.parked, removed[member] = record.parked > 0 and record.parked - 1 or 0, true
 end
 
 function parked:locate(group, wanted)
@@ -45,8 +45,7 @@ function parked:locate(group, wanted)
   end
   local stored = added[wanted.id] or redis.call('HGET', group.parked_jobs, wanted.id)
   budget.spend(stored and #stored or 0)
-  return stored and { row = self, id = wanted.id, state = 'waiting', job = stored:sub(13), stamp = stored:sub(1, 12) }
-    or nil
+  return stored and { row = self, id = wanted.id, state = 'waiting', job = stored:sub(13), stored = stored } or nil
 end
 
 function parked.count(_, group, counts)
@@ -76,13 +75,15 @@ function parked.first_of(group, key, record, low, high)
     record[low] = '(' .. member
     member = redis.call('ZRANGE', group.parked, record[low], to, 'BYLEX', 'LIMIT', 0, 1)[1]
   end
-  for _, each in ipairs(not member and record.added or {}) do
+  if member then
+    return member
+  end
+  for _, each in ipairs(record.added or {}) do
     local rank = not removed[each] and each:byte(#key + 3)
     if rank and rank >= low and rank <= high then
       return each
     end
   end
-  return member
 end
 
 -- When a member's job became ready.

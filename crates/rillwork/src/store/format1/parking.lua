@@ -14,6 +14,7 @@ local commit = require('script/commit')
 local header = require('lifecycle/header')
 local key_records = require('format1/key_records')
 local limits = require('flow/limits')
+local parked = require('format1/parked')
 local places = require('lifecycle/places')
 local rate = require('flow/rate')
 local server = require('script/server')
@@ -46,7 +47,7 @@ function parking.pass(group, key, from, must_park)
     transition.move(group, from, places.RETRYING, id, from.job, math.ceil(record.ready_at))
     return false
   elseif holder then
-    record.called = math.max(0, record.called - (is_called and 1 or 0))
+    record.called = is_called and record.called > 0 and record.called - 1 or record.called
   elseif not must_park and record.parked == 0 and has_vacancy(allowed, record) and is_cool(allowed, record) then
     record.held = record.held + 1
   else
@@ -88,8 +89,11 @@ function parking.park_runs(it)
   local work, met = it.group.key_work, 0
   for _, record in pairs(work and work.records or {}) do
     met = met + (record.is_met and 1 or 0)
+    if met > FEW_KEYS then
+      return
+    end
   end
-  for lane = 2, met > 0 and met <= FEW_KEYS and it.group.partition.lanes_in_use or 0, 2 do
+  for lane = 2, met > 0 and it.group.partition.lanes_in_use or 0, 2 do
     if it.last_read[lane] and not it.drained[lane] then
       park_run(it, lane)
     end
@@ -97,7 +101,6 @@ function parking.park_runs(it)
 end
 
 local function next_parked(group, key, record)
-  local parked = require('format1/parked')
   if not group.partition.has_priorities then
     return parked.first_of(group, key, record, limits.NORMAL, limits.LOW)
   end
@@ -115,14 +118,11 @@ local function next_parked(group, key, record)
     return chosen
   end
   local rank
-  record.turn, rank = limits.next_turn(record.turn, function(each)
-    return firsts[each]
-  end)
+  record.turn, rank = limits.next_turn(record.turn, firsts)
   return firsts[rank]
 end
 
-local function call_parked(group, key, record)
-  local allowed = limits.of(group)
+local function call_parked(group, allowed, key, record)
   while record.parked > 0 and has_vacancy(allowed, record) and is_cool(allowed, record) do
     if called >= MOST_CALLED or called_bytes >= budget.BYTES then
       return
@@ -138,7 +138,7 @@ local function call_parked(group, key, record)
     if from.job then
       -- Its new entry will not show how long it has waited.
       local is_lifted = allowed.lift_after and group.partition.has_priorities
-        and require('format1/parked').ready_since(key, member) <= clock.now() - allowed.lift_after
+        and parked.ready_since(key, member) <= clock.now() - allowed.lift_after
       transition.move(group, from, places.REDO, id, from.job, is_lifted and { lane = 2 * limits.HIGH + 1 } or nil)
       key_records.set_holder(group, id, key, true, 1, '')
       record.held, record.called = record.held + 1, record.called + 1
@@ -175,10 +175,10 @@ function parking.save(group)
   end
   work.is_saved = true
   key_records.apply_releases(group)
+  local allowed = next(work.records) and limits.of(group)
   for key, record in pairs(work.records) do
-    local allowed = limits.of(group)
     if record.parked > 0 then
-      call_parked(group, key, record)
+      call_parked(group, allowed, key, record)
     end
     local look_at = save_record(group, allowed, key, record)
     if look_at then

@@ -16,7 +16,7 @@ local meta = require('queues/meta')
 local server = require('script/server')
 local workers = require('lease/workers')
 local name, consumer, lease, is_leaving = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
-local TURN, ON_DUTY, DUTY_LAPSES, OVERDUE = 900, 2, 2000, 250
+local TURN, DUTY_LAPSES, OVERDUE = 900, 2000, 250
 
 local function publish_lease(group, counts)
   local before, now = workers.read(group, consumer), clock.now()
@@ -33,10 +33,10 @@ local function publish_lease(group, counts)
   end
 end
 
--- A worker that is stopping fires no ticks, so it makes way at once.
-local function take_duty(group, on_duty)
-  local has_it = workers.is_among(on_duty, consumer)
-  if has_it ~= is_leaving then
+-- A worker that is stopping fires no ticks, so it makes way at once. Whoever tidies looks for those that have lapsed.
+local function take_duty(group, on_duty, is_tidying)
+  local has_it, is_full = workers.is_among(on_duty, consumer), on_duty:find(' ', 1, true)
+  if has_it ~= is_leaving or (is_full and not has_it and not is_tidying) then
     return has_it
   end
   local kept = {}
@@ -44,7 +44,7 @@ local function take_duty(group, on_duty)
     local worker = peer ~= consumer and workers.read(group, peer)
     kept[#kept + 1] = worker and not clock.has_passed(math.min(worker.lease, DUTY_LAPSES), worker.seen) and peer or nil
   end
-  if not is_leaving and #kept >= ON_DUTY then
+  if not is_leaving and kept[2] then
     return false
   end
   kept[#kept + 1] = not is_leaving and consumer or nil
@@ -64,8 +64,9 @@ local function beat(base, counts)
   publish_lease(group, counts)
   local tidied, abandoned, paused_until, on_duty =
     unpack(redis.call('HMGET', group.state, 'tidied', 'abandoned', 'paused_until', 'on_duty'))
-  local is_on_duty, to_trim = take_duty(group, on_duty or ''), {}
-  if clock.has_passed(TURN, tidied) then
+  local is_tidying = clock.has_passed(TURN, tidied)
+  local is_on_duty, to_trim = take_duty(group, on_duty or '', is_tidying), {}
+  if is_tidying then
     abandoned, to_trim = require('lease/tidy').run(group, TURN)
   end
 

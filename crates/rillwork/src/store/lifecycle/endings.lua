@@ -22,13 +22,15 @@ local function with_primary(group, from, ending)
 end
 
 function endings.set_off(group, from, ending)
-  local extensions = header.extensions_of(from.job)
-  for _, effect in ipairs(EFFECTS) do
-    local flag = effect.flag
-    if extensions[effect.extension] or effect.state == ending.state or (flag and header.has_flag(from.job, flag)) then
+  local job, state = from.job, ending.state
+  local extensions = header.extensions_of(job)
+  for i = 1, #EFFECTS do
+    local effect = EFFECTS[i]
+    if extensions[effect.extension] or effect.state == state or (effect.flag and header.has_flag(job, effect.flag)) then
       local counted = not effect.follows_primary and ending or with_primary(group, from, ending)
       if counted then
-        require(effect.module).on_ending(group, from, counted, extensions)
+        effect.run = effect.run or require(effect.module).on_ending
+        effect.run(group, from, counted, extensions)
       end
     end
   end

@@ -8,6 +8,7 @@ local header = {
 
 local PREFIX_BYTES = 28
 local byte, sub = string.byte, string.sub
+local last_time, id_pattern
 
 function header.is_job(job)
   local magic, version = byte(job, 1, 2)
@@ -15,26 +16,28 @@ function header.is_job(job)
 end
 
 function header.job_in(fields)
-  return #fields == 2 and fields[1] == 'job' and header.is_job(fields[2]) and fields[2] or nil
-end
-
-local function flags_of(job)
-  local magic, version, _, flags = byte(job, 1, 4)
-  return magic == 0xc1 and version == 1 and #job >= PREFIX_BYTES and flags or 0
+  local job = fields[2]
+  return fields[1] == 'job' and not fields[3] and header.is_job(job) and job or nil
 end
 
 function header.has_flag(job, flag)
-  return flags_of(job) % (2 * flag) >= flag
+  return (byte(job, 4) or 0) % (2 * flag) >= flag and header.is_job(job)
 end
 
 -- 0 for normal priority, 1 for high and 2 for low.
 function header.rank_of(job)
-  local flags = flags_of(job)
-  return (flags % 16 - flags % 4) / 4 % 3
+  local flags = byte(job, 4) or 0
+  local rank = (flags % 16 - flags % 4) / 4 % 3
+  return rank > 0 and header.is_job(job) and rank or 0
 end
 
+-- Each number is slow to format, and neighbours mostly share the first two, which are the time.
 function header.id_of(job)
-  return string.format('%08x-%04x-%04x-%04x-%04x%08x', struct.unpack('>I4I2I2I2I2I4', job, 5))
+  local time, second, third, last = struct.unpack('>I6I2I2I6', job, 5)
+  if time ~= last_time then
+    last_time, id_pattern = time, string.format('%08x-%04x', struct.unpack('>I4I2', job, 5)) .. '-%04x-%04x-%012x'
+  end
+  return string.format(id_pattern, second, third, last)
 end
 
 -- An id begins with the time of its job's enqueue.
@@ -43,10 +46,11 @@ function header.time_in(id)
 end
 
 function header.size_of(job)
-  if not header.is_job(job) then
+  local magic, version = byte(job, 1, 2)
+  local high, middle, low = byte(job, 26, PREFIX_BYTES)
+  if magic ~= 0xc1 or version ~= 1 or not low then
     return 0
   end
-  local high, middle, low = byte(job, 26, 28)
   local size = PREFIX_BYTES + (high * 256 + middle) * 256 + low
   return size < #job and size or #job
 end

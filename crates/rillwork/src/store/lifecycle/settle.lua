@@ -14,10 +14,8 @@ local header = require('lifecycle/header')
 local keys = require('queues/keys')
 local meta = require('queues/meta')
 local places = require('lifecycle/places')
-local rewound = require('retention/rewound')
 local server = require('script/server')
 local stopping = require('lifecycle/stopping')
-local tombstones = require('lifecycle/tombstones')
 local transition = require('lifecycle/transition')
 local group, consumer, lane = meta.open_group(KEYS[1], ARGV[1]), ARGV[2], tonumber(ARGV[3])
 local sender, batch, keep_for = ARGV[4]:match('^(%S+) (%d+) (%d+)$')
@@ -31,15 +29,18 @@ end
 -- Jobs that end together are mostly neighbours, so one listing spares most of them a check of their own.
 local listed, stream = {}, keys.lane(group, lane)
 local pending = server.if_present('XPENDING', stream, group.name, ARGV[5], ARGV[6], 2 * ARGV[7], consumer)
-for _, row in ipairs(pending or {}) do
-  listed[row[1]] = row[4]
+for i = 1, pending and #pending or 0 do
+  listed[pending[i][1]] = pending[i][4]
 end
-local any_stopping, any_tombstones = stopping.any(group), tombstones.any(group, lane)
-local rewound_to, has_holders = rewound.mark(group, lane), redis.call('EXISTS', group.holders) == 1
+local any_stopping, any_tombstones, rewound_to, has_holders = stopping.any(group), nil, nil, nil
 local from = { row = lane % 2 == 1 and places.REDO or places.FIRST, lane = lane, is_held = true }
 
 local function run_again(delay)
-  local id, job = from.id, rewound_to and rewound.without_deadline(from.job, from.entry_id, rewound_to) or from.job
+  local id, job = from.id, from.job
+  if has_holders == nil then
+    rewound_to, has_holders = require('retention/rewound').mark(group, lane), redis.call('EXISTS', group.holders) == 1
+  end
+  job = rewound_to and require('retention/rewound').without_deadline(job, from.entry_id, rewound_to) or job
   if delay == '0' then
     transition.move(group, from, places.REDO, id, job)
   else
@@ -51,6 +52,12 @@ local function run_again(delay)
   if has_holders then
     require('format1/key_records').on_retry(group, id)
   end
+end
+
+local function has_tombstone()
+  local tombstones = require('lifecycle/tombstones')
+  any_tombstones = tombstones.any(group, lane)
+  return any_tombstones and tombstones.has(group, lane, from.entry_id)
 end
 
 local function settle(action, i, next_job)
@@ -66,7 +73,7 @@ local function settle(action, i, next_job)
   elseif was_asked_to_stop then
     transition.cancel(group, from, true)
     return 'c'
-  elseif any_tombstones and tombstones.has(group, lane, from.entry_id) then
+  elseif any_tombstones ~= false and has_tombstone() then
     -- It was cancelled before it was read, and has had its ending.
     transition.discard(group, from)
     return 'c'
@@ -83,7 +90,7 @@ for number = 1, tonumber(ARGV[7]) do
   local entry_id, deliveries, action = ARGV[i], ARGV[i + 1], ARGV[i + 4]
   local next_job = i + (action == 'later' and 6 or 7) + (action == 'done' and 2 * ARGV[i + 6] or 0)
   from.entry_id, from.job, from.id = entry_id, ARGV[i + 2], ARGV[i + 3]
-  local is_held = listed[entry_id] == tonumber(deliveries)
+  local is_held = listed[entry_id] == deliveries + 0
     or entries.is_held_by(group, consumer, lane, entry_id, deliveries)
   fates[number], i = is_held and settle(action, i + 5, next_job) or 'n', next_job
 end

@@ -31,6 +31,10 @@ impl Reply {
         Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
     }
 
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self.0, Frame::BlobString { .. })
+    }
+
     pub(crate) fn is_list(&self) -> bool {
         matches!(self.0, Frame::Array { .. })
     }

@@ -30,8 +30,12 @@ end
 
 local PARTITION, GROUP = spelling(OF_PARTITION), spelling(OF_GROUP)
 
+-- The fields that are nil here are set by `meta.open` and others. Naming them makes room, so the table need not grow.
 function keys.partition(base)
-  return setmetatable({ prefix = base, groups = {}, format = 2 }, PARTITION)
+  return setmetatable({
+    prefix = base, groups = {}, format = 2, exists = nil, primary = nil, shards = nil, has_priorities = nil,
+    upgrade = nil, lanes_in_use = nil,
+  }, PARTITION)
 end
 
 -- The group with the empty name stands for all, for a job that none has seen yet.
@@ -39,7 +43,10 @@ function keys.group(partition, name)
   local group = partition.groups[name]
   if not group then
     local prefix = partition.prefix .. 'group:' .. name .. ':'
-    group = { name = name, partition = partition, prefix = prefix, format = partition.format, lanes = {} }
+    group = {
+      name = name, partition = partition, prefix = prefix, format = partition.format, lanes = {}, limits = nil,
+      registered_at = nil, rewound_to = nil, tombstones = nil,
+    }
     partition.groups[name] = setmetatable(group, GROUP)
   end
   return group

@@ -38,7 +38,7 @@ end
 
 local function queue(list, call)
   for i = 3, #call do
-    if type(call[i]) == 'number' then
+    if type(call[i]) == 'number' and call[i] % 1 == 0 then
       call[i] = server.as_text(call[i])
     end
   end
@@ -54,26 +54,32 @@ function commit.write_last(...)
   queue(last_writes, { ... })
 end
 
-local function gather(list, command, key, head, first, second)
-  local call = list[key]
-  if call and call[1] == command and not call[MOST_ARGUMENTS] then
-    local size = #call
-    call[size + 1], call[size + 2] = first, second
-  else
-    call = head and { command, key, head, first } or { command, key, first, second }
-    queue(list, call)
-    list[key] = call
-  end
+local function start_gathering(list, call)
+  queue(list, call)
+  list[call[2]] = call
 end
 
 -- For a command that takes any number of members or pairs, which must be text. Neighbours go out as one command.
 function commit.gather(command, key, first, second)
-  gather(writes, command, key, nil, first, second)
+  local call = writes[key]
+  local size = call and call[1] == command and #call or MOST_ARGUMENTS
+  if size >= MOST_ARGUMENTS then
+    return start_gathering(writes, { command, key, first, second })
+  end
+  call[size + 1] = first
+  if second then
+    call[size + 2] = second
+  end
 end
 
 -- `head` is an argument that the members share, as XACK's group.
 function commit.gather_last(command, key, member, head)
-  gather(last_writes, command, key, head, member)
+  local call = last_writes[key]
+  local size = call and call[1] == command and #call or MOST_ARGUMENTS
+  if size >= MOST_ARGUMENTS then
+    return start_gathering(last_writes, head and { command, key, head, member } or { command, key, member })
+  end
+  call[size + 1] = member
 end
 
 -- For writes that need the reply of another, such as the id of a new entry. The caller must `expect` each command.
@@ -92,7 +98,8 @@ function commit.after(announce)
 end
 
 local function make(list)
-  for _, write in ipairs(list) do
+  for i = 1, #list do
+    local write = list[i]
     if type(write) == 'function' then
       write()
     else

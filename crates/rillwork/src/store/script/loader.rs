@@ -4,7 +4,8 @@
 //! file names a module by its path under `store/`, as in `require('flow/gate')` or `module = 'flow/gate'`.
 //!
 //! Redis runs a script from the top at every call, so each function that it defines costs time. A module is therefore
-//! run only when it is first required, and a top-level function that the script never names is left out.
+//! run only when it is first required, and a top-level function that the script never names is left out. Lua rebuilds a
+//! table each time that it doubles, so a module's table is made with room for its functions.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -144,9 +145,17 @@ impl Sources {
 
 impl Linked {
     fn add(&mut self, file: &str, parts: &[&Part]) {
+        let room: String = parts
+            .iter()
+            .filter_map(|part| match &part.defines {
+                Some(Name::Member(_, function)) => Some(format!(" {function} = nil,")),
+                _ => None,
+            })
+            .collect();
+        let own_table = format!("local {} = {{", file.rsplit('/').next().unwrap_or(file));
         for part in parts {
             self.origins.push((self.text.lines().count() + 1, file.to_owned(), part.first_line));
-            self.text += &part.text;
+            self.text += &part.text.replacen(&own_table, &format!("{own_table}{room}"), 1);
         }
     }
 }

@@ -6,7 +6,7 @@
 -- A reply that is an array starts with a number, since fred mistakes some others for pub/sub messages.
 local server = {}
 
-local types = {}
+local types, has_written = {}, false
 
 function server.fail(message)
   error({ err = message })
@@ -51,6 +51,11 @@ function server.if_present(...)
   end
 end
 
+-- For a key that a command for this type has just read.
+function server.note_type(key, found)
+  types[key] = found
+end
+
 function server.expect_type(key, wanted)
   local found = types[key] or redis.call('TYPE', key).ok
   types[key] = found
@@ -67,7 +72,14 @@ end
 
 -- A full server refuses only a script's first write, and this one frees nothing and adds nothing.
 function server.allow_when_full()
-  redis.call('DEL', KEYS[1])
+  if not has_written then
+    redis.call('DEL', KEYS[1])
+  end
+end
+
+-- For a caller that has made such a write itself.
+function server.note_write()
+  has_written = true
 end
 
 return server

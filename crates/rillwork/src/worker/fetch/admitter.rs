@@ -64,7 +64,9 @@ impl Admitter {
         let _admitting = self.partition.fetch.admitting.read().await;
         let (admitted, _room) = room.during(admit(&worker.store, &self.partition, most)).await;
         let Admitted { is_limited, is_contended, again_in, entries, .. } = admitted?;
-        self.again_at = Instant::now() + again_in.unwrap_or(POLL).min(POLL);
+        // Most of what an idle fleet costs is this poll, and the workers on duty keep it up.
+        let poll = if self.partition.upkeep.is_off_duty.load(Relaxed) { 2 * POLL } else { POLL };
+        self.again_at = Instant::now() + again_in.unwrap_or(poll).min(poll);
         (self.is_limited, self.is_contended) = (is_limited, is_contended);
         let taken = entries.len();
         run::receive(worker, &self.partition, entries, true);

@@ -136,7 +136,7 @@ impl Ledger {
 
     pub(super) fn take_moves(&self, most: usize, most_bytes: usize) -> Vec<Outgoing> {
         let mut state = self.state.lock();
-        let (mut moves, mut bytes) = (Vec::new(), 0);
+        let (mut moves, mut bytes) = (Vec::with_capacity(most.min(state.moves.len())), 0);
         while moves.len() < most
             && bytes < most_bytes
             && let Some(outgoing) = state.moves.pop_front()

@@ -3,7 +3,7 @@
 //! The script makes all of a batch's moves or none. So a batch that Redis refuses is halved until the
 //! moves at fault are alone. Those are *set apart*, and tried again now and then while the others go on.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use tokio::time::{self, Instant};
 
@@ -53,8 +53,8 @@ impl Mover {
 
     fn add_batches(&mut self, mut moves: Vec<Outgoing>) {
         while let Some(lane) = moves.last().map(|last| last.receipt.delivery.lane) {
-            let in_lane = moves.extract_if(.., |each| each.receipt.delivery.lane == lane);
-            self.batches.push(in_lane.collect());
+            let others = moves.extract_if(.., |each| each.receipt.delivery.lane != lane).collect();
+            self.batches.push(mem::replace(&mut moves, others));
         }
     }
 

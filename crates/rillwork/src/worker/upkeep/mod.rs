@@ -66,9 +66,9 @@ impl PerPartition {
     }
 
     /// A worker that is off duty goes on only with what is due already.
-    fn come_back(&self, alarm: &Alarm, wait: Option<Duration>) {
+    fn come_back(&self, alarm: &Alarm, since: Instant, wait: Option<Duration>) {
         if let Some(wait) = wait.filter(|wait| wait.is_zero() || !self.is_off_duty.load(Relaxed)) {
-            alarm.set(Instant::now() + wait);
+            alarm.set(since + wait);
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use crate::{
     error::Result,
     worker::engine::{ServedPartition, Service, WorkerState},
@@ -17,12 +19,14 @@ impl Service for Promoter {
     }
 
     async fn tick(&mut self, worker: &Arc<WorkerState>) -> Result<()> {
+        // The next call takes as long to arrive as this one, so the wait counts from now.
+        let asked_at = Instant::now();
         let promoted = worker.store.promote(self.0.member()).await?;
         if promoted.missing > 0 {
             let (queue, jobs) = (self.0.queue(), promoted.missing);
             tracing::error!(queue, jobs, "somebody has deleted the payloads of delayed jobs");
         }
-        self.0.upkeep.come_back(&self.0.upkeep.next_due, promoted.next_due);
+        self.0.upkeep.come_back(&self.0.upkeep.next_due, asked_at, promoted.next_due);
         Ok(())
     }
 }

@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use tokio::time::Instant;
+
 use crate::{
     error::{Error, Result},
     job::{Timing, time},
@@ -65,7 +67,7 @@ impl Scheduler {
         // Firing gives a schedule a next tick that is not known here.
         let wait =
             if timetable.schedules.is_empty() { timetable.wait } else { Some(Duration::ZERO) };
-        self.partition.upkeep.come_back(&self.partition.upkeep.next_tick, wait);
+        self.partition.upkeep.come_back(&self.partition.upkeep.next_tick, Instant::now(), wait);
         let mut outcome = Ok(());
         for schedule in &timetable.schedules {
             let fired = self.fire(worker, schedule, timetable.now).await;
