@@ -21,6 +21,9 @@ impl Rig<'_> {
                 Ok(Some(job)) => {
                     let number = self.start(group, job.0, job.context())?;
                     self.held.insert((group, number), job);
+                    // An overdue job that a failed call had read expires once it has been found.
+                    self.settle().await?;
+                    self.learn_of_expiries(group);
                     return Ok(());
                 }
                 Ok(None) => {}

@@ -33,7 +33,7 @@ local paused_until, ready_at, turn, sides, read_to, declared, override, rewound_
   unpack(redis.call('HMGET', group.state, 'paused_until', 'ready_at', 'turn', 'sides', 'read_to', 'limits', 'override',
     'rewound'))
 if (tonumber(paused_until) or 0) > clock.now() then
-  return { 1, 1, 0, clock.wait_for(math.min(tonumber(paused_until), clock.now() + clock.DAY)), 0, {} }
+  return { 1, 1, 0, clock.wait_for(math.min(tonumber(paused_until), clock.now() + clock.DAY)), 0, {}, {}, {} }
 end
 
 -- After a loss of data a producer may register the group and add jobs before any worker has declared its limits again.
