@@ -200,3 +200,13 @@ async fn stopping_workers_under_load_repeats_and_strands_nothing() {
     fleet.empties().await;
     assert!(tally(&workers, "start") == once_each(0..24_000));
 }
+
+#[tokio::test]
+async fn a_worker_that_stops_with_nothing_to_do_is_gone_at_once() {
+    let (_server, client) = support::server_and_client().await;
+    for _ in 0..20 {
+        Running::start(support::worker(&client).register(Seen::<u32>::new())).await.stop().await;
+        support::worker(&client).pull::<Task>().await.unwrap().close().await.unwrap();
+        assert_eq!(client.stats(support::QUEUE, GROUP).await.unwrap().workers(), 0);
+    }
+}

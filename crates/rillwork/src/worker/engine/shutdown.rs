@@ -51,8 +51,11 @@ pub(crate) async fn run(worker: &Arc<WorkerState>, abandon: &CancellationToken) 
     }
 
     worker.leaving.cancel();
-    let sets = worker.sets();
-    let leaving = join_all(sets.iter().map(|set| leave(worker, set)));
+    worker.before_leaving.close();
+    let leaving = async {
+        worker.before_leaving.wait().await;
+        join_all(worker.sets().iter().map(|set| leave(worker, set))).await
+    };
     let _ = time::timeout(FLUSH_TIMEOUT, leaving).await;
     match held() {
         0 => tracing::info!("the worker has stopped"),

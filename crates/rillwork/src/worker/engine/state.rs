@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{PartitionSet, ServedPartition};
 use crate::{
@@ -42,6 +42,8 @@ pub(crate) struct WorkerState {
     pub(crate) stopping: CancellationToken,
     /// Cancelled when the worker is about to leave its group.
     pub(crate) leaving: CancellationToken,
+    /// Services that end before the worker leaves, since one more call would bring it back.
+    pub(crate) before_leaving: TaskTracker,
     pub(crate) fetch: fetch::PerWorker,
     pub(crate) run: run::PerWorker,
     pub(crate) settle: settle::PerWorker,
@@ -64,6 +66,7 @@ impl WorkerState {
             store: client.store().sibling(),
             stopping: CancellationToken::new(),
             leaving: CancellationToken::new(),
+            before_leaving: TaskTracker::new(),
             fetch: fetch::PerWorker::new(&client),
             run: run::PerWorker::new(settings.concurrency),
             settle: settle::PerWorker::new(),

@@ -128,6 +128,7 @@ pub(crate) fn start_set(worker: &Arc<WorkerState>, set: &Arc<PartitionSet>) {
 
 pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
     if !worker.settings.pulls {
-        tokio::spawn(serve_until(worker, admitter::Admitter::new(partition), &worker.stopping));
+        let admitter = serve_until(worker, admitter::Admitter::new(partition), &worker.stopping);
+        worker.before_leaving.spawn(admitter);
     }
 }

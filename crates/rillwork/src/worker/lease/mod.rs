@@ -94,7 +94,8 @@ impl PerPartition {
 }
 
 pub(crate) fn start_set(worker: &Arc<WorkerState>, set: &Arc<PartitionSet>) {
-    tokio::spawn(serve_until(worker, heartbeat::Heartbeat::new(set), &worker.leaving));
+    let heartbeat = serve_until(worker, heartbeat::Heartbeat::new(set), &worker.leaving);
+    worker.before_leaving.spawn(heartbeat);
     tokio::spawn(serve(worker, renewer::Renewer(Arc::clone(set))));
     tokio::spawn(serve(worker, rescuer::Rescuer::new(set)));
 }
