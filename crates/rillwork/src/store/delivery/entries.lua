@@ -45,8 +45,7 @@ end
 local function walk(command, stream, from, to, count)
   local found, largest = {}, nil
   repeat
-    local likely_to_fit = largest and math.max(1, math.floor(budget.left / largest)) or 1
-    local step = math.min(likely_to_fit, budget.step, count - #found)
+    local step = math.min(budget.likely_to_fit(largest), count - #found)
     local page = step > 0 and redis.call(command, stream, from, to, 'COUNT', step) or {}
     for _, entry in ipairs(page) do
       local size = entries.size_of(entry[2])

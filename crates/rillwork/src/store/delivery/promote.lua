@@ -16,14 +16,15 @@ local function promote(row, to)
   row:expect_types(group)
   local ids, jobs = row:keys_of(group)
   local due = redis.call('ZRANGE', ids, '-inf', server.as_text(clock.now()), 'BYSCORE', 'LIMIT', 0, MOST_MOVED)
-  local from, moved = { row = row }, 0
+  local from, moved, largest = { row = row }, 0, nil
   while due[moved + 1] and not (moved > 0 and budget.is_spent()) do
-    local last = math.min(moved + budget.step, #due)
+    local last = math.min(moved + budget.likely_to_fit(largest), #due)
     for i, job in ipairs(redis.call('HMGET', jobs, unpack(due, moved + 1, last))) do
       from.id = due[moved + i]
       if job then
         transition.move(group, from, to, from.id, job)
         budget.spend(#job)
+        largest = math.max(largest or 1, #job)
       else
         transition.discard(group, from)
         missing = missing + 1

@@ -8,6 +8,11 @@ function budget.spend(bytes)
   budget.left = budget.left - bytes
 end
 
+-- How many to read next, given the size of the largest so far, if any has been read.
+function budget.likely_to_fit(largest)
+  return largest and math.max(1, math.min(budget.step, math.floor(budget.left / largest))) or 1
+end
+
 function budget.is_spent()
   return budget.left <= 0
 end
