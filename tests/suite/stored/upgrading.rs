@@ -18,7 +18,7 @@ use testbed::{
 use super::{
     FORMAT_1, dump,
     formats::{begin_in_format_1, keys_with_stray_braces},
-    jobs::{AGES, QUEUES, Summary},
+    jobs::{AGES, MAIL, QUEUES, Summary},
     reopen,
 };
 use crate::support::{
@@ -91,6 +91,24 @@ async fn an_upgrade_that_is_killed_again_and_again_changes_no_job() {
     }
     assert!(kills >= 2 * QUEUES.len(), "only {kills} kills");
     assert_upgraded(&server, &client, &QUEUES).await;
+    Box::pin(reopen::read_and_finish(&server)).await;
+}
+
+#[tokio::test]
+async fn an_upgrade_that_is_refused_any_write_changes_no_job() {
+    let (server, client) = server_with_the_dump().await;
+    let url = server.url().replace("://", "://limited:secret@");
+    server.run(&["ACL", "SETUSER", "limited", "on", ">secret", "~*", "&*", "+@all"]);
+    let limited = Client::connect(url).await.unwrap();
+    for command in ["del", "sadd", "set", "hset", "hdel", "hincrby", "rename"] {
+        // Allowed on the key that a script declares, so that the refusal is not of its first write.
+        let (deny, except) = (format!("-{command}"), format!("(+{command} ~*}}:)"));
+        server.run(&["ACL", "SETUSER", "limited", "clearselectors", "+@all", &deny, &except]);
+        let error = limited.upgrade_queue(MAIL).await.unwrap_err();
+        assert!(error.to_string().contains(&command.to_uppercase()), "{command}: {error}");
+        reopen::read_states(&server).await;
+    }
+    assert!(client.upgrade_queue(MAIL).await.unwrap());
     Box::pin(reopen::read_and_finish(&server)).await;
 }
 

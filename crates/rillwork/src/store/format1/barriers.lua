@@ -16,6 +16,7 @@ end
 function barriers.put_up(group)
   for _, field in ipairs(RENAMED) do
     local key = keys.in_format_1(group, field)
+    commit.expect_right('DEL', key)
     commit.expect_right('SADD', key, '')
     commit.step(function()
       redis.call('DEL', key)
