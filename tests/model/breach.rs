@@ -42,7 +42,7 @@ impl Kind {
     where
         T: PartialEq + fmt::Debug,
     {
-        self.unless(found == expected, || format!("{what}: {found:?}, and not {expected:?}"))
+        self.unless(found == expected, || format!("{what}: found {found:?}, expected {expected:?}"))
     }
 }
 

@@ -29,7 +29,10 @@ impl Rig<'_> {
                 Ok(None) => {}
                 // A consumer whose heartbeat has failed refuses until the next one, which may be in
                 // a later step.
-                Err(_) if self.redis.has_ever_failed() => {}
+                Err(error) if self.redis.has_ever_failed() => {
+                    wait.pause(&format!("the consumer still refuses: {error}")).await?;
+                    continue;
+                }
                 Err(error) => return Err(error.into()),
             }
             self.settle().await?;

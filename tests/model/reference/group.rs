@@ -41,6 +41,8 @@ pub(crate) struct Progress {
     pub(crate) failures: u32,
     pub(crate) crashes: u32,
     pub(crate) is_overdue: bool,
+    /// A replay is no part of its batch, and reports nothing.
+    pub(super) is_replay: bool,
     key: Option<&'static str>,
     holds_key: Holds,
 }
@@ -87,6 +89,7 @@ impl Group {
             failures: 0,
             crashes: 0,
             is_overdue: super::is_overdue(spec),
+            is_replay: false,
             key: spec.key,
             holds_key: Holds::No,
         };
@@ -94,10 +97,11 @@ impl Group {
     }
 
     /// Makes a job wait with fresh attempts and no deadline, in place of whatever ending it had.
-    pub(super) fn start_over(&mut self, number: Number) {
+    pub(super) fn start_over(&mut self, number: Number, is_replay: bool) {
         self.move_to(number, State::Waiting);
         let job = self.job_mut(number);
         (job.failures, job.crashes, job.is_overdue, job.holds_key) = (0, 0, false, Holds::No);
+        job.is_replay = is_replay;
     }
 
     pub(super) fn move_to(&mut self, number: Number, state: State) {

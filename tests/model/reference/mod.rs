@@ -215,6 +215,10 @@ impl Queue {
             State::Dead(_) => Report::Failed(BatchFailure::Dead),
             _ => Report::Either,
         };
+        self.report_to_batch(number, report);
+    }
+
+    fn report_to_batch(&mut self, number: Number, report: Report) {
         for slot in self.batches.values_mut().filter_map(|batch| batch.get_mut(&number)) {
             slot.get_or_insert(report);
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use rillwork::Cancellation;
+use rillwork::{BatchFailure, Cancellation};
 
-use super::{Group, NEXT_GROUP, Phase, Queue, State};
+use super::{Group, NEXT_GROUP, Phase, Queue, Report, State};
 use crate::case::{Change, GroupName, Number, Uniqueness};
 
 impl Queue {
@@ -65,7 +65,7 @@ impl Queue {
     pub(crate) fn replay(&mut self, name: GroupName, only: Option<Number>) -> usize {
         let letters = self.letters(name, only);
         for &number in &letters {
-            self.group_mut(name).start_over(number);
+            self.group_mut(name).start_over(number, true);
             if let Some((Uniqueness::UntilEnded, key)) = self.jobs[&number].spec.unique
                 && name == self.primary
             {
@@ -95,7 +95,7 @@ impl Queue {
         let mut again = self.group(name).jobs_that(|state| state != State::Cancelled);
         again.retain(|number| reached.contains(number) && !self.jobs[number].is_barred);
         for &number in &again {
-            self.group_mut(name).start_over(number);
+            self.group_mut(name).start_over(number, false);
         }
         !again.is_empty()
     }
@@ -143,6 +143,11 @@ impl Queue {
             match self.group(name).jobs[&number].state {
                 State::Missed => self.free_unique_key(number),
                 ending => self.announce_end(number, ending),
+            }
+        }
+        for number in self.group(name).jobs_that(|state| !state.has_ended()) {
+            if self.group(name).jobs[&number].is_replay {
+                self.report_to_batch(number, Report::Failed(BatchFailure::Dead));
             }
         }
     }
