@@ -108,6 +108,26 @@ async fn an_expired_job_whose_ending_keeps_failing_holds_up_no_other() {
     assert_eq!(seen.sorted(), (1..10).collect::<Vec<_>>());
 }
 
+#[tokio::test]
+async fn a_trim_that_is_refused_leaves_its_work_to_the_next_worker() {
+    let (server, client) = server_and_client().await;
+    let tombstones = || server.query::<u8>(&["EXISTS", "rill:{task}:stream:cancelled"]);
+    client.create_group(QUEUE, GROUP).await.unwrap();
+    client.enqueue(Task(1)).await.unwrap().cancel().await.unwrap();
+    client.set_retention(QUEUE, Duration::from_secs(3600)).await.unwrap();
+    let consumer = worker(&client).pull::<Task>().await.unwrap();
+    assert!(consumer.try_next().await.unwrap().is_none());
+
+    server.run(&["ACL", "SETUSER", "default", "-unlink"]);
+    client.set_retention(QUEUE, Duration::ZERO).await.unwrap();
+    consumer.close().await.unwrap();
+    assert_eq!(tombstones(), 1);
+
+    server.run(&["ACL", "SETUSER", "default", "+unlink"]);
+    let _next = Running::start(worker(&client).register(Seen::new())).await;
+    eventually("the tombstone has gone", async || tombstones() == 0).await;
+}
+
 /// Some servers write such a number from Lua with an exponent, and then refuse it.
 #[tokio::test]
 async fn large_round_numbers_reach_the_server_as_integers() {

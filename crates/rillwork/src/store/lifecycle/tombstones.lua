@@ -104,12 +104,10 @@ function tombstones.forget(set, entry_ids)
   end
 end
 
--- Drops those of trimmed entries, which with no `oldest` entry are all.
+-- Drops those of trimmed entries.
 function tombstones.forget_below(set, oldest)
-  if oldest then
+  if redis.call('EXISTS', set) == 1 then
     redis.call('ZREMRANGEBYLEX', set, '-', '(' .. tombstone_for(oldest))
-  else
-    redis.call('UNLINK', set)
   end
 end
 

@@ -54,21 +54,31 @@ for _, name in ipairs(is_shared and names or {}) do
   sets[#sets + 1] = keys.own_tombstones(keys.group(partition, name), lane)
 end
 
+local length, has_notes = redis.call('XLEN', stream), redis.call('EXISTS', index, unpack(sets)) > 0
+
+-- Gives how many entries it has dropped. Nobody trims an empty lane again, so its index and tombstones go in one step.
+local function trim(...)
+  if has_notes then
+    require('script/commit').expect_right('UNLINK', index, unpack(sets))
+  end
+  local dropped = redis.call('XTRIM', stream, 'MINID', ...)
+  length = length - dropped
+  if has_notes and length == 0 then
+    redis.call('UNLINK', index, unpack(sets))
+    has_notes = false
+  end
+  return dropped
+end
+
 -- Drops the index and the tombstones of entries that have been trimmed.
 local function forget_trimmed()
-  if redis.call('EXISTS', index, unpack(sets)) == 0 then
+  if not has_notes then
     return
   end
-  local oldest = (redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1] or {})[1]
-  if oldest then
-    require('delivery/lanes').forget_between(stream, -1, (entries.split_id(oldest)))
-  else
-    redis.call('UNLINK', index)
-  end
+  local oldest = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1][1]
+  require('delivery/lanes').forget_between(stream, -1, (entries.split_id(oldest)))
   for _, set in ipairs(sets) do
-    if redis.call('EXISTS', set) == 1 then
-      require('lifecycle/tombstones').forget_below(set, oldest)
-    end
+    require('lifecycle/tombstones').forget_below(set, oldest)
   end
 end
 
@@ -132,14 +142,14 @@ end
 local oldest = redis.call('XRANGE', stream, '-', floor, 'COUNT', 1)[1]
 local most = redis.call('EXISTS', index) == 1 and 3000 or 10000
 most = oldest and math.max(200, math.min(most, math.floor(2 ^ 26 / entries.size_of(oldest[2]))))
-if most and redis.call('XTRIM', stream, 'MINID', '~', floor, 'LIMIT', server.as_text(most)) >= most / 2 then
+if most and trim('~', floor, 'LIMIT', server.as_text(most)) >= most / 2 then
   forget_trimmed()
   return { 0, { 'trim' }, {} }
 end
-redis.call('XTRIM', stream, 'MINID', floor)
+trim(floor)
 forget_trimmed()
 
-local length, absent, lag = redis.call('XLEN', stream), {}, 0
+local absent, lag = {}, 0
 for _, name in ipairs(length > 0 and names or {}) do
   local count = unread.audit(keys.group(partition, name), lane)
   lag = name == slowest.name and count or lag
