@@ -236,6 +236,30 @@ async fn a_key_goes_to_the_next_job_that_is_not_cancelled() {
 }
 
 #[tokio::test]
+async fn a_cancelled_job_passes_its_key_on_in_every_group() {
+    let (_server, client) = server_and_client().await;
+    let (groups, actor) = ([GROUP, "audit"], Actor::new());
+    let mut running = Vec::new();
+    for group in groups {
+        let limits = Limits::new().per_key_concurrency(1);
+        running.push(Running::start(actor.in_group(group, &client).limits(CHORES, limits)).await);
+    }
+    let acts = [Act::FailOnce(HOUR), Act::Succeed];
+    let jobs = (0..).zip(acts).map(|(number, act)| NewJob::new(Chore(number, act)).key("tenant"));
+    let jobs = client.enqueue_all(jobs).await.unwrap();
+    for group in groups {
+        counts_become(&client, CHORES, group, [1, 0, 1, 0]).await;
+    }
+
+    stops(&jobs[0]).await;
+
+    for group in groups {
+        counts_become(&client, CHORES, group, [0; 4]).await;
+    }
+    assert_eq!(actor.starts.sorted(), [0, 0, 1, 1]);
+}
+
+#[tokio::test]
 async fn a_running_handler_is_told_and_its_job_is_not_retried() {
     let (server, client) = server_and_client().await;
     let (actor, elsewhere) = (Actor::new(), Client::connect(server.url()).await.unwrap());

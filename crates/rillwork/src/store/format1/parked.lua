@@ -1,14 +1,14 @@
 -- The place of jobs that wait for their key. One sorted set orders them by key, then by priority, then by when they
 -- became ready: a member is those three and the job's id. A job is stored after the 12 bytes of the last.
+--
+-- Reads do not see queued writes. So the group has the jobs that this call has `just_parked`, by id, and a key's record
+-- has the members that it has `added` and `removed`.
 local budget = require('script/budget')
 local commit = require('script/commit')
 local header = require('lifecycle/header')
 local key_records = require('format1/key_records')
 local server = require('script/server')
 local parked = {}
-
--- What this call has parked, by id, and the members that it has removed. Reads see neither.
-local added, removed = {}, {}
 
 local function shelf(key, rank)
   return struct.pack('>I2c0B', #key, key, rank)
@@ -20,8 +20,9 @@ function parked.put(_, group, id, job, detail)
   local record, rank = key_records.of(group, detail.key), header.rank_of(job)
   local stamp = struct.pack('>I6I6', millis, sequence)
   local member = shelf(detail.key, rank) .. stamp .. id
-  added[id] = stamp .. job
-  commit.gather('HSET', group.parked_jobs, id, added[id])
+  local just_parked = group.just_parked or {}
+  group.just_parked, just_parked[id] = just_parked, stamp .. job
+  commit.gather('HSET', group.parked_jobs, id, just_parked[id])
   commit.gather('ZADD', group.parked, '0', member)
   commit.gather('ZADD', group.parked_since, millis, id)
   record.parked, record.added = record.parked + 1, record.added or {}
@@ -36,14 +37,15 @@ function parked.remove(_, group, from)
   commit.gather_last('ZREM', group.parked, member)
   commit.gather_last('ZREM', group.parked_since, from.id)
   commit.gather_last('HDEL', group.parked_jobs, from.id)
-  record.parked, removed[member] = record.parked > 0 and record.parked - 1 or 0, true
+  record.parked, record.removed = record.parked > 0 and record.parked - 1 or 0, record.removed or {}
+  record.removed[member] = true
 end
 
 function parked:locate(group, wanted)
   if wanted.lightly then
     return redis.call('HEXISTS', group.parked_jobs, wanted.id) == 1 and { row = self, state = 'waiting' } or nil
   end
-  local stored = added[wanted.id] or redis.call('HGET', group.parked_jobs, wanted.id)
+  local stored = group.just_parked and group.just_parked[wanted.id] or redis.call('HGET', group.parked_jobs, wanted.id)
   budget.spend(stored and #stored or 0)
   return stored and { row = self, id = wanted.id, state = 'waiting', job = stored:sub(13), stored = stored } or nil
 end
@@ -70,6 +72,7 @@ end
 -- The member of a key's next job, among those whose priority is from `low` to `high`.
 function parked.first_of(group, key, record, low, high)
   local from, to = record[low] or '[' .. shelf(key, low), '(' .. shelf(key, high + 1)
+  local removed = record.removed or {}
   local member = redis.call('ZRANGE', group.parked, from, to, 'BYLEX', 'LIMIT', 0, 1)[1]
   while member and removed[member] do
     record[low] = '(' .. member
