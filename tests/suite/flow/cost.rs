@@ -108,3 +108,19 @@ async fn a_paced_start_costs_a_few_requests() {
         running.stop().await;
     }
 }
+
+#[tokio::test]
+async fn the_end_of_a_job_brings_no_admission_while_the_rate_is_used_up() {
+    const JOBS: u32 = 40;
+    let limits = Limits::new().rate(20, Duration::from_secs(1));
+    let (rig, probe) = (Rig::with(limits).await, Probe::instant());
+    let running = Running::start(rig.worker(&probe)).await;
+    let (before, since) = (rig.server.calls("EVALSHA"), Instant::now());
+    rig.add(0..JOBS).await;
+    probe.started.reaches(JOBS as usize).await;
+
+    let scripts = rig.server.calls("EVALSHA") - before;
+    let upkeep = 10 * (1 + since.elapsed().as_secs());
+    assert!(scripts <= u64::from(JOBS) + upkeep, "{scripts} scripts");
+    running.stop().await;
+}

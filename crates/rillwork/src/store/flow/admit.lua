@@ -13,9 +13,10 @@
 --
 -- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any; 1 to
 --   leave expired jobs to the worker.
--- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; microseconds
---   until it pays to ask again, or -1 to wait for a hint; how many jobs had expired; then three lists, with each job's
---   lane, its entry's id, and itself or else its entry's fields}. A list for each job would cost much more.
+-- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; whether these
+--   jobs have used up the rate; microseconds until it pays to ask again, or -1 to wait for a hint; how many jobs had
+--   expired; then three lists, with each job's lane, its entry's id, and itself or else its entry's fields}. A list for
+--   each job would cost much more.
 local clock = require('script/clock')
 local commit = require('script/commit')
 local header = require('lifecycle/header')
@@ -33,7 +34,7 @@ local paused_until, ready_at, turn, sides, read_to, declared, override, rewound_
   unpack(redis.call('HMGET', group.state, 'paused_until', 'ready_at', 'turn', 'sides', 'read_to', 'limits', 'override',
     'rewound'))
 if (tonumber(paused_until) or 0) > clock.now() then
-  return { 1, 1, 0, clock.wait_for(math.min(tonumber(paused_until), clock.now() + clock.DAY)), 0, {}, {}, {} }
+  return { 1, 1, 0, 0, clock.wait_for(math.min(tonumber(paused_until), clock.now() + clock.DAY)), 0, {}, {}, {} }
 end
 
 -- After a loss of data a producer may register the group and add jobs before any worker has declared its limits again.
@@ -157,7 +158,7 @@ if allowed.key_pace and key_work_at < math.huge and it.scanned == 0 and not has_
   local on_duty = redis.call('HGET', group.state, 'on_duty') or consumer
   key_work_at = key_work_at + (require('lease/workers').is_among(on_duty, consumer) and 0 or time_off(allowed.key_pace))
 end
-local next_look = clock.now()
+local next_look, has_spent_rate = clock.now(), false
 if scan.has_drained_all(it) and not has_called then
   commit.after(function()
     require('delivery/hints').note_idle(group, consumer)
@@ -167,7 +168,8 @@ elseif #taken >= fleet_room then
   -- The worker that frees a slot asks again.
   next_look = math.huge
 elseif pace and rate.starts_allowed(pace, ready_at) == 0 then
-  next_look = rate.next_start(pace, ready_at) + (#taken == 0 and time_off(pace) or 0)
+  has_spent_rate = #taken > 0
+  next_look = rate.next_start(pace, ready_at) + (has_spent_rate and 0 or time_off(pace))
 end
 next_look = math.min(is_rescanning and clock.now() or next_look, key_work_at)
 
@@ -176,6 +178,6 @@ commit.run()
 local is_contended = is_keyed and (it.scanned > #taken or it.last_read[1])
 -- A job that waits in a worker would start off its pace, hold a slot or a key, or get ahead of a more urgent one.
 return {
-  is_gated and 1 or 0, allowed.any and 1 or 0, is_contended and 1 or 0, clock.wait_for(next_look), expired,
-  lanes, entry_ids, taken,
+  is_gated and 1 or 0, allowed.any and 1 or 0, is_contended and 1 or 0, has_spent_rate and 1 or 0,
+  clock.wait_for(next_look), expired, lanes, entry_ids, taken,
 }

@@ -12,6 +12,8 @@ pub(crate) struct Admitted {
     pub(crate) is_limited: bool,
     /// Whether jobs have had to wait for their keys.
     pub(crate) is_contended: bool,
+    /// Whether these jobs took the last starts that the rate allows before `again_in`.
+    pub(crate) has_spent_rate: bool,
     /// When it pays to ask again. With none, a hint or the end of a job will tell.
     pub(crate) again_in: Option<Duration>,
     pub(crate) expired: u64,
@@ -36,6 +38,7 @@ impl Store {
             is_gated: reply.flag()?,
             is_limited: reply.flag()?,
             is_contended: reply.flag()?,
+            has_spent_rate: reply.flag()?,
             again_in: wait_from(reply.number()?),
             expired: reply.number()?,
             entries: entries_in(reply, member)?,

@@ -32,9 +32,9 @@ function rate.within_reach(pace, ready_at)
   return pace and math.min(ready_at, rate.horizon(pace)) or 0
 end
 
--- When to look again. Half of the slack is left for being late, and the other half gathers a batch.
+-- When to look again. Up to half of the slack gathers a batch of 20, and the rest is left for being late.
 function rate.next_start(pace, ready_at)
-  return ready_at - pace.tolerance + pace.slack / 2
+  return ready_at - pace.tolerance + math.min(pace.slack / 2, 20 * pace.interval)
 end
 
 return rate

@@ -62,8 +62,12 @@ impl Admitter {
             return Ok(None);
         }
         let _admitting = self.partition.fetch.admitting.read().await;
+        // A job that ends during the call may free the slot that the reply says to wait for.
+        self.partition.fetch.awaits_rate.store(false, Relaxed);
         let (admitted, _room) = room.during(admit(&worker.store, &self.partition, most)).await;
-        let Admitted { is_limited, is_contended, again_in, entries, .. } = admitted?;
+        let Admitted { is_limited, is_contended, has_spent_rate, again_in, entries, .. } =
+            admitted?;
+        self.partition.fetch.awaits_rate.store(has_spent_rate, Relaxed);
         // Most of what an idle fleet costs is this poll, and the workers on duty keep it up.
         let poll = if self.partition.upkeep.is_off_duty.load(Relaxed) { 2 * POLL } else { POLL };
         self.again_at = Instant::now() + again_in.unwrap_or(poll).min(poll);

@@ -67,6 +67,8 @@ pub(crate) struct PerPartition {
     is_gated: AtomicBool,
     /// Whether this worker's own settings need admission, whatever the gate says.
     always_admits: bool,
+    /// Whether the admitter sleeps until the rate allows another start.
+    awaits_rate: AtomicBool,
     /// When Redis last refused an admission.
     refused_at: parking_lot::Mutex<Option<Instant>>,
     /// Notified when admission may let more through.
@@ -86,6 +88,7 @@ impl PerPartition {
             is_gated: limits.is_some().into(),
             limits,
             always_admits: pulls || queue.share.needs_admission(),
+            awaits_rate: false.into(),
             refused_at: None.into(),
             wake_admitter: if pulls {
                 Arc::clone(&worker.fetch.wake_puller)
@@ -99,6 +102,11 @@ impl PerPartition {
     /// Whether its jobs come through the admission script, and not by plain reads.
     pub(crate) fn admits(&self) -> bool {
         self.always_admits || self.is_gated.load(Relaxed)
+    }
+
+    /// Whether the end of a job may let another start.
+    pub(crate) fn awaits_endings(&self) -> bool {
+        self.admits() && !self.awaits_rate.load(Relaxed)
     }
 
     pub(crate) fn observe_gate(&self, is_gated: bool) {

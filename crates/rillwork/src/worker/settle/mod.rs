@@ -75,7 +75,7 @@ fn release(partition: &ServedPartition, receipts: &[Receipt]) {
     let ends_backup = partition.ledger.settled(receipts);
     partition.fetch.share.give_back(receipts.len());
     partition.settle.settled.notify_waiters();
-    if ends_backup || partition.fetch.admits() {
+    if ends_backup || partition.fetch.awaits_endings() {
         partition.fetch.wake();
     }
 }
