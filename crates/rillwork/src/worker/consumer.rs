@@ -151,7 +151,7 @@ impl<J: Job> Consumer<J> {
         let admitted = fetch::admit(&self.worker.fetch.store, partition, 1).await?;
         Ok(match hold(partition, admitted.entries).pop() {
             Some(held) => self.open(held).map_or(Look::AgainIn(Duration::ZERO), Look::Job),
-            None => Look::AgainIn(admitted.again_in.unwrap_or(POLL)),
+            None => Look::AgainIn(admitted.ask_again.after.unwrap_or(POLL)),
         })
     }
 

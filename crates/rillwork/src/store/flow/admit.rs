@@ -12,12 +12,17 @@ pub(crate) struct Admitted {
     pub(crate) is_limited: bool,
     /// Whether jobs have had to wait for their keys.
     pub(crate) is_contended: bool,
-    /// Whether these jobs took the last starts that the rate allows before `again_in`.
-    pub(crate) has_spent_rate: bool,
-    /// When it pays to ask again. With none, a hint or the end of a job will tell.
-    pub(crate) again_in: Option<Duration>,
+    pub(crate) ask_again: AskAgain,
     pub(crate) expired: u64,
     pub(crate) entries: Vec<Entry>,
+}
+
+/// When it pays to ask for more jobs.
+pub(crate) struct AskAgain {
+    /// Whether the rate is used up until `after`, so that the end of a job cannot bring that forward.
+    pub(crate) awaits_rate: bool,
+    /// With none, a hint or the end of a job will tell.
+    pub(crate) after: Option<Duration>,
 }
 
 impl Store {
@@ -38,8 +43,7 @@ impl Store {
             is_gated: reply.flag()?,
             is_limited: reply.flag()?,
             is_contended: reply.flag()?,
-            has_spent_rate: reply.flag()?,
-            again_in: wait_from(reply.number()?),
+            ask_again: AskAgain { awaits_rate: reply.flag()?, after: wait_from(reply.number()?) },
             expired: reply.number()?,
             entries: entries_in(reply, member)?,
         })

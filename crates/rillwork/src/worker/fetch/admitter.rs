@@ -65,16 +65,15 @@ impl Admitter {
         // A job that ends during the call may free the slot that the reply says to wait for.
         self.partition.fetch.awaits_rate.store(false, Relaxed);
         let (admitted, _room) = room.during(admit(&worker.store, &self.partition, most)).await;
-        let Admitted { is_limited, is_contended, has_spent_rate, again_in, entries, .. } =
-            admitted?;
-        self.partition.fetch.awaits_rate.store(has_spent_rate, Relaxed);
+        let Admitted { is_limited, is_contended, ask_again, entries, .. } = admitted?;
+        self.partition.fetch.awaits_rate.store(ask_again.awaits_rate, Relaxed);
         // Most of what an idle fleet costs is this poll, and the workers on duty keep it up.
         let poll = if self.partition.upkeep.is_off_duty.load(Relaxed) { 2 * POLL } else { POLL };
-        self.again_at = Instant::now() + again_in.unwrap_or(poll).min(poll);
+        self.again_at = Instant::now() + ask_again.after.unwrap_or(poll).min(poll);
         (self.is_limited, self.is_contended) = (is_limited, is_contended);
         let taken = entries.len();
         run::receive(worker, &self.partition, entries, true);
-        Ok((again_in == Some(Duration::ZERO)).then_some(taken))
+        Ok((ask_again.after == Some(Duration::ZERO)).then_some(taken))
     }
 }
 
