@@ -84,6 +84,7 @@ fn ticks_come_strictly_after_the_start() {
     let start = at(SPRING);
     assert_eq!(in_berlin("* * * * *", start, 1), [start + MINUTE]);
     assert_eq!(in_berlin("* * * * *", start - Duration::from_millis(1), 1), [start]);
+    assert_eq!(in_berlin("* * * * *", start - Duration::from_micros(1), 1), [start]);
     let ticks: Vec<_> = every(HOUR).ticks_after(start).unwrap().take(2).collect();
     assert_eq!(ticks, [start + HOUR, start + 2 * HOUR]);
 }

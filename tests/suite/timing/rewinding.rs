@@ -41,6 +41,20 @@ pub(super) async fn rewind_all(client: &Client) {
 }
 
 #[tokio::test]
+async fn a_rewind_finds_a_job_from_the_same_millisecond() {
+    let (_server, client) = keeping().await;
+    client.enqueue(Task(0)).await.unwrap();
+    assert_eq!(drained(&client, GROUP).await, [0]);
+    let ready_at = client.rewind(QUEUE, GROUP, UNIX_EPOCH).await.unwrap().unwrap();
+    assert_eq!(drained(&client, GROUP).await, [0]);
+
+    let rewind = |micros| client.rewind(QUEUE, GROUP, ready_at + Duration::from_micros(micros));
+    assert_eq!(rewind(1000).await.unwrap(), None);
+    assert_eq!(rewind(999).await.unwrap(), Some(ready_at));
+    assert_eq!(drained(&client, GROUP).await, [0]);
+}
+
+#[tokio::test]
 async fn a_rewind_runs_jobs_from_that_time_again_for_that_group_only() {
     let (_server, client) = keeping().await;
     client.create_group(QUEUE, "audit").await.unwrap();

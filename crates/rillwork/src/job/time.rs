@@ -14,6 +14,12 @@ pub(crate) fn unix_millis(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, millis)
 }
 
+/// The millisecond that a time lies in. A search from that time on starts here, or it would miss the rest of it.
+pub(crate) fn unix_millis_floor(time: SystemTime) -> u64 {
+    let elapsed = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
+}
+
 pub(crate) fn from_unix_millis(millis: u64) -> SystemTime {
     let epoch = SystemTime::UNIX_EPOCH;
     epoch.checked_add(Duration::from_millis(millis)).unwrap_or(epoch)

@@ -21,7 +21,7 @@ impl Client {
     }
 
     /// Has a group run again the [kept](Self::set_retention) jobs that became ready from `time` on, and
-    /// gives the time of the first of them, if there is any.
+    /// gives the time of the first of them, if there is any. All of the millisecond that `time` lies in counts.
     ///
     /// Each of those jobs starts afresh and runs once, with no deadline. Its retry or its dead letter is dropped. A
     /// cancelled job does not run.
@@ -35,7 +35,8 @@ impl Client {
         time: impl Into<SystemTime>,
     ) -> Result<Option<SystemTime>> {
         let layout = self.registered_layout(queue, group).await?;
-        let first = self.store().rewind(&layout, group, time::unix_millis(time.into())).await?;
+        let first =
+            self.store().rewind(&layout, group, time::unix_millis_floor(time.into())).await?;
         Ok(first.map(time::from_unix_millis))
     }
 }

@@ -89,7 +89,7 @@ impl Schedule {
         start: SystemTime,
     ) -> Result<impl Iterator<Item = SystemTime> + use<>> {
         let timing = self.timing()?;
-        let first = timing.next_after(time::unix_millis(start));
+        let first = timing.next_after(time::unix_millis_floor(start));
         Ok(std::iter::successors(first, move |&tick| timing.next_after(tick))
             .map(time::from_unix_millis))
     }
