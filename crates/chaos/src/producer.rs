@@ -191,7 +191,7 @@ impl Call {
                 .enumerate()
                 .map(|(index, handle)| self.stored(index, handle))
                 .collect(),
-            Err(error) => Ok(self.partly_stored(&error)),
+            Err(error) => Ok(self.partly_stored(&error, is_batch)),
         }
     }
 
@@ -215,7 +215,7 @@ impl Call {
         Ok(Answer::Stored { id })
     }
 
-    fn partly_stored(&self, error: &BulkError) -> Vec<Answer> {
+    fn partly_stored(&self, error: &BulkError, is_batch: bool) -> Vec<Answer> {
         let is_full = error.cause().kind() == ErrorKind::QueueFull;
         let mut answers =
             vec![if is_full { Answer::Full } else { Answer::NotStored }; self.parts.len()];
@@ -223,6 +223,11 @@ impl Call {
             answers[index] = Answer::Stored { id: fingerprint(id) };
         }
         error.maybe_stored().iter().for_each(|&index| answers[index] = Answer::MaybeStored);
+        // A callback is in neither list, and its own request comes after all the jobs.
+        let last = answers.len() - 1;
+        if is_batch && error.failed_at() == last && error.cause().maybe_stored() {
+            answers[last] = Answer::MaybeStored;
+        }
         answers
     }
 }

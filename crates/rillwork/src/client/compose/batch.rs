@@ -25,7 +25,8 @@ impl<'a, J: IntoNewJob> EnqueueAll<'a, J> {
     /// # Ok(()) }
     /// ```
     ///
-    /// If a job cannot be stored, those before it still run, and the callback does not.
+    /// If a job cannot be stored, those before it still run, and the callback does not. If all are stored and
+    /// the error's [cause](BulkError::cause) is [maybe stored](crate::Error::maybe_stored), the callback may run.
     pub fn then<C: IntoNewJob>(self, callback: C) -> EnqueueBatch<'a, J, C> {
         EnqueueBatch { jobs: self, callback }
     }
