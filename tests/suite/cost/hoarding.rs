@@ -1,7 +1,8 @@
 //! Speed on quick jobs is not bought by holding up slow ones.
 
 use std::{
-    sync::{Arc, Barrier, mpsc},
+    sync::{Arc, Condvar, Mutex, mpsc},
+    thread,
     time::Duration,
 };
 
@@ -64,7 +65,7 @@ async fn slow_jobs_that_were_read_ahead_are_given_up() {
 async fn a_handler_that_blocks_its_thread_holds_up_no_other_job() {
     let (_server, client) = server_and_client().await;
     let (done, (release, blocked)) = (Seen::new(), mpsc::sync_channel::<()>(1));
-    let blocked = Arc::new(std::sync::Mutex::new(blocked));
+    let blocked = Arc::new(Mutex::new(blocked));
     let handler = {
         let done = done.clone();
         move |task: Task, _: Context| {
@@ -89,15 +90,66 @@ async fn a_handler_that_blocks_its_thread_holds_up_no_other_job() {
     running.stop().await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
-async fn handlers_that_compute_run_on_several_threads_at_once() {
-    let (_server, client) = server_and_client().await;
-    let (met, barrier) = (Seen::new(), Arc::new(Barrier::new(3)));
+/// A barrier with a deadline, since a runtime cannot end while one of its threads waits.
+struct Meeting {
+    size: usize,
+    arrivals: Mutex<usize>,
+    arrived: Condvar,
+}
+
+impl Meeting {
+    fn of(size: usize) -> Arc<Self> {
+        Arc::new(Self { size, arrivals: Mutex::new(0), arrived: Condvar::new() })
+    }
+
+    /// Blocks the thread, and says whether the others came.
+    fn attend(&self) -> bool {
+        let mut arrivals = self.arrivals.lock().unwrap();
+        *arrivals += 1;
+        self.arrived.notify_all();
+        let complete = arrivals.next_multiple_of(self.size);
+        let waited = self.arrived.wait_timeout_while(arrivals, DEADLINE, |all| *all < complete);
+        !waited.unwrap().1.timed_out()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_finished_job_frees_its_slot_though_its_thread_is_blocked_next() {
+    let ((_server, client), meeting, met) = (server_and_client().await, Meeting::of(2), Seen::new());
     let handler = {
         let met = met.clone();
         move |task: Task, _: Context| {
-            barrier.wait();
-            met.add(task.0);
+            let (meeting, met) = (Arc::clone(&meeting), met.clone());
+            let attend = move || met.add(meeting.attend());
+            if task.0 == 0 {
+                // Work that outlasts the runner's time slice. The task then gets the same thread.
+                thread::sleep(Duration::from_millis(5));
+                tokio::spawn(async move { attend() });
+            } else {
+                attend();
+            }
+            async { Ok(()) }
+        }
+    };
+    let running = Running::start(worker(&client).concurrency(1).register(handler)).await;
+
+    client.enqueue_all([Task(0), Task(1)]).await.unwrap();
+
+    met.reaches(2).await;
+    assert_eq!(met.in_order(), [true, true]);
+    running.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn handlers_that_compute_run_on_several_threads_at_once() {
+    let (_server, client) = server_and_client().await;
+    let (met, meeting) = (Seen::new(), Meeting::of(3));
+    let handler = {
+        let met = met.clone();
+        move |task: Task, _: Context| {
+            if meeting.attend() {
+                met.add(task.0);
+            }
             async { Ok(()) }
         }
     };

@@ -51,7 +51,7 @@ async fn a_follow_up_is_enqueued_once_whichever_command_of_its_ending_is_refused
         };
         tokio::join!(pulled.ack(), mend).0.unwrap();
 
-        job.result().await.unwrap();
+        job.result().timeout(testbed::DEADLINE).await.unwrap();
         consumer.close().await.unwrap();
         assert_eq!(counts(&admin, "receipt", GROUP).await, [1, 0, 0, 0], "{command}");
     }

@@ -148,7 +148,7 @@ async fn each_job_gets_its_own_output() {
     };
     drain(worker(&client).register_batch(double, 4, HOUR)).await;
     for (number, handle) in (0..).zip(handles) {
-        assert_eq!(handle.result().await.unwrap(), 2 * number);
+        assert_eq!(handle.result().timeout(testbed::DEADLINE).await.unwrap(), 2 * number);
     }
 }
 
@@ -160,7 +160,7 @@ async fn a_shutdown_runs_the_batch_that_is_gathering() {
     // With one slot, the ordinary job runs only after the others have joined their batch.
     let worker = worker(&client).concurrency(1).register(async |job: Double, _| Ok(2 * job.0));
     let running = Running::start(worker.register_batch(noting(&batches, accept), 100, HOUR)).await;
-    assert_eq!((behind.result().await.unwrap(), batches.len()), (2, 0));
+    assert_eq!((behind.result().timeout(testbed::DEADLINE).await.unwrap(), batches.len()), (2, 0));
 
     running.stop().await;
     assert_eq!(batches.in_order(), [[0, 1, 2]]);

@@ -62,7 +62,7 @@ async fn the_replacement_brings_its_options_and_every_handle_follows_it() {
     assert_eq!((running.0, running.context().priority()), (2, Priority::High));
     assert_eq!(first.status().await.unwrap().state(), JobState::Running);
     running.ack().await.unwrap();
-    duplicate.result().await.unwrap();
+    duplicate.result().timeout(testbed::DEADLINE).await.unwrap();
 }
 
 #[tokio::test]
@@ -83,7 +83,7 @@ async fn the_first_job_keeps_the_options_that_a_later_one_does_not_set() {
         (3, Priority::High, Some("own"), Some("acme"))
     );
     running.ack().await.unwrap();
-    first.result().await.unwrap();
+    first.result().timeout(testbed::DEADLINE).await.unwrap();
     let record = format!("rill:{{task}}:group:{GROUP}:job:{}", first.id());
     assert!(Duration::from_millis(server.query(&["PTTL", &record])) > 4 * HOUR);
 }

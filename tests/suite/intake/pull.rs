@@ -65,11 +65,11 @@ async fn an_output_reaches_the_producer_and_one_that_is_too_large_is_an_error() 
     let handles = client.enqueue_all([Render, Render]).await.unwrap();
     let consumer = worker(&client).pull::<Render>().await.unwrap();
     take(&consumer).await.ack_with("a page".into()).await.unwrap();
-    assert_eq!(handles[0].result().await.unwrap(), "a page");
+    assert_eq!(handles[0].result().timeout(testbed::DEADLINE).await.unwrap(), "a page");
 
     let too_large = take(&consumer).await.ack_with("x".repeat(200)).await;
     assert_refused(too_large, ErrorKind::Encode, "output");
-    assert_refused(handles[1].result().await, ErrorKind::JobDied, "output");
+    assert_refused(handles[1].result().timeout(testbed::DEADLINE).await, ErrorKind::JobDied, "output");
 }
 
 #[tokio::test]

@@ -146,7 +146,7 @@ async fn a_duplicate_of_a_derived_key_gets_the_first_jobs_result() {
 
     let bill = async |invoice: Invoice, _| Ok(invoice.amount);
     drain(worker(&client).register(bill).register(Seen::new())).await;
-    assert_eq!(duplicate.result().await.unwrap(), 10);
+    assert_eq!(duplicate.result().timeout(testbed::DEADLINE).await.unwrap(), 10);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -81,7 +81,7 @@ impl Opened<'_> {
     async fn records(&self) {
         let client = &self.client;
         let output = client.handle::<usize>(&self.handles["done with output"]).unwrap();
-        assert_eq!(output.result().await.unwrap(), 5);
+        assert_eq!(output.result().timeout(testbed::DEADLINE).await.unwrap(), 5);
         let running = self.handle("running").status().await.unwrap();
         assert_eq!(running.progress::<u8>().unwrap(), Some(50));
         assert!(running.worker().unwrap().starts_with("doomed"));

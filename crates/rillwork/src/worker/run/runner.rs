@@ -43,14 +43,17 @@ async fn run(worker: Arc<WorkerState>, ticket: Ticket) {
                 let started_at = now;
                 let ran = attempt(&worker, job, started_at, &mut ticket).await;
                 now = Instant::now();
+                let took = now - started_at;
                 since = match ran {
                     Ran::InBatch => Since::FinishedDetached,
-                    Ran::AtOnce | Ran::WithWaits => Since::Finished { took: now - started_at },
+                    Ran::AtOnce | Ran::WithWaits => Since::Finished { took },
                 };
                 if now > slice_end {
                     if ran == Ran::AtOnce {
+                        // A task that yields waits for its own thread, which another may now block.
+                        worker.run.inbox.finish(took, now);
                         tokio::task::yield_now().await;
-                        now = Instant::now();
+                        (since, now) = (Since::Yielded, Instant::now());
                     }
                     slice_end = now + TIME_SLICE;
                 }

@@ -26,6 +26,7 @@ const STALE_WITHOUT_PEERS: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Watchdog {
+    /// As of the last tick, so that no start falls between two.
     started_jobs: u64,
     ticks_left: u32,
 }
@@ -34,11 +35,10 @@ impl Service for Watchdog {
     const PURPOSE: &'static str = "watch its handlers";
 
     async fn wait(&mut self, worker: &Arc<WorkerState>) {
-        if self.ticks_left == 0 && worker.run.inbox.unwatch() {
+        if self.ticks_left == 0 && worker.run.inbox.unwatch(self.started_jobs) {
             worker.run.inbox.became_busy.notified().await;
-            self.ticks_left = IDLE_TICKS;
+            (self.ticks_left, self.started_jobs) = (IDLE_TICKS, worker.run.inbox.started_jobs());
         }
-        self.started_jobs = worker.run.inbox.started_jobs();
         time::sleep(PERIOD).await;
     }
 
@@ -56,7 +56,8 @@ impl Service for Watchdog {
                 }
         });
         stale.into_iter().for_each(verdict::hand_back);
-        let is_busy = worker.run.inbox.started_jobs() != self.started_jobs;
+        let started_jobs = worker.run.inbox.started_jobs();
+        let is_busy = std::mem::replace(&mut self.started_jobs, started_jobs) != started_jobs;
         if self.ticks_left >= IDLE_TICKS - 1 && !is_busy && worker.run.inbox.running() > 0 {
             // If a handler blocks the thread that was watching the sockets, tokio has no other take
             // over until one is woken.

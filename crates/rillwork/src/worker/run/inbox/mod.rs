@@ -147,12 +147,7 @@ impl Inbox {
             Since::Spawned => state.unstarted_runners -= 1,
             Since::Yielded => {}
             Since::FinishedDetached => state.detached -= 1,
-            Since::Finished { took } => {
-                state.running -= 1;
-                state.last_was_instant = took < INSTANT;
-                state.read_ahead.advance(now);
-                state.read_ahead.count_job(took, state.concurrency);
-            }
+            Since::Finished { took } => state.finish(took, now),
         }
         let woke_reader = self.offer_room(state);
         if !state.can_start() || (state.last_was_instant && state.tickets > 0) {
@@ -168,6 +163,13 @@ impl Inbox {
         state.started_jobs += 1;
         let ticket = state.last_was_instant.then(|| state.issue());
         Next::Run { job, ticket, helper: state.helper() }
+    }
+
+    /// Frees the slot of a runner that yields before it asks for its next job.
+    pub(super) fn finish(&self, took: Duration, now: Instant) {
+        let state = &mut *self.state.lock();
+        state.finish(took, now);
+        self.offer_room(state);
     }
 
     /// A job that was expected to finish at once is waiting for something.
@@ -226,10 +228,12 @@ impl Inbox {
         taken
     }
 
-    /// Lets the watchdog sleep until the next push, if no job is waiting.
-    pub(super) fn unwatch(&self) -> bool {
+    /// Lets the watchdog sleep until the next push, if no job is waiting or has started since
+    /// `started_jobs`.
+    pub(super) fn unwatch(&self, started_jobs: u64) -> bool {
         let mut state = self.state.lock();
-        state.watched = !state.queue.is_empty() || state.suspect.is_some();
+        let is_any_waiting = !state.queue.is_empty() || state.suspect.is_some();
+        state.watched = is_any_waiting || state.started_jobs != started_jobs;
         !state.watched
     }
 
@@ -266,6 +270,13 @@ impl Inbox {
 }
 
 impl State {
+    fn finish(&mut self, took: Duration, now: Instant) {
+        self.running -= 1;
+        self.last_was_instant = took < INSTANT;
+        self.read_ahead.advance(now);
+        self.read_ahead.count_job(took, self.concurrency);
+    }
+
     fn can_start(&self) -> bool {
         self.running < self.concurrency && (self.suspect.is_some() || !self.queue.is_empty())
     }
