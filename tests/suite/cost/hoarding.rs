@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
-use rillwork::{Context, Handler};
-use testbed::{DEADLINE, eventually};
-use tokio::sync::watch;
+use futures_util::future::try_join_all;
+use rillwork::{Confirm, Context, Handler};
+use testbed::{DEADLINE, Server, eventually, wait_until};
+use tokio::{sync::watch, time::timeout};
 
 use crate::support::{GROUP, QUEUE, Running, Seen, Task, server_and_client, worker};
 
@@ -138,6 +139,25 @@ async fn a_finished_job_frees_its_slot_though_its_thread_is_blocked_next() {
     met.reaches(2).await;
     assert_eq!(met.in_order(), [true, true]);
     running.stop().await;
+}
+
+/// Confirmed enqueues have one batch in flight, so the first three make two batches.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_caller_that_blocks_its_thread_once_answered_holds_up_no_other_enqueue() {
+    let ((server, client), meeting) = (server_and_client().await, Meeting::of(2));
+    let replica = Server::builder().replica_of(&server).start();
+    replica.wait_until_synced_with(&server);
+    let enqueue = move |n| client.enqueue(Task(n)).confirm(Confirm::replicas(1)).into_future();
+    enqueue(0).await.unwrap();
+    let (three, last) = (try_join_all([1, 2, 3].map(&enqueue)), enqueue(4));
+
+    let attended = Arc::clone(&meeting);
+    let caller = tokio::spawn(async move { three.await.is_ok() && attended.attend() });
+    wait_until("the caller blocks", || *meeting.arrivals.lock().unwrap() == 1);
+
+    // As a task, so that it wakes the free thread.
+    timeout(DEADLINE, tokio::spawn(last)).await.unwrap().unwrap().unwrap();
+    assert!(meeting.attend() && caller.await.unwrap());
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]

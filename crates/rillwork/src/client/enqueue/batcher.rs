@@ -34,6 +34,8 @@ pub(super) const MAX_BATCH_BYTES: usize = 1 << 20;
 const SENDERS: usize = 4;
 /// Fewer callers than this are not worth splitting into batches.
 const LEAST_SHARE: usize = 16;
+/// A task that yields waits for its own thread, which a caller may go on to block.
+const LONGEST_GATHER: Duration = Duration::from_millis(10);
 /// Lets a batch's own error, which says more, reach its callers first.
 const REPLY_MARGIN: Duration = Duration::from_millis(500);
 
@@ -262,7 +264,8 @@ impl Batcher {
             state.waiting.len() < state.share
         };
         if is_short {
-            select(pin!(enough), pin!(tokio::task::yield_now())).await;
+            let (enough, yielded) = (pin!(enough), pin!(tokio::task::yield_now()));
+            let _ = time::timeout(LONGEST_GATHER, select(enough, yielded)).await;
         }
     }
 
