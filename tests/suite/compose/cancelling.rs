@@ -170,9 +170,12 @@ async fn thousands_of_handlers_are_told_without_waiting_a_heartbeat_for_each_few
     started.reaches(4000).await;
     server.run(&["ACL", "SETUSER", "default", "-spublish"]);
 
-    let outcomes = join_all(jobs.iter().map(JobHandle::cancel)).await;
+    // All at once could outlast the client's timeout on a busy machine.
+    for some in jobs.chunks(100) {
+        let outcomes = join_all(some.iter().map(JobHandle::cancel)).await;
+        assert!(outcomes.into_iter().all(|outcome| outcome.unwrap() == Asked));
+    }
 
-    assert!(outcomes.into_iter().all(|outcome| outcome.unwrap() == Asked));
     // Only a heartbeat asks how many workers there are.
     let before = server.calls("hlen");
     told.reaches(4000).await;

@@ -116,7 +116,8 @@ impl Meeting {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_finished_job_frees_its_slot_though_its_thread_is_blocked_next() {
-    let ((_server, client), meeting, met) = (server_and_client().await, Meeting::of(2), Seen::new());
+    let ((_server, client), meeting, met) =
+        (server_and_client().await, Meeting::of(2), Seen::new());
     let handler = {
         let met = met.clone();
         move |task: Task, _: Context| {

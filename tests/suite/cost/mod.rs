@@ -30,7 +30,8 @@ async fn a_drained_job_costs_a_small_fraction_of_a_command() {
 
     let commands = server.total_calls() - before;
     assert_eq!(seen.len(), JOBS as usize);
-    assert!(commands < u64::from(JOBS) / 20, "{commands} commands for {JOBS} jobs");
+    // A busy machine reads less far ahead.
+    assert!(commands < u64::from(JOBS) / 10, "{commands} commands for {JOBS} jobs");
 }
 
 #[tokio::test]

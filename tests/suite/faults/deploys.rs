@@ -117,7 +117,10 @@ async fn a_job_with_a_newer_flag_still_ends_for_its_batch_and_its_handle() {
     tasks.reaches(1).await;
 
     assert_eq!(tasks.in_order(), [2]);
-    assert_eq!(batch.jobs()[0].result().timeout(testbed::DEADLINE).await.unwrap_err().kind(), ErrorKind::JobDied);
+    assert_eq!(
+        batch.jobs()[0].result().timeout(testbed::DEADLINE).await.unwrap_err().kind(),
+        ErrorKind::JobDied
+    );
 }
 
 #[tokio::test]

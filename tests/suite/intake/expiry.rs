@@ -47,7 +47,11 @@ async fn a_derived_expiry_shows_in_the_result() {
     let handle = client.enqueue(LoginCode).await.unwrap();
     outlast(SOON).await;
     drain(worker(&client).register(async |_: LoginCode, _: Context| JobResult::Ok(()))).await;
-    assert_refused(handle.result().timeout(testbed::DEADLINE).await, ErrorKind::JobExpired, "deadline");
+    assert_refused(
+        handle.result().timeout(testbed::DEADLINE).await,
+        ErrorKind::JobExpired,
+        "deadline",
+    );
 }
 
 #[tokio::test]

@@ -69,7 +69,11 @@ async fn an_output_reaches_the_producer_and_one_that_is_too_large_is_an_error() 
 
     let too_large = take(&consumer).await.ack_with("x".repeat(200)).await;
     assert_refused(too_large, ErrorKind::Encode, "output");
-    assert_refused(handles[1].result().timeout(testbed::DEADLINE).await, ErrorKind::JobDied, "output");
+    assert_refused(
+        handles[1].result().timeout(testbed::DEADLINE).await,
+        ErrorKind::JobDied,
+        "output",
+    );
 }
 
 #[tokio::test]
