@@ -7,6 +7,7 @@ use std::{
     io::{self, Write},
     ops::Deref,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use anyhow::{Context, Result};
@@ -16,7 +17,7 @@ use crate::{
     time::{Micros, now},
 };
 
-/// A tag, the time, the job with its attempt, the time of the run's start, and an id or a note's value.
+/// A tag, the time, the run's serial number, the job with its attempt, and an id or a note's value.
 type Record = [u64; 5];
 
 const START: u64 = 0;
@@ -34,12 +35,17 @@ const TOPICS: [Topic; 10] = [
     Topic::Acked,
 ];
 
-pub(crate) struct Journal(File);
+pub(crate) struct Journal {
+    file: File,
+    /// Runs are numbered, since two threads can start theirs in one microsecond.
+    started_runs: AtomicU64,
+}
 
 /// Takes the notes of one run.
 #[derive(Clone, Copy)]
 pub(crate) struct Notebook<'a> {
     journal: &'a Journal,
+    serial: u64,
     subject: u64,
     pub(crate) start: Micros,
 }
@@ -56,18 +62,25 @@ fn path(dir: &Path, worker: WorkerNumber) -> PathBuf {
 
 impl Journal {
     pub(crate) fn open(dir: &Path, worker: WorkerNumber) -> io::Result<Self> {
-        File::options().create(true).append(true).open(path(dir, worker)).map(Self)
+        let file = File::options().create(true).append(true).open(path(dir, worker))?;
+        Ok(Self { file, started_runs: AtomicU64::new(0) })
     }
 
     pub(crate) fn start(&self, job: u32, attempt: u32, id: u64) -> OpenRun<'_> {
-        let (subject, start) = (u64::from(job) << 32 | u64::from(attempt), now());
-        self.write([START, start, subject, start, id]);
-        OpenRun { notebook: Notebook { journal: self, subject, start }, ending: Ending::Stopped }
+        self.start_at(now(), job, attempt, id)
+    }
+
+    fn start_at(&self, start: Micros, job: u32, attempt: u32, id: u64) -> OpenRun<'_> {
+        let serial = self.started_runs.fetch_add(1, Relaxed);
+        let subject = u64::from(job) << 32 | u64::from(attempt);
+        self.write([START, start, serial, subject, id]);
+        let notebook = Notebook { journal: self, serial, subject, start };
+        OpenRun { notebook, ending: Ending::Stopped }
     }
 
     fn write(&self, record: Record) {
         let bytes = record.map(u64::to_le_bytes);
-        (&self.0).write_all(bytes.as_flattened()).expect("cannot write the journal");
+        (&self.file).write_all(bytes.as_flattened()).expect("cannot write the journal");
     }
 }
 
@@ -77,7 +90,7 @@ impl Notebook<'_> {
     }
 
     fn write(&self, tag: u64, value: u64) {
-        self.journal.write([tag, now(), self.subject, self.start, value]);
+        self.journal.write([tag, now(), self.serial, self.subject, value]);
     }
 }
 
@@ -112,24 +125,23 @@ pub(crate) fn read(
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         bytes => bytes?,
     };
-    let (mut runs, mut begun) = (Vec::<Run>::new(), HashMap::<_, Vec<usize>>::new());
+    let (mut runs, mut begun) = (Vec::<Run>::new(), HashMap::new());
     let mut notes = Vec::new();
     for record in bytes.as_chunks::<8>().0.as_chunks::<5>().0 {
-        let [tag, time, subject, start, detail]: Record = record.map(u64::from_le_bytes);
+        let [tag, time, serial, subject, detail]: Record = record.map(u64::from_le_bytes);
         if tag == START {
             let (job, attempt) =
                 (u32::try_from(subject >> 32)?, u32::try_from(subject & 0xffff_ffff)?);
-            begun.entry((subject, time)).or_default().push(runs.len());
+            begun.insert(serial, runs.len());
             runs.push(Run { job, group, worker, id: detail, attempt, start: time, end: None });
-        } else if let Some(topic) = TOPICS.into_iter().find(|&topic| topic as u64 == tag) {
-            let index = begun.get(&(subject, start)).and_then(|indexes| indexes.last());
-            notes.push((*index.context("a journal is corrupt")?, time, topic, detail));
+            continue;
+        }
+        let index = *begun.get(&serial).context("a journal is corrupt")?;
+        if let Some(topic) = TOPICS.into_iter().find(|&topic| topic as u64 == tag) {
+            notes.push((index, time, topic, detail));
         } else {
             let ending = ENDINGS.into_iter().find(|&ending| ending as u64 == tag);
-            let mut indexes = begun.get(&(subject, start)).into_iter().flatten().copied();
-            let index = indexes.rfind(|&index| runs[index].end.is_none());
-            let (index, ending) = index.zip(ending).context("a journal is corrupt")?;
-            runs[index].end = Some((time, ending));
+            runs[index].end = Some((time, ending.context("a journal is corrupt")?));
         }
     }
     let note =
@@ -162,5 +174,22 @@ mod tests {
             .map(|note| (note.run.job, note.run.ending(), note.topic, note.value))
             .collect();
         assert_eq!(seen, [(7, stopped, Topic::Staged, 5), (7, stopped, Topic::Acked, 0)]);
+    }
+
+    #[test]
+    fn runs_that_start_together_keep_their_own_endings_and_notes() {
+        let dir = tempfile::tempdir().unwrap();
+        let journal = Journal::open(dir.path(), 3).unwrap();
+        let [mut first, second] = [70, 71].map(|id| journal.start_at(1000, 7, 1, id));
+        first.note(Topic::Tick, 5);
+        second.note(Topic::CronTick, 6);
+        first.ending = Ending::Succeeded;
+        drop((first, second));
+
+        let (_, notes) = read(dir.path(), 3, 0).unwrap();
+        let seen: Vec<_> =
+            notes.iter().map(|note| (note.topic, note.run.id, note.run.ending())).collect();
+        let (succeeded, stopped) = (Some(Ending::Succeeded), Some(Ending::Stopped));
+        assert_eq!(seen, [(Topic::Tick, 70, succeeded), (Topic::CronTick, 71, stopped)]);
     }
 }
