@@ -6,10 +6,13 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::try_join_all;
+use futures_util::future::{poll_immediate, try_join_all};
 use rillwork::{Confirm, Context, Handler};
 use testbed::{DEADLINE, Server, eventually, wait_until};
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{oneshot, watch},
+    time::timeout,
+};
 
 use crate::support::{GROUP, QUEUE, Running, Seen, Task, server_and_client, worker};
 
@@ -158,6 +161,27 @@ async fn a_caller_that_blocks_its_thread_once_answered_holds_up_no_other_enqueue
 
     // As a task, so that it wakes the free thread.
     timeout(DEADLINE, tokio::spawn(last)).await.unwrap().unwrap().unwrap();
+    assert!(meeting.attend() && caller.await.unwrap());
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_caller_that_sent_its_own_job_and_then_blocks_holds_up_no_other_enqueue() {
+    let ((server, client), meeting) = (server_and_client().await, Meeting::of(2));
+    let replica = Server::builder().replica_of(&server).start();
+    replica.wait_until_synced_with(&server);
+    let enqueue = move |n| client.enqueue(Task(n)).confirm(Confirm::replicas(1)).into_future();
+    enqueue(0).await.unwrap();
+
+    let ((hand_over, handed_over), attended) = (oneshot::channel(), Arc::clone(&meeting));
+    let caller = tokio::spawn(async move {
+        let [mut own, mut waiting] = [1, 2].map(|n| Box::pin(enqueue(n)));
+        assert!(poll_immediate(&mut own).await.is_none());
+        assert!(poll_immediate(&mut waiting).await.is_none());
+        assert!(hand_over.send(waiting).is_ok());
+        own.await.is_ok() && attended.attend()
+    });
+
+    timeout(DEADLINE, handed_over.await.unwrap()).await.unwrap().unwrap();
     assert!(meeting.attend() && caller.await.unwrap());
 }
 

@@ -314,6 +314,8 @@ impl Drop for HeldSender<'_> {
             Drainer { batcher: Arc::clone(self.batcher), sender: self.sender, finished: false };
         if let Ok(runtime) = Handle::try_current() {
             runtime.spawn(drainer.run(self.client.clone()));
+            // Tokio keeps the last task spawned for this thread, which the caller may go on to block.
+            runtime.spawn(async {});
         }
     }
 }
