@@ -61,7 +61,7 @@ pub enum JobState {
     Dead,
     /// It was cancelled.
     Cancelled,
-    /// It is tracked, and Redis has neither it nor its record. Or the queue cannot have given out its handle. Or its queue cannot have issued this
+    /// It is tracked, and Redis has neither it nor its record. Or its queue cannot have issued this
     /// handle.
     Unknown,
 }
