@@ -17,7 +17,7 @@ use crate::{
     time::{Micros, now},
 };
 
-/// A tag, the time, the run's serial number, the job with its attempt, and an id or a note's value.
+/// A tag, the time, the run's serial number, a start's job with its attempt, and an id or a note's value.
 type Record = [u64; 5];
 
 const START: u64 = 0;
@@ -46,7 +46,6 @@ pub(crate) struct Journal {
 pub(crate) struct Notebook<'a> {
     journal: &'a Journal,
     serial: u64,
-    subject: u64,
     pub(crate) start: Micros,
 }
 
@@ -74,8 +73,7 @@ impl Journal {
         let serial = self.started_runs.fetch_add(1, Relaxed);
         let subject = u64::from(job) << 32 | u64::from(attempt);
         self.write([START, start, serial, subject, id]);
-        let notebook = Notebook { journal: self, serial, subject, start };
-        OpenRun { notebook, ending: Ending::Stopped }
+        OpenRun { notebook: Notebook { journal: self, serial, start }, ending: Ending::Stopped }
     }
 
     fn write(&self, record: Record) {
@@ -90,7 +88,7 @@ impl Notebook<'_> {
     }
 
     fn write(&self, tag: u64, value: u64) {
-        self.journal.write([tag, now(), self.serial, self.subject, value]);
+        self.journal.write([tag, now(), self.serial, 0, value]);
     }
 }
 
