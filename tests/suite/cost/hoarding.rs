@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{poll_immediate, try_join_all};
-use rillwork::{Confirm, Context, Handler};
+use futures_util::future::{BoxFuture, poll_immediate, try_join_all};
+use rillwork::{Confirm, Context, Handler, JobHandle};
 use testbed::{DEADLINE, Server, eventually, wait_until};
 use tokio::{
     sync::{oneshot, watch},
@@ -145,14 +145,21 @@ async fn a_finished_job_frees_its_slot_though_its_thread_is_blocked_next() {
     running.stop().await;
 }
 
-/// Confirmed enqueues have one batch in flight, so the first three make two batches.
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_caller_that_blocks_its_thread_once_answered_holds_up_no_other_enqueue() {
-    let ((server, client), meeting) = (server_and_client().await, Meeting::of(2));
+/// Confirmed enqueues have one batch in flight, so a second caller waits for the first.
+async fn confirmed_enqueues()
+-> ([Server; 2], impl Fn(u32) -> BoxFuture<'static, rillwork::Result<JobHandle>>) {
+    let (server, client) = server_and_client().await;
     let replica = Server::builder().replica_of(&server).start();
     replica.wait_until_synced_with(&server);
     let enqueue = move |n| client.enqueue(Task(n)).confirm(Confirm::replicas(1)).into_future();
     enqueue(0).await.unwrap();
+    ([replica, server], enqueue)
+}
+
+/// The first three jobs make two batches.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_caller_that_blocks_its_thread_once_answered_holds_up_no_other_enqueue() {
+    let ((_servers, enqueue), meeting) = (confirmed_enqueues().await, Meeting::of(2));
     let (three, last) = (try_join_all([1, 2, 3].map(&enqueue)), enqueue(4));
 
     let attended = Arc::clone(&meeting);
@@ -166,15 +173,11 @@ async fn a_caller_that_blocks_its_thread_once_answered_holds_up_no_other_enqueue
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_caller_that_sent_its_own_job_and_then_blocks_holds_up_no_other_enqueue() {
-    let ((server, client), meeting) = (server_and_client().await, Meeting::of(2));
-    let replica = Server::builder().replica_of(&server).start();
-    replica.wait_until_synced_with(&server);
-    let enqueue = move |n| client.enqueue(Task(n)).confirm(Confirm::replicas(1)).into_future();
-    enqueue(0).await.unwrap();
+    let ((_servers, enqueue), meeting) = (confirmed_enqueues().await, Meeting::of(2));
 
     let ((hand_over, handed_over), attended) = (oneshot::channel(), Arc::clone(&meeting));
     let caller = tokio::spawn(async move {
-        let [mut own, mut waiting] = [1, 2].map(|n| Box::pin(enqueue(n)));
+        let [mut own, mut waiting] = [1, 2].map(enqueue);
         assert!(poll_immediate(&mut own).await.is_none());
         assert!(poll_immediate(&mut waiting).await.is_none());
         assert!(hand_over.send(waiting).is_ok());
