@@ -14,3 +14,4 @@ mod operating;
 mod stored;
 mod support;
 mod timing;
+mod workflow;

@@ -67,7 +67,7 @@ pub enum ErrorKind {
     UnknownGroup,
     /// The change is refused because workers are using what it would change.
     InUse,
-    /// The queue's backlog is at its cap, so the job was not stored.
+    /// The queue's backlog is at its cap, so the job was not stored. Or a job has no room for another signal.
     QueueFull,
     /// The job became a dead letter, so it has no result.
     JobDied,

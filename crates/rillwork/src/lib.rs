@@ -50,20 +50,25 @@ pub use rillwork_macros::{Handler, Job};
 
 pub use crate::{
     client::{
-        AwaitResult, Batch, BulkError, Client, ClientBuilder, Cursor, DeadLetter, DeadLetterSweep,
-        DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch, EnqueueMiddleware,
-        GroupLimits, Imported, IntoNewJob, JobHandle, JobState, JobStatus, List, ListImport,
-        Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
-        PendingSummary, QueueInfo, QueueMove, Schedule, ScheduleInfo, Schedules, ServerInfo, Stats,
-        StoredJob, Survey, UpgradeQueue, WorkerInfo,
+        AwaitResult, Batch, BulkError, ChildJob, Client, ClientBuilder, Cursor, DeadLetter,
+        DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch,
+        EnqueueMiddleware, GroupLimits, Imported, IntoNewJob, JobHandle, JobState, JobStatus, List,
+        ListImport, Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
+        PendingSummary, QueueInfo, QueueMove, Replay, Schedule, ScheduleInfo, Schedules,
+        SendSignal, ServerInfo, Stats, StoredJob, Survey, SuspendedJob, Timeline, TimelineEntry,
+        TimelineKind, TimelineState, UpgradeQueue, WorkerInfo,
     },
     error::{Error, ErrorKind, Result},
-    handler::{BatchHandler, Context, Handler, JobError, JobResult, Middleware, Next},
+    handler::{
+        AwaitSignal, AwaitSignalWithin, BatchHandler, Call, CallAll, CallOutcomes, Context,
+        FollowUpAll, Handler, JobError, JobErrorKind, JobResult, Middleware, Next, OnAbort, Race,
+        Sleep, Spawn, Wait, Winner,
+    },
     job::{
         Backoff, BatchFailure, BatchOutcome, DeadReason, FailedAttempt, Job, JobId, JobOptions,
-        Limits, Priority,
+        Limits, Priority, WaitKind, WaitingFor,
     },
-    store::{Cancellation, Confirm, Credentials, Tls},
+    store::{Cancellation, Confirm, Credentials, SignalOutcome, Tls},
     worker::{Consumer, Health, Pulled, Worker},
 };
 

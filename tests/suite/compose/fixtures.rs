@@ -12,9 +12,9 @@ use testbed::{DEADLINE, Proxy, Server, eventually};
 use crate::support::{Seen, worker};
 
 pub(super) const CHORES: &str = "chore";
-pub(super) const HOUR: Duration = Duration::from_secs(3600);
-pub(super) const SOON: Duration = Duration::from_millis(50);
-pub(super) const SHORT_LEASE: Duration = Duration::from_millis(500);
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const SOON: Duration = Duration::from_millis(50);
+pub(crate) const SHORT_LEASE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Act {
@@ -89,11 +89,11 @@ impl Handler<Double> for Actor {
     }
 }
 
-pub(super) async fn state<T>(handle: &JobHandle<T>) -> JobState {
+pub(crate) async fn state<T>(handle: &JobHandle<T>) -> JobState {
     handle.status().await.unwrap().state()
 }
 
-pub(super) async fn becomes<T>(handle: &JobHandle<T>, wanted: JobState) -> JobStatus {
+pub(crate) async fn becomes<T>(handle: &JobHandle<T>, wanted: JobState) -> JobStatus {
     let mut last = None;
     eventually(&format!("{handle} is {wanted}"), async || {
         last.insert(handle.status().await.unwrap()).state() == wanted
@@ -102,31 +102,31 @@ pub(super) async fn becomes<T>(handle: &JobHandle<T>, wanted: JobState) -> JobSt
     last.unwrap()
 }
 
-pub(super) async fn result<T: DeserializeOwned + 'static>(
+pub(crate) async fn result<T: DeserializeOwned + 'static>(
     handle: &JobHandle<T>,
 ) -> rillwork::Result<T> {
     tokio::time::timeout(DEADLINE, handle.result()).await.expect("the result did not come")
 }
 
 #[track_caller]
-pub(super) fn assert_fails<T: Debug>(outcome: rillwork::Result<T>, kind: ErrorKind, words: &str) {
+pub(crate) fn assert_fails<T: Debug>(outcome: rillwork::Result<T>, kind: ErrorKind, words: &str) {
     let error = outcome.unwrap_err();
     assert_eq!(error.kind(), kind, "{error}");
     assert!(error.to_string().contains(words), "{error}");
 }
 
-pub(super) async fn proxied(server: &Server) -> (Proxy, Client) {
+pub(crate) async fn proxied(server: &Server) -> (Proxy, Client) {
     let proxy = Proxy::start(server.port());
     let client = Client::connect(proxy.url()).await.unwrap();
     (proxy, client)
 }
 
 /// To Redis, a worker behind this proxy has died.
-pub(super) fn cut_off(proxy: &Proxy) {
+pub(crate) fn cut_off(proxy: &Proxy) {
     proxy.refuse();
     proxy.cut();
 }
 
-pub(super) fn keys_with(server: &Server, part: &str) -> Vec<String> {
+pub(crate) fn keys_with(server: &Server, part: &str) -> Vec<String> {
     server.keys().into_iter().filter(|key| key.contains(part)).collect()
 }

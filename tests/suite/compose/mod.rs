@@ -2,7 +2,7 @@
 
 mod batches;
 mod cancelling;
-mod fixtures;
+pub(crate) mod fixtures;
 mod follow_ups;
 mod footprint;
 mod handles;

@@ -3,6 +3,7 @@
 mod recording;
 mod runs;
 mod server;
+mod workflows;
 
 use std::time::Duration;
 

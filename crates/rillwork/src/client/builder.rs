@@ -183,7 +183,7 @@ impl ClientBuilder {
     pub(crate) fn into_recorder(self) -> Client {
         let store = Store::new(Endpoint::offline(), DEFAULT_PREFIX, self.timeout);
         Client(Arc::new(Inner {
-            recorder: Some(super::Recorder::default()),
+            recorder: Some(super::Recorder::starting_at(store.unix_millis())),
             ..self.into_inner(store)
         }))
     }

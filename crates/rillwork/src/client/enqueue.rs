@@ -28,9 +28,12 @@ pub use self::{
     import::{Imported, ListImport},
     middleware::{EnqueueMiddleware, Outgoing},
 };
-pub(super) use self::{
+pub(crate) use self::{
     call_options::{CallOptions, option_setters},
-    prepared::{Prepared, Role, check_delay},
+    prepared::Role,
+};
+pub(super) use self::{
+    prepared::{Prepared, check_delay},
     queue_writer::QueueWriters,
 };
 use crate::{

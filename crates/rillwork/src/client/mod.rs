@@ -8,6 +8,7 @@ mod follow;
 mod inspect;
 mod new_job;
 mod schedules;
+mod workflow;
 
 use std::{collections::HashMap, env, fmt, pin::Pin, sync::Arc, time::Duration};
 
@@ -15,10 +16,11 @@ use parking_lot::Mutex;
 
 #[cfg(feature = "testing")]
 pub(crate) use self::enqueue::Recorder;
+pub(crate) use self::enqueue::{CallOptions, Role, option_setters};
 pub use self::{
     admin::{
         DeadLetter, DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, GroupLimits, Pause,
-        QueueMove, UpgradeQueue,
+        QueueMove, Replay, UpgradeQueue,
     },
     builder::ClientBuilder,
     compose::{Batch, EnqueueBatch},
@@ -30,6 +32,9 @@ pub use self::{
     },
     new_job::{IntoNewJob, NewJob},
     schedules::{Schedule, ScheduleInfo, Schedules},
+    workflow::{
+        ChildJob, SendSignal, SuspendedJob, Timeline, TimelineEntry, TimelineKind, TimelineState,
+    },
 };
 use self::{enqueue::QueueWriters, follow::EndWaiters};
 use crate::{

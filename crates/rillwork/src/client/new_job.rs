@@ -68,6 +68,14 @@ impl NewJob {
     }
 
     option_setters!();
+
+    pub(crate) fn queue(&self) -> &'static str {
+        self.job_type.queue()
+    }
+
+    pub(crate) fn options_mut(&mut self) -> &mut CallOptions {
+        &mut self.options
+    }
 }
 
 impl fmt::Debug for NewJob {

@@ -1,12 +1,19 @@
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, AtomicU8, Ordering},
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering},
+    },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{RunningTime, notes::Notes};
+use super::{
+    RunningTime,
+    notes::Notes,
+    workflow::{Scribe, Workflow},
+};
 use crate::{
     client::Client,
     job::Envelope,
@@ -21,9 +28,29 @@ pub(crate) struct AttemptScope {
     pub(crate) client: Client,
     pub(crate) member: Member,
     pub(crate) group: Arc<str>,
+    pub(crate) outbox: Outbox,
+    pub(super) scribe: Scribe,
+}
+
+/// How the worker's relayer hears that the partition's outbox has rows.
+#[derive(Debug, Default)]
+pub(crate) struct Outbox {
+    pub(crate) is_used: AtomicBool,
+    pub(crate) has_rows: Notify,
+}
+
+impl Outbox {
+    pub(crate) fn expect_rows(&self) {
+        self.is_used.store(true, Ordering::Relaxed);
+        self.has_rows.notify_one();
+    }
 }
 
 impl AttemptScope {
+    pub(crate) fn new(client: Client, member: Member, group: Arc<str>) -> Self {
+        Self { client, member, group, outbox: Outbox::default(), scribe: Scribe::default() }
+    }
+
     pub(crate) fn queue(&self) -> &str {
         &self.member.partition.queue
     }
@@ -52,6 +79,17 @@ pub(crate) struct Attempt {
     pub(crate) is_outcome_refused: AtomicBool,
     /// Most attempts never have any.
     pub(super) notes: OnceLock<Box<Mutex<Notes>>>,
+    pub(super) workflow: OnceLock<Box<Workflow>>,
+    /// Notified when the handler may have nothing left to do but wait.
+    pub(super) has_blocked: Notify,
+    /// Not for a pulled job, or one of a batch handler.
+    pub(super) may_suspend: AtomicBool,
+    /// Those of the job's type, which the job itself may override.
+    pub(crate) max_retries: AtomicU32,
+    /// Whether middleware is waiting for the handler itself.
+    pub(super) is_in_handler: AtomicBool,
+    /// Set before middleware is told of a timeout.
+    pub(super) timed_out_after: OnceLock<Duration>,
     interrupt: AtomicU8,
     interrupted: Notify,
 }
@@ -65,6 +103,12 @@ impl Attempt {
             running: RunningTime::default(),
             is_outcome_refused: false.into(),
             notes: OnceLock::new(),
+            workflow: OnceLock::new(),
+            has_blocked: Notify::new(),
+            may_suspend: false.into(),
+            max_retries: 0.into(),
+            is_in_handler: false.into(),
+            timed_out_after: OnceLock::new(),
             interrupt: 0.into(),
             interrupted: Notify::new(),
         }

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Handler, JobError, JobResult, panic_message, running::RunningBatches};
+use super::{Context, Handler, JobError, JobResult, running::RunningBatches};
 use crate::job::Job;
 
 /// The code that runs many jobs of type `J` at once, as for a bulk insert. Add it with
@@ -205,7 +205,7 @@ async fn run<J: Job>(
                 .into()
         }
         Ok(Err(error)) => error,
-        Err(panic) => format!("the handler panicked: {}", panic_message(&*panic)).into(),
+        Err(panic) => JobError::panicked(&*panic),
     };
     for (reply, failure) in replies.into_iter().zip(failure.copies()) {
         let _ = reply.send(Err(failure));

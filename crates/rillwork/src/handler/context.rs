@@ -1,6 +1,6 @@
 use std::{
     fmt,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, SystemTime},
 };
 
@@ -8,7 +8,7 @@ use super::{Attempt, Interrupt};
 use crate::{
     client::{Client, JobHandle},
     error::Result,
-    job::{BatchOutcome, Headers, JobId, Priority, Tag},
+    job::{BatchOutcome, Headers, JobId, JobOptions, Priority, Tag},
 };
 
 /// What a handler can know about its attempt. It is cheap to clone.
@@ -36,14 +36,26 @@ impl Context {
         JobHandle::new(self.client(), self.0.address())
     }
 
-    /// The number of this attempt, from 1. Snoozes, shutdowns and crashes do not raise it.
+    /// The number of this attempt, from 1. Snoozes, shutdowns and crashes do not raise it, and it starts anew each
+    /// time that a workflow has been suspended.
     pub fn attempt(&self) -> u32 {
         self.0.number()
     }
 
+    /// Whether the job has no retry left, so that a failure of this attempt makes it a dead letter.
+    pub fn is_last_attempt(&self) -> bool {
+        let of_type = JobOptions::new().max_retries(self.0.max_retries.load(Relaxed));
+        self.attempt() > of_type.overridden_by(&self.0.job.extensions).max_retries
+    }
+
+    /// The workflow that has started this job, as a child or as a compensation.
+    pub fn parent(&self) -> Option<JobHandle> {
+        self.handle().parent_in(&self.0.job)
+    }
+
     /// When the job was first enqueued.
     pub fn enqueued_at(&self) -> SystemTime {
-        self.id().enqueued_at()
+        self.0.job.enqueued_at()
     }
 
     /// The kind that the job was stored under, which may be an alias.

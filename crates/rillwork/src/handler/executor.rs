@@ -3,10 +3,9 @@
 
 use std::{
     any::Any,
-    error::Error as StdError,
     marker::PhantomData,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{self, Poll},
     time::Duration,
 };
@@ -17,14 +16,17 @@ use tracing::Instrument;
 
 use super::{
     Attempt, BatchHandler, Context, Handler, Interrupt, JobError, JobResult, Middleware, Next,
-    batch::Collector, job_error::Cause, running::RunningBatches, span,
+    batch::Collector, job_error::Cause, running::RunningBatches, span, workflow::until_suspended,
 };
-use crate::job::{Job, JobOptions, time::MAX_DELAY};
+use crate::{
+    job::{Job, JobOptions, time::MAX_DELAY},
+    store::Suspension,
+};
 
 /// How long a handler has to wind down after its lease is found lost.
 const LOST_LEASE_GRACE: Duration = Duration::from_secs(1);
-/// Sources may form a cycle.
-const MOST_SOURCES: usize = 16;
+/// How long middleware has to deal with a timeout of the handler.
+const MIDDLEWARE_GRACE: Duration = Duration::from_secs(1);
 
 /// When a failed job is tried again.
 #[derive(Debug, Clone, Copy)]
@@ -44,11 +46,12 @@ pub(crate) enum Outcome {
     /// Cut short by the worker, at no cost.
     Interrupted,
     Undecodable(String),
+    Suspended(Box<Suspension>),
 }
 
 impl Outcome {
     pub(crate) fn timed_out(timeout: Duration) -> Self {
-        Self::Failed(vec![format!("the attempt timed out after {timeout:?}")], Retry::Backoff)
+        Self::Failed(vec![JobError(Cause::TimedOut(timeout)).to_string()], Retry::Backoff)
     }
 }
 
@@ -117,6 +120,8 @@ impl Executor {
         started_at: Instant,
         cx: &mut task::Context<'_>,
     ) -> Started<'a> {
+        attempt.max_retries.store(self.options.max_retries, Relaxed);
+        attempt.may_suspend.store(self.batch_size.is_none(), Relaxed);
         let span = span::of(attempt);
         let first_poll = || span.in_scope(|| self.first_poll(attempt, cx));
         match catch_unwind(AssertUnwindSafe(first_poll)) {
@@ -136,7 +141,7 @@ impl Executor {
 }
 
 async fn watch(
-    mut handler: BoxFuture<'_, Outcome>,
+    handler: BoxFuture<'_, Outcome>,
     attempt: &Attempt,
     started_at: Instant,
     timeout: Duration,
@@ -145,18 +150,22 @@ async fn watch(
         attempt.reached(Interrupt::LeaseLost).await;
         let _ = time::timeout(LOST_LEASE_GRACE, attempt.reached(Interrupt::Stop)).await;
     };
-    let outcome = tokio::select! {
+    let mut handler = std::pin::pin!(until_suspended(handler, attempt));
+    tokio::select! {
         biased;
         outcome = &mut handler => outcome,
         () = stopped => Outcome::Interrupted,
         () = time::sleep_until(started_at + timeout) => {
-            // For the tasks and threads that the handler has given its context.
+            let has_middleware_to_tell = attempt.is_in_handler.load(Relaxed);
+            attempt.timed_out_after.get_or_init(|| timeout);
+            // Also for the tasks and threads that the handler has given its context.
             attempt.interrupt(Interrupt::Stop);
+            if has_middleware_to_tell && let Ok(outcome) = time::timeout(MIDDLEWARE_GRACE, handler).await {
+                return outcome;
+            }
             Outcome::timed_out(timeout)
         }
-    };
-    drop(handler);
-    outcome
+    }
 }
 
 pub(super) trait Erased: Send + Sync {
@@ -205,7 +214,8 @@ fn poll_once<'a, T: 'a>(
 }
 
 pub(crate) fn outcome_of(result: JobResult, attempt: &Attempt) -> Outcome {
-    let interrupted = || attempt.has_reached(Interrupt::WindDown);
+    let interrupted =
+        || attempt.has_reached(Interrupt::WindDown) && attempt.timed_out_after.get().is_none();
     match result {
         Ok(()) => Outcome::Done,
         Err(JobError(Cause::Undecodable(why))) => Outcome::Undecodable(why),
@@ -214,20 +224,16 @@ pub(crate) fn outcome_of(result: JobResult, attempt: &Attempt) -> Outcome {
         Err(JobError(Cause::Failed(_, Retry::After(delay)))) if interrupted() => {
             Outcome::Postponed(delay)
         }
-        Err(JobError(Cause::Failed(error, retry))) => {
-            let first: &(dyn StdError + 'static) = &*error;
-            let chain = std::iter::successors(Some(first), |&error| error.source());
-            Outcome::Failed(chain.take(MOST_SOURCES).map(ToString::to_string).collect(), retry)
+        Err(ref error @ JobError(Cause::Failed(_, retry))) => {
+            Outcome::Failed(error.sources().map(ToString::to_string).collect(), retry)
         }
+        Err(error) => Outcome::Failed(vec![error.to_string()], Retry::Backoff),
     }
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "takes what `catch_unwind` gives")]
 fn panicked(panic: Box<dyn Any + Send>) -> Outcome {
-    Outcome::Failed(
-        vec![format!("the handler panicked: {}", panic_message(&*panic))],
-        Retry::Backoff,
-    )
+    Outcome::Failed(vec![JobError::panicked(&*panic).to_string()], Retry::Backoff)
 }
 
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {

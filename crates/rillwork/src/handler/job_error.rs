@@ -1,6 +1,16 @@
-use std::{error::Error as StdError, fmt, iter::repeat_with, sync::Arc, time::Duration};
+use std::{
+    any::Any,
+    error::Error as StdError,
+    fmt,
+    iter::{repeat_with, successors},
+    sync::Arc,
+    time::Duration,
+};
 
-use super::executor::Retry;
+use super::{executor::Retry, panic_message};
+
+/// Sources may form a cycle.
+const MOST_SOURCES: usize = 16;
 
 type Source = Box<dyn StdError + Send + Sync>;
 
@@ -35,6 +45,27 @@ pub(super) enum Cause {
     Snoozed(Duration),
     /// The payload does not fit the job's type.
     Undecodable(String),
+    /// With the panic's message.
+    Panicked(String),
+    TimedOut(Duration),
+}
+
+/// What sort of thing a [`JobError`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum JobErrorKind {
+    /// An error after which the job is retried, if it has a retry left.
+    Failed,
+    /// An error after which it is not.
+    Permanent,
+    /// No failure: the job runs again later.
+    Snoozed,
+    /// The payload does not fit the job's type.
+    Undecodable,
+    /// The handler or inner middleware has panicked.
+    Panicked,
+    /// The attempt has run for its whole timeout.
+    TimedOut,
 }
 
 impl JobError {
@@ -53,6 +84,52 @@ impl JobError {
         Self(Cause::Snoozed(delay))
     }
 
+    /// What sort of thing it is, as [middleware](crate::Middleware) may want to know.
+    pub fn kind(&self) -> JobErrorKind {
+        match &self.0 {
+            Cause::Failed(_, Retry::Never) => JobErrorKind::Permanent,
+            Cause::Failed(..) => JobErrorKind::Failed,
+            Cause::Snoozed(_) => JobErrorKind::Snoozed,
+            Cause::Undecodable(_) => JobErrorKind::Undecodable,
+            Cause::Panicked(_) => JobErrorKind::Panicked,
+            Cause::TimedOut(_) => JobErrorKind::TimedOut,
+        }
+    }
+
+    /// The delay that was given to [`retry_after`](Self::retry_after) or [`snooze`](Self::snooze).
+    pub fn delay(&self) -> Option<Duration> {
+        let (Cause::Failed(_, Retry::After(delay)) | Cause::Snoozed(delay)) = self.0 else {
+            return None;
+        };
+        Some(delay)
+    }
+
+    /// The error that this was made from.
+    pub fn source(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
+        let Cause::Failed(error, _) = &self.0 else { return None };
+        // The jobs of a batch share one.
+        Some(
+            error
+                .downcast_ref::<Arc<dyn StdError + Send + Sync>>()
+                .map_or(&**error, |shared| &**shared),
+        )
+    }
+
+    /// The first error of this type among the [source](Self::source) and its own sources. A child's failure is a
+    /// [`rillwork::Error`](crate::Error).
+    pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
+        self.sources().find_map(|error| error.downcast_ref())
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+        let first = self.source().map(|error| error as &(dyn StdError + 'static));
+        successors(first, |&error| error.source()).take(MOST_SOURCES)
+    }
+
+    pub(super) fn panicked(panic: &(dyn Any + Send)) -> Self {
+        Self(Cause::Panicked(panic_message(panic).to_owned()))
+    }
+
     /// The same error for any number of jobs.
     pub(super) fn copies(self) -> Box<dyn Iterator<Item = Self>> {
         match self.0 {
@@ -66,6 +143,10 @@ impl JobError {
             Cause::Undecodable(why) => {
                 Box::new(repeat_with(move || Self(Cause::Undecodable(why.clone()))))
             }
+            Cause::Panicked(why) => {
+                Box::new(repeat_with(move || Self(Cause::Panicked(why.clone()))))
+            }
+            Cause::TimedOut(after) => Box::new(repeat_with(move || Self(Cause::TimedOut(after)))),
         }
     }
 }
@@ -82,6 +163,8 @@ impl fmt::Display for JobError {
             Cause::Failed(error, _) => error.fmt(f),
             Cause::Undecodable(why) => f.write_str(why),
             Cause::Snoozed(delay) => write!(f, "snoozed for {delay:?}"),
+            Cause::Panicked(why) => write!(f, "the handler panicked: {why}"),
+            Cause::TimedOut(timeout) => write!(f, "the attempt timed out after {timeout:?}"),
         }
     }
 }

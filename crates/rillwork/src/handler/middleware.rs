@@ -1,10 +1,15 @@
 //! Code around every handler.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 
-use super::{Context, JobResult, executor::Erased};
+use super::{Attempt, Context, Interrupt, JobError, JobResult, executor::Erased, job_error::Cause};
 
 /// Runs around every attempt of a worker. Add it with [`Worker::middleware`](crate::Worker::middleware).
 /// An async function or closure that takes a [`Context`] and a [`Next`] is one.
@@ -23,7 +28,8 @@ use super::{Context, JobResult, executor::Erased};
 /// ```
 #[async_trait]
 pub trait Middleware: Send + Sync + 'static {
-    /// What this returns is the attempt's outcome. The job's timeout covers it too.
+    /// What this returns is the attempt's outcome. The job's timeout covers it too. It is dropped with a
+    /// workflow that is suspended, and runs again when that resumes.
     async fn around(&self, ctx: Context, next: Next) -> JobResult;
 }
 
@@ -50,15 +56,50 @@ pub struct Next {
 
 impl Next {
     /// Runs them. The handler's output is kept aside, and stored if the attempt succeeds.
+    ///
+    /// A panic comes back as an error of its own [kind](JobError::kind). So does a timeout of the handler, after which
+    /// middleware has one more second.
     pub async fn run(self) -> JobResult {
-        match self.chain.get(self.position).cloned() {
-            Some(middleware) => {
-                middleware
-                    .around(self.ctx.clone(), Self { position: self.position + 1, ..self })
-                    .await
+        let rest = async {
+            match self.chain.get(self.position).cloned() {
+                Some(middleware) => {
+                    middleware
+                        .around(self.ctx.clone(), Self { position: self.position + 1, ..self })
+                        .await
+                }
+                None => self.run_handler().await,
             }
-            None => self.handler.run(self.ctx).await,
+        };
+        AssertUnwindSafe(rest)
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|panic| Err(JobError::panicked(&*panic)))
+    }
+
+    async fn run_handler(self) -> JobResult {
+        let attempt = &*self.ctx.0;
+        let timed_out = async {
+            attempt.reached(Interrupt::Stop).await;
+            match attempt.timed_out_after.get() {
+                Some(timeout) => JobError(Cause::TimedOut(*timeout)),
+                None => std::future::pending().await,
+            }
+        };
+        attempt.is_in_handler.store(true, Relaxed);
+        let _inside = InHandler(attempt);
+        tokio::select! {
+            biased;
+            error = timed_out => Err(error),
+            outcome = self.handler.run(self.ctx.clone()) => outcome,
         }
+    }
+}
+
+struct InHandler<'a>(&'a Attempt);
+
+impl Drop for InHandler<'_> {
+    fn drop(&mut self) {
+        self.0.is_in_handler.store(false, Relaxed);
     }
 }
 

@@ -4,12 +4,14 @@ mod attempt;
 mod batch;
 mod context;
 mod executor;
+mod follow_up;
 mod job_error;
 mod middleware;
 mod next_state;
 mod notes;
 mod running;
 mod span;
+mod workflow;
 
 use std::sync::Arc;
 
@@ -24,8 +26,13 @@ pub(crate) use self::{
 pub use self::{
     batch::BatchHandler,
     context::Context,
-    job_error::{JobError, JobResult},
+    follow_up::FollowUpAll,
+    job_error::{JobError, JobErrorKind, JobResult},
     middleware::{Middleware, Next},
+    workflow::{
+        AwaitSignal, AwaitSignalWithin, Call, CallAll, CallOutcomes, OnAbort, Race, Sleep, Spawn,
+        Wait, Winner,
+    },
 };
 use crate::job::Job;
 

@@ -7,9 +7,12 @@ use std::{
 };
 
 use super::executor::{Outcome, Retry};
-use crate::job::{
-    DeadReason, Envelope, FailedAttempt, JobOptions, Tag, Uniqueness, shorten_error,
-    time::MAX_DELAY,
+use crate::{
+    job::{
+        DeadReason, Envelope, FailedAttempt, JobOptions, Tag, Uniqueness, WaitingFor,
+        shorten_error, time::MAX_DELAY,
+    },
+    store::Suspension,
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -19,6 +22,7 @@ pub(crate) enum NextState {
     HandedBack,
     /// Waiting again after this long, at no cost in attempts.
     Snoozed(Duration),
+    Suspended(Box<Suspension>),
     Retrying(Duration, Failure),
     Dead(DeadReason, Failure),
 }
@@ -42,6 +46,7 @@ impl NextState {
             Outcome::Done => Self::Done,
             Outcome::Interrupted => Self::HandedBack,
             Outcome::Postponed(delay) => Self::Snoozed(delay.min(MAX_DELAY)),
+            Outcome::Suspended(suspension) => Self::Suspended(suspension),
             Outcome::Failed(chain, retry) => match wait_before_retry(retry, job, options) {
                 Ok(delay) => Self::Retrying(delay.min(MAX_DELAY), Failure(chain)),
                 Err(reason) => Self::Dead(reason, Failure(chain)),
@@ -58,8 +63,15 @@ impl NextState {
         // The deadline was for its start.
         job.extensions.remove(Tag::EXPIRES);
         Uniqueness::note_start(&mut job.extensions);
+        job.extensions.remove(Tag::WAIT);
         let failure = match self {
             Self::HandedBack => return job,
+            Self::Suspended(suspension) => {
+                // A long workflow would otherwise use up its retries on trouble that it has got over.
+                job.failures = 0;
+                WaitingFor::write_all(&suspension.waits, &mut job.extensions);
+                None
+            }
             Self::Done | Self::Snoozed(_) | Self::Dead(DeadReason::Undecodable, _) => None,
             Self::Retrying(_, failure) | Self::Dead(_, failure) => Some(failure),
         };

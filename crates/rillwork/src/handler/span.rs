@@ -33,7 +33,7 @@ pub(super) fn end(span: &Span, outcome: Outcome) -> Outcome {
             crate::trace::fail(span, "failed", chain.first().map_or("", |error| error));
         }
         Outcome::Undecodable(why) => crate::trace::fail(span, "undecodable", why),
-        Outcome::Done | Outcome::Postponed(_) | Outcome::Interrupted => {}
+        Outcome::Done | Outcome::Postponed(_) | Outcome::Interrupted | Outcome::Suspended(_) => {}
     }
     outcome
 }

@@ -40,6 +40,18 @@ impl BatchOutcome {
         Some(Self { total, failed, failures: failures.collect() })
     }
 
+    /// What [`read`](Self::read) takes, as a script writes it for a real batch.
+    #[cfg(feature = "testing")]
+    pub(crate) fn write(total: u64, failures: &[(JobId, BatchFailure)], to: &mut Extensions) {
+        to.push(Tag::BATCH_COUNTS, &[total, failures.len() as u64].map(u64::to_be_bytes).concat());
+        for some in failures[..failures.len().min(50_000)].chunks(3000) {
+            let rows = some
+                .iter()
+                .flat_map(|(id, why)| id.as_bytes().iter().copied().chain([*why as u8 + 1]));
+            to.push(Tag::BATCH_FAILED, &rows.collect::<Vec<_>>());
+        }
+    }
+
     /// How many jobs the batch had.
     pub fn total(&self) -> u64 {
         self.total

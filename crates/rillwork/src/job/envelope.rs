@@ -1,10 +1,12 @@
 //! A job as it is stored: a fixed prefix, extensions, and the payload. See `docs/redis-layout.md`.
 
+use std::time::SystemTime;
+
 use bytes::{Buf, BufMut, Bytes};
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::{EntryId, Extensions, JobId, Priority, Tag, foreign, json, payload};
+use super::{EntryId, Extensions, JobId, Lineage, Priority, Tag, foreign, json, payload, time};
 
 /// The name of a job entry's only field.
 const ENTRY_FIELD: &[u8] = b"job";
@@ -20,7 +22,7 @@ const NOTED: u16 = 1 << 5;
 const KNOWN_FLAGS: u16 = (1 << 6) - 1;
 /// Leaves a rewrite room to grow within the three-byte length.
 const MAX_EXTENSION_BYTES: usize = 1 << 20;
-const WITH_EFFECTS: [Tag; 4] = [Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH];
+const WITH_EFFECTS: [Tag; 5] = [Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH, Tag::AWAITED];
 
 /// What the payload's bytes are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -201,6 +203,11 @@ impl Envelope {
     /// The job's kind, unless the entry could not be read.
     pub(crate) fn kind<'a>(&'a self, queue: &'a str) -> Option<&'a str> {
         (self.format != Format::Wrapped).then(|| self.extensions.text(Tag::KIND).unwrap_or(queue))
+    }
+
+    pub(crate) fn enqueued_at(&self) -> SystemTime {
+        let of_child = Lineage::read(&self.extensions).map(|lineage| lineage.enqueued_at);
+        time::from_unix_millis(of_child.unwrap_or(self.id.unix_millis()))
     }
 
     pub(crate) fn unique_key(&self) -> Option<&str> {

@@ -36,6 +36,12 @@ impl Tag {
     pub(crate) const UNDECODABLE_SINCE: Self = Self(17);
     /// For how long after its first enqueue duplicates may put a debounced job off.
     pub(crate) const DEBOUNCE_AT_MOST: Self = Self(18);
+    /// The job's [`Lineage`](super::Lineage).
+    pub(crate) const PARENT: Self = Self(19);
+    /// The parent to which the job reports its end: its id, and its partition's base.
+    pub(crate) const AWAITED: Self = Self(20);
+    /// One record for each wait of a suspended job.
+    pub(crate) const WAIT: Self = Self(21);
 }
 
 /// A well-formed run of extension records.

@@ -14,6 +14,12 @@ impl Headers {
         self.0.push((name, value));
     }
 
+    pub(crate) fn overlay(&mut self, later: &Self) {
+        for (name, value) in &later.0 {
+            self.set(name.clone(), value.clone());
+        }
+    }
+
     pub(crate) fn get(&self, wanted: &str) -> Option<&str> {
         self.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| &**value)
     }

@@ -1,9 +1,9 @@
-use std::{fmt, str::FromStr, time::SystemTime};
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::{Builder, ContextV7, Timestamp, Uuid, fmt::Hyphenated};
 
-use super::{EntryId, time};
+use super::EntryId;
 use crate::error::Error;
 
 /// A job's identity, a UUIDv7. It stays the same through retries and replays.
@@ -59,9 +59,33 @@ impl JobId {
     pub(crate) fn unix_millis(self) -> u64 {
         self.0.as_u64_pair().0 >> 16
     }
+}
 
-    pub(crate) fn enqueued_at(self) -> SystemTime {
-        time::from_unix_millis(self.unix_millis())
+/// The children that a job starts under one name in one replay. Their ids come out the same in every attempt.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Family {
+    unix_millis: u64,
+    hash: (u64, u64),
+}
+
+impl Family {
+    /// The `role` tells apart things that may share a name.
+    pub(crate) fn of(parent: JobId, role: &str, name: &str, replay: u32) -> Self {
+        let hash = Uuid::new_v5(&parent.0, format!("{role} {replay} {name}").as_bytes());
+        Self { unix_millis: parent.unix_millis(), hash: hash.as_u64_pair() }
+    }
+
+    /// They ascend, which keeps children that fall due together in order.
+    pub(crate) fn child(self, position: u32) -> JobId {
+        let mut rest = [0; 10];
+        rest[..2].copy_from_slice(&self.hash.0.to_be_bytes()[..2]);
+        rest[2..].copy_from_slice(&self.hash.1.wrapping_add(position.into()).to_be_bytes());
+        JobId(Builder::from_unix_timestamp_millis(self.unix_millis, &rest).into_uuid())
+    }
+
+    /// What scripts know the family by.
+    pub(crate) fn token(self) -> String {
+        format!("{:016x}", self.hash.1)
     }
 }
 

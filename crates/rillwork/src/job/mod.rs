@@ -11,8 +11,10 @@ mod headers;
 mod history;
 mod id;
 mod job_type;
+pub(crate) mod journal;
 pub(crate) mod json;
 mod limits;
+mod lineage;
 pub(crate) mod name;
 mod options;
 mod overrides;
@@ -20,6 +22,7 @@ pub(crate) mod payload;
 mod priority;
 pub(crate) mod time;
 mod timing;
+mod waiting_for;
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -32,6 +35,7 @@ pub use self::{
     limits::Limits,
     options::JobOptions,
     priority::Priority,
+    waiting_for::{WaitKind, WaitingFor},
 };
 pub(crate) use self::{
     entry_id::EntryId,
@@ -39,7 +43,10 @@ pub(crate) use self::{
     extensions::{Extensions, Tag},
     headers::Headers,
     history::shorten_error,
+    id::Family,
     job_type::{JobType, MAX_SHARDS, check_shards},
+    journal::Journal,
+    lineage::Lineage,
     name::hash_key,
     overrides::{DueTime, Expiry, Overrides, USUAL_TRACKING, Uniqueness},
     timing::Timing,

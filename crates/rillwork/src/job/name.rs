@@ -34,10 +34,6 @@ pub(crate) fn check_schedule(name: &str) -> Result<()> {
     check("schedule name", name, "_-.:/")
 }
 
-pub(crate) fn check_step(name: &str) -> Result<()> {
-    check_text("step's name", name)
-}
-
 /// A key is data, so any text of a bounded length will do.
 pub(crate) fn check_text(what: &str, key: &str) -> Result<()> {
     match key.len() {

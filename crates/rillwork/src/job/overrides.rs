@@ -71,6 +71,20 @@ impl Overrides {
         }
     }
 
+    /// Takes what `later` sets, but for the priority, which is never unset.
+    pub(crate) fn overlay(&mut self, later: &Self) {
+        self.max_retries = later.max_retries.or(self.max_retries);
+        self.backoff = later.backoff.or(self.backoff);
+        self.timeout = later.timeout.or(self.timeout);
+        self.key = later.key.clone().or(self.key.take());
+        self.unique_key = later.unique_key.clone().or(self.unique_key.take());
+        later.uniqueness.into_iter().for_each(|uniqueness| self.set_uniqueness(uniqueness));
+        self.debounce_at_most = later.debounce_at_most.or(self.debounce_at_most);
+        self.expiry = later.expiry.or(self.expiry);
+        self.track_for = later.track_for.or(self.track_for);
+        self.headers.overlay(&later.headers);
+    }
+
     pub(crate) fn write(
         &self,
         extensions: &mut Extensions,

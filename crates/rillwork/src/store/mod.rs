@@ -16,6 +16,7 @@ mod retention;
 mod retiring;
 mod schedules;
 mod script;
+mod workflow;
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
@@ -26,24 +27,30 @@ use tokio::time::Instant;
 
 pub(crate) use self::{
     compose::{FollowUp, Note},
-    dead::StoredLetter,
+    dead::{Removal, StoredLetter},
     delivery::{Delivery, Entry, Found, Hint, HintListener, Member, Rows, Start, Stream},
     enqueue::{Due, Enqueued, ImportKeys, Placed, Producer, Staged},
-    flow::Admitted,
+    flow::{Admitted, ExpiredJobs},
+    format1::needs_upgrade,
     inspect::{Counts, Lookup, Outcomes, ServerFacts, WorkerRow},
     lease::{Beat, Claim, Claimed, Holdings, Report},
     lifecycle::{
         Address, Change, Depth, Destination, EndListener, Fate, LocalAddress, Move, Moved,
-        ResendToken, Stage, Standing,
+        ResendToken, Stage, Standing, Waitlist,
     },
     net::{CredentialSource, Endpoint, Pauses},
     queues::{Lane, Layout, Partition, Plan, Setting, Settings},
     schedules::{Fired, NewSchedule, ScheduleChange, SetWhen, StoredSchedule, Which},
+    workflow::{
+        Answer, Ask, Effect, JournalPage, JournalRequest, JournalWrite, NEVER, Sent, Suspension,
+        signal_token,
+    },
 };
 pub use self::{
     enqueue::Confirm,
     lifecycle::Cancellation,
     net::{Credentials, Tls},
+    workflow::SignalOutcome,
 };
 use self::{
     net::{Command, Items, Link, Reply, Retry},

@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, time::Duration};
 
-use super::StartRun;
+use super::{StartRun, StartWorkflow};
 use crate::{
     Client, ClientBuilder, Handler, IntoNewJob, Job, Result, StoredJob,
     job::{Envelope, JobType},
@@ -40,8 +40,40 @@ impl Harness {
         StartRun::new(&self.client, handler, job.into_new_job())
     }
 
-    /// The jobs of this type that have been enqueued, in order, with the follow-ups of attempts that
-    /// have completed.
+    /// Runs a job to its end, once the builder is awaited: through its retries, waits and children, skipping the time
+    /// in between.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use rillwork::{Context, Job, JobResult, testing::{Harness, Outcome}};
+    ///
+    /// #[derive(serde::Serialize, serde::Deserialize, Job)]
+    /// #[job(output = bool)]
+    /// struct Trial;
+    ///
+    /// const DAY: Duration = Duration::from_secs(24 * 3600);
+    ///
+    /// async fn trial(_: Trial, ctx: Context) -> JobResult<bool> {
+    ///     Ok(ctx.signal::<()>("subscribed").timeout(30 * DAY).await?.is_some())
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> rillwork::Result<()> {
+    /// let run = Harness::new().workflow(trial, Trial).signal_after(31 * DAY, "subscribed", ()).await?;
+    /// assert_eq!((run.outcome(), run.elapsed()), (&Outcome::Done(false), 30 * DAY));
+    /// # Ok(()) }
+    /// ```
+    pub fn workflow<J: Job>(
+        &self,
+        handler: impl Handler<J>,
+        job: impl IntoNewJob,
+    ) -> StartWorkflow<J> {
+        StartWorkflow::new(&self.client, handler, job.into_new_job())
+    }
+
+    /// The jobs of this type that have been enqueued, in order. Among them are children, the follow-ups of attempts
+    /// that have completed, and the compensations of workflows that have died or been cancelled.
     pub fn enqueued<J: Job>(&self) -> Result<Vec<Enqueued<J>>> {
         let recorded = self.client.recorder().map(|recorder| recorder.enqueued.lock().clone());
         let mut found = Vec::new();

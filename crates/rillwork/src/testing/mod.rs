@@ -23,14 +23,19 @@
 //! For the whole path, start a [`TestServer`], enqueue, call [`make_due`] to skip delays, and then
 //! [`Worker::drain`](crate::Worker::drain).
 
+mod attempt;
 mod harness;
 mod run;
 mod server;
+mod simulation;
+mod workflow;
 
 pub use self::{
+    attempt::Outcome,
     harness::{Enqueued, Harness},
-    run::{Outcome, Run, StartRun},
+    run::{Run, StartRun},
     server::TestServer,
+    workflow::{StartWorkflow, WorkflowRun},
 };
 use crate::{Client, Result};
 

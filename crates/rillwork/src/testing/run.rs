@@ -1,20 +1,17 @@
-//! Attempts at one job, through the executor that a worker uses.
+//! Single attempts at one job.
 
-use std::{
-    fmt, future::poll_fn, marker::PhantomData, pin::Pin, sync::Arc, task::Poll, time::Duration,
-};
+use std::{fmt, marker::PhantomData, pin::Pin, sync::Arc, time::Duration};
 
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
 
-use crate::{
-    Client, DeadReason, Error, Handler, Job, Middleware, NewJob, Result,
-    handler::{Attempt, AttemptScope, Executor, Interrupt, NextState, Started},
-    job::{EntryId, Envelope, JobType, Tag, payload},
-    store::{Delivery, Lane, Member, Note},
+use super::{
+    Outcome,
+    attempt::{Stored, recorder},
 };
-
-const GROUP: &str = "test";
+use crate::{
+    BatchFailure, BatchOutcome, Client, Error, Handler, Job, JobId, Middleware, NewJob, Result,
+    handler::Executor, job::payload, store::Note,
+};
 
 /// An attempt that is made when this is awaited. Made by [`Harness::run`](super::Harness::run).
 #[must_use = "the handler does not run until this is awaited"]
@@ -25,6 +22,7 @@ pub struct StartRun<J> {
     job: NewJob,
     attempt: u32,
     is_cancelled: bool,
+    batch: Option<(u64, Vec<(JobId, BatchFailure)>)>,
     job_type: PhantomData<fn() -> J>,
 }
 
@@ -38,6 +36,7 @@ impl<J: Job> StartRun<J> {
             job,
             attempt: 1,
             is_cancelled: false,
+            batch: None,
             job_type: PhantomData,
         }
     }
@@ -53,6 +52,16 @@ impl<J: Job> StartRun<J> {
         Self { is_cancelled: true, ..self }
     }
 
+    /// Makes the job the callback of a batch of `total` jobs, of which these have failed: see
+    /// [`Context::batch_outcome`](crate::Context::batch_outcome).
+    pub fn batch_outcome(
+        self,
+        total: u64,
+        failed: impl IntoIterator<Item = (JobId, BatchFailure)>,
+    ) -> Self {
+        Self { batch: Some((total, failed.into_iter().collect())), ..self }
+    }
+
     /// Runs `middleware` around the handler, inside any that was added before.
     pub fn middleware(mut self, middleware: impl Middleware) -> Self {
         self.middleware.push(Arc::new(middleware));
@@ -65,31 +74,22 @@ impl<J: Job> IntoFuture for StartRun<J> {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { client, mut executor, middleware, job, attempt, is_cancelled, .. } = self;
-        let encoded = client.encode(job);
+        let Self { client, mut executor, middleware, job, attempt, is_cancelled, batch, .. } = self;
+        let stored = Stored::under_test::<J>(&client, job);
         Box::pin(async move {
-            let (partition, staged) = encoded?;
-            let mut job = Envelope::from_value(staged.bytes, || staged.id);
-            let kind = job.kind(&partition.queue).unwrap_or_default();
-            if kind != J::KIND && !JobType::of::<J>().aliases.contains(&kind) {
-                return Err(Error::invalid(format!(
-                    "the handler is for {:?}, and the job is {kind:?}",
-                    J::KIND
-                )));
+            let mut stored = stored?;
+            stored.job.failures = attempt.saturating_sub(1);
+            if let Some((total, failed)) = batch {
+                if failed.len() as u64 > total {
+                    return Err(Error::invalid(format!(
+                        "a batch of {total} jobs cannot have {} failures",
+                        failed.len()
+                    )));
+                }
+                BatchOutcome::write(total, &failed, &mut stored.job.extensions);
             }
-            job.failures = attempt.saturating_sub(1);
-            // Only a tracked job's output is kept.
-            job.extensions.set_number(Tag::TRACK, 1);
             executor.set_middleware(&middleware);
-            let group = Arc::from(GROUP);
-            let member = Member::new((*partition).clone(), &group, &group);
-            Run::attempt(
-                executor,
-                Arc::new(AttemptScope { client, member, group }),
-                job,
-                is_cancelled,
-            )
-            .await
+            Run::attempt(executor, stored, is_cancelled).await
         })
     }
 }
@@ -100,67 +100,17 @@ impl<J> fmt::Debug for StartRun<J> {
     }
 }
 
-/// What a worker would do after an attempt.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Outcome<T> {
-    /// Acknowledge the job, which had this output.
-    Done(T),
-    /// Retry it after this long. The text is the error's message.
-    Retry(Duration, String),
-    /// Run it again after this long, at no cost in attempts.
-    Snoozed(Duration),
-    /// Make it a dead letter. The text is the error's message.
-    Dead(DeadReason, String),
-}
-
 /// An attempt that has been made.
 pub struct Run<J: Job> {
     executor: Executor,
-    scope: Arc<AttemptScope>,
-    /// As it would be stored for the next attempt.
-    job: Envelope,
+    stored: Stored,
     outcome: Outcome<J::Output>,
 }
 
 impl<J: Job> Run<J> {
-    async fn attempt(
-        executor: Executor,
-        scope: Arc<AttemptScope>,
-        job: Envelope,
-        is_cancelled: bool,
-    ) -> Result<Self> {
-        let delivery = Delivery {
-            entry: EntryId { millis: job.id.unix_millis(), sequence: 0 },
-            count: 1,
-            lane: Lane::FIRST,
-        };
-        let attempt = Arc::new(Attempt::new(job, Arc::clone(&scope), delivery));
-        if is_cancelled {
-            attempt.interrupt(Interrupt::WindDown);
-        }
-        let outcome =
-            match poll_fn(|cx| Poll::Ready(executor.start(&attempt, Instant::now(), cx))).await {
-                Started::Finished(outcome) => outcome,
-                Started::Running(handler) => handler.await,
-            };
-        attempt.interrupt(Interrupt::Stop);
-        let next = NextState::after(outcome, &attempt.job, &executor.options);
-        let job = next.stamp(attempt.job_to_store(), GROUP, scope.client.store().unix_millis());
-        let outcome = match next {
-            NextState::Done => {
-                if let Some(recorder) = scope.client.recorder() {
-                    let (mut staged, ids) = (recorder.staged.lock(), attempt.follow_up_ids());
-                    recorder.enqueued.lock().extend(ids.iter().filter_map(|id| staged.remove(id)));
-                }
-                Outcome::Done(payload::decode_output(&attempt.take_results().0)?)
-            }
-            NextState::HandedBack => Outcome::Snoozed(Duration::ZERO),
-            NextState::Snoozed(delay) => Outcome::Snoozed(delay),
-            NextState::Retrying(delay, failure) => Outcome::Retry(delay, failure.message()),
-            NextState::Dead(reason, failure) => Outcome::Dead(reason, failure.message()),
-        };
-        Ok(Self { executor, scope, job, outcome })
+    async fn attempt(executor: Executor, mut stored: Stored, is_cancelled: bool) -> Result<Self> {
+        let outcome = stored.attempt(&executor, is_cancelled).await?.outcome()?;
+        Ok(Self { executor, stored, outcome })
     }
 
     /// How the attempt ended.
@@ -168,21 +118,26 @@ impl<J: Job> Run<J> {
         &self.outcome
     }
 
-    /// Makes the next attempt at once. It finds the steps that earlier ones stored.
+    /// Makes the next attempt at once. It finds the steps that earlier ones stored. For a suspended job, the
+    /// harness's clock first moves on to the end of its soonest wait.
     pub async fn again(self) -> Result<Self> {
-        Self::attempt(self.executor, self.scope, self.job, false).await
+        if let Outcome::Suspended(waits) = &self.outcome {
+            let now = &mut recorder(&self.stored.scope.client)?.workflows.lock().now;
+            *now = waits.iter().filter_map(|wait| wait.until).min().unwrap_or(0).max(*now);
+        }
+        Self::attempt(self.executor, self.stored, false).await
     }
 
     /// The last [progress](crate::Context::progress) that the job reported.
     pub fn progress<P: DeserializeOwned>(&self) -> Result<Option<P>> {
-        let recorder = self.scope.client.recorder();
-        let stored = recorder.and_then(|recorder| recorder.note(self.job.id, Note::Progress, None));
+        let stored =
+            recorder(&self.stored.scope.client)?.note(self.stored.job.id, Note::Progress, None);
         stored.as_deref().map(payload::decode).transpose()
     }
 
     /// For how long the job last asked to [pause its queue](crate::Context::pause_queue).
     pub fn paused_queue_for(&self) -> Option<Duration> {
-        self.scope.client.recorder()?.pauses.lock().get(&self.job.id).copied()
+        self.stored.scope.client.recorder()?.pauses.lock().get(&self.stored.job.id).copied()
     }
 }
 

@@ -168,6 +168,7 @@ impl<J: Job> Consumer<J> {
             return None;
         }
         let (ctx, options) = (Context(Arc::clone(&held.attempt)), &JobType::of::<J>().options);
+        held.attempt.max_retries.store(options.max_retries, Relaxed);
         let lease = Lease { worker: Arc::clone(worker), ctx, held, options };
         let job = decode(&lease.held.attempt).map_err(|error| lease.conclude(Err(error))).ok()?;
         Some(Pulled { job, lease })

@@ -28,10 +28,11 @@ use self::{
     engine::{Settings, Until, WorkerState},
     queue_options::QueueOptions,
     registry::{Registered, Registry},
+    settle::DeathHook,
     telemetry::Phase,
 };
 use crate::{
-    client::{Client, Schedule},
+    client::{Client, DeadLetter, Schedule},
     error::{Error, ErrorKind, Result},
     handler::{BatchHandler, Executor, Handler, Middleware},
     job::{Job, JobType, name, time::MAX_DELAY},
@@ -73,6 +74,7 @@ pub struct Worker {
     queues: BTreeMap<String, QueueOptions>,
     schedules: Vec<Schedule>,
     ignored: Vec<String>,
+    death_hooks: Vec<DeathHook>,
     health: Health,
 }
 
@@ -89,7 +91,7 @@ impl Worker {
             removes_orphans_after: None,
             pulls: false,
         };
-        let (handlers, middleware, queues, schedules, ignored) = Default::default();
+        let (handlers, middleware, queues, schedules, ignored, death_hooks) = Default::default();
         Self {
             settings,
             name: None,
@@ -99,6 +101,7 @@ impl Worker {
             queues,
             schedules,
             ignored,
+            death_hooks,
             health: Health::new(),
         }
     }
@@ -134,6 +137,25 @@ impl Worker {
     /// Runs `middleware` around every attempt, inside any that was added before.
     pub fn middleware(mut self, middleware: impl Middleware) -> Self {
         self.middleware.push(Arc::new(middleware));
+        self
+    }
+
+    /// Calls `hook` for each job that this worker makes a dead letter, whatever the [reason](DeadLetter::reason), once
+    /// Redis has the letter.
+    ///
+    /// ```
+    /// let worker = rillwork::Worker::new("mailers").on_dead(|letter| async move {
+    ///     eprintln!("{} is dead ({}): {}", letter.handle(), letter.reason(), letter.error());
+    /// });
+    /// ```
+    ///
+    /// A call has 30 seconds, and a shutdown waits for it. A worker that is killed just then does not make it, so what
+    /// must happen belongs in [`Context::on_abort`](crate::Context::on_abort).
+    pub fn on_dead<F>(mut self, hook: impl Fn(DeadLetter) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.death_hooks.push(Box::new(move |letter| Box::pin(hook(letter))));
         self
     }
 
@@ -229,8 +251,8 @@ impl Worker {
 
     /// Runs until the group has no job waiting or running, for tests and batch programs.
     ///
-    /// It waits for this worker's retries and snoozes of up to 5 seconds, but not for longer ones or
-    /// for delayed jobs that are not due. Jobs behind a limit or a pause count as waiting. It fails
+    /// It waits for this worker's retries, snoozes and sleeps of up to 5 seconds, but not for longer ones,
+    /// other suspended jobs, or delayed jobs that are not due. Jobs behind a limit or a pause count as waiting. It fails
     /// if Redis stays unusable, or a handler stuck far past its timeout, for the client's timeout.
     pub async fn drain(self) -> Result<()> {
         self.run_with(Until::Drained, future::pending::<()>()).await
@@ -247,6 +269,7 @@ impl Worker {
             queues,
             schedules,
             ignored,
+            death_hooks,
             health,
         } = self;
         check(&settings, name.as_deref()).map_err(as_setup_error)?;
@@ -269,6 +292,7 @@ impl Worker {
             registry,
             schedules,
             health,
+            death_hooks,
         )))
     }
 

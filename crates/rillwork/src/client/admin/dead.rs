@@ -1,20 +1,54 @@
 //! A group's dead letters.
 
-use std::{fmt, time::SystemTime};
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
 
 use futures_util::future::try_join_all;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     client::{
         Boxed, Client, Cursor, List, Page, StoredJob,
         inspect::{Window, deref_to_stored_job},
     },
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result},
     job::{DeadReason, EntryId, JobId, time},
-    store::{Layout, Partition, Setting, Start, StoredLetter},
+    store::{Layout, Partition, Pauses, Removal, Setting, Start, StoredLetter},
 };
 
 const SWEEP_STEP: usize = 250;
+
+/// How a dead job runs again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Replay {
+    /// It goes on from its steps and waits, whatever its compensations have undone.
+    Resume,
+    /// It forgets its steps, waits and signals, and runs from the start.
+    Restart,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Action {
+    Purge,
+    Replay(Option<Replay>),
+}
+
+impl Action {
+    fn allows(self, letter: &StoredLetter) -> bool {
+        !(letter.is_compensated && matches!(self, Self::Replay(None)))
+    }
+
+    fn removal(self) -> Removal {
+        match self {
+            Self::Purge => Removal::Purge,
+            Self::Replay(Some(Replay::Restart)) => Removal::Restart,
+            Self::Replay(_) => Removal::Replay,
+        }
+    }
+}
 
 impl Client {
     /// The jobs that a group has given up on.
@@ -59,23 +93,42 @@ impl DeadLetters {
 
     /// Gives a job back to this group alone, with its id and with fresh attempts. Says whether there
     /// was such a letter.
+    ///
+    /// A workflow goes on from its steps and waits, and runs again the children that had not succeeded. One that was
+    /// [compensated](DeadLetter::is_compensated) is refused: see [`replay_as`](Self::replay_as).
     pub async fn replay(&self, id: JobId) -> Result<bool> {
-        self.remove(id, true).await
+        self.remove(id, Action::Replay(None)).await
     }
 
-    /// Replays the letters that are there when it starts, and gives their number.
+    /// Like [`replay`](Self::replay), in a way that is chosen, and also for a job that was compensated.
+    pub async fn replay_as(&self, id: JobId, how: Replay) -> Result<bool> {
+        self.remove(id, Action::Replay(Some(how))).await
+    }
+
+    /// Replays the letters that are there when it starts, and gives their number. It skips those that were
+    /// [compensated](DeadLetter::is_compensated).
     pub fn replay_all<'a>(&self) -> DeadLetterSweep<'a> {
-        DeadLetterSweep { of: self.clone(), replay: true, filter: Box::new(|_| true) }
+        DeadLetterSweep {
+            of: self.clone(),
+            action: Action::Replay(None),
+            filter: Box::new(|_| true),
+        }
+    }
+
+    /// Like [`replay_all`](Self::replay_all), in a way that is chosen. It skips only those whose compensations still wait
+    /// for children to end.
+    pub fn replay_all_as<'a>(&self, how: Replay) -> DeadLetterSweep<'a> {
+        DeadLetterSweep { action: Action::Replay(Some(how)), ..self.replay_all() }
     }
 
     /// Deletes a letter for good, and says whether it was there.
     pub async fn purge(&self, id: JobId) -> Result<bool> {
-        self.remove(id, false).await
+        self.remove(id, Action::Purge).await
     }
 
     /// Deletes the letters that are there when it starts, and gives their number.
     pub fn purge_all<'a>(&self) -> DeadLetterSweep<'a> {
-        DeadLetterSweep { replay: false, ..self.replay_all() }
+        DeadLetterSweep { action: Action::Purge, ..self.replay_all() }
     }
 
     /// From now on keeps only the newest `cap` letters on each of the queue's shards, or with
@@ -127,10 +180,31 @@ impl DeadLetters {
         Ok(None)
     }
 
-    async fn remove(&self, id: JobId, replay: bool) -> Result<bool> {
-        let Some((partition, letter)) = self.find(id).await? else { return Ok(false) };
-        Ok(self.client.store().remove_dead(&partition, &self.group, vec![letter], replay).await?
-            > 0)
+    async fn remove(&self, id: JobId, action: Action) -> Result<bool> {
+        let (store, deadline) = (self.client.store(), Instant::now() + self.client.timeout());
+        let mut pauses = Pauses::up_to(Duration::from_millis(250));
+        loop {
+            let Some((partition, letter)) = self.find(id).await? else { return Ok(false) };
+            if !action.allows(&letter) {
+                return Err(Error::invalid(format!(
+                    "job {id} was compensated, so its steps may have been undone; say whether to resume it or to \
+                     restart it"
+                )));
+            }
+            let may_be_early = letter.is_compensated;
+            let removed =
+                store.remove_dead(&partition, &self.group, vec![letter], action.removal()).await?;
+            if removed > 0 || !may_be_early {
+                return Ok(removed > 0);
+            }
+            if Instant::now() >= deadline {
+                let message =
+                    format!("the compensations of job {id} still wait for its children to end");
+                return Err(Error::new(ErrorKind::InUse, message));
+            }
+            store.wind_up(&partition).await;
+            sleep(pauses.next()).await;
+        }
     }
 }
 
@@ -138,7 +212,7 @@ impl DeadLetters {
 #[must_use = "nothing is done until this is awaited"]
 pub struct DeadLetterSweep<'a> {
     of: DeadLetters,
-    replay: bool,
+    action: Action,
     filter: Box<dyn FnMut(&DeadLetter) -> bool + Send + 'a>,
 }
 
@@ -160,10 +234,12 @@ impl<'a> DeadLetterSweep<'a> {
             (start, end) = (Start::After(last.entry), end.or(newest));
             let mut letters = page.rows;
             letters.retain(|letter| {
-                (self.filter)(&DeadLetter::new(&self.of.client, partition, letter.clone()))
+                self.action.allows(letter)
+                    && (self.filter)(&DeadLetter::new(&self.of.client, partition, letter.clone()))
             });
             if !letters.is_empty() {
-                *done += store.remove_dead(partition, group, letters, self.replay).await?;
+                *done +=
+                    store.remove_dead(partition, group, letters, self.action.removal()).await?;
             }
             if page.reached_end {
                 return Ok(());
@@ -193,7 +269,7 @@ impl fmt::Debug for DeadLetterSweep<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DeadLetterSweep")
             .field("of", &self.of)
-            .field("replay", &self.replay)
+            .field("action", &self.action)
             .finish_non_exhaustive()
     }
 }
@@ -205,13 +281,20 @@ pub struct DeadLetter {
     reason: DeadReason,
     error: String,
     died_at: SystemTime,
+    is_compensated: bool,
 }
 
 impl DeadLetter {
-    fn new(client: &Client, partition: &Partition, letter: StoredLetter) -> Self {
-        let StoredLetter { entry, reason, error, job } = letter;
+    pub(crate) fn new(client: &Client, partition: &Partition, letter: StoredLetter) -> Self {
+        let StoredLetter { entry, reason, error, job, is_compensated } = letter;
         let died_at = time::from_unix_millis(entry.millis);
-        Self { job: StoredJob::new(client, partition, job, None), reason, error, died_at }
+        Self {
+            job: StoredJob::new(client, partition, job, None),
+            reason,
+            error,
+            died_at,
+            is_compensated,
+        }
     }
 
     /// Why the group gave up.
@@ -227,6 +310,11 @@ impl DeadLetter {
     /// When the group gave up.
     pub fn died_at(&self) -> SystemTime {
         self.died_at
+    }
+
+    /// Whether its death has set off [compensations](crate::Context::on_abort), which may have undone its steps.
+    pub fn is_compensated(&self) -> bool {
+        self.is_compensated
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     },
     error::{Error, Result},
     job::{JobId, time},
-    store::Change,
+    store::{Change, Waitlist},
 };
 
 impl Client {
@@ -75,22 +75,32 @@ impl DelayedJobs {
     }
 
     async fn page(&self, window: Window) -> Result<Page<DelayedJob>> {
-        let (group, most, after) =
-            (self.group.as_deref(), window.rows()?, window.after.map(Cursor::due));
-        let layout = self.client.layout(&self.queue, group).await?;
+        let group = self.group.as_deref();
+        let list = group.map_or(Waitlist::Delayed, |group| Waitlist::Retries { group });
+        let item = |job, due| DelayedJob { job, due_at: time::from_unix_millis(due) };
+        self.client.waitlist_page((&self.queue, group), list, window, item).await
+    }
+}
+
+impl Client {
+    /// `item` gets each job with its due time.
+    pub(in crate::client) async fn waitlist_page<T>(
+        &self,
+        (queue, group): (&str, Option<&str>),
+        list: Waitlist<'_>,
+        window: Window,
+        item: fn(StoredJob, u64) -> T,
+    ) -> Result<Page<T>> {
+        let (most, after) = (window.rows()?, window.after.map(Cursor::due));
+        let layout = self.layout(queue, group).await?;
         let mut parts = Vec::new();
         for partition in &layout.partitions {
             parts.push(async move {
-                let rows = self.client.store().delayed_page(partition, group, after, most).await?;
+                let rows = self.store().delayed_page(partition, list, after, most).await?;
                 Ok::<_, Error>(rows.map(|(due, job)| {
-                    let (cursor, due_at) =
-                        (Cursor::of_due(due, job.id), time::from_unix_millis(due));
                     (
-                        cursor,
-                        DelayedJob {
-                            job: StoredJob::new(&self.client, partition, job, None),
-                            due_at,
-                        },
+                        Cursor::of_due(due, job.id),
+                        item(StoredJob::new(self, partition, job, None), due),
                     )
                 }))
             });

@@ -12,7 +12,7 @@ mod upgrade;
 
 pub use self::{
     control::{GroupLimits, Pause},
-    dead::{DeadLetter, DeadLetterSweep, DeadLetters},
+    dead::{DeadLetter, DeadLetterSweep, DeadLetters, Replay},
     delayed::{DelayedJob, DelayedJobs},
     retiring::QueueMove,
     upgrade::UpgradeQueue,

@@ -115,7 +115,9 @@ impl Client {
         for group in
             queue.groups.iter().map(String::as_str).chain(queue.groups.is_empty().then_some(""))
         {
-            let jobs = |shard: &Counts| shard.waiting + shard.running + shard.delayed + shard.dead;
+            let jobs = |shard: &Counts| {
+                shard.waiting + shard.running + shard.delayed + shard.suspended + shard.dead
+            };
             most = most.max(self.counts_by_shard(queue, group).await?.iter().map(jobs).sum());
         }
         Ok(most)
@@ -123,7 +125,7 @@ impl Client {
 
     /// Deletes a queue with its jobs, dead letters, groups, schedules and settings. Refused while it has workers.
     ///
-    /// To its batch, an unfinished job is cancelled. If the call is cut short, call it again. A program that still
+    /// An unfinished job counts as cancelled, for its batch, its parent, its children and its compensations. If the call is cut short, call it again. A program that still
     /// uses the queue creates it anew.
     pub async fn delete_queue(&self, queue: &str) -> Result<()> {
         let later = match self.layout(queue, None).await {
@@ -167,7 +169,7 @@ impl QueueMove {
     }
 
     /// How many jobs are still in the source: those that a live worker holds, jobs and dead letters with stored
-    /// steps or progress, callbacks that wait for their batches, and any that have just been enqueued. In format 1,
+    /// steps, waits, signals or progress, callbacks that wait for their batches, and any that have just been enqueued. In format 1,
     /// also those that only some groups have yet to read.
     pub fn left(&self) -> u64 {
         self.left

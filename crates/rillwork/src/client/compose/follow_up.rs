@@ -1,4 +1,4 @@
-//! A job that is enqueued when another completes.
+//! A job that is enqueued by way of another job's outbox.
 
 use crate::{
     client::{
@@ -6,21 +6,28 @@ use crate::{
         enqueue::{Prepared, Role},
     },
     error::Result,
-    job::JobId,
-    store::FollowUp,
+    store::{Address, FollowUp},
 };
 
+pub(crate) struct StagedJob {
+    pub(crate) address: Address,
+    pub(crate) row: FollowUp,
+}
+
 impl Client {
-    /// Encodes a job and picks its partition, so that another job's completion can enqueue it.
-    pub(crate) async fn stage(&self, job: impl IntoNewJob) -> Result<(JobId, FollowUp)> {
-        let Prepared { route, staged, draft } = job.prepare(self, Role::FollowUp)?;
-        let target = self.partition_for(route).await;
+    /// Encodes a job and picks its partition, so that a script can enqueue it later.
+    pub(crate) async fn stage(&self, job: impl IntoNewJob, role: Role<'_>) -> Result<StagedJob> {
+        let Prepared { route, staged, draft } = job.prepare(self, role)?;
+        let (target, local) = (self.partition_for(route).await, draft.address);
         draft.report(target.as_ref().map(|_| staged.id));
-        let target = target?;
+        let partition = target?;
         #[cfg(feature = "testing")]
         if let Some(recorder) = self.recorder() {
-            recorder.staged.lock().insert(staged.id, (target.clone(), staged.clone()));
+            recorder.staged.lock().insert(staged.id, (partition.clone(), staged.clone()));
         }
-        Ok((staged.id, FollowUp::new(&target, &staged)))
+        Ok(StagedJob {
+            row: FollowUp::new(&partition, &staged),
+            address: Address { partition, local },
+        })
     }
 }

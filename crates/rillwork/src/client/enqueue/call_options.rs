@@ -3,31 +3,45 @@
 use std::time::{Duration, SystemTime};
 
 use crate::{
-    job::{Job, Overrides, Uniqueness, time},
+    job::{Job, Overrides, Priority, Uniqueness, time},
     store::Due,
 };
 
 #[derive(Debug, Default)]
-pub(in crate::client) struct CallOptions {
+pub(crate) struct CallOptions {
     due: Option<Due>,
-    pub(in crate::client) overrides: Overrides,
+    has_priority: bool,
+    pub(crate) overrides: Overrides,
 }
 
 impl CallOptions {
-    pub(in crate::client) fn of<J: Job>(job: &J) -> Self {
-        Self { due: None, overrides: Overrides::of(job) }
+    pub(crate) fn of<J: Job>(job: &J) -> Self {
+        Self { due: None, has_priority: false, overrides: Overrides::of(job) }
     }
 
-    pub(in crate::client) fn delay(&mut self, delay: Duration) {
+    pub(crate) fn delay(&mut self, delay: Duration) {
         self.due =
             Some(if delay.is_zero() { Due::Now } else { Due::AfterMillis(time::millis(delay)) });
     }
 
-    pub(in crate::client) fn at(&mut self, time: SystemTime) {
+    pub(crate) fn at(&mut self, time: SystemTime) {
         self.due = Some(Due::AtUnixMillis(time::unix_millis(time)));
     }
 
-    pub(in crate::client) fn due(&self) -> Due {
+    pub(crate) fn priority(&mut self, priority: Priority) {
+        (self.has_priority, self.overrides.priority) = (true, priority);
+    }
+
+    /// Takes what `later` sets, which is for many jobs.
+    pub(crate) fn overlay(&mut self, later: &Self) {
+        self.due = later.due.or(self.due);
+        if later.has_priority {
+            self.priority(later.overrides.priority);
+        }
+        self.overrides.overlay(&later.overrides);
+    }
+
+    pub(crate) fn due(&self) -> Due {
         match (self.due, self.overrides.uniqueness) {
             // It has to go by the delayed jobs, where it may have one to replace.
             (Some(Due::Now), Some(Uniqueness::Debounce(_))) => Due::AfterMillis(0),
@@ -54,7 +68,7 @@ macro_rules! option_setters {
 
         /// Overrides the job type's priority.
         pub fn priority(mut self, priority: crate::job::Priority) -> Self {
-            self.options.overrides.priority = priority;
+            self.options.priority(priority);
             self
         }
 
@@ -154,4 +168,4 @@ macro_rules! option_setters {
     };
 }
 
-pub(in crate::client) use option_setters;
+pub(crate) use option_setters;

@@ -8,7 +8,7 @@ use crate::{
     job::{Headers, JobId, JobType},
 };
 
-/// Sees every job that a client enqueues, including follow-ups and the jobs of a batch. Add it with
+/// Sees every job that a client enqueues, including follow-ups, children and the jobs of a batch. Add it with
 /// [`ClientBuilder::middleware`](crate::ClientBuilder::middleware).
 ///
 /// ```

@@ -9,7 +9,8 @@ use crate::{
     client::{Client, JobHandle},
     error::{Error, Result},
     job::{
-        DueTime, Envelope, Job, JobId, JobType, Priority, Tag, hash_key, payload, time::MAX_DELAY,
+        DueTime, Envelope, Extensions, Job, JobId, JobType, Priority, Tag, hash_key, payload,
+        time::MAX_DELAY,
     },
     store::{Address, Due, LocalAddress, Placed, Staged},
 };
@@ -27,6 +28,53 @@ pub enum Role<'a> {
     Template,
     /// With what names the batch.
     InBatch(&'a [u8]),
+    /// The same in a batch that is a follow-up.
+    InStagedBatch(&'a [u8]),
+    /// With its stored lineage, and its parent's return address if that waits for it.
+    Child {
+        id: JobId,
+        lineage: &'a [u8],
+        awaited_by: Option<&'a [u8]>,
+    },
+    Compensation {
+        id: JobId,
+        lineage: &'a [u8],
+    },
+}
+
+impl Role<'_> {
+    fn id(self, now: u64) -> JobId {
+        match self {
+            Self::Child { id, .. } | Self::Compensation { id, .. } => id,
+            _ => JobId::generate(now),
+        }
+    }
+
+    /// Writes what ties the job to others.
+    fn write(self, extensions: &mut Extensions, is_unique: bool) -> Result<()> {
+        match self {
+            Self::InBatch(_) | Self::InStagedBatch(_) | Self::Callback if is_unique => {
+                return Err(Error::invalid(
+                    "a batch cannot have unique jobs, since a duplicate would never end",
+                ));
+            }
+            Self::Child { .. } if is_unique => {
+                return Err(Error::invalid(
+                    "a child cannot be unique, since a duplicate would never end; it is enqueued only once anyway",
+                ));
+            }
+            Self::InBatch(batch) | Self::InStagedBatch(batch) => extensions.push(Tag::BATCH, batch),
+            Self::Child { lineage, awaited_by, .. } => {
+                extensions.push(Tag::PARENT, lineage);
+                if let Some(parent) = awaited_by {
+                    extensions.push(Tag::AWAITED, parent);
+                }
+            }
+            Self::Compensation { lineage, .. } => extensions.push(Tag::PARENT, lineage),
+            Self::Direct | Self::FollowUp | Self::Callback | Self::Template => {}
+        }
+        Ok(())
+    }
 }
 
 /// What decides a job's partition.
@@ -111,7 +159,7 @@ impl Prepared {
         encode: impl FnOnce(Vec<u8>, usize) -> Result<Vec<u8>>,
     ) -> Result<Self> {
         let now = client.store().unix_millis();
-        let (id, due, priority) = (JobId::generate(now), options.due(), options.overrides.priority);
+        let (id, due, priority) = (role.id(now), options.due(), options.overrides.priority);
         let in_context =
             |error: Error| error.context(format_args!("cannot enqueue {:?}", job_type.kind));
         #[cfg(feature = "opentelemetry")]
@@ -158,19 +206,11 @@ fn header(
     check_delay(Duration::from_millis(delay))?;
     let mut envelope = Envelope::new(id, job_type.format, Bytes::new());
     envelope.priority = overrides.priority;
-    envelope.has_no_entry =
-        due != Due::Now || matches!(role, Role::FollowUp | Role::Callback | Role::Template);
+    envelope.has_no_entry = due != Due::Now || !matches!(role, Role::Direct | Role::InBatch(_));
     if job_type.options.queue.is_some_and(|queue| queue != job_type.kind) {
         envelope.extensions.push(Tag::KIND, job_type.kind.as_bytes());
     }
-    if overrides.unique_key.is_some() && matches!(role, Role::InBatch(_) | Role::Callback) {
-        return Err(Error::invalid(
-            "a batch cannot have unique jobs, since a duplicate would never end",
-        ));
-    }
-    if let Role::InBatch(batch) = role {
-        envelope.extensions.push(Tag::BATCH, batch);
-    }
+    role.write(&mut envelope.extensions, overrides.unique_key.is_some())?;
     let may_move = envelope.has_no_entry && role != Role::Template;
     let due = DueTime { unix_millis: now + delay, may_move };
     overrides.write(&mut envelope.extensions, job_type.kind, due)?;

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 
 use super::prepared::{Prepared, Role};
 use crate::{
-    client::{Client, NewJob, new_job::Prepare},
+    client::{Client, NewJob, new_job::Prepare, workflow::RecordedWorkflows},
     error::Result,
     job::JobId,
-    store::{Note, Partition, Staged},
+    store::{Answer, Ask, Effect, FollowUp, JournalRequest, JournalWrite, Note, Partition, Staged},
 };
 
 #[derive(Default)]
@@ -19,10 +19,44 @@ pub(crate) struct Recorder {
     /// Follow-ups, which count as enqueued only if their attempt completes.
     pub(crate) staged: Mutex<HashMap<JobId, (Arc<Partition>, Staged)>>,
     pub(crate) pauses: Mutex<HashMap<JobId, Duration>>,
+    pub(crate) workflows: Mutex<RecordedWorkflows>,
     notes: Mutex<HashMap<(JobId, String), Bytes>>,
 }
 
 impl Recorder {
+    pub(crate) fn starting_at(now: u64) -> Self {
+        let this = Self::default();
+        this.workflows.lock().now = now;
+        this
+    }
+
+    /// Counts staged jobs as enqueued.
+    pub(crate) fn post(&self, row: &FollowUp) {
+        let staged = self.staged.lock();
+        self.enqueued.lock().extend(row.ids.iter().filter_map(|id| staged.get(id).cloned()));
+    }
+
+    pub(crate) fn write(&self, id: JobId, write: &JournalWrite) {
+        self.workflows.lock().write(id, write);
+        for effect in &write.effects {
+            if let Effect::Post(row) = effect {
+                self.post(row);
+            }
+        }
+    }
+
+    pub(crate) fn answer(&self, request: &JournalRequest, group: &str) -> Answer {
+        match &request.ask {
+            Ask::Read { .. } => {
+                Answer::Page(Box::new(self.workflows.lock().page(request.id, group)))
+            }
+            Ask::Write(write) => {
+                self.write(request.id, write);
+                Answer::Written
+            }
+        }
+    }
+
     /// Writes the note if there is a value, and otherwise reads it.
     pub(crate) fn note(&self, id: JobId, note: Note<'_>, value: Option<Bytes>) -> Option<Bytes> {
         let (mut notes, key) = (self.notes.lock(), (id, format!("{note:?}")));

@@ -3,12 +3,12 @@ use std::{fmt, marker::PhantomData, sync::Arc};
 use crate::{
     client::Client,
     error::{Error, ErrorKind, Result},
-    job::JobId,
+    job::{Envelope, JobId, Lineage},
     store::{Address, Cancellation},
 };
 
 /// How far a handle follows its job from queue to queue.
-pub(super) const MOST_MOVES: usize = 8;
+pub(in crate::client) const MOST_MOVES: usize = 8;
 
 impl Client {
     /// The handle that printed as this text, in this process or another. `T` is the job's output.
@@ -41,9 +41,9 @@ impl Client {
 /// # Ok(()) }
 /// ```
 pub struct JobHandle<T = ()> {
-    pub(super) client: Client,
-    pub(super) address: Address,
-    pub(super) group: Option<Arc<str>>,
+    pub(in crate::client) client: Client,
+    pub(in crate::client) address: Address,
+    pub(in crate::client) group: Option<Arc<str>>,
     is_duplicate: bool,
     output: PhantomData<fn() -> T>,
 }
@@ -99,7 +99,7 @@ impl<T> JobHandle<T> {
     /// Cancels the job for every group that has not finished it.
     ///
     /// A handler that is running it sees [`Context::cancelled`](crate::Context::cancelled) within a
-    /// second. If that handler succeeds all the same, the job is done.
+    /// second. If that handler succeeds all the same, the job is done. A workflow's children are cancelled too.
     pub async fn cancel(&self) -> Result<Cancellation> {
         let (mut job, mut outcome) = (self.clone(), Cancellation::TooLate);
         for _ in 0..MOST_MOVES {
@@ -118,7 +118,11 @@ impl<T> JobHandle<T> {
         Self { address, ..self.clone() }
     }
 
-    pub(super) fn moved_too_often(&self) -> Error {
+    pub(crate) fn parent_in(&self, job: &Envelope) -> Option<JobHandle> {
+        self.client.handle(&Lineage::read(&job.extensions)?.parent).ok()
+    }
+
+    pub(in crate::client) fn moved_too_often(&self) -> Error {
         let message = format!("job {} has moved between queues over {MOST_MOVES} times", self.id());
         Error::new(ErrorKind::UnknownJob, message)
     }

@@ -6,7 +6,7 @@ mod lookup;
 mod result;
 mod status;
 
-pub(super) use self::end_waiters::EndWaiters;
+pub(super) use self::{end_waiters::EndWaiters, handle::MOST_MOVES};
 pub use self::{
     handle::JobHandle,
     result::AwaitResult,

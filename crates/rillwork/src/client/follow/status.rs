@@ -8,7 +8,7 @@ use super::handle::MOST_MOVES;
 use crate::{
     client::JobHandle,
     error::{Error, ErrorKind, Result},
-    job::{DeadReason, FailedAttempt, payload, time},
+    job::{DeadReason, FailedAttempt, WaitingFor, payload, time},
     store::{Depth, Stage, Standing},
 };
 
@@ -21,7 +21,7 @@ impl<T> JobHandle<T> {
     }
 
     /// The job's handle in the queue that has it now, and where it stands there.
-    pub(super) async fn follow(&self, depth: Depth) -> Result<(Self, Standing)> {
+    pub(in crate::client) async fn follow(&self, depth: Depth) -> Result<(Self, Standing)> {
         let mut job = self.clone();
         for _ in 0..MOST_MOVES {
             let (group_on_shard, jobs) =
@@ -71,6 +71,8 @@ pub enum JobState {
     /// It is tracked, and Redis has neither it nor its record. Or its queue cannot have issued this
     /// handle.
     Unknown,
+    /// Its handler [waits](JobStatus::waiting_for) for a time, a signal or children, and no worker holds it.
+    Suspended,
 }
 
 impl JobState {
@@ -88,6 +90,7 @@ impl fmt::Display for JobState {
             Self::Blocked => "blocked",
             Self::Running => "running",
             Self::Retrying => "retrying",
+            Self::Suspended => "suspended",
             Self::Done => "done",
             Self::Dead => "dead",
             Self::Cancelled => "cancelled",
@@ -112,6 +115,7 @@ impl JobStatus {
             Stage::Blocked { .. } => JobState::Blocked,
             Stage::Running { .. } => JobState::Running,
             Stage::Retrying { .. } => JobState::Retrying,
+            Stage::Suspended { .. } => JobState::Suspended,
             Stage::NeverIssued | Stage::Moved(_) => JobState::Unknown,
             Stage::Gone if self.is_tracked => JobState::Unknown,
             Stage::Done { .. } | Stage::Gone => JobState::Done,
@@ -135,12 +139,27 @@ impl JobStatus {
         Some(worker)
     }
 
-    /// When a delayed or retrying job becomes ready.
+    /// When a delayed or retrying job becomes ready, or a suspended one at the latest.
     pub fn due_at(&self) -> Option<SystemTime> {
-        let (Stage::Delayed { due } | Stage::Retrying { due }) = self.standing.stage else {
+        let (Stage::Delayed { due }
+        | Stage::Retrying { due }
+        | Stage::Suspended { due: Some(due), .. }) = self.standing.stage
+        else {
             return None;
         };
         Some(time::from_unix_millis(due))
+    }
+
+    /// What a suspended job waits for: the first ten, if it has more waits.
+    pub fn waiting_for(&self) -> Vec<WaitingFor> {
+        let header = self.standing.header.as_ref().filter(|_| self.state() == JobState::Suspended);
+        header.map(|job| WaitingFor::read_all(&job.extensions)).unwrap_or_default()
+    }
+
+    /// How many of a suspended job's children have yet to end.
+    pub fn children_left(&self) -> Option<u64> {
+        let Stage::Suspended { children, .. } = self.standing.stage else { return None };
+        Some(children)
     }
 
     /// For a blocked callback: how many of its batch's jobs have ended, and how many there are.

@@ -67,6 +67,11 @@ impl Stats {
         self.0.delayed
     }
 
+    /// Workflows whose waits are not over. They are no backlog.
+    pub fn suspended(&self) -> u64 {
+        self.0.suspended
+    }
+
     /// Dead letters.
     pub fn dead(&self) -> u64 {
         self.0.dead

@@ -3,7 +3,9 @@ use std::{sync::Arc, time::SystemTime};
 use crate::{
     client::{Client, JobHandle},
     error::{Error, ErrorKind, Result},
-    job::{Envelope, FailedAttempt, Format, Headers, Job, JobId, Priority, Tag, json, time},
+    job::{
+        Envelope, FailedAttempt, Format, Headers, Job, JobId, Priority, Tag, WaitingFor, json, time,
+    },
     store::{Address, Delivery, LocalAddress, Partition},
 };
 
@@ -65,7 +67,16 @@ impl StoredJob {
 
     /// When the job was first enqueued.
     pub fn enqueued_at(&self) -> SystemTime {
-        self.id().enqueued_at()
+        self.envelope.enqueued_at()
+    }
+
+    /// The workflow that has started this job, as a child or as a compensation.
+    pub fn parent(&self) -> Option<JobHandle> {
+        self.handle.parent_in(&self.envelope)
+    }
+
+    pub(in crate::client) fn waiting_for(&self) -> Vec<WaitingFor> {
+        WaitingFor::read_all(&self.envelope.extensions)
     }
 
     /// How many attempts have failed.

@@ -147,7 +147,7 @@ impl ScheduleInfo {
 
     /// When it last enqueued a job.
     pub fn last_tick(&self) -> Option<SystemTime> {
-        self.stored.last_job.map(|job| job.id.enqueued_at())
+        self.stored.last_job.map(|job| time::from_unix_millis(job.id.unix_millis()))
     }
 
     /// The last job that it enqueued.

@@ -12,7 +12,7 @@ impl Store {
             self.once(script!("compose/batch"), home).arg(callback.id.to_string()).arg("open");
         let plan = Bytes::copy_from_slice(&callback.due.to_plan());
         self.eval(command.arg(&callback.bytes).arg(plan)).await?;
-        Ok([&callback.id.to_ascii(), &home.base[..]].concat().into())
+        Ok(home.return_address(callback.id))
     }
 
     /// Says whether the batch was still there.

@@ -54,6 +54,25 @@ function blocked.release_at(partition, id, total)
   require('enqueue/intake').add(partition, header.extended(from.job, table.concat(records)), mode, time, true, from)
 end
 
+-- Opens a batch that was staged as a follow-up, if its row `is_new`, and gives the callback's id. The row has the
+-- callback with its plan, and then the jobs. They go on from here, so that none can report before the batch exists.
+function blocked.take_batch(partition, row, is_new)
+  local _, plan, callback, position = struct.unpack('>Bc9I4c0', row)
+  local id, total = header.id_of(callback), 0
+  while is_new and position <= #row do
+    local target, job, rest = struct.unpack('>I2c0I4c0', row, position)
+    require('compose/outbox').post(partition, target, job)
+    total, position = total + 1, rest
+  end
+  if is_new then
+    local state, to = keys.batch(partition, id).state, require('lifecycle/places').BLOCKED
+    require('lifecycle/transition').move(keys.group(partition, ''), nil, to, id, callback, plan)
+    commit.write('HSET', state, 'total', total)
+    commit.write('PERSIST', state)
+  end
+  return id
+end
+
 -- A job may report twice, and counts once. A report for a batch that is gone is dropped: it was cancelled, or its
 -- producer never sealed it.
 function blocked.take_report(partition, id, member, ending)

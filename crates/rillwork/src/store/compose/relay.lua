@@ -1,6 +1,7 @@
 -- Takes rows from the head of another partition's outbox, each once however many workers bring it.
 -- Keys: the target. Arguments: the source's base; then for each row its id and itself.
--- Reply: {whether the rows must come again, since they had more to set off than fits one call}.
+-- Reply: {whether the rows must come again, since they had more to set off than fits one call; whether the
+--   target's own outbox has grown}.
 local blocked = require('compose/blocked')
 local budget = require('script/budget')
 local commit = require('script/commit')
@@ -25,6 +26,12 @@ for i = 2, #ARGV, 2 do
     if is_new then
       blocked.take_report(partition, id, member, ending)
     end
+  elseif kind == outbox.CHILD_REPORT then
+    if is_new then
+      require('workflow/children').take_row(partition, row)
+    end
+  elseif kind == outbox.BATCH then
+    batches[blocked.take_batch(partition, row, is_new)] = true
   elseif kind == outbox.MOVED then
     if is_new then
       require('retiring/moving').arrive(partition, row)
@@ -35,7 +42,8 @@ for i = 2, #ARGV, 2 do
     local mode, time = struct.unpack('>BI8', row)
     intake.add(partition, row:sub(10), mode, time, true)
   end
-  newest, needs_lasting_mark = is_new and ARGV[i] or newest, needs_lasting_mark or kind ~= outbox.REPORT
+  newest = is_new and ARGV[i] or newest
+  needs_lasting_mark = needs_lasting_mark or (kind ~= outbox.REPORT and kind ~= outbox.CHILD_REPORT)
 end
 if newest and needs_lasting_mark then
   commit.write_last('HSET', partition.relayed, source, newest)
@@ -46,12 +54,13 @@ end
 commit.run()
 
 -- Only storing a report shows whether it is new, so callbacks take a second commit. If that fails, the rows come again.
+local has_posted = partition.has_posted and 1 or 0
 budget.left = budget.BYTES
 for id in pairs(batches) do
   if budget.is_spent() then
-    return { 1 }
+    return { 1, has_posted }
   end
   blocked.release_at(partition, id, tonumber(redis.call('HGET', keys.batch(partition, id).state, 'total')))
   commit.run()
 end
-return { 0 }
+return { 0, has_posted }

@@ -78,7 +78,11 @@ function letters:put(group, id, job, ending)
       add_within_cap(group, group.coming_letters)
     end)
   end
-  table.insert(group.coming_letters, { 'id', id, 'reason', ending.reason, 'error', ending.error, 'job', job })
+  local letter = { 'id', id, 'reason', ending.reason, 'error', ending.error, 'job', job }
+  if ending.is_compensated then
+    letter[9], letter[10] = 'compensated', '1'
+  end
+  table.insert(group.coming_letters, letter)
 end
 
 return letters

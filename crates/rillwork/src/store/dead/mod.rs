@@ -14,6 +14,17 @@ pub(crate) struct StoredLetter {
     pub(crate) reason: DeadReason,
     pub(crate) error: String,
     pub(crate) job: Envelope,
+    pub(crate) is_compensated: bool,
+}
+
+/// How a letter leaves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Removal {
+    Purge,
+    /// Its job goes on from its journal.
+    Replay,
+    /// Its job runs as if it were new.
+    Restart,
 }
 
 impl StoredLetter {
@@ -26,7 +37,8 @@ impl StoredLetter {
         let text = |name| String::from_utf8_lossy(&field(name)).into_owned();
         let id = || text("id").parse().unwrap_or_else(|_| JobId::of_entry(&partition.base, entry));
         let job = Envelope::from_value(field("job"), id);
-        Ok(Self { entry, reason: DeadReason::parse(&text("reason")), error: text("error"), job })
+        let (reason, error) = (DeadReason::parse(&text("reason")), text("error"));
+        Ok(Self { entry, reason, error, job, is_compensated: !field("compensated").is_empty() })
     }
 }
 
@@ -60,18 +72,28 @@ impl Store {
         Ok(reply.rows(|entry| StoredLetter::parse(entry, partition))?.pop())
     }
 
-    /// Removes letters, first giving them back to the group if `replay`. Says how many were there.
+    /// Says how many have gone. One whose compensations have yet to be enqueued can only be purged.
     pub(crate) async fn remove_dead(
         &self,
         partition: &Partition,
         group: &str,
         letters: Vec<StoredLetter>,
-        replay: bool,
+        removal: Removal,
     ) -> Result<u64> {
-        let mut command = self.once(script!("dead/remove"), partition).arg(group.to_owned());
+        let action = match removal {
+            Removal::Purge => "purge",
+            Removal::Replay => "replay",
+            Removal::Restart => "restart",
+        };
+        let mut command =
+            self.once(script!("dead/remove"), partition).arg(group.to_owned()).arg(action);
         for StoredLetter { entry, job, .. } in letters {
             command = command.args([entry.to_string(), job.id.to_string()]);
-            command.push(if replay { job.renewed().to_bytes() } else { Bytes::new() });
+            command.push(if removal == Removal::Purge {
+                Bytes::new()
+            } else {
+                job.renewed().to_bytes()
+            });
         }
         self.eval(command).await?.number()
     }

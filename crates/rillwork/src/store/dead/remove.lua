@@ -1,8 +1,9 @@
--- Purges or replays dead letters that are still there.
--- Keys: the partition. Arguments: call token; how long to remember it; group; then for each letter: entry id, job id,
---   and the job to put on the group's redo stream, which is empty for a purge.
--- Reply: {how many were there}.
+-- Purges or replays dead letters that are still there. One whose compensations have yet to go is not replayed.
+-- Keys: the partition. Arguments: call token; how long to remember it; group; `purge`, `replay` or `restart`; then for
+--   each letter: entry id, job id, and the job to put on the group's redo stream, which is empty for a purge.
+-- Reply: {how many have gone}.
 local commit = require('script/commit')
+local ending = require('workflow/ending')
 local entries = require('delivery/entries')
 local keys = require('queues/keys')
 local letters = require('dead/letters')
@@ -11,26 +12,37 @@ local once = require('script/once')
 local places = require('lifecycle/places')
 local transition = require('lifecycle/transition')
 local unique = require('enqueue/unique')
-local group = meta.open_group(KEYS[1], ARGV[3])
+local group, action = meta.open_group(KEYS[1], ARGV[3]), ARGV[4]
 local first_reply = once.recall(group.partition, ARGV[1])
 if first_reply then
   return first_reply
 end
 
+local function replay(from, job)
+  transition.move(group, from, places.REDO, from.id, job)
+  unique.on_replay(group, job)
+  if action == 'restart' then
+    commit.write('UNLINK', keys.record(group, from.id))
+    ending.start_over(group, from.id)
+  else
+    commit.write('HDEL', keys.record(group, from.id), 'state', 'reason', 'error')
+    ending.resume(group, from.id)
+  end
+end
+
 local removed = 0
-for i = 4, #ARGV, 3 do
-  local from, job = { row = letters, entry_id = ARGV[i], id = ARGV[i + 1] }, ARGV[i + 2]
+for i = 5, #ARGV, 3 do
+  local from = { row = letters, entry_id = ARGV[i], id = ARGV[i + 1] }
   -- A letter that the index names is there, which spares loading it again.
   local indexed = letters:locate(group, { id = from.id, lightly = true })
-  if (indexed and indexed.entry_id == from.entry_id) or entries.fields_at(group.dead, from.entry_id) then
-    if job == '' then
-      transition.discard(group, from)
-      commit.write('UNLINK', keys.record(group, from.id))
-    else
-      transition.move(group, from, places.REDO, from.id, job)
-      commit.write('HDEL', keys.record(group, from.id), 'state', 'reason', 'error')
-      unique.on_replay(group, job)
-    end
+  local is_there = (indexed and indexed.entry_id == from.entry_id) or entries.fields_at(group.dead, from.entry_id)
+  if is_there and action == 'purge' then
+    transition.discard(group, from)
+    commit.write('UNLINK', keys.record(group, from.id))
+    ending.purge(group, from.id)
+    removed = removed + 1
+  elseif is_there and not ending.owes_compensation(group, from.id) then
+    replay(from, ARGV[i + 2])
     removed = removed + 1
   end
 end

@@ -1,6 +1,7 @@
--- Moves a batch of due jobs to their streams: the queue's delayed jobs, and one group's retries.
+-- Moves a batch of due jobs to their streams: the queue's delayed jobs, and one group's retries and suspended jobs.
 -- Keys: the partition. Arguments: the group.
--- Reply: {microseconds until the next due time, or -1 if there is none; how many ids had no job}.
+-- Reply: {microseconds until the next due time, or -1 if there is none; how many ids had no job; whether
+--   `workflow/tend` has work}.
 local budget = require('script/budget')
 local clock = require('script/clock')
 local commit = require('script/commit')
@@ -37,6 +38,13 @@ end
 
 promote(places.DELAYED, places.FIRST)
 promote(places.RETRYING, places.REDO)
+local is_check_due = false
+if redis.call('EXISTS', group.suspended, group.partition.workflows) > 0 then
+  promote(places.SUSPENDED, places.REDO)
+  local check_at = require('delivery/waitlist').first_due(group.partition.workflows)
+  is_check_due = check_at <= clock.now()
+  next_due = is_check_due and next_due or math.min(next_due, check_at)
+end
 meta.note_if_large(group.partition)
 commit.run()
-return { clock.wait_for(next_due), missing }
+return { clock.wait_for(next_due), missing, is_check_due and 1 or 0 }

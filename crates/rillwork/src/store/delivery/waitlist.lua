@@ -1,5 +1,5 @@
--- The places of jobs that wait for a time: a partition's delayed jobs, and a group's retries. Each has the ids by due
--- time, and the jobs by id.
+-- The places of jobs that wait for a time: a partition's delayed jobs, and a group's retries and suspended jobs. Each
+-- has the ids by due time, and the jobs by id.
 local budget = require('script/budget')
 local clock = require('script/clock')
 local commit = require('script/commit')
@@ -7,6 +7,8 @@ local server = require('script/server')
 local waitlist = {}
 
 local MOST_LISTED = 250
+-- The due time of a job that only an event can wake.
+local NEVER = 2 ^ 48 - 1
 local soonest, last_due, last_text = {}, nil, nil
 
 function waitlist:keys_of(group)
@@ -25,15 +27,15 @@ function waitlist.first_due(ids)
   return tonumber(redis.call('ZRANGE', ids, 0, 0, 'WITHSCORES')[2]) or math.huge
 end
 
--- The detail is the due time.
-function waitlist:put(group, id, job, due)
-  local ids, jobs = waitlist.keys_of(self, group)
+function waitlist:set_due(group, id, due)
+  local ids = waitlist.keys_of(self, group)
   if due ~= last_due then
     last_due, last_text = due, server.as_text(due)
   end
-  commit.gather('HSET', jobs, id, job)
   commit.gather('ZADD', ids, last_text, id)
-  if not soonest[ids] then
+  if due >= NEVER then
+    return
+  elseif not soonest[ids] then
     commit.after(function()
       if waitlist.first_due(ids) == soonest[ids] then
         require('delivery/hints').tell_due(group.partition, not self.is_shared and group.name or nil, soonest[ids])
@@ -42,6 +44,12 @@ function waitlist:put(group, id, job, due)
     end)
   end
   soonest[ids] = math.min(soonest[ids] or due, due)
+end
+
+-- The detail is the due time.
+function waitlist:put(group, id, job, due)
+  commit.gather('HSET', select(2, waitlist.keys_of(self, group)), id, job)
+  waitlist.set_due(self, group, id, due)
 end
 
 function waitlist:remove(group, from)
@@ -70,9 +78,14 @@ function waitlist:count(group, counts)
   waitlist.expect_types(self, group)
   local ids = waitlist.keys_of(self, group)
   local all = redis.call('ZCARD', ids)
-  local due = all > 0 and not counts.is_rough and redis.call('ZCOUNT', ids, '-inf', server.as_text(clock.now())) or 0
-  counts.waiting, counts.delayed = counts.waiting + due, counts.delayed + all - due
-  counts.oldest = due > 0 and math.min(counts.oldest, waitlist.first_due(ids)) or counts.oldest
+  -- A rough count needs no split, except that suspended jobs are backlog only once they are due.
+  local later = self.name == 'SUSPENDED' and 'suspended' or 'delayed'
+  local needs_split = all > 0 and (later == 'suspended' or not counts.is_rough)
+  local due = needs_split and redis.call('ZCOUNT', ids, '-inf', server.as_text(clock.now())) or 0
+  counts.waiting, counts[later] = counts.waiting + due, counts[later] + all - due
+  if due > 0 and not counts.is_rough then
+    counts.oldest = math.min(counts.oldest, waitlist.first_due(ids))
+  end
 end
 
 -- Lists the ids in a sorted set from a rank on, as the locations that `fetch` gives.

@@ -13,8 +13,8 @@ pub use self::confirm::Confirm;
 pub(crate) use self::import::ImportKeys;
 use self::lone::LoneSender;
 use crate::store::{
-    Command, LocalAddress, Partition, RECORD_MARGIN, Retry, Store, net::unexpected, script::script,
-    token,
+    Command, LocalAddress, Partition, RECORD_MARGIN, Retry, Store, net::unexpected, on,
+    script::script, token,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -219,6 +219,19 @@ impl Store {
             self.once(script!("enqueue/free_unique"), partition).arg(format!("{kind} {key}"));
         let mut reply = self.eval(command).await?;
         Ok(if reply.flag()? { LocalAddress::parse(&reply.text()?) } else { None })
+    }
+
+    /// The job that holds the key on this partition.
+    pub(crate) async fn find_unique(
+        &self,
+        partition: &Partition,
+        kind: &str,
+        key: &str,
+    ) -> Result<Option<LocalAddress>> {
+        let command = on(script!("enqueue/find_unique"), partition).arg(format!("{kind} {key}"));
+        let mut reply = self.eval(command).await?;
+        reply.item()?;
+        Ok(reply.texts()?.pop().and_then(|address| LocalAddress::parse(&address)))
     }
 
     /// Fails if the server cannot confirm in this way at all, so that nothing is stored in vain.

@@ -11,12 +11,12 @@
 --
 -- The first three are acknowledged here, and the worker gets the last two. It need not ask again until one has ended.
 --
--- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any; 1 to
---   leave expired jobs to the worker.
+-- Keys: the partition. Arguments: group; consumer; most jobs; the limits that the worker declares, if any; and to leave
+--   expired jobs to the worker, `among` the others or `apart` from them and their limits.
 -- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; whether these
 --   jobs have used up the rate; microseconds until it pays to ask again, or -1 to wait for a hint; how many jobs had
---   expired; then three lists, with each job's lane, its entry's id, and itself or else its entry's fields}. A list for
---   each job would cost much more.
+--   expired; then three lists, with each job's lane, its entry's id, and itself or else its entry's fields; a list of
+--   those three for each job apart}. A list for each job that may start would cost much more.
 local clock = require('script/clock')
 local commit = require('script/commit')
 local header = require('lifecycle/header')
@@ -34,7 +34,7 @@ local paused_until, ready_at, turn, sides, read_to, declared, override, rewound_
   unpack(redis.call('HMGET', group.state, 'paused_until', 'ready_at', 'turn', 'sides', 'read_to', 'limits', 'override',
     'rewound'))
 if (tonumber(paused_until) or 0) > clock.now() then
-  return { 1, 1, 0, 0, clock.wait_for(math.min(tonumber(paused_until), clock.now() + clock.DAY)), 0, {}, {}, {} }
+  return { 1, 1, 0, 0, clock.wait_for(math.min(tonumber(paused_until), clock.now() + clock.DAY)), 0, {}, {}, {}, {} }
 end
 
 -- After a loss of data a producer may register the group and add jobs before any worker has declared its limits again.
@@ -58,7 +58,7 @@ end
 local was_ready_at = tonumber(ready_at) or 0
 ready_at = rate.within_reach(pace, was_ready_at)
 
-local lanes, entry_ids, taken, expired = {}, {}, {}, 0
+local lanes, entry_ids, taken, expired, apart = {}, {}, {}, 0, {}
 
 -- The location of the entry that is being judged.
 local from = { is_held = true, row = nil, lane = nil, entry_id = nil, id = nil, job = nil }
@@ -73,8 +73,11 @@ local function locate(lane, entry_id, job)
 end
 
 local function has_expired(lane, entry_id, job, deadline)
-  deadline = not ARGV[5] and header.number_in(deadline)
-  if deadline and deadline < clock.now() then
+  deadline = ARGV[5] ~= 'among' and header.number_in(deadline)
+  if deadline and deadline < clock.now() and ARGV[5] == 'apart' then
+    apart[#apart + 1] = { lane, entry_id, job }
+    return true
+  elseif deadline and deadline < clock.now() then
     local ending = { state = 'dead', reason = 'expired', error = 'the job did not start by its deadline' }
     require('lifecycle/transition').finish(group, locate(lane, entry_id, header.leaving(job, lane, entry_id)), ending)
     expired = expired + 1
@@ -179,5 +182,5 @@ local is_contended = is_keyed and (it.scanned > #taken or it.last_read[1])
 -- A job that waits in a worker would start off its pace, hold a slot or a key, or get ahead of a more urgent one.
 return {
   is_gated and 1 or 0, allowed.any and 1 or 0, is_contended and 1 or 0, has_spent_rate and 1 or 0,
-  clock.wait_for(next_look), expired, lanes, entry_ids, taken,
+  clock.wait_for(next_look), expired, lanes, entry_ids, taken, apart,
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::error::Result;
 use crate::store::{
     Delivery, Entry, Items, Member, Reply, Store, delivery::wait_from, script::script,
 };
+use crate::{error::Result, job::EntryId};
 
 pub(crate) struct Admitted {
     pub(crate) is_gated: bool,
@@ -15,6 +15,18 @@ pub(crate) struct Admitted {
     pub(crate) ask_again: AskAgain,
     pub(crate) expired: u64,
     pub(crate) entries: Vec<Entry>,
+    /// Expired jobs that the worker now holds, and has to end.
+    pub(crate) apart: Vec<Entry>,
+}
+
+/// What admission does with jobs that are past their deadline.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum ExpiredJobs {
+    End,
+    /// The worker gets them like any other.
+    LeaveAmong,
+    /// The worker gets them besides the others, and they count towards no limit.
+    LeaveApart,
 }
 
 impl Admitted {
@@ -27,6 +39,7 @@ impl Admitted {
             ask_again,
             expired: 0,
             entries: Vec::new(),
+            apart: Vec::new(),
         }
     }
 }
@@ -40,36 +53,41 @@ pub(crate) struct AskAgain {
 }
 
 impl Store {
-    /// The `declared` limits take effect only where the server has lost the group's. With
-    /// `leaves_expired`, the worker gets such jobs like any other.
+    /// The `declared` limits take effect only where the server has lost the group's.
     pub(crate) async fn admit(
         &self,
         member: &Member,
         most: usize,
         declared: Option<&str>,
-        leaves_expired: bool,
+        expired: ExpiredJobs,
     ) -> Result<Admitted> {
-        let declared = declared.or(leaves_expired.then_some("")).map(str::to_owned);
+        let leaving = match expired {
+            ExpiredJobs::End => None,
+            ExpiredJobs::LeaveAmong => Some("among"),
+            ExpiredJobs::LeaveApart => Some("apart"),
+        };
+        let declared = declared.or(leaving.map(|_| "")).map(str::to_owned);
         let command = member.call(script!("flow/admit")).arg(most).args(declared);
-        let command = command.args(leaves_expired.then_some(true));
-        let mut reply = self.eval(command).await?;
+        let mut reply = self.eval(command.args(leaving)).await?;
         Ok(Admitted {
             is_gated: reply.flag()?,
             is_limited: reply.flag()?,
             is_contended: reply.flag()?,
             ask_again: AskAgain { awaits_rate: reply.flag()?, after: wait_from(reply.number()?) },
             expired: reply.number()?,
-            entries: entries_in(reply, member)?,
+            entries: entries_in(&mut reply, member)?,
+            apart: reply
+                .rows(|mut row| entry(row.item()?, row.entry_id()?, row.item()?, member))?,
         })
     }
 }
 
-fn entries_in(mut reply: Items, member: &Member) -> Result<Vec<Entry>> {
+fn entries_in(reply: &mut Items, member: &Member) -> Result<Vec<Entry>> {
     let (lanes, mut ids, mut contents) = (reply.list()?, reply.list()?, reply.list()?);
-    let entry = |lane: Reply| {
-        let lane = lane.number()?;
-        let delivery = Delivery { entry: ids.entry_id()?, count: 1, lane };
-        Entry::with_contents(delivery, contents.item()?, member.stream(lane))
-    };
-    lanes.map(entry).collect()
+    lanes.map(|lane| entry(lane, ids.entry_id()?, contents.item()?, member)).collect()
+}
+
+fn entry(lane: Reply, entry: EntryId, contents: Reply, member: &Member) -> Result<Entry> {
+    let lane = lane.number()?;
+    Entry::with_contents(Delivery { entry, count: 1, lane }, contents, member.stream(lane))
 }

@@ -3,4 +3,4 @@
 mod admit;
 mod backlog;
 
-pub(crate) use self::admit::Admitted;
+pub(crate) use self::admit::{Admitted, ExpiredJobs};

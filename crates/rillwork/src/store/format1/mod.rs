@@ -18,6 +18,19 @@ enum Step {
 }
 
 impl Store {
+    /// Whether the queue was in format 1 when this process last looked.
+    pub(crate) fn was_in_format_1(&self, queue: &str) -> bool {
+        self.formats.lock().get(queue) == Some(&1)
+    }
+
+    /// For a queue that this process has declared.
+    pub(crate) async fn expect_format_2(&self, queue: &str, what: &str) -> Result<()> {
+        if self.was_in_format_1(queue) {
+            self.describe(queue).await?;
+        }
+        if self.was_in_format_1(queue) { Err(needs_upgrade(queue, what)) } else { Ok(()) }
+    }
+
     /// Moves a queue's partitions to format 2, and says whether any had steps left. Until `deadline` it waits for
     /// workers that know only format 1 to go.
     pub(crate) async fn upgrade(
@@ -58,6 +71,13 @@ impl Store {
             _ => Step::InUse { workers },
         })
     }
+}
+
+pub(crate) fn needs_upgrade(queue: &str, what: &str) -> Error {
+    let message = format!(
+        "{what} needs format 2, and the queue {queue:?} is in format 1; run `rillwork queues upgrade {queue}`"
+    );
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 fn in_use(partition: &Partition, workers: &[String]) -> Error {

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::store::{Entry, Lane, Partition, Rows, Start, Store, on, script::script};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct Counts {
     pub(crate) waiting: u64,
     pub(crate) waiting_is_bound: bool,
@@ -17,6 +18,8 @@ pub(crate) struct Counts {
     pub(crate) oldest_waiting: Option<Duration>,
     pub(crate) is_paused: bool,
     pub(crate) has_outbox_rows: bool,
+    pub(crate) suspended: u64,
+    pub(crate) has_children_to_cancel: bool,
 }
 
 impl Counts {
@@ -33,6 +36,8 @@ impl Counts {
             oldest_waiting: self.oldest_waiting.max(other.oldest_waiting),
             is_paused: self.is_paused || other.is_paused,
             has_outbox_rows: self.has_outbox_rows || other.has_outbox_rows,
+            suspended: self.suspended + other.suspended,
+            has_children_to_cancel: self.has_children_to_cancel || other.has_children_to_cancel,
         }
     }
 }
@@ -58,6 +63,8 @@ impl Store {
             oldest_waiting: u64::try_from(reply.number::<i64>()?).ok().map(Duration::from_millis),
             is_paused: reply.flag()?,
             has_outbox_rows: reply.flag()?,
+            suspended: reply.number()?,
+            has_children_to_cancel: reply.flag()?,
         })
     }
 

@@ -1,7 +1,8 @@
 -- Counts a group's jobs. For a group that is not registered it counts what one would find.
 -- Keys: the partition. Arguments: the group.
 -- Reply: {waiting, whether that is exact, running, delayed, dead, dead letters dropped, live workers,
---   the age of the oldest waiting job or -1, whether the group is paused, whether the outbox has rows}.
+--   the age of the oldest waiting job or -1, whether the group is paused, whether the outbox has rows, suspended,
+--   whether children are yet to be cancelled}.
 local clock = require('script/clock')
 local meta = require('queues/meta')
 local places = require('lifecycle/places')
@@ -19,4 +20,5 @@ return {
   tonumber(dropped) or 0, workers.count_alive(group),
   counts.oldest == math.huge and -1 or math.max(0, clock.now() - counts.oldest),
   (tonumber(paused_until) or 0) > clock.now() and 1 or 0, redis.call('EXISTS', group.partition.outboxes),
+  counts.suspended, require('delivery/waitlist').first_due(group.partition.workflows) == 0 and 1 or 0,
 }

@@ -78,11 +78,15 @@ local function beat(base, counts)
     return (is_on_duty or due < clock.now() - OVERDUE) and clock.wait_for(due) or -1
   end
   local is_gated, has_rows, is_stopping, next_due, next_tick = false, 0, 0, -1, -1
-  local rare = { group.gate, group.stopping, group.retry, partition.delayed, partition.outboxes, partition.schedules }
+  local rare = {
+    group.gate, group.stopping, group.retry, group.suspended, partition.delayed, partition.outboxes,
+    partition.schedules, partition.workflows,
+  }
   if redis.call('EXISTS', unpack(rare)) > 0 then
     is_gated, is_stopping = require('flow/gate').is_up(group), redis.call('EXISTS', group.stopping)
     has_rows = is_on_duty and redis.call('EXISTS', partition.outboxes) or 0
-    next_due, next_tick = wait_for(partition.delayed, group.retry), wait_for(partition.schedules)
+    next_due = wait_for(partition.delayed, group.retry, group.suspended, partition.workflows)
+    next_tick = wait_for(partition.schedules)
   end
   return {
     epoch, tonumber(abandoned) or 0, next_due, to_trim, #partition.shards, partition.format,

@@ -1,4 +1,4 @@
-//! Jobs that wait for a time on one partition: a group's retries, or the queue's delayed jobs.
+//! Jobs that wait for a time on one partition: the queue's delayed jobs, or a group's retries or suspended jobs.
 
 use crate::store::{Partition, Rows, Store, net::unexpected, on, script::script};
 use crate::{
@@ -13,17 +13,30 @@ pub(crate) enum Change {
     Cancel,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Waitlist<'a> {
+    Delayed,
+    Retries { group: &'a str },
+    Suspended { group: &'a str },
+}
+
 impl Store {
     /// Jobs with their due times, in that order.
     pub(crate) async fn delayed_page(
         &self,
         partition: &Partition,
-        group: Option<&str>,
+        list: Waitlist<'_>,
         after: Option<(u64, JobId)>,
         most: usize,
     ) -> Result<Rows<(u64, Envelope)>> {
+        let (place, group) = match list {
+            Waitlist::Delayed => ("DELAYED", ""),
+            Waitlist::Retries { group } => ("RETRYING", group),
+            Waitlist::Suspended { group } => ("SUSPENDED", group),
+        };
         let mut command = on(script!("lifecycle/delayed_page"), partition)
-            .arg(group.unwrap_or("").to_owned())
+            .arg(place)
+            .arg(group.to_owned())
             .arg(most);
         if let Some((due, id)) = after {
             command = command.arg(due).arg(id.to_string());
@@ -56,6 +69,7 @@ impl Store {
         let was_there = self.eval(command).await?.flag()?;
         if was_there && matches!(change, Change::Cancel) {
             self.report_to_batches(partition).await;
+            self.wind_up(partition).await;
         }
         Ok(was_there)
     }

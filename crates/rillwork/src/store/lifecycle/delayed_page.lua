@@ -1,23 +1,23 @@
 -- Lists jobs by due time.
--- Keys: the partition. Arguments: a group for its retries, or an empty string; most jobs; and maybe the due time and id
---   to start after.
+-- Keys: the partition. Arguments: the name of a place; the group, or an empty string for a shared place; most jobs; and
+--   maybe the due time and id to start after.
 -- Reply: {whether the end was reached, {{due time, id, job}...}}.
 local budget = require('script/budget')
 local meta = require('queues/meta')
 local places = require('lifecycle/places')
-local group, most = meta.open_group(KEYS[1], ARGV[1]), tonumber(ARGV[2])
-local row = group.name == '' and places.DELAYED or places.RETRYING
+local row, group, most = places[ARGV[1]], meta.open_group(KEYS[1], ARGV[2]), tonumber(ARGV[3])
+local after_due, after_id = ARGV[4], ARGV[5]
 local ids = row:keys_of(group)
 row:expect_types(group)
 
 -- Any number of jobs may share a due time, and the one to start after may be gone. So its rank is searched for.
 local low = 0
-if ARGV[3] then
-  local high = redis.call('ZCOUNT', ids, '-inf', ARGV[3])
-  low = redis.call('ZCOUNT', ids, '-inf', '(' .. ARGV[3])
+if after_due then
+  local high = redis.call('ZCOUNT', ids, '-inf', after_due)
+  low = redis.call('ZCOUNT', ids, '-inf', '(' .. after_due)
   while low < high do
     local middle = math.floor((low + high) / 2)
-    if redis.call('ZRANGE', ids, middle, middle)[1] <= ARGV[4] then
+    if redis.call('ZRANGE', ids, middle, middle)[1] <= after_id then
       low = middle + 1
     else
       high = middle

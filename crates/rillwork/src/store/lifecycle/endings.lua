@@ -8,10 +8,12 @@ local endings = {}
 local WITHDRAWN = { cancelled = true, moved = true }
 local EFFECTS = {
   { module = 'lifecycle/records', extension = header.TRACK, flag = header.NOTED, states = WITHDRAWN },
+  { module = 'workflow/ending', flag = header.NOTED },
   { module = 'lifecycle/tombstones', states = WITHDRAWN },
   { module = 'format1/key_records', extension = header.KEY },
   { module = 'enqueue/unique', extension = header.UNIQUE, follows_primary = true },
   { module = 'compose/outbox', extension = header.BATCH, follows_primary = true },
+  { module = 'workflow/children', extension = header.AWAITED, follows_primary = true },
 }
 
 -- The ending that counts for the queue as a whole, which is the primary group's, or nil if that is yet to come.

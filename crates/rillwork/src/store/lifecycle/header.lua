@@ -1,7 +1,7 @@
 -- Reads and edits the header of a stored job. A payload is never decoded, and a damaged header reads as an empty one.
 local header = {
   KIND = 1, KEY = 7, UNIQUE = 8, EXPIRES = 9, TRACK = 10, BATCH = 11, BATCH_COUNTS = 12, BATCH_FAILED = 13, ORIGIN = 15,
-  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18,
+  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18, AWAITED = 20,
   -- Flags.
   NO_ENTRY = 16, NOTED = 32,
 }

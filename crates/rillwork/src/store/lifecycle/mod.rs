@@ -8,7 +8,7 @@ mod status;
 pub use self::status::Cancellation;
 pub(crate) use self::{
     address::{Address, LocalAddress},
-    delayed::Change,
+    delayed::{Change, Waitlist},
     settle::{Destination, Fate, Move, Moved, ResendToken},
     status::{Depth, EndListener, Stage, Standing},
 };

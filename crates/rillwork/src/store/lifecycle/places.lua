@@ -8,7 +8,7 @@
 --                               `row`, `id`, `job` and the `state` that a status shows, maybe with two `figures`.
 --   put(group, id, job, detail) Queues the writes that store a job here.
 --   remove(group, location)     Queues the writes that take it out. Only `lifecycle/transition` calls these two.
---   count(group, counts)        Adds its jobs to `waiting`, `running` or `delayed`, and lowers `oldest`.
+--   count(group, counts)        Adds its jobs to `waiting`, `running`, `delayed` or `suspended`, and lowers `oldest`.
 --   list(group, cursor)         Some locations, and the cursor for more or nil. A shared row may lack it.
 --   drop(group)                 Queues the deletion of all that the group has here. Only for rows that are not shared.
 --
@@ -20,6 +20,7 @@ local ROWS = {
   { name = 'RETRYING', module = 'delivery/waitlist', is_shared = false, ids = 'retry', jobs = 'retry_jobs' },
   { name = 'PARKED', module = 'format1/parked', is_shared = false },
   { name = 'BLOCKED', module = 'compose/blocked', is_shared = true },
+  { name = 'SUSPENDED', module = 'delivery/waitlist', is_shared = false, ids = 'suspended', jobs = 'suspended_jobs' },
 }
 local places = { ALL = ROWS }
 
@@ -61,7 +62,7 @@ end
 -- `waiting` may be too high.
 function places.tally(group, is_shared, counts)
   counts.waiting, counts.running, counts.delayed = counts.waiting or 0, counts.running or 0, counts.delayed or 0
-  counts.oldest = counts.oldest or math.huge
+  counts.suspended, counts.oldest = counts.suspended or 0, counts.oldest or math.huge
   for _, row in ipairs(ROWS) do
     if row.is_shared == is_shared then
       row:count(group, counts)

@@ -22,6 +22,12 @@ local function tell_waiters(partition, id)
   awaited[#awaited + 1] = id
 end
 
+-- For how long after this ending a job's notes are kept, if at all. A replay goes on from them.
+function records.time_to_keep_notes(state, extensions)
+  local keep = header.number_in(extensions[header.TRACK])
+  return state == 'dead' and math.max(keep or 0, records.KEEP_NOTES) or keep
+end
+
 function records.on_ending(group, from, ending, extensions)
   local record, state = keys.record(group, from.id), ending.state
   local keep, progress = header.number_in(extensions[header.TRACK]), nil
@@ -30,8 +36,7 @@ function records.on_ending(group, from, ending, extensions)
   end
   if header.has_flag(from.job, header.NOTED) then
     if state == 'dead' then
-      -- A replay resumes from the steps.
-      keep = math.max(keep or 0, records.KEEP_NOTES)
+      keep = records.time_to_keep_notes(state, extensions)
     else
       progress = redis.call('HGET', record, 'progress')
       commit.write('UNLINK', record)
@@ -53,14 +58,14 @@ function records.on_ending(group, from, ending, extensions)
   end
 end
 
--- Whether the job has steps or progress, which are all of a record's fields that an ending does not write.
+-- Whether the job has a journal, or steps or progress, which are all of a record's fields that no ending writes.
 function records.has_notes(group, id)
   local record = keys.record(group, id)
   local others = redis.call('HLEN', record)
   for _, of_ending in ipairs(redis.call('HMGET', record, 'state', 'reason', 'error', 'registered', 'output')) do
     others = others - (of_ending and 1 or 0)
   end
-  return others > 0
+  return others > 0 or redis.call('EXISTS', keys.journal(group, id)) == 1
 end
 
 -- Groups that are registered from now on will never get the job, and have no record of their own to say why.

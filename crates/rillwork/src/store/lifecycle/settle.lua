@@ -1,12 +1,15 @@
 -- Moves jobs of one lane that need more than an XACK to their next place, each only if the worker still holds it.
 -- Keys: the partition. Arguments: group; consumer; lane; an empty string, or to have the reply remembered, the sender,
 --   the batch's number and for how long, joined by spaces; the lowest and the highest entry id; the number of jobs;
---   then for each: entry id, deliveries, job, job id, and one of
+--   then for each: entry id, deliveries, job, job id; maybe `journal` and a last write to that, as an offset, entries
+--   and effects; and one of
 --     `later`, a delay, which may be 0;
+--     `wait`, the due time, what it awaits and how much of its mail it has seen, as for `workflow/suspending`;
 --     `dead`, a reason, an error;
 --     `done`, the output, a number of follow-ups, and for each its target and its outbox row.
 -- Reply: {how many dead letters the cap dropped, whether the outbox grew, a word with a letter for each job: `m` if it
---   has moved as asked, `c` if it is cancelled, and `n` if the worker no longer held it; maybe the batch's number}.
+--   has moved as asked, `u` if it is also compensated, `c` if it is cancelled, and `n` if the worker no longer held it;
+--   maybe the batch's number}.
 local clock = require('script/clock')
 local commit = require('script/commit')
 local entries = require('delivery/entries')
@@ -35,10 +38,19 @@ end
 local any_stopping, any_tombstones, rewound_to, has_holders = stopping.any(group), nil, nil, nil
 local from = { row = lane % 2 == 1 and places.REDO or places.FIRST, lane = lane, is_held = true }
 
+local function keep_or_free_key()
+  if has_holders == nil then
+    has_holders = redis.call('EXISTS', group.holders) == 1
+  end
+  if has_holders then
+    require('format1/key_records').on_retry(group, from.id)
+  end
+end
+
 local function run_again(delay)
   local id, job = from.id, from.job
-  if has_holders == nil then
-    rewound_to, has_holders = require('retention/rewound').mark(group, lane), redis.call('EXISTS', group.holders) == 1
+  if rewound_to == nil then
+    rewound_to = require('retention/rewound').mark(group, lane) or false
   end
   job = rewound_to and require('retention/rewound').without_deadline(job, from.entry_id, rewound_to) or job
   if delay == '0' then
@@ -47,10 +59,25 @@ local function run_again(delay)
     transition.move(group, from, places.RETRYING, id, job, clock.after(delay))
   end
   if header.has_flag(job, header.NOTED) then
-    commit.write('PEXPIRE', keys.record(group, id), delay + require('lifecycle/records').KEEP_NOTES)
+    local keep = delay + require('lifecycle/records').KEEP_NOTES
+    commit.write('PEXPIRE', keys.record(group, id), keep)
+    commit.write('PEXPIRE', keys.journal(group, id), keep, 'XX')
   end
-  if has_holders then
-    require('format1/key_records').on_retry(group, id)
+  keep_or_free_key()
+end
+
+-- `at` is where the write is among the arguments, if there is one. Says whether it is stored.
+local function write_journal(at)
+  local writing = at and require('workflow/writing')
+  return at and writing.append(group, from.id, tonumber(ARGV[at]), ARGV[at + 1], ARGV[at + 2]) == writing.WRITTEN
+end
+
+local function suspend(i, write)
+  local due, awaits, seen = tonumber(ARGV[i]), ARGV[i + 1], tonumber(ARGV[i + 2])
+  if write_journal(write) and require('workflow/suspending').suspend(group, from, due, awaits, seen) then
+    keep_or_free_key()
+  else
+    run_again('0')
   end
 end
 
@@ -60,7 +87,7 @@ local function has_tombstone()
   return any_tombstones and tombstones.has(group, lane, from.entry_id)
 end
 
-local function settle(action, i, next_job)
+local function settle(action, i, next_job, write)
   local was_asked_to_stop = any_stopping and stopping.has(group, from.id)
   if was_asked_to_stop then
     stopping.clear(group, from.id)
@@ -69,6 +96,7 @@ local function settle(action, i, next_job)
     for follow_up = i + 2, next_job - 1, 2 do
       require('compose/outbox').post(group.partition, ARGV[follow_up], ARGV[follow_up + 1])
     end
+    write_journal(write)
     transition.finish(group, from, { state = 'done', output = ARGV[i] })
   elseif was_asked_to_stop then
     transition.cancel(group, from, true)
@@ -78,21 +106,29 @@ local function settle(action, i, next_job)
     transition.discard(group, from)
     return 'c'
   elseif action == 'later' then
+    write_journal(write)
     run_again(ARGV[i])
+  elseif action == 'wait' then
+    suspend(i, write)
   else
-    transition.finish(group, from, { state = 'dead', reason = ARGV[i], error = ARGV[i + 1] })
+    local ending = { state = 'dead', reason = ARGV[i], error = ARGV[i + 1] }
+    write_journal(write)
+    transition.finish(group, from, ending)
+    return ending.is_compensated and 'u' or 'm'
   end
   return 'm'
 end
 
-local fates, i = {}, 8
+local fates, i, ARGUMENTS = {}, 8, { later = 1, wait = 3, dead = 2, done = 2 }
 for number = 1, tonumber(ARGV[7]) do
-  local entry_id, deliveries, action = ARGV[i], ARGV[i + 1], ARGV[i + 4]
-  local next_job = i + (action == 'later' and 6 or 7) + (action == 'done' and 2 * ARGV[i + 6] or 0)
+  local entry_id, deliveries, write = ARGV[i], ARGV[i + 1], ARGV[i + 4] == 'journal' and i + 5
   from.entry_id, from.job, from.id = entry_id, ARGV[i + 2], ARGV[i + 3]
+  i = i + (write and 9 or 5)
+  local action = ARGV[i - 1]
+  local next_job = i + ARGUMENTS[action] + (action == 'done' and 2 * ARGV[i + 1] or 0)
   local is_held = listed[entry_id] == deliveries + 0
     or entries.is_held_by(group, consumer, lane, entry_id, deliveries)
-  fates[number], i = is_held and settle(action, i + 5, next_job) or 'n', next_job
+  fates[number], i = is_held and settle(action, i, next_job, write) or 'n', next_job
 end
 
 local reply = { 0, group.partition.has_posted and 1 or 0, table.concat(fates), batch }

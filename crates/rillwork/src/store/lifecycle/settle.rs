@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 
 use crate::store::{
-    Command, Delivery, FollowUp, Lane, Member, RECORD_MARGIN, Store, script::script, token,
+    Command, Delivery, FollowUp, JournalWrite, Lane, Member, RECORD_MARGIN, Store, Suspension,
+    script::script, token,
 };
 use crate::{
     error::Result,
@@ -18,13 +19,27 @@ pub(crate) struct Move {
     pub(crate) delivery: Delivery,
     pub(crate) job: Envelope,
     pub(crate) to: Destination,
+    /// What the attempt has left for its journal, unless it is suspended.
+    pub(crate) journal: Option<Box<JournalWrite>>,
 }
 
 impl Move {
     /// Roughly the bytes that it takes to send.
     pub(crate) fn weight(&self) -> usize {
-        let Destination::Done { output, follow_ups } = &self.to else { return self.job.size() };
-        self.job.size() + output.len() + follow_ups.iter().map(FollowUp::weight).sum::<usize>()
+        let results = match &self.to {
+            Destination::Done { output, follow_ups } => {
+                output.len() + follow_ups.iter().map(FollowUp::weight).sum::<usize>()
+            }
+            _ => 0,
+        };
+        self.job.size() + results + self.last_write().map_or(0, JournalWrite::weight)
+    }
+
+    fn last_write(&self) -> Option<&JournalWrite> {
+        match &self.to {
+            Destination::Suspended(suspension) => Some(&suspension.write),
+            _ => self.journal.as_deref(),
+        }
     }
 }
 
@@ -37,6 +52,8 @@ pub(crate) enum Destination {
     },
     /// Back to the group after this long, which may be no time at all.
     Later(Duration),
+    /// Aside, until a wait is over.
+    Suspended(Box<Suspension>),
     Dead {
         reason: DeadReason,
         error: String,
@@ -47,6 +64,8 @@ pub(crate) enum Destination {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fate {
     Moved,
+    /// It is a dead letter as asked, and that has set off its compensations.
+    Compensated,
     /// Somebody had cancelled the job, so it has ended that way instead.
     Cancelled,
     /// The worker no longer held the job. Without a [`ResendToken`], that may be because an earlier copy moved it.
@@ -114,6 +133,7 @@ impl Store {
         let (dead_letters_dropped, has_outbox_rows) = (reply.number()?, reply.flag()?);
         let fate = |letter| match letter {
             b'm' => Fate::Moved,
+            b'u' => Fate::Compensated,
             b'c' => Fate::Cancelled,
             _ => Fate::NotHeld,
         };
@@ -125,10 +145,17 @@ impl Store {
     }
 }
 
-fn with_move(command: Command, Move { delivery, job, to }: &Move) -> Command {
+fn with_move(command: Command, moved: &Move) -> Command {
+    let Move { delivery, job, to, .. } = moved;
     let command = command.arg(delivery.entry.to_string()).arg(delivery.count).arg(job.to_bytes());
-    let command = command.arg(job.id.to_string());
+    let mut command = command.arg(job.id.to_string());
+    if let Some(write) = moved.last_write() {
+        command = write.add_to(command.arg("journal"));
+    }
     match to {
+        Destination::Suspended(it) => {
+            command.arg("wait").arg(it.due).arg(it.awaits.clone()).arg(it.mail_seen)
+        }
         Destination::Later(delay) => command.arg("later").arg(*delay),
         Destination::Dead { reason, error } => {
             command.arg("dead").arg(reason.as_str()).arg(error.clone())

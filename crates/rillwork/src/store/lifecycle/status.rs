@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 
-use crate::store::{Address, LocalAddress, Partition, Store, net::Subscriber, on, script::script};
+use crate::store::{
+    Address, LocalAddress, NEVER, Partition, Store, net::Subscriber, on, script::script,
+};
 use crate::{
     error::{Error, ErrorKind, Result},
     job::{DeadReason, Envelope, JobId},
@@ -23,6 +25,10 @@ pub(crate) enum Stage {
     },
     Retrying {
         due: u64,
+    },
+    Suspended {
+        due: Option<u64>,
+        children: u64,
     },
     Done {
         output: Bytes,
@@ -119,6 +125,9 @@ impl Store {
                 "blocked" => Stage::Blocked { ended: first, total: second },
                 "running" => Stage::Running { worker: word },
                 "retrying" => Stage::Retrying { due: first },
+                "suspended" => {
+                    Stage::Suspended { due: (first < NEVER).then_some(first), children: second }
+                }
                 "done" => Stage::Done { output },
                 "dead" => Stage::Dead { reason: DeadReason::parse(&word), error },
                 "cancelled" => Stage::Cancelled,
@@ -147,19 +156,17 @@ impl Store {
             0 => Cancellation::TooLate,
             1 => Cancellation::Cancelled,
             2 => Cancellation::Asked,
-            _ => {
-                let Partition { queue, shard, .. } = &*job.partition;
-                let within =
-                    if *shard > 0 { format!(" with a shard {shard}") } else { String::new() };
-                let message = format!("there is no queue {queue:?}{within}");
-                return Err(Error::new(ErrorKind::UnknownQueue, message));
-            }
+            _ => return Err(job.partition.unknown()),
         };
-        let (has_outbox_rows, moved_to) = (reply.flag()?, reply.text().ok());
+        let (has_outbox_rows, has_children) = (reply.flag()?, reply.flag()?);
+        let moved_to = reply.text().ok();
         if has_outbox_rows && moved_to.is_some() {
             self.relay(&job.partition).await?;
         } else if has_outbox_rows {
             self.report_to_batches(&job.partition).await;
+        }
+        if has_children {
+            self.wind_up(&job.partition).await;
         }
         Ok((outcome, moved_to.map(|handle| self.parse_address(&handle)).transpose()?))
     }

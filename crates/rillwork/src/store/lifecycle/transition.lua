@@ -19,12 +19,12 @@ end
 
 -- An ending has the `state` `done` with an `output`, `dead` with a `reason` and an `error`, `cancelled`, or `moved` to
 -- another queue, with its new handle as the `output` and the time for which that is `kept`. The last two may be
--- `for_all` groups.
+-- `for_all` groups. This marks it `is_compensated` if it sets off compensations.
 function transition.finish(group, from, ending)
+  require('lifecycle/endings').set_off(group, from, ending)
   if ending.state == 'dead' then
     require('dead/letters'):put(group, from.id, from.job, ending)
   end
-  require('lifecycle/endings').set_off(group, from, ending)
   from.row:remove(group, from)
 end
 

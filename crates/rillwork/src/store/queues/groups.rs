@@ -35,6 +35,7 @@ impl Store {
             let number = reply.number()?;
             let Some(next) = reply.texts()?.pop() else {
                 self.report_to_batches(partition).await;
+                self.wind_up(partition).await;
                 return Ok(number);
             };
             cursor = next;

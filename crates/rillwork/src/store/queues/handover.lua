@@ -75,6 +75,9 @@ function handover.sweep(group, cursor, is_leaving)
   end
   local locations, rest = rows[number]:list(group, within ~= '' and within or nil)
   for _, from in ipairs(locations) do
+    if is_leaving then
+      require('workflow/ending').abandon(group, from)
+    end
     require('lifecycle/endings').catch_up(group, from, function()
       return ending_with_primary(group, from, is_leaving and { state = 'cancelled' } or nil)
     end)

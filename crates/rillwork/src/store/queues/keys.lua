@@ -7,13 +7,13 @@ local keys = {}
 local OF_PARTITION = {
   meta = 'meta', stream = 'stream', delayed = 'delayed', delayed_jobs = 'delayed:jobs', cap = 'cap', asleep = 'asleep',
   outboxes = 'outboxes:waiting', relayed = 'relayed', schedules = 'schedules', hints = 'hints', results = 'results',
-  declarers = 'schedules:declarers', relayed_briefly = 'relayed:briefly',
+  declarers = 'schedules:declarers', relayed_briefly = 'relayed:briefly', workflows = 'workflows',
 }
 local OF_GROUP = {
   redo = 'redo', retry = 'retry', retry_jobs = 'retry:jobs', dead = 'dead', dead_ids = 'dead:index', state = 'state',
   workers = 'workers', idle = 'idle', gate = 'gate', stopping = 'stopping', history = 'history', keys = 'keys',
   holders = 'holders', cooling = 'keys:cooling', parked = 'parked', parked_jobs = 'parked:jobs',
-  parked_since = 'parked:since',
+  parked_since = 'parked:since', suspended = 'suspended', suspended_jobs = 'suspended:jobs',
 }
 local IN_FORMAT_1 = { outboxes = 'outboxes', dead_ids = 'dead:ids', cooling = 'cooling' }
 local PRIORITIES = { '', '', ':high', ':high', ':low', ':low' }
@@ -84,6 +84,22 @@ end
 
 function keys.record(group, id)
   return (group.name == '' and group.partition.prefix or group.prefix) .. 'job:' .. id
+end
+
+function keys.journal(group, id)
+  return group.prefix .. 'journal:' .. id
+end
+
+function keys.workflow(partition, id)
+  return partition.prefix .. 'workflow:' .. id
+end
+
+function keys.mail(workflow)
+  return workflow.key .. ':mail'
+end
+
+function keys.children(workflow)
+  return workflow.key .. ':children'
 end
 
 function keys.sent(partition, token)

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::job::Priority;
-use crate::store::net::slot_of;
+use crate::{
+    error::{Error, ErrorKind},
+    job::{JobId, Priority},
+    store::net::slot_of,
+};
 
 /// One shard of one queue. All its keys share a hash tag.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -43,9 +46,21 @@ impl Partition {
     }
 
     /// The part of a job's handle that names its partition.
-    pub(in crate::store) fn start_of_handles(&self) -> String {
+    pub(crate) fn start_of_handles(&self) -> String {
         let salt = self.salt.map(|salt| format!(".{salt}")).unwrap_or_default();
         format!("{}~{}{salt}~", self.queue, self.shard)
+    }
+
+    /// The error for a partition that Redis does not have.
+    pub(in crate::store) fn unknown(&self) -> Error {
+        let Self { queue, shard, .. } = self;
+        let within = if *shard > 0 { format!(" with a shard {shard}") } else { String::new() };
+        Error::new(ErrorKind::UnknownQueue, format!("there is no queue {queue:?}{within}"))
+    }
+
+    /// What a job carries in order to report to the one with this id here, as to its batch or its parent.
+    pub(crate) fn return_address(&self, id: JobId) -> Bytes {
+        [&id.to_ascii(), &self.base[..]].concat().into()
     }
 
     fn key(&self, name: &str) -> Bytes {

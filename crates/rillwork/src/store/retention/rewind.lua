@@ -1,7 +1,7 @@
 -- Takes one step in having a group read again what was enqueued from a time on, unless it has jobs running.
 --
 -- A step moves the group back over a page of entries. Whatever else the group has of those jobs goes in the same step:
--- a retry, a parked or handed-back copy, a dead letter, a record. So each job is in one place throughout. If more steps
+-- a retry, a parked or handed-back copy, a dead letter, notes. So each job is in one place throughout. If more steps
 -- must follow, the group is paused meanwhile.
 --
 -- Keys: the partition. Arguments: call token; how long to remember it; group; for each priority the id that a foreign
@@ -34,12 +34,13 @@ end
 -- Most groups have nothing in most places, which spares looking there for each job.
 local running, occupied = 0, { redis.call('XLEN', group.dead) > 0 and letters or nil }
 for _, row in ipairs(places.ALL) do
-  local counts = { waiting = 0, running = 0, delayed = 0, is_rough = true }
+  local counts = { waiting = 0, running = 0, delayed = 0, suspended = 0, is_rough = true }
   if not row.is_shared then
     row:count(group, counts)
   end
   running = running + counts.running
-  occupied[#occupied + 1] = row ~= places.FIRST and counts.waiting + counts.delayed > 0 and row or nil
+  occupied[#occupied + 1] = row ~= places.FIRST and counts.waiting + counts.delayed + counts.suspended > 0 and row
+    or nil
 end
 if running > 0 or not time then
   return { running, 0, 0 }
@@ -56,7 +57,7 @@ local function id_in(lane, entry)
   return string.format('%08x-%04x%s%08x', math.floor(millis / 0x10000), millis % 0x10000, middle, sequence)
 end
 
--- Gives the key of the job's record, which nothing on its first entry may show that it has.
+-- Gives the job's id.
 local function start_afresh(lane, entry)
   local id = id_in(lane, entry)
   for _, row in ipairs(occupied) do
@@ -66,7 +67,20 @@ local function start_afresh(lane, entry)
       key_records.release(group, id)
     end
   end
-  return keys.record(group, id)
+  return id
+end
+
+-- Nothing on a job's first entry shows whether it has any.
+local function forget_notes(ids)
+  local records, journals = {}, {}
+  for i, id in ipairs(ids) do
+    records[i], journals[2 * i - 1] = keys.record(group, id), keys.journal(group, id)
+    journals[2 * i] = keys.workflow(group.partition, id)
+  end
+  commit.write('UNLINK', unpack(records))
+  for _, id in ipairs(redis.call('EXISTS', unpack(journals)) > 0 and ids or {}) do
+    require('workflow/ending').start_over(group, id)
+  end
 end
 
 -- Gives the id of the oldest entry that it has moved over, and whether the lane may have more.
@@ -79,14 +93,14 @@ local function step_back(lane)
   if not page[1] then
     return nil
   end
-  local moved, records = 0, {}
+  local moved, ids = 0, {}
   budget.left = budget.BYTES
   while page[moved + 1] and not budget.is_spent() do
     local entry = page[moved + 1]
     local extensions = header.extensions_of(header.job_in(entry[2]) or '')
     -- An entry with a tombstone will not run, so a replay of its job, or its dead letter, has to stay.
     if not tombstones.has(group, lane, entry[1]) then
-      records[#records + 1] = start_afresh(lane, entry)
+      ids[#ids + 1] = start_afresh(lane, entry)
     end
     if extensions[header.EXPIRES] then
       rewound.raise_mark(group, lane, entry[1])
@@ -94,8 +108,8 @@ local function step_back(lane)
     moved = moved + 1
   end
 
-  if records[1] then
-    commit.write('UNLINK', unpack(records))
+  if ids[1] then
+    forget_notes(ids)
   end
   local oldest = page[moved][1]
   local before = page[moved + 1] or redis.call('XREVRANGE', stream, '(' .. oldest, '-', 'COUNT', 1)[1]

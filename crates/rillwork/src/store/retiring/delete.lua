@@ -1,11 +1,12 @@
 -- Takes one step in deleting a partition, unless it has workers.
 --
---   1. The batches of its unfinished jobs are told that those are cancelled, or their callbacks would wait for ever.
---   2. Once the outbox is empty, all keys with fixed names go at once, so that nobody sees half a queue.
---   3. A scan finds the rest. It ends early if a producer has declared the queue again.
+--   1. Its unfinished jobs count as cancelled, for the batches and parents that would otherwise wait for ever.
+--   2. The caller has their children cancelled. Their compensations then go, though some children may still be running.
+--   3. Once the outbox is empty, all keys with fixed names go at once, so that nobody sees half a queue.
+--   4. A scan finds the rest. It ends early if a producer has declared the queue again.
 --
--- Keys: the partition. Arguments: the cursor, which is `tell PLACE CURSOR`, `drop` or `scan CURSOR`, and starts as
---   `tell 1`.
+-- Keys: the partition. Arguments: the cursor, which is `tell PLACE CURSOR`, `close`, `drop` or `scan CURSOR`, and
+--   starts as `tell 1`.
 -- Reply: {the number of live workers, which must be 0; whether the outbox must be emptied first; the next cursor as a
 --   list that is empty at the end}.
 local commit = require('script/commit')
@@ -14,21 +15,34 @@ local keys = require('queues/keys')
 local meta = require('queues/meta')
 local places = require('lifecycle/places')
 local workers = require('lease/workers')
-local partition, KEYS_PER_SCAN = meta.open(KEYS[1]), 1000
+local partition, KEYS_PER_SCAN, WORKFLOWS_PER_STEP = meta.open(KEYS[1]), 1000, 100
 local names, step, number, within = meta.groups(partition), ARGV[1]:match('^(%a+) ?(%d*) ?(.*)$')
 
-local function tell_batches()
+local function tell_others()
   local row, locations, rest = places.ALL[tonumber(number)], {}, nil
   local group = keys.group(partition, row.is_shared and '' or partition.primary)
   if row.list then
     locations, rest = row:list(group, within ~= '' and within or nil)
   end
   for _, from in ipairs(locations) do
+    require('workflow/ending').abandon(group, from)
     endings.catch_up(group, from, function()
       return { state = 'cancelled' }
     end)
   end
-  return rest and 'tell ' .. number .. ' ' .. rest or places.ALL[number + 1] and 'tell ' .. number + 1 or 'drop'
+  return rest and 'tell ' .. number .. ' ' .. rest or places.ALL[number + 1] and 'tell ' .. number + 1 or 'close'
+end
+
+local function close_workflows()
+  local ids = redis.call('ZRANGE', partition.workflows, 0, WORKFLOWS_PER_STEP - 1)
+  for _, id in ipairs(ids) do
+    if not require('script/budget').is_spent() then
+      local workflow = require('workflow/state').open(partition, id)
+      require('workflow/ending').close(workflow)
+      commit.gather('ZREM', partition.workflows, id)
+    end
+  end
+  return ids[1] and 'close' or 'drop'
 end
 
 local function drop_fixed_keys()
@@ -64,6 +78,7 @@ end
 if step ~= 'scan' and redis.call('EXISTS', partition.outboxes) == 1 then
   return { 0, 1, { ARGV[1] } }
 end
-local cursor = ({ tell = tell_batches, drop = drop_fixed_keys, scan = drop_scanned_keys })[step]()
+local steps = { tell = tell_others, close = close_workflows, drop = drop_fixed_keys, scan = drop_scanned_keys }
+local cursor = steps[step]()
 commit.run()
 return { 0, 0, { cursor } }

@@ -9,10 +9,13 @@ impl Store {
     /// Deletes the queue with these later shards, or says how many live workers prevent that.
     pub(crate) async fn delete_queue(&self, queue: &str, later: &[Partition]) -> Result<u64> {
         let home = Partition::home(&self.prefix, queue);
-        // Every shard tells its batches first, or a report would leave a key on one that is gone. The first shard
+        // Every shard tells others first, or a report would leave a key on one that is gone. The first shard
         // names the others, and the list names the queue, so a repeat finds what is left.
-        for steps in [("tell 1", Some("drop")), ("drop", None)] {
+        for steps in [("tell 1", Some("close")), ("close", Some("drop")), ("drop", None)] {
             for partition in later.iter().chain([&home]) {
+                if steps.0 == "close" {
+                    self.wind_up_in(partition, usize::MAX).await?;
+                }
                 match self.take_deleting_steps(partition, steps).await? {
                     0 => {}
                     workers => return Ok(workers),

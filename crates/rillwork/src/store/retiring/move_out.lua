@@ -43,12 +43,13 @@ local function is_alike_and_unread_for_all(from)
   return true
 end
 
--- A job stays if it is running, will be taken over or is being cancelled. So does one with steps, which may be too many
--- to carry.
+-- A job stays if it is running, will be taken over or is being cancelled. So does one with steps or signals, which may
+-- be too many to carry.
 local function must_stay(from)
   local is_at_work = from.worker and (has_workers or require('lifecycle/stopping').has(group, from.id))
   return is_at_work or not header.is_job(from.job)
     or (from.worker or header.has_flag(from.job, header.NOTED)) and records.has_notes(group, from.id)
+    or redis.call('EXISTS', keys.workflow(partition, from.id)) == 1
 end
 
 local moved, has_shared_entry = 0, false

@@ -41,6 +41,8 @@ async fn is_quiet(worker: &WorkerState) -> bool {
     let group = &worker.settings.group;
     let counts = partitions.iter().map(|partition| worker.store.counts(partition.stored(), group));
     join_all(counts).await.iter().all(|counts| {
-        counts.as_ref().is_ok_and(|c| c.waiting + c.running == 0 && !c.has_outbox_rows)
+        counts.as_ref().is_ok_and(|c| {
+            c.waiting + c.running == 0 && !c.has_outbox_rows && !c.has_children_to_cancel
+        })
     })
 }

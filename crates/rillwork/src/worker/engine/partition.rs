@@ -39,7 +39,7 @@ impl ServedPartition {
         let member = Member::new(stored.clone(), &group, &worker.consumer);
         Self {
             meter: Meter::new(&stored.queue, &group),
-            scope: Arc::new(AttemptScope { client, member, group }),
+            scope: Arc::new(AttemptScope::new(client, member, group)),
             ledger: Ledger::default(),
             fetch: fetch::PerPartition::new(worker, set, queue),
             settle: settle::PerPartition::new(worker),

@@ -108,7 +108,7 @@ async fn leave(worker: &WorkerState, set: &PartitionSet) {
     }
     // Follow-ups would otherwise wait for the next worker of this queue.
     for partition in
-        partitions.iter().filter(|partition| partition.settle.has_used_outbox.load(Relaxed))
+        partitions.iter().filter(|partition| partition.scope.outbox.is_used.load(Relaxed))
     {
         if let Err(error) = worker.store.relay(partition.stored()).await {
             tracing::warn!(%error, queue = partition.queue(), "follow-ups are left for the next worker");

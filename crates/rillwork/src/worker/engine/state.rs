@@ -63,6 +63,7 @@ impl WorkerState {
         registry: Registry,
         schedules: Vec<NewSchedule>,
         health: Health,
+        death_hooks: Vec<settle::DeathHook>,
     ) -> Self {
         Self {
             store: client.store().sibling(),
@@ -71,7 +72,7 @@ impl WorkerState {
             before_leaving: TaskTracker::new(),
             fetch: fetch::PerWorker::new(&client),
             run: run::PerWorker::new(settings.concurrency),
-            settle: settle::PerWorker::new(),
+            settle: settle::PerWorker::new(death_hooks, settings.concurrency),
             lease: lease::PerWorker::new(registry.queues.len()),
             upkeep: upkeep::PerWorker::new(schedules),
             sets: RwLock::default(),

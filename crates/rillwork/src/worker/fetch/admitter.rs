@@ -11,10 +11,11 @@ use tokio::time::{self, Instant};
 use super::{AFTER_REFUSAL, POLL, PerPartition, keep_to_pending_limit};
 use crate::{
     error::Result,
-    store::{Admitted, Store},
+    store::{Admitted, ExpiredJobs, Store},
     worker::{
         engine::{ServedPartition, Service, WorkerState},
         run::{self, Room},
+        settle::{hold, verdict},
         telemetry::Event,
     },
 };
@@ -79,16 +80,22 @@ impl Admitter {
 
 pub(crate) async fn admit(
     store: &Store,
-    partition: &ServedPartition,
+    partition: &Arc<ServedPartition>,
     most: usize,
 ) -> Result<Admitted> {
-    let PerPartition { limits, refused_at, .. } = &partition.fetch;
-    let leaves_expired = refused_at.lock().is_some_and(|at| at.elapsed() < WARY_FOR);
-    let admitted = store.admit(partition.member(), most, limits.as_deref(), leaves_expired).await;
+    let PerPartition { limits, refused_at, tells_of_deaths, .. } = &partition.fetch;
+    let expired = if refused_at.lock().is_some_and(|at| at.elapsed() < WARY_FOR) {
+        ExpiredJobs::LeaveAmong
+    } else if *tells_of_deaths {
+        ExpiredJobs::LeaveApart
+    } else {
+        ExpiredJobs::End
+    };
+    let admitted = store.admit(partition.member(), most, limits.as_deref(), expired).await;
     let admitted = admitted.or_else(|error| {
-        keep_to_pending_limit(error, [partition]).map(|()| Admitted::nothing_for(AFTER_REFUSAL))
+        keep_to_pending_limit(error, [&**partition]).map(|()| Admitted::nothing_for(AFTER_REFUSAL))
     });
-    let admitted = admitted.inspect_err(|error| {
+    let mut admitted = admitted.inspect_err(|error| {
         if !error.is_transient() {
             *refused_at.lock() = Some(Instant::now());
         }
@@ -100,6 +107,9 @@ pub(crate) async fn admit(
         partition.meter.count(Event::Dead { after_failure: false }, admitted.expired);
         let (queue, jobs) = (partition.queue(), admitted.expired);
         tracing::error!(queue, jobs, "giving up on jobs that did not start by their deadline");
+    }
+    if !admitted.apart.is_empty() {
+        hold(partition, std::mem::take(&mut admitted.apart)).iter().for_each(verdict::expired);
     }
     partition.fetch.observe_gate(admitted.is_gated);
     Ok(admitted)

@@ -74,6 +74,8 @@ pub(crate) struct PerPartition {
     always_admits: bool,
     /// Whether the admitter sleeps until the rate allows another start.
     awaits_rate: AtomicBool,
+    /// Whether the user's code has to hear of expired jobs, which admission would otherwise end by itself.
+    tells_of_deaths: bool,
     /// When Redis last refused an admission.
     refused_at: parking_lot::Mutex<Option<Instant>>,
     /// Notified when admission may let more through.
@@ -94,6 +96,7 @@ impl PerPartition {
             limits,
             always_admits: pulls || queue.share.needs_admission(),
             awaits_rate: false.into(),
+            tells_of_deaths: worker.settle.tells_of_deaths(),
             refused_at: None.into(),
             wake_admitter: if pulls {
                 Arc::clone(&worker.fetch.wake_puller)

@@ -147,7 +147,7 @@ fn act_on(worker: &WorkerState, partition: &ServedPartition, report: &Report, at
     partition.lease.has_peers.store(report.has_peers, Relaxed);
     partition.lease.has_priorities.store(report.has_priorities, Relaxed);
     if report.has_outbox_rows {
-        partition.settle.expect_outbox_rows();
+        partition.scope.outbox.expect_rows();
     }
     if report.has_abandoned_jobs {
         partition.lease.has_abandoned_jobs.store(true, Relaxed);

@@ -3,6 +3,7 @@
 //! with one holds up no job of the other.
 
 mod acker;
+mod deaths;
 mod held;
 mod ledger;
 mod mover;
@@ -11,21 +12,16 @@ mod relayer;
 mod short_retries;
 pub(super) mod verdict;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::Notify;
 
 pub(super) use self::{
+    deaths::DeathHook,
     held::{Held, hold},
     ledger::Ledger,
 };
-use self::{ledger::Receipt, short_retries::ShortRetries};
+use self::{deaths::Deaths, ledger::Receipt, short_retries::ShortRetries};
 use super::{
     engine::{ServedPartition, WorkerState, serve},
     telemetry::Throttle,
@@ -34,12 +30,21 @@ use super::{
 pub(crate) struct PerWorker {
     pub(crate) short_retries: ShortRetries,
     unhandled_warning: Throttle,
+    deaths: Option<Deaths>,
 }
 
 impl PerWorker {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(hooks: Vec<DeathHook>, concurrency: usize) -> Self {
         let unhandled_warning = Throttle::new(Duration::from_secs(60));
-        Self { short_retries: ShortRetries::default(), unhandled_warning }
+        Self {
+            short_retries: ShortRetries::default(),
+            unhandled_warning,
+            deaths: Deaths::new(hooks, concurrency),
+        }
+    }
+
+    pub(crate) fn tells_of_deaths(&self) -> bool {
+        self.deaths.is_some()
     }
 }
 
@@ -49,18 +54,11 @@ pub(crate) struct PerPartition {
     fences_all: bool,
     /// Wakes all who wait when Redis has taken some outcomes.
     pub(crate) settled: Notify,
-    wake_relayer: Notify,
-    pub(crate) has_used_outbox: AtomicBool,
 }
 
 impl PerPartition {
     pub(crate) fn new(worker: &WorkerState) -> Self {
         Self { fences_all: worker.settings.pulls, ..Self::default() }
-    }
-
-    pub(crate) fn expect_outbox_rows(&self) {
-        self.has_used_outbox.store(true, Relaxed);
-        self.wake_relayer.notify_one();
     }
 }
 

@@ -3,11 +3,11 @@
 //! The script makes all of a batch's moves or none. So a batch that Redis refuses is halved until the
 //! moves at fault are alone. Those are *set apart*, and tried again now and then while the others go on.
 
-use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
+use std::{collections::VecDeque, iter::repeat, mem, sync::Arc, time::Duration};
 
 use tokio::time::{self, Instant};
 
-use super::{outgoing::Outgoing, release};
+use super::{deaths, outgoing::Outgoing, release};
 use crate::{
     error::{Error, Result},
     store::{Fate, Moved, ResendToken},
@@ -31,7 +31,7 @@ pub(super) struct Mover {
     retry_apart_at: Instant,
     /// How many more moves Redis may refuse in this round of retries.
     refusals_left: usize,
-    /// Only where a caller waits to hear what has become of its outcome.
+    /// Only where the user's code hears what has become of an outcome.
     token: Option<ResendToken>,
     health: Reporter,
     drop_warning: Throttle,
@@ -45,7 +45,8 @@ impl Mover {
             set_apart: VecDeque::new(),
             retry_apart_at: Instant::now(),
             refusals_left: 0,
-            token: worker.settings.pulls.then(|| ResendToken::new(worker.client.timeout())),
+            token: (worker.settings.pulls || worker.settle.tells_of_deaths())
+                .then(|| ResendToken::new(worker.client.timeout())),
             health: worker.health.reporter(),
             drop_warning: Throttle::new(Duration::from_secs(60)),
         }
@@ -68,7 +69,7 @@ impl Mover {
         Some(worker.store.settle(member, lane, &moves, self.token.as_ref()).await)
     }
 
-    fn on_moved(&mut self, worker: &WorkerState, batch: &[Outgoing], moved: &Moved) {
+    fn on_moved(&mut self, worker: &Arc<WorkerState>, batch: &[Outgoing], moved: &Moved) {
         let (partition, queue) = (&self.partition, self.partition.queue());
         let jobs = moved.fates.iter().filter(|fate| **fate == Fate::NotHeld).count();
         if jobs > 0 {
@@ -78,13 +79,18 @@ impl Mover {
             tracing::warn!(queue, "dead letters are at their cap, so the oldest are dropped");
         }
         if moved.has_outbox_rows {
-            partition.settle.expect_outbox_rows();
+            partition.scope.outbox.expect_rows();
         }
-        for (each, fate) in batch.iter().zip(&moved.fates) {
-            each.report(partition, *fate);
+        worker.settle.short_retries.note(batch.iter().map(|each| &each.moved), &worker.store);
+        let mut finished = Vec::with_capacity(batch.len());
+        for (each, &fate) in batch.iter().zip(moved.fates.iter().chain(repeat(&Fate::NotHeld))) {
+            each.report(partition, fate);
+            match worker.settle.tells_of_deaths().then(|| each.letter(partition, fate)).flatten() {
+                Some(letter) => deaths::tell(worker, partition, each.receipt, letter),
+                None => finished.push(each.receipt),
+            }
         }
-        worker.settle.short_retries.note(batch.iter().map(|each| &each.moved));
-        release(partition, &batch.iter().map(|each| each.receipt).collect::<Vec<_>>());
+        release(partition, &finished);
     }
 
     fn on_refused(&mut self, mut batch: Vec<Outgoing>, error: Error) {

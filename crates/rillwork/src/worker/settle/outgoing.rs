@@ -5,8 +5,10 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::ledger::Receipt;
 use crate::{
+    client::DeadLetter,
     handler::Attempt,
-    store::{Destination, Fate, Move},
+    job::EntryId,
+    store::{Destination, Fate, Move, StoredLetter},
     worker::{engine::ServedPartition, telemetry::Event},
 };
 
@@ -28,6 +30,24 @@ impl Outgoing {
             attempt.is_outcome_refused.store(fate == Fate::NotHeld, Relaxed);
             self.log(attempt, fate);
         }
+    }
+
+    /// The letter that Redis now has of the job, if it has died.
+    pub(super) fn letter(&self, partition: &ServedPartition, fate: Fate) -> Option<DeadLetter> {
+        let (Fate::Moved | Fate::Compensated, Destination::Dead { reason, error }) =
+            (fate, &self.moved.to)
+        else {
+            return None;
+        };
+        let client = &partition.scope.client;
+        let letter = StoredLetter {
+            entry: EntryId { millis: client.store().unix_millis(), sequence: 0 },
+            reason: *reason,
+            error: error.clone(),
+            job: self.moved.job.clone(),
+            is_compensated: fate == Fate::Compensated,
+        };
+        Some(DeadLetter::new(client, partition.stored(), letter))
     }
 
     fn log(&self, ended: &Attempt, fate: Fate) {

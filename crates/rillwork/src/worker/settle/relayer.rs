@@ -1,4 +1,4 @@
-//! Delivers follow-ups, and reports to batches, from a partition's outbox.
+//! Delivers follow-ups, children and reports from a partition's outbox.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ impl Service for Relayer {
     const PURPOSE: &'static str = "deliver follow-ups";
 
     async fn wait(&mut self, _: &Arc<WorkerState>) {
-        self.0.settle.wake_relayer.notified().await;
+        self.0.scope.outbox.has_rows.notified().await;
     }
 
     async fn tick(&mut self, worker: &Arc<WorkerState>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The retries and snoozes that a drain waits for.
+//! The retries, snoozes and sleeps that a drain waits for.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::{
     job::Tag,
-    store::{Destination, Move},
+    store::{Destination, Move, Store},
 };
 
 const LONGEST: Duration = Duration::from_secs(5);
@@ -23,13 +23,16 @@ pub(crate) struct ShortRetries {
 
 impl ShortRetries {
     /// Notes those among moves that Redis has just made.
-    pub(super) fn note<'a>(&self, moves: impl Iterator<Item = &'a Move>) {
+    pub(super) fn note<'a>(&self, moves: impl Iterator<Item = &'a Move>, store: &Store) {
         let handled = moves.filter(|each| !each.job.extensions.has_any(&PUT_BACK));
-        let delays = handled.filter_map(|each| match each.to {
-            Destination::Later(delay) if !delay.is_zero() && delay <= LONGEST => Some(delay),
+        let delays = handled.filter_map(|each| match &each.to {
+            Destination::Later(delay) => Some(*delay),
+            Destination::Suspended(it) => {
+                Some(Duration::from_millis(it.due.saturating_sub(store.unix_millis())))
+            }
             _ => None,
         });
-        if let Some(longest) = delays.max() {
+        if let Some(longest) = delays.filter(|delay| !delay.is_zero() && *delay <= LONGEST).max() {
             let mut last_due = self.last_due.lock();
             *last_due = (*last_due).max(Some(Instant::now() + longest));
         }

@@ -25,12 +25,7 @@ pub(crate) fn startable(worker: &WorkerState, held: Held) -> Option<Held> {
     }
     let deadline = held.attempt.job.extensions.number(Tag::EXPIRES);
     if deadline.is_some_and(|deadline| deadline < worker.store.unix_millis()) {
-        bury(
-            &held,
-            held.attempt.job_to_store(),
-            DeadReason::Expired,
-            "the job did not start by its deadline".into(),
-        );
+        expired(&held);
         return None;
     }
     #[cfg(feature = "metrics")]
@@ -76,6 +71,11 @@ pub(crate) fn conclude(worker: &WorkerState, held: &Held, options: &JobOptions, 
 #[expect(clippy::needless_pass_by_value, reason = "the worker is done with it")]
 pub(crate) fn hand_back(held: Held) {
     retry(&held, held.attempt.job_to_store(), Duration::ZERO, Event::HandedBack);
+}
+
+pub(crate) fn expired(held: &Held) {
+    let error = "the job did not start by its deadline".into();
+    bury(held, held.attempt.job_to_store(), DeadReason::Expired, error);
 }
 
 pub(crate) fn crashed(held: &Held, was_alone: bool) {
@@ -149,6 +149,9 @@ fn move_on(held: &Held, job: Envelope, next: NextState) {
         NextState::Done => succeeded(held),
         NextState::HandedBack => retry(held, job, Duration::ZERO, Event::HandedBack),
         NextState::Snoozed(delay) => retry(held, job, delay, Event::Snoozed),
+        NextState::Suspended(it) => {
+            send(held, job, Destination::Suspended(it), Event::Suspended, None);
+        }
         NextState::Retrying(delay, failure) => {
             send(held, job, Destination::Later(delay), Event::Retried, Some(failure.message()));
         }
@@ -170,7 +173,13 @@ fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
 fn send(held: &Held, job: Envelope, to: Destination, event: Event, error: Option<String>) {
     let Held { attempt, partition, receipt, .. } = held;
     let is_reported = partition.settle.fences_all || !matches!(to, Destination::Done { .. });
+    let keeps_journal = match to {
+        Destination::Done { .. } => job.extensions.get(Tag::TRACK).is_some(),
+        Destination::Suspended(_) => false,
+        Destination::Later(_) | Destination::Dead { .. } => true,
+    };
+    let journal = keeps_journal.then(|| attempt.last_write()).flatten();
     let attempt = is_reported.then(|| Arc::clone(attempt));
-    let moved = Move { delivery: receipt.delivery, job, to };
+    let moved = Move { delivery: receipt.delivery, job, to, journal };
     partition.ledger.record_move(Outgoing { receipt: *receipt, moved, event, attempt, error });
 }

@@ -12,6 +12,7 @@ pub(crate) enum Event {
     /// An attempt has failed, and another follows.
     Retried,
     Snoozed,
+    Suspended,
     HandedBack,
     /// A running job was asked to stop, and has not succeeded.
     Cancelled,
@@ -54,6 +55,7 @@ impl Meter {
             Event::Dead { after_failure: true } => &[&self.failed, &self.dead],
             Event::Dead { after_failure: false } => &[&self.dead],
             Event::Snoozed
+            | Event::Suspended
             | Event::HandedBack
             | Event::Cancelled
             | Event::Reclaimed

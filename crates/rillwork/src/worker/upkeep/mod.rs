@@ -1,4 +1,4 @@
-//! A queue's chores: promoting due jobs, firing schedules, and freeing finished entries.
+//! A queue's chores: promoting due jobs, firing schedules, checking on children, and freeing finished entries.
 //!
 //! Any worker may do them. But only the few that are *on duty* wait for a due time, or each job would
 //! wake a whole fleet. The others step in when a heartbeat finds that time well past.
@@ -8,6 +8,7 @@ mod declarer;
 mod promoter;
 mod reaper;
 mod scheduler;
+mod tender;
 mod trimmer;
 
 use std::{
@@ -51,6 +52,7 @@ pub(crate) struct PerPartition {
     pub(crate) is_off_duty: AtomicBool,
     pub(crate) next_due: Alarm,
     pub(crate) next_tick: Alarm,
+    next_check: Alarm,
     /// A bit for each lane.
     pub(crate) to_trim: AtomicU8,
     pub(crate) wake_trimmer: Notify,
@@ -92,6 +94,7 @@ pub(crate) async fn start(worker: &Arc<WorkerState>) -> Result<()> {
 pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
     tokio::spawn(serve_until(worker, scheduler::Scheduler::new(partition), &worker.stopping));
     tokio::spawn(serve(worker, promoter::Promoter(Arc::clone(partition))));
+    tokio::spawn(serve(worker, tender::Tender(Arc::clone(partition))));
     tokio::spawn(serve(worker, trimmer::Trimmer::new(partition)));
     if let (0, Some(after)) = (partition.stored().shard, worker.settings.removes_orphans_after) {
         tokio::spawn(serve_until(worker, reaper::Reaper::new(partition, after), &worker.stopping));

@@ -1,4 +1,4 @@
-//! Moves delayed jobs and retries to their streams when they fall due.
+//! Moves delayed jobs, retries and suspended jobs to their streams when they fall due.
 
 use std::sync::Arc;
 
@@ -25,6 +25,9 @@ impl Service for Promoter {
         if promoted.missing > 0 {
             let (queue, jobs) = (self.0.queue(), promoted.missing);
             tracing::error!(queue, jobs, "somebody has deleted the payloads of delayed jobs");
+        }
+        if promoted.is_check_due {
+            self.0.upkeep.next_check.set(asked_at);
         }
         self.0.upkeep.come_back(&self.0.upkeep.next_due, asked_at, promoted.next_due);
         Ok(())

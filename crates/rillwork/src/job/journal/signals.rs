@@ -1,0 +1,64 @@
+//! The signals of one name, and the waits for them.
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+
+use super::SignalEnd;
+use crate::{
+    error::Result,
+    job::{Format, json, payload},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Signals {
+    pub(crate) arrived: Vec<Signal>,
+    pub(crate) turns: FxHashMap<u32, Turn>,
+    /// Signals are taken in order, so all before this one have been.
+    pub(crate) taken: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Signal {
+    pub(crate) at: u64,
+    format: Format,
+    value: Bytes,
+}
+
+/// One wait for the name.
+#[derive(Debug)]
+pub(crate) struct Turn {
+    pub(crate) at: u64,
+    pub(crate) order: u32,
+    pub(crate) until: Option<u64>,
+    pub(crate) end: Option<(u64, SignalEnd)>,
+}
+
+impl Signals {
+    pub(super) fn arrive(&mut self, at: u64, format: Format, value: Bytes) {
+        self.arrived.push(Signal { at, format, value });
+    }
+
+    pub(super) fn end_turn(&mut self, turn: u32, at: u64, end: SignalEnd) {
+        if let SignalEnd::Took(number) = end {
+            self.taken = self.taken.max(number.saturating_add(1));
+        }
+        if let Some(turn) = self.turns.get_mut(&turn) {
+            turn.end = Some((at, end));
+        }
+    }
+
+    pub(crate) fn unread(&self) -> &[Signal] {
+        self.arrived.get(self.taken as usize..).unwrap_or_default()
+    }
+}
+
+impl Signal {
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        if self.format == Format::Json {
+            json::decode(&self.value)
+        } else {
+            payload::decode(&self.value)
+        }
+    }
+}

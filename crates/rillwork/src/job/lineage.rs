@@ -1,0 +1,65 @@
+//! What a child knows of the jobs above it.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Extensions, Tag};
+use crate::error::{Error, Result};
+
+/// How many jobs may wait for each other in a line.
+const MAX_DEPTH: u8 = 100;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    /// The parent's handle.
+    pub(crate) parent: String,
+    /// A child's id has its parent's time, so that it comes out the same in every attempt.
+    pub(crate) enqueued_at: u64,
+    /// How many jobs wait for this one.
+    depth: u8,
+    /// A hash of the queue and the key of each of those that has a key.
+    held_keys: Vec<u64>,
+}
+
+impl Lineage {
+    pub(crate) fn read(extensions: &Extensions) -> Option<Self> {
+        rmp_serde::from_slice(extensions.get(Tag::PARENT)?).ok()
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        // These fields always serialize.
+        rmp_serde::to_vec(self).unwrap_or_default()
+    }
+
+    /// For a job that its parent does not wait for.
+    pub(crate) fn detached(parent: String, enqueued_at: u64) -> Self {
+        Self { parent, enqueued_at, ..Self::default() }
+    }
+
+    /// For one that a job of this queue, with these extensions, waits for.
+    pub(crate) fn awaited_by(self, queue: &str, parent: &Extensions) -> Result<Self> {
+        let Self { depth, mut held_keys, .. } = Self::read(parent).unwrap_or_default();
+        if depth >= MAX_DEPTH {
+            return Err(Error::invalid(format!(
+                "workflows can be nested {MAX_DEPTH} deep; `spawn` starts a job that nobody waits for"
+            )));
+        }
+        held_keys.extend(parent.text(Tag::KEY).map(|key| hash_of(queue, key)));
+        Ok(Self { depth: depth + 1, held_keys, ..self })
+    }
+
+    /// A suspended job keeps its key, so a child with the same one would wait for it while it waits for the child.
+    pub(crate) fn check_key(&self, queue: &str, key: &str) -> Result<()> {
+        if !self.held_keys.is_empty() && self.held_keys.contains(&hash_of(queue, key)) {
+            return Err(Error::invalid(format!(
+                "the child has the key {key:?} in the queue {queue:?}, as has a job that waits for it, so it could \
+                 wait behind that job for ever; give it another key or queue"
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn hash_of(queue: &str, key: &str) -> u64 {
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{queue} {key}").as_bytes()).as_u64_pair().1
+}

@@ -1,0 +1,60 @@
+-- Reads and writes the journals of running jobs, each only if the worker still holds the job.
+-- Keys: the partition. Arguments: group; consumer; then for each request: lane; entry id; deliveries; job id; an offset
+--   in the journal; and `read`, an offset in the mail and nothing, or `write`, entries and effects.
+-- Reply: {now, whether the outbox has grown, an answer for each request}. An answer is a code of `workflow/writing`,
+--   1 if the job is not held, or 4 if it must be asked again. That to a read is {whether the queue has journals for
+--   this user, the format, the group that may wait, whether the job has begun to, the number of its replay, whether it
+--   has a record, whether these are all of the bytes, some of the journal, some of the mail}.
+local budget = require('script/budget')
+local clock = require('script/clock')
+local commit = require('script/commit')
+local entries = require('delivery/entries')
+local keys = require('queues/keys')
+local meta = require('queues/meta')
+local writing = require('workflow/writing')
+local group, consumer = meta.open_group(KEYS[1], ARGV[1]), ARGV[2]
+local NOT_HELD, AGAIN = 1, 4
+
+local function read(id, offset, mail_offset)
+  local record = keys.record(group, id)
+  local has_record = redis.call('EXISTS', record)
+  if not writing.keeps_journals(group) then
+    if redis.call('EXISTS', keys.journal(group, id)) == 1 then
+      require('script/server').fail('NOPERM the steps of this job need the rights to STRLEN, GETRANGE and APPEND')
+    end
+    return { 0, group.format, '', 0, 0, has_record, 1, '', '' }
+  end
+  local state, reading = require('workflow/state'), require('workflow/reading')
+  local workflow = state.open(group.partition, id)
+  local is_owner = state.owner(workflow) == group.name
+  -- The job has had an ending and is running again, as after its group was deleted. What is stored is of that run.
+  if (is_owner and workflow.ended) or (has_record == 1 and redis.call('HGET', record, 'state')) then
+    commit.write('UNLINK', record)
+    require('workflow/ending').start_over(group, id)
+    return AGAIN
+  end
+  local is_whole, journal, mail = reading.read(group, is_owner and workflow, id, offset, mail_offset)
+  return {
+    1, group.format, state.owner(workflow), is_owner and workflow.group and 1 or 0, workflow.replay or 0, has_record,
+    is_whole, journal, mail,
+  }
+end
+
+local answers, asked = {}, {}
+for i = 3, #ARGV, 8 do
+  local id, offset = ARGV[i + 3], tonumber(ARGV[i + 4])
+  local answer
+  if asked[id] or (budget.is_spent() and ARGV[i + 5] == 'read') then
+    answer = AGAIN
+  elseif not entries.is_held_by(group, consumer, tonumber(ARGV[i]), ARGV[i + 1], ARGV[i + 2]) then
+    answer = NOT_HELD
+  elseif ARGV[i + 5] == 'read' then
+    answer = read(id, offset, tonumber(ARGV[i + 6]))
+  else
+    answer = writing.append(group, id, offset, ARGV[i + 6], ARGV[i + 7])
+  end
+  answers[#answers + 1], asked[id] = answer, true
+end
+-- It writes even on a full server: a step has happened, and forgetting that could repeat it.
+commit.run()
+return { clock.now(), group.partition.has_posted and 1 or 0, answers }

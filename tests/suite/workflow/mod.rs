@@ -1,0 +1,17 @@
+//! Handlers that wait.
+
+mod children;
+mod compensation;
+mod deaths;
+mod endings;
+mod faults;
+mod fixtures;
+mod limits;
+mod meeting;
+mod mistakes;
+mod races;
+mod replays;
+mod signals;
+mod sleeping;
+mod staged_batches;
+mod timelines;
