@@ -8,12 +8,12 @@ use clap_complete::Shell;
 use crate::{
     commands::{
         dead, delayed, doctor, enqueue, groups, history, import, job, limits, pause, pending,
-        queues, schedules, serve, stats, unique, workers,
+        queues, result, schedules, serve, signal, stats, suspended, unique, workers,
     },
     failure::Result,
     output::Output,
     parse,
-    scope::{JobRef, OneGroup, Scope},
+    scope::{JobChoice, OneGroup, Scope},
     session::Session,
 };
 
@@ -28,6 +28,8 @@ Exit codes:
   6    `doctor` found a problem
   7    `import-list` set items aside
   8    too few replicas or disks confirmed a write; the error says what was sent
+  9    `result`: the job died, expired or was cancelled
+  10   `result`: the job has not ended in time
   130  interrupted part-way";
 
 /// Look into and operate rillwork's job queues on Redis
@@ -73,12 +75,18 @@ enum Command {
     Pending(pending::Args),
     /// List workers
     Workers(Scope),
-    /// Show one job's state, payload and history
+    /// List the workflows that wait for a time, a signal or children
+    Suspended(suspended::Args),
+    /// Show one job's state, payload and history, and a workflow's steps and waits
     Job(job::Args),
+    /// Wait for a job to end, and print its output
+    Result(result::Args),
+    /// Send a signal to a workflow
+    Signal(signal::Args),
     /// Enqueue one JSON payload, or JSON Lines from a file or stdin
     Enqueue(Box<enqueue::Args>),
     /// Cancel a job for every group that has not finished it
-    Cancel(JobRef),
+    Cancel(JobChoice),
     /// Free a unique key, so that the next job with it is stored
     FreeUnique(unique::Args),
     /// List, run or move the jobs that wait for a time
@@ -139,7 +147,10 @@ impl Command {
             Self::History(args) => history::run(session, args).await,
             Self::Pending(args) => pending::run(session, args).await,
             Self::Workers(scope) => workers::run(session, scope).await,
+            Self::Suspended(args) => suspended::run(session, args).await,
             Self::Job(args) => job::show(session, args).await,
+            Self::Result(args) => result::run(session, args).await,
+            Self::Signal(args) => signal::run(session, args).await,
             Self::Enqueue(args) => enqueue::run(session, *args).await,
             Self::Cancel(job) => job::cancel(session, job).await,
             Self::FreeUnique(args) => unique::free(session, args).await,

@@ -18,6 +18,8 @@ pub(crate) enum Exit {
     Problems = 6,
     SetAside = 7,
     Unconfirmed = 8,
+    NoResult = 9,
+    TimedOut = 10,
     Interrupted = 130,
 }
 
@@ -38,6 +40,7 @@ impl Exit {
             | Kind::Unsupported
             | Kind::Sharded => Self::Refused,
             Kind::Unconfirmed => Self::Unconfirmed,
+            Kind::JobDied | Kind::JobExpired | Kind::JobCancelled => Self::NoResult,
             _ => Self::Other,
         }
     }

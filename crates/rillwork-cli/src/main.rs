@@ -11,6 +11,7 @@ mod scope;
 mod session;
 mod stop;
 mod survey;
+mod workflow_view;
 
 use std::process::ExitCode;
 

@@ -4,7 +4,10 @@ use futures_util::{
     StreamExt, TryStreamExt, future,
     stream::{self, LocalBoxStream},
 };
-use rillwork::{Cursor, DeadLetter, DeadLetters, DelayedJob, DelayedJobs, ErrorKind, Page, Result};
+use rillwork::{
+    Client, Cursor, DeadLetter, DeadLetters, DelayedJob, DelayedJobs, ErrorKind, Page, Result,
+    SuspendedJob,
+};
 
 const PAGE: usize = 250;
 
@@ -33,6 +36,11 @@ pub(crate) fn letters(dead: DeadLetters) -> Items<DeadLetter> {
 
 pub(crate) fn delayed(jobs: DelayedJobs) -> Items<DelayedJob> {
     all(move |size, after| jobs.list().limit(size).after(after))
+}
+
+pub(crate) fn suspended(client: &Client, queue: &str, group: &str) -> Items<SuspendedJob> {
+    let (client, queue, group) = (client.clone(), queue.to_owned(), group.to_owned());
+    all(move |size, after| client.suspended(&queue, &group).limit(size).after(after))
 }
 
 /// A group's items, which end early if the group is deleted, since they are deleted with it.

@@ -122,9 +122,9 @@ pub(crate) type GroupStats = (Option<String>, Stats);
 pub(crate) struct JobRef {
     /// The job's handle, or its queue if its id follows
     #[arg(value_name = "HANDLE|QUEUE", value_parser = parse::name)]
-    handle_or_queue: String,
+    pub(crate) handle_or_queue: String,
     /// The job's id
-    id: Option<JobId>,
+    pub(crate) id: Option<JobId>,
 }
 
 impl JobRef {
@@ -152,6 +152,41 @@ impl JobRef {
             Exit::Usage.because(format!(
                 "{:?} is not a job's handle; give a handle, or a queue and then an id",
                 self.handle_or_queue
+            ))
+        })
+    }
+}
+
+/// One job, which may also be named by its unique key.
+#[derive(Args)]
+pub(crate) struct JobChoice {
+    #[command(flatten)]
+    pub(crate) job: JobRef,
+    #[command(flatten)]
+    pub(crate) key: UniqueKey,
+}
+
+#[derive(Args)]
+pub(crate) struct UniqueKey {
+    /// The job on that queue that holds this unique key
+    #[arg(long, value_name = "KEY", value_parser = parse::name, allow_negative_numbers = true)]
+    pub(crate) unique: Option<String>,
+    /// The kind of the job that holds the key [default: the queue's name]
+    #[arg(long, requires = "unique", value_parser = parse::name)]
+    kind: Option<String>,
+}
+
+impl JobChoice {
+    pub(crate) async fn handle(&self, client: &Client) -> Result<JobHandle> {
+        let Some(key) = &self.key.unique else { return self.job.handle(client).await };
+        let queue = &self.job.handle_or_queue;
+        if self.job.id.is_some() || client.handle::<()>(queue).is_ok() {
+            return Err(Exit::Usage.because("with --unique, give a queue and no id or handle"));
+        }
+        let kind = self.key.kind.as_ref().unwrap_or(queue);
+        client.find_unique_in(queue, kind, key).await?.ok_or_else(|| {
+            Exit::NotFound.because(format!(
+                "no job of the kind {kind:?} holds the unique key {key:?}; it may have ended, or see --kind"
             ))
         })
     }

@@ -85,8 +85,7 @@ async fn purging_or_cancelling_a_job_removes_its_steps() {
     drain(worker(&client).register(Checkout(Seen::new(), Between::Reject))).await;
     let cancelled = client.enqueue(Task(2)).await.unwrap();
     drain(worker(&client).register(Checkout(Seen::new(), Between::Snooze))).await;
-    let has_step = |key: &String| server.query::<bool>(&["HEXISTS", key, "step:charge"]);
-    let with_steps = || keys_with(&server, ":job:").into_iter().filter(has_step).count();
+    let with_steps = || keys_with(&server, ":journal:").len();
     assert_eq!(with_steps(), 2);
 
     assert!(client.dead_letters(QUEUE, GROUP).purge(purged.id()).await.unwrap());

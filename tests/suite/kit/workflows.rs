@@ -120,7 +120,7 @@ async fn code_that_is_not_safe_to_replay_is_exposed() {
             1 => drop(ctx.client().enqueue(Task(0)).await?),
             _ => {
                 ctx.step("enqueue", async { Ok(ctx.client().enqueue(Task(0)).await.map(drop)?) })
-                    .await?
+                    .await?;
             }
         }
         ctx.signal("go").await

@@ -2,17 +2,18 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use rillwork::{Cancellation, Client, ErrorKind, JobHandle, JobState, JobStatus};
+use rillwork::{Cancellation, ErrorKind, JobHandle, JobState, JobStatus};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::{
     failure::{Exit, Result},
     job_view::JobView,
-    output::{Cell, Time, notice},
+    output::{Cell, Json, Time, notice},
     parse,
-    scope::JobRef,
+    scope::JobChoice,
     session::Session,
+    workflow_view::{Entry, Waits},
 };
 
 const NO_RECORD_MEANS: &str = "A job that is not tracked leaves no record when it succeeds. It looks \
@@ -22,7 +23,7 @@ const NO_RECORD_MEANS: &str = "A job that is not tracked leaves no record when i
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    job: JobRef,
+    job: JobChoice,
     /// The group whose view to show [default: the queue's primary group]
     #[arg(long, short, value_parser = parse::name)]
     group: Option<String>,
@@ -37,11 +38,14 @@ struct Report {
     states: BTreeMap<String, State>,
     worker: Option<String>,
     due_at: Option<Time>,
+    waiting_for: Waits,
+    children_left: Option<u64>,
     batch: Option<Batch>,
     reason: Option<&'static str>,
     error: Option<String>,
     progress: Option<Value>,
-    output: Option<Value>,
+    output: Option<Json>,
+    timeline: Vec<Entry>,
 }
 
 /// People read "no record" for an inferred state. Scripts get `done`, which is what they were promised.
@@ -97,13 +101,24 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
         states: by_group,
         worker: status.worker().map(str::to_owned),
         due_at: status.due_at().map(Time),
+        waiting_for: status.waiting_for().into(),
+        children_left: status.children_left(),
         batch: status.batch_progress().map(|(ended, total)| Batch { ended, total }),
         reason: status.dead_reason().map(rillwork::DeadReason::as_str),
         error: status.error().map(str::to_owned),
         progress: showable(status.progress())?,
-        output: if is_done { output(client, &handle, group.as_deref()).await? } else { None },
+        output: if is_done { output(&handle).await? } else { None },
+        timeline: handle.timeline().await?.entries().iter().map(Entry::from).collect(),
     };
-    if out.is_json() { out.json(&report) } else { report.job.print(out, report.state_lines()) }
+    if out.is_json() {
+        return out.json(&report);
+    }
+    report.job.print(out, report.state_lines())?;
+    if report.timeline.is_empty() {
+        return Ok(());
+    }
+    out.line("")?;
+    out.list(&report.timeline, "")
 }
 
 impl Report {
@@ -116,6 +131,8 @@ impl Report {
             Cell::maybe("Note", self.inferred.then_some(NO_RECORD_MEANS)),
             Cell::maybe("Other groups", (!others.is_empty()).then(|| others.join(", "))),
             Cell::maybe("Worker", self.worker.as_ref()),
+            Cell::maybe("Waits for", self.waiting_for.in_words()),
+            Cell::maybe("Children left", self.children_left.filter(|&count| count > 0)),
             Cell::maybe("Due", self.due_at),
             Cell::maybe("Batch", batch),
             Cell::maybe("Reason", self.reason),
@@ -126,7 +143,7 @@ impl Report {
     }
 }
 
-fn in_group<T>(handle: &JobHandle<T>, group: Option<&str>) -> JobHandle<T> {
+pub(super) fn in_group<T>(handle: &JobHandle<T>, group: Option<&str>) -> JobHandle<T> {
     group.map_or_else(|| handle.clone(), |group| handle.in_group(group))
 }
 
@@ -139,12 +156,13 @@ async fn known_status(handle: &JobHandle) -> Result<JobStatus> {
     Ok(status)
 }
 
-async fn output(client: &Client, job: &JobHandle, group: Option<&str>) -> Result<Option<Value>> {
-    let handle = in_group(&client.handle::<Option<Value>>(&job.to_string())?, group);
-    match handle.result().timeout(Duration::from_secs(1)).await {
+async fn output(job: &JobHandle) -> Result<Option<Json>> {
+    match job.result().timeout(Duration::from_secs(1)).json().await {
         // The job is not tracked, so it has kept none.
         Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(None),
-        output => showable(output),
+        output => {
+            Ok(Some(output?).filter(|json| json != "null").as_deref().and_then(Json::compact))
+        }
     }
 }
 
@@ -159,7 +177,7 @@ fn showable(value: rillwork::Result<Option<Value>>) -> Result<Option<Value>> {
     }
 }
 
-pub(crate) async fn cancel(session: &Session, job: JobRef) -> Result {
+pub(crate) async fn cancel(session: &Session, job: JobChoice) -> Result {
     let handle = job.handle(&session.client).await?;
     let (id, queue) = (handle.id(), handle.queue());
     known_status(&handle).await?;

@@ -53,7 +53,7 @@ pub(crate) async fn move_jobs(session: &Session, Move { from, to }: Move) -> Res
         _ => "",
     };
     Err(Exit::Refused.because(format!(
-        "{from:?} still has {}; let its workers finish those that are running, have steps or wait for a batch, replay or \
+        "{from:?} still has {}; let its workers finish those that are running, have steps or signals, are suspended or wait for a batch, replay or \
          purge dead letters that have steps{upgrade}, and run this again",
         counted(left, "job")
     )))
@@ -89,8 +89,10 @@ async fn contents(client: &Client, queue: &str) -> rillwork::Result<String> {
     for group in groups {
         all.push(client.stats(queue, &group).await?);
     }
-    let unfinished =
-        all.iter().map(|stats| stats.waiting() + stats.running() + stats.delayed()).max();
+    let unfinished = all
+        .iter()
+        .map(|stats| stats.waiting() + stats.running() + stats.delayed() + stats.suspended())
+        .max();
     Ok(format!(
         "{}, {} and {}",
         counted(unfinished.unwrap_or(0), "unfinished job"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::{SET_ASIDE, Site, hang, start};
 
-const JOB: &str = "id handle queue group kind priority key headers enqueued_at failures crashes \
+const JOB: &str = "id handle queue group kind priority key parent headers enqueued_at failures crashes \
                    unhandled_since undecodable_since payload history";
 const ENQUEUED: &str = "line queue id handle duplicate";
 const GROUP: &str = "queue group primary paused workers waiting";
@@ -33,7 +33,7 @@ async fn what_is_shown_has_its_documented_fields() {
 
     check(
         "stats",
-        "queue group at waiting waiting_is_exact oldest_waiting_ms running delayed dead \
+        "queue group at waiting waiting_is_exact oldest_waiting_ms running delayed suspended dead \
          dead_dropped workers paused",
     );
     check("history mail", "queue group at done failed dead");
@@ -44,10 +44,12 @@ async fn what_is_shown_has_its_documented_fields() {
     check("pending", &format!("{JOB} worker idle_ms deliveries"));
     check(
         &format!("job {job}"),
-        &format!("{JOB} state inferred states worker due_at batch reason error progress output"),
+        &format!(
+            "{JOB} state inferred states worker due_at waiting_for children_left batch reason error progress output timeline"
+        ),
     );
     check("delayed", &format!("{JOB} state due_at"));
-    check("dead", &format!("{JOB} died_at reason error"));
+    check("dead", &format!("{JOB} died_at reason error compensated"));
     assert_fields(&site.json("dead")[0]["history"], "attempt failed_at worker error causes");
     check("limits", &format!("queue group overridden declared {LIMITS}"));
     assert_fields(&site.json("limits")[0]["declared"], LIMITS);

@@ -21,10 +21,10 @@ async fn stats_shows_every_queue_and_group_in_aligned_columns() {
     site.run("pause mail -g senders").ok();
 
     let wanted = "\
-QUEUE  GROUP    WAITING  OLDEST  RUNNING  DELAYED  DEAD  WORKERS  STATE
-alone  -              0       -        0        1     0        0  no worker
-mail   senders        0       -        0       12     1        0  paused
-mail   監査           0       -        0       12     0        0  no worker
+QUEUE  GROUP    WAITING  OLDEST  RUNNING  DELAYED  SUSPENDED  DEAD  WORKERS  STATE
+alone  -              0       -        0        1          0     0        0  no worker
+mail   senders        0       -        0       12          0     1        0  paused
+mail   監査           0       -        0       12          0     0        0  no worker
 ";
     assert_eq!(site.run("stats").ok().stdout, wanted);
 

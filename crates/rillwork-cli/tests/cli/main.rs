@@ -20,3 +20,4 @@ mod serve;
 mod support;
 mod terminal;
 mod upgrade;
+mod workflows;

@@ -64,13 +64,19 @@ pub(crate) fn show(job: &Envelope) -> String {
             return String::from_utf8_lossy(job.payload.trim_ascii()).into_owned();
         }
         Format::Json => text_or_bytes(&job.payload),
-        Format::MessagePack => {
-            payload::decode(&job.payload).unwrap_or_else(|_| Value::from(&job.payload[..]))
-        }
+        Format::MessagePack => return show_message_pack(&job.payload),
         Format::Wrapped => job.wrapped_fields().iter().map(|field| text_or_bytes(field)).collect(),
     };
+    to_text(&value)
+}
+
+pub(crate) fn show_message_pack(bytes: &[u8]) -> String {
+    to_text(&payload::decode(bytes).unwrap_or_else(|_| Value::from(bytes)))
+}
+
+fn to_text(value: &Value) -> String {
     // It has only what JSON can hold.
-    serde_json::to_string(&AsJson(&value)).unwrap_or_default()
+    serde_json::to_string(&AsJson(value)).unwrap_or_default()
 }
 
 /// Whether what [`show`] gives stands for the same value as the payload.

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use self::{
     filter::Filter,
-    sweep::{Selection, Sweep},
+    sweep::{Selection, Sweep, Way},
 };
 use crate::{
     failure::{Exit, Result},
@@ -41,7 +41,12 @@ pub(crate) enum Verb {
         group: GroupChoice,
     },
     /// Give them back to their group, with fresh attempts
-    Replay(Selection),
+    Replay {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        way: Way,
+    },
     /// Delete them for good
     Purge(Selection),
     /// Print them as JSON Lines
@@ -83,7 +88,9 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
             out.stream(rows, length.most(), "There are no such dead letters.").await
         }
         Verb::Show { job, group } => show(session, &job, &group).await,
-        Verb::Replay(selection) => selection.run(session, Sweep::Replay).await,
+        Verb::Replay { selection, way } => {
+            selection.run(session, Sweep::Replay(way.chosen())).await
+        }
         Verb::Purge(selection) => selection.run(session, Sweep::Purge).await,
         Verb::Export { target, filter, payloads } => {
             export::run(session, &target, filter, payloads).await
@@ -118,6 +125,10 @@ async fn show(session: &Session, job: &JobRef, group: &GroupChoice) -> Result {
         Cell::text("Died", letter.died_at),
         Cell::text("Reason", letter.reason),
         Cell::text("Error", &letter.error),
+        Cell::maybe(
+            "Compensated",
+            letter.compensated.then_some("yes, so a replay needs --resume or --restart"),
+        ),
     ];
     letter.job.print(out, state)
 }
@@ -129,6 +140,7 @@ struct Letter {
     died_at: Time,
     reason: &'static str,
     error: String,
+    compensated: bool,
 }
 
 impl Letter {
@@ -138,6 +150,7 @@ impl Letter {
             died_at: Time(letter.died_at()),
             reason: letter.reason().as_str(),
             error: letter.error().to_owned(),
+            compensated: letter.is_compensated(),
         }
     }
 }

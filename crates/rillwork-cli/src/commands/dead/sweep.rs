@@ -1,13 +1,13 @@
 //! `dead replay` and `dead purge`.
 
 use futures_util::TryStreamExt;
-use rillwork::{DeadLetters, JobId};
+use rillwork::{DeadLetters, JobId, Replay};
 use serde_json::json;
 
 use super::Filter;
 use crate::{
     failure::{Exit, Result},
-    output::{counted, progress},
+    output::{counted, notice, progress},
     parse,
     scope::GroupChoice,
     session::Session,
@@ -15,8 +15,25 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sweep {
-    Replay,
+    Replay(Option<Replay>),
     Purge,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub(crate) struct Way {
+    /// Go on from a job's steps and waits, even if its compensations have undone them
+    #[arg(long)]
+    resume: bool,
+    /// Forget a job's steps, waits and signals, and run it from the start
+    #[arg(long)]
+    restart: bool,
+}
+
+impl Way {
+    pub(super) fn chosen(&self) -> Option<Replay> {
+        self.resume.then_some(Replay::Resume).or(self.restart.then_some(Replay::Restart))
+    }
 }
 
 #[derive(clap::Args)]
@@ -71,20 +88,27 @@ impl Work<'_> {
     /// A mistyped id stops the whole change.
     async fn by_id(&self, ids: &[JobId]) -> Result<u64> {
         for &id in ids {
-            if self.dead.get(id).await?.is_none() {
+            let Some(letter) = self.dead.get(id).await? else {
                 return Err(Exit::NotFound.because(format!(
                     "the group {:?} has no dead letter {id}, so nothing has changed",
                     self.group
                 )));
+            };
+            if self.sweep == Sweep::Replay(None) && letter.is_compensated() {
+                return Err(Exit::Refused.because(format!(
+                    "job {id} was compensated, which may have undone its steps, so nothing has changed; add --resume \
+                     or --restart"
+                )));
             }
         }
-        if self.sweep == Sweep::Purge {
+        if matches!(self.sweep, Sweep::Purge | Sweep::Replay(Some(Replay::Restart))) {
             self.confirm(&counted(ids.len(), "dead letter"))?;
         }
         let mut count = 0;
         for &id in ids {
             count += u64::from(match self.sweep {
-                Sweep::Replay => self.dead.replay(id).await?,
+                Sweep::Replay(None) => self.dead.replay(id).await?,
+                Sweep::Replay(Some(how)) => self.dead.replay_as(id, how).await?,
                 Sweep::Purge => self.dead.purge(id).await?,
             });
         }
@@ -109,24 +133,43 @@ impl Work<'_> {
             self.confirm(if filter.is_empty() { "every dead letter" } else { "dead letters" })?;
         }
         let (bar, sweep) = match self.sweep {
-            Sweep::Replay => (progress("Replaying", total), self.dead.replay_all()),
+            Sweep::Replay(how) => (
+                progress("Replaying", total),
+                self.dead.replay_all_as(how.unwrap_or(Replay::Resume)),
+            ),
             Sweep::Purge => (progress("Purging", total), self.dead.purge_all()),
         };
-        let sweep = sweep.filter(move |letter| {
+        let (skips_compensated, mut skipped) = (self.sweep == Sweep::Replay(None), 0_u64);
+        let sweep = sweep.filter(|letter| {
             bar.inc(1);
-            filter.accepts(letter)
+            let (is_wanted, is_spared) =
+                (filter.accepts(letter), skips_compensated && letter.is_compensated());
+            skipped += u64::from(is_wanted && is_spared);
+            is_wanted && !is_spared
         });
-        Ok(sweep.await?)
+        let count = sweep.await?;
+        drop(bar);
+        if skipped > 0 {
+            notice(&format!(
+                "Skipped {}; add --resume or --restart for those.",
+                counted(skipped, "compensated job")
+            ));
+        }
+        Ok(count)
     }
 
     fn confirm(&self, letters: &str) -> Result {
-        let verb = if self.sweep == Sweep::Replay { "replay" } else { "delete" };
+        let verb = match self.sweep {
+            Sweep::Replay(Some(Replay::Restart)) => "forget the steps of, and restart,",
+            Sweep::Replay(_) => "replay",
+            Sweep::Purge => "delete",
+        };
         self.session.confirm(&format!("{verb} {letters} of {:?} on {:?}", self.group, self.queue))
     }
 
     fn report(&self, count: u64) -> Result {
         let (verb, field) = match self.sweep {
-            Sweep::Replay => ("Replayed", "replayed"),
+            Sweep::Replay(_) => ("Replayed", "replayed"),
             Sweep::Purge => ("Purged", "purged"),
         };
         let value = json!({ "queue": self.queue, "group": self.group, field: count });

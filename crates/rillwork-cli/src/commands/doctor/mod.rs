@@ -4,6 +4,7 @@ mod jobs;
 mod queue;
 mod server;
 mod workers;
+mod workflows;
 
 use std::fmt;
 
@@ -43,6 +44,8 @@ enum Cause {
     CrashLoop,
     OverdueAttempt,
     DeadLetters,
+    Suspended,
+    UnreadSignal,
     PausedSchedule,
     OrphanedSchedule,
     Unreadable,

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use rillwork::{Client, Limits, Result, ScheduleInfo, Stats};
 
-use super::{Cause, Finding, Subject, jobs, workers};
+use super::{Cause, Finding, Subject, jobs, workers, workflows};
 use crate::{
     commands::limits::Rate,
     output::{Millis, counted},
@@ -54,6 +54,7 @@ pub(super) async fn examine(client: &Client, queue: &Queue) -> Result<Vec<Findin
             findings.extend(workers::examine(client, &queue.name, group).await?);
         }
         findings.extend(jobs::examine(client, &queue.name, group, stats).await?);
+        findings.extend(workflows::examine(client, &queue.name, group, stats).await?);
     }
 
     let subject = Subject::of(&queue.name, None);

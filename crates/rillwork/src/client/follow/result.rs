@@ -2,6 +2,7 @@
 
 use std::{fmt, time::Duration};
 
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::time;
 
@@ -9,7 +10,7 @@ use super::handle::MOST_MOVES;
 use crate::{
     client::{Boxed, JobHandle},
     error::{Error, ErrorKind, Result},
-    job::{DeadReason, name, payload, time::MAX_DELAY},
+    job::{DeadReason, json, name, payload, time::MAX_DELAY},
     store::{Depth, Stage},
 };
 
@@ -39,6 +40,13 @@ impl<T> AwaitResult<T> {
     /// Fails with [`TimedOut`](ErrorKind::TimedOut) after this long, and leaves the job as it is.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout.min(MAX_DELAY)), ..self }
+    }
+
+    /// Waits, and gives the output as JSON text whatever its type, as
+    /// [`payload_json`](crate::StoredJob::payload_json) does for a payload. A job with no output gives `null`.
+    pub async fn json(self) -> Result<String> {
+        let output = self.output().await?;
+        Ok(if output.is_empty() { "null".to_owned() } else { json::show_message_pack(&output) })
     }
 
     /// However short the timeout was, a job that has ended gives its result.
@@ -74,6 +82,28 @@ impl<T> AwaitResult<T> {
             Err(_) => self.last_look().await,
         }
     }
+
+    async fn output(&self) -> Result<Bytes> {
+        let (kind, what) = match self.ending().await? {
+            Stage::Done { output } => return Ok(output),
+            Stage::Dead { reason: DeadReason::Expired, .. } => {
+                (ErrorKind::JobExpired, "did not start by its deadline".to_owned())
+            }
+            Stage::Dead { reason, error } => {
+                (ErrorKind::JobDied, format!("died ({reason}): {error}"))
+            }
+            Stage::Cancelled => (ErrorKind::JobCancelled, "was cancelled".to_owned()),
+            Stage::Gone | Stage::NeverIssued => (
+                ErrorKind::UnknownJob,
+                "is unknown, or ended so long ago that its record is gone".to_owned(),
+            ),
+            _ => (
+                ErrorKind::TimedOut,
+                format!("has not ended after {:?}", self.timeout.unwrap_or_default()),
+            ),
+        };
+        Err(Error::new(kind, format!("job {} {what}", self.handle.id())))
+    }
 }
 
 impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
@@ -81,27 +111,7 @@ impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
     type IntoFuture = Boxed<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let (kind, what) = match self.ending().await? {
-                Stage::Done { output } => return payload::decode_output(&output),
-                Stage::Dead { reason: DeadReason::Expired, .. } => {
-                    (ErrorKind::JobExpired, "did not start by its deadline".to_owned())
-                }
-                Stage::Dead { reason, error } => {
-                    (ErrorKind::JobDied, format!("died ({reason}): {error}"))
-                }
-                Stage::Cancelled => (ErrorKind::JobCancelled, "was cancelled".to_owned()),
-                Stage::Gone | Stage::NeverIssued => (
-                    ErrorKind::UnknownJob,
-                    "is unknown, or ended so long ago that its record is gone".to_owned(),
-                ),
-                _ => (
-                    ErrorKind::TimedOut,
-                    format!("has not ended after {:?}", self.timeout.unwrap_or_default()),
-                ),
-            };
-            Err(Error::new(kind, format!("job {} {what}", self.handle.id())))
-        })
+        Box::pin(async move { payload::decode_output(&self.output().await?) })
     }
 }
 

@@ -1,0 +1,69 @@
+//! What a sample of a group's suspended jobs tells.
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, TryStreamExt};
+use rillwork::{Client, Result, Stats, SuspendedJob, TimelineKind, WaitKind};
+
+use super::{Cause, Finding, Subject};
+use crate::{output::counted, pages};
+
+const SAMPLE: usize = 2000;
+/// Each of these costs a read of the job's timeline.
+const SIGNALS_SAMPLE: usize = 100;
+const WAITS_SHOWN: usize = 3;
+
+pub(super) async fn examine(
+    client: &Client,
+    queue: &str,
+    group: &str,
+    stats: &Stats,
+) -> Result<Vec<Finding>> {
+    if stats.suspended() == 0 {
+        return Ok(Vec::new());
+    }
+    let subject = Subject::of(queue, Some(group));
+    let mut jobs = pages::suspended(client, queue, group).take(SAMPLE);
+    let (mut by_wait, mut unread, mut looked_at) = (BTreeMap::new(), None, 0);
+    while let Some(job) = jobs.try_next().await? {
+        for wait in job.waiting_for() {
+            *by_wait.entry(wait.to_string()).or_insert(0_usize) += 1;
+        }
+        let signal = job.waiting_for().into_iter().find(|wait| wait.kind() == WaitKind::Signal);
+        if let Some(wait) = signal.filter(|_| unread.is_none() && looked_at < SIGNALS_SAMPLE) {
+            looked_at += 1;
+            unread = unread_signal(&job, group).await?.map(|name| {
+                let message = format!(
+                    "Job {} waits for the {wait}, and has a signal {name:?} that it has not read.",
+                    job.id()
+                );
+                let fix = format!(
+                    "Unless a later wait takes it, the sender has the name wrong. See `rillwork job {}`.",
+                    job.handle()
+                );
+                subject.note(Cause::UnreadSignal, message, fix)
+            });
+        }
+    }
+    let mut by_wait = Vec::from_iter(by_wait);
+    by_wait.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let commonest: Vec<_> = by_wait.into_iter().take(WAITS_SHOWN).map(|(wait, _)| wait).collect();
+    let message = format!(
+        "It has {}, most often at: {}.",
+        counted(stats.suspended(), "suspended job"),
+        commonest.join(", ")
+    );
+    let fix = format!(
+        "Nothing, unless they have waited too long. See {}.",
+        subject.command("suspended", "")
+    );
+    Ok([subject.note(Cause::Suspended, message, fix)].into_iter().chain(unread).collect())
+}
+
+/// The name of one that none of its present waits would take.
+async fn unread_signal(job: &SuspendedJob, group: &str) -> Result<Option<String>> {
+    let (timeline, waits) = (job.handle().in_group(group).timeline().await?, job.waiting_for());
+    let unread = timeline.entries().iter().filter(|it| it.kind() == TimelineKind::UnreadSignal);
+    let mut names = unread.map(rillwork::TimelineEntry::name);
+    Ok(names.find(|name| waits.iter().all(|wait| wait.name() != *name)).map(str::to_owned))
+}
