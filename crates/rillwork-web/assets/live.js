@@ -34,13 +34,14 @@ function morph(old, fresh) {
 }
 
 /**
- * A change now could lose what is being selected, or put another job's button under the pointer.
+ * A change now could lose what is being selected or typed, or put another job's button under the pointer.
  * @returns {boolean}
  */
 function isInUse() {
   const isAiming =
     matchMedia("(hover: hover)").matches && document.querySelector(".actions:hover") !== null;
-  return isAiming || document.getSelection()?.isCollapsed === false;
+  const isTyping = document.querySelector(".fields:focus-within") !== null;
+  return isAiming || isTyping || document.getSelection()?.isCollapsed === false;
 }
 
 /** @param {string} problem Empty while all is well. */
@@ -79,11 +80,10 @@ document.addEventListener("change", ({ target }) => {
   if (target instanceof HTMLSelectElement && target.closest(".picker")) target.form?.submit();
 });
 
-// A reload should not announce a replay or a purge again.
+// A reload should not announce a change again.
 const address = new URL(location.href);
 if (address.searchParams.has("did")) {
-  address.searchParams.delete("did");
-  address.searchParams.delete("count");
+  for (const name of ["did", "count", "skipped"]) address.searchParams.delete(name);
   history.replaceState(null, "", address);
 }
 

@@ -11,7 +11,7 @@ use std::{
 use axum::Router;
 use rillwork::{Client, Context, Job, JobError, JobResult, Limits, NewJob, Schedule, Worker};
 use rillwork_web::Dashboard;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use testbed::{Server, redis};
 use tokio::{net::TcpListener, signal, task::JoinSet, time};
 
@@ -66,6 +66,34 @@ struct Report {
     topic: String,
 }
 
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "fulfilments", output = usize)]
+struct Fulfil {
+    order: u32,
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "parcels")]
+struct Parcel {
+    warehouse: String,
+}
+
+/// Waits for the signal `paid`, with any value.
+async fn fulfil(job: Fulfil, ctx: Context) -> JobResult<usize> {
+    let to = format!("customer{}@example.com", job.order);
+    ctx.on_abort("apologise", Email { to, template: "sorry".into() }).await?;
+    ctx.step("reserve", work(400, 0, "")).await?;
+    let _: IgnoredAny = ctx.signal("paid").await?;
+    let parcels = ["Leeds", "Lyon", "Linz"].map(|city| Parcel { warehouse: city.into() });
+    Ok(ctx.call_all("ship", parcels).await?.len())
+}
+
+async fn ship(_: Parcel, ctx: Context) -> JobResult {
+    ctx.step("pack", work(900, 0, "")).await?;
+    ctx.sleep("collection", Duration::from_secs(2)).await?;
+    Ok(())
+}
+
 /// Takes about this long, and fails this often in a hundred.
 async fn work(millis: u64, failures: u8, error: &'static str) -> JobResult {
     time::sleep(Duration::from_millis(fastrand::u64(millis / 2..millis * 3 / 2))).await;
@@ -94,6 +122,8 @@ fn workers() -> Vec<Worker> {
         .register(async |_: Order, _: Context| work(80, 1, "deadlock detected").await)
         .register(async |_: Invoice, _: Context| Ok(()))
         .register(async |_: Report, _: Context| work(8000, 0, "").await)
+        .register(fulfil)
+        .register(ship)
         .register(call);
     let analytics = Worker::new("analytics")
         .name("analytics-1")
@@ -101,7 +131,7 @@ fn workers() -> Vec<Worker> {
     vec![mailer("mail-1"), mailer("mail-2"), media, shop, analytics]
 }
 
-/// Leaves dead letters, a paused group, a queue with no worker, delayed jobs and schedules.
+/// Leaves dead letters, a paused group, a queue with no worker, delayed jobs, workflows and schedules.
 async fn set_scene(client: &Client) -> Outcome {
     client.create_group("orders", "shop").await?;
     client.create_group("orders", "analytics").await?;
@@ -126,6 +156,7 @@ async fn set_scene(client: &Client) -> Outcome {
         client.enqueue_all((0..jobs).map(job).collect::<Result<Vec<_>, _>>()?).await?;
     }
     client.enqueue_all((1..=240).map(|step| email("reminder").delay(HOUR / 6 * step))).await?;
+    client.enqueue_all((10_500..10_504).map(|order| Fulfil { order })).await?;
     let report = |topic: &str| Report { topic: topic.into() };
     let nightly = Schedule::cron("nightly-sales", "30 2 * * *", report("sales"));
     client.set_schedule(nightly.time_zone("Europe/Berlin")).await?;

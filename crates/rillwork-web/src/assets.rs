@@ -16,6 +16,7 @@ const STYLE: &str = concat!(
     include_str!("../assets/frame.css"),
     include_str!("../assets/parts.css"),
     include_str!("../assets/charts.css"),
+    include_str!("../assets/tree.css"),
 );
 
 /// A name, its media type, and its text.

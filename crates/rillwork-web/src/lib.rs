@@ -12,6 +12,7 @@
 //! The dashboard shows payloads and can delete jobs, so put it behind your own login or give it a
 //! [token](Dashboard::token).
 
+mod actions;
 mod assets;
 mod data;
 mod guard;

@@ -23,7 +23,7 @@ const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// A name, its help text, and its value.
 type Gauge = (&'static str, &'static str, fn(&Stats) -> String);
 
-const GAUGES: [Gauge; 7] = [
+const GAUGES: [Gauge; 8] = [
     ("waiting_jobs", "Jobs that are due and that no worker has taken.", |stats| {
         stats.waiting().to_string()
     }),
@@ -33,6 +33,9 @@ const GAUGES: [Gauge; 7] = [
     ("running_jobs", "Jobs that workers hold.", |stats| stats.running().to_string()),
     ("delayed_jobs", "Delayed jobs and retries that are not due yet.", |stats| {
         stats.delayed().to_string()
+    }),
+    ("suspended_jobs", "Workflows that wait for a time, a signal or children.", |stats| {
+        stats.suspended().to_string()
     }),
     ("dead_jobs", "Dead letters.", |stats| stats.dead().to_string()),
     ("workers", "Workers whose lease has not expired.", |stats| stats.workers().to_string()),

@@ -21,6 +21,10 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, "This request cannot be read", detail)
     }
 
+    pub(crate) fn refused(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, "Nothing has changed", detail)
+    }
+
     pub(crate) fn not_found(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, "Not found", detail)
     }
@@ -30,7 +34,11 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (detail, unavailable) = (error.to_string(), StatusCode::SERVICE_UNAVAILABLE);
         match error.kind() {
-            ErrorKind::InvalidInput => Self::bad_request(detail),
+            ErrorKind::InvalidInput
+            | ErrorKind::Encode
+            | ErrorKind::PayloadTooLarge
+            | ErrorKind::PayloadTooDeep => Self::bad_request(detail),
+            ErrorKind::InUse | ErrorKind::QueueFull => Self::refused(detail),
             ErrorKind::UnknownQueue | ErrorKind::UnknownGroup | ErrorKind::UnknownJob => {
                 Self::not_found(detail)
             }

@@ -6,10 +6,11 @@ use std::{
 };
 
 use axum::{http::StatusCode, response::Redirect};
-use rillwork::JobId;
+use rillwork::{JobId, Replay};
 use tokio::time::timeout;
 
 use crate::{
+    actions::chosen_job,
     data::{CauseKey, QueueGroup},
     problem::{Problem, Result},
     view::counted,
@@ -45,25 +46,35 @@ impl Verb {
 /// Changes the letter in `id`, or else those that died by `until` and have the cause in `error`.
 pub(crate) async fn run(visit: Visit, verb: Verb) -> Result<Redirect> {
     let target = visit.required_target().await?;
-    let count = match visit.parse::<JobId>("id")? {
-        Some(id) => one(&visit, verb, &target, id).await.map(Some),
+    let counts = match visit.parse::<JobId>("id")? {
+        Some(id) => one(&visit, verb, &target, id).await.map(|count| Some((count, 0))),
         None => many(&visit, verb, &target).await,
     };
     visit.data().forget();
-    let back = visit.link_in("dead", &target).with("did", verb.page()).maybe("count", count?);
+    let (count, skipped) = counts?.unzip();
+    // A replay from a job's page leads back to it.
+    let back = match visit.text("job") {
+        Some(_) => visit.job_link(&chosen_job(&visit)?, &target.group),
+        None => visit.link_in("dead", &target),
+    };
+    let skipped = skipped.filter(|&count| count > 0);
+    let back = back.with("did", verb.page()).maybe("count", count).maybe("skipped", skipped);
     Ok(Redirect::to(&back.to_string()))
 }
 
 async fn one(visit: &Visit, verb: Verb, target: &QueueGroup, id: JobId) -> Result<u64> {
     let dead = visit.data().dead_letters(target);
-    Ok(u64::from(match verb {
-        Verb::Replay => dead.replay(id).await?,
-        Verb::Purge => dead.purge(id).await?,
+    Ok(u64::from(match (verb, visit.text("how")) {
+        (Verb::Purge, _) => dead.purge(id).await?,
+        (_, None) => dead.replay(id).await?,
+        (_, Some("resume")) => dead.replay_as(id, Replay::Resume).await?,
+        (_, Some("restart")) => dead.replay_as(id, Replay::Restart).await?,
+        _ => return Err(Problem::bad_request("`how` is not valid: use resume or restart")),
     }))
 }
 
-/// Gives how many letters it changed, unless it is still at work.
-async fn many(visit: &Visit, verb: Verb, target: &QueueGroup) -> Result<Option<u64>> {
+/// Gives how many letters it changed, and how many it skipped since they were compensated, unless it is still at work.
+async fn many(visit: &Visit, verb: Verb, target: &QueueGroup) -> Result<Option<(u64, u64)>> {
     let cause = visit.parse::<CauseKey>("error")?;
     // The visitor's answer does not cover the jobs that died while the question was open.
     let Some(until) = visit.parse::<u128>("until")? else {
@@ -74,15 +85,20 @@ async fn many(visit: &Visit, verb: Verb, target: &QueueGroup) -> Result<Option<u
         return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "Nothing has changed", detail));
     };
     let dead = visit.data().dead_letters(target);
-    let sweep = if verb == Verb::Replay { dead.replay_all() } else { dead.purge_all() };
-    let sweep = sweep.filter(move |letter| {
-        unix_millis(letter.died_at()) <= until
-            && cause.is_none_or(|cause| CauseKey::of(letter) == cause)
-    });
+    let is_replay = verb == Verb::Replay;
     let (target, verb) = (target.to_string(), verb.page());
     tracing::info!(place = %target, "a {verb} of dead letters has begun");
     // A task of its own, so that closing the page does not stop it half way.
     let task = tokio::spawn(async move {
+        let sweep = if is_replay { dead.replay_all_as(Replay::Resume) } else { dead.purge_all() };
+        let mut skipped = 0;
+        let sweep = sweep.filter(|letter| {
+            let is_wanted = unix_millis(letter.died_at()) <= until
+                && cause.is_none_or(|cause| CauseKey::of(letter) == cause);
+            let is_spared = is_replay && letter.is_compensated();
+            skipped += u64::from(is_wanted && is_spared);
+            is_wanted && !is_spared
+        });
         let outcome = sweep.await;
         drop(permit);
         match &outcome {
@@ -93,7 +109,7 @@ async fn many(visit: &Visit, verb: Verb, target: &QueueGroup) -> Result<Option<u
                 tracing::error!(place = %target, %error, "a {verb} of dead letters failed");
             }
         }
-        outcome
+        outcome.map(|count| (count, skipped))
     });
     match timeout(PATIENCE, task).await {
         Ok(Ok(outcome)) => Ok(Some(outcome?)),
@@ -116,6 +132,11 @@ pub(crate) fn notice(visit: &Visit) -> Option<String> {
         _ => return None,
     };
     Some(match visit.parse("count").ok()? {
+        Some(count) if visit.text("skipped").is_some() => format!(
+            "{done} {}. Skipped {}: replay those one by one, to resume or restart them.",
+            counted(count, "dead letter"),
+            counted(visit.parse("skipped").ok()??, "compensated job"),
+        ),
         None => format!("The {verb} goes on in the background."),
         Some(0) => format!("There was nothing left to {verb}."),
         Some(count) => format!("{done} {}.", counted(count, "dead letter")),

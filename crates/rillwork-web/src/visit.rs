@@ -10,7 +10,7 @@ use std::{
 
 use axum::{
     extract::{FromRequestParts, OriginalUri},
-    http::request::Parts,
+    http::{StatusCode, request::Parts},
 };
 use rillwork::JobHandle;
 
@@ -50,6 +50,21 @@ impl FromRequestParts<Arc<App>> for Visit {
 impl Visit {
     pub(crate) fn data(&self) -> &Data {
         &self.app.data
+    }
+
+    /// Adds the fields of a form that was posted.
+    pub(crate) fn with_form(mut self, body: &[u8]) -> Self {
+        self.params.extend(form_urlencoded::parse(body).into_owned());
+        self
+    }
+
+    /// For a page that asks before a change. The guard refuses the change itself.
+    pub(crate) fn check_may_change(&self) -> Result<()> {
+        if !self.app.read_only {
+            return Ok(());
+        }
+        let detail = "This dashboard is read-only.";
+        Err(Problem::new(StatusCode::FORBIDDEN, "Nothing can be changed here", detail))
     }
 
     /// A form sends a field that was left blank, which counts as absent.

@@ -3,6 +3,7 @@
 mod cache;
 mod causes;
 mod census;
+mod tree;
 mod trend;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -16,6 +17,7 @@ use self::cache::Cache;
 pub(crate) use self::{
     causes::{Cause, CauseKey, Digest, letters_of},
     census::{Census, QueueGroup, Row},
+    tree::{Branch, Node, Span, Tree},
     trend::{Bucket, Range, Trend},
 };
 

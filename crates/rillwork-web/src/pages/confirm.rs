@@ -2,9 +2,8 @@
 
 use std::time::SystemTime;
 
-use axum::http::StatusCode;
 use maud::html;
-use rillwork::{Cursor, JobId};
+use rillwork::{Cursor, DeadLetter, JobId};
 
 use super::dead::error_text;
 use crate::{
@@ -24,14 +23,20 @@ struct Question {
 }
 
 pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
-    if visit.app.read_only {
-        let detail = "This dashboard is read-only.";
-        return Err(Problem::new(StatusCode::FORBIDDEN, "Nothing can be changed here", detail));
-    }
+    visit.check_may_change()?;
     let target = visit.required_target().await?;
     let answer = visit.link_in(verb.page(), &target);
     let Question { letters, error, answer } = match visit.parse::<JobId>("id")? {
-        Some(id) => about_one(&visit, &target, id, answer).await?,
+        Some(id) => {
+            let letter = visit.data().dead_letters(&target).get(id).await?;
+            let letter = letter.ok_or_else(|| Problem::not_found(GONE))?;
+            let answer = answer.with("id", id);
+            if verb == Verb::Replay && letter.is_compensated() {
+                return Ok(resume_or_restart(&visit, &letter, &answer));
+            }
+            let error = Some(letter.error().to_owned());
+            Question { letters: counted(1, "dead letter"), error, answer }
+        }
         None => about_many(&visit, &target, answer).await?,
     };
     let body = html! {
@@ -56,19 +61,23 @@ pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
     Ok(Screen::new(format!("{} {letters}?", verb.label()), body).still())
 }
 
-async fn about_one(
-    visit: &Visit,
-    target: &QueueGroup,
-    id: JobId,
-    answer: Link,
-) -> Result<Question> {
-    let letter = visit.data().dead_letters(target).get(id).await?;
-    let letter = letter.ok_or_else(|| Problem::not_found(GONE))?;
-    Ok(Question {
-        letters: counted(1, "dead letter"),
-        error: Some(letter.error().to_owned()),
-        answer: answer.with("id", id),
-    })
+fn resume_or_restart(visit: &Visit, letter: &DeadLetter, answer: &Link) -> Screen {
+    let way = |how| answer.clone().with("how", how).maybe("job", visit.text("job"));
+    let body = html! {
+        form.card.question method="post" action=(way("resume")) {
+            p.message { (error_text(letter.error())) }
+            p { "This job's death has set off its compensations, which may have undone its steps." }
+            p {
+                b { "Resume" } " keeps its steps, and runs again only the children that had not succeeded. "
+                b { "Restart" } " forgets its steps, waits and signals, and runs it from the start."
+            }
+            div.actions {
+                button.button.danger formaction=(way("restart")) { "Restart" } " "
+                button.button.solid { "Resume" }
+            }
+        }
+    };
+    Screen::new("Resume or restart?", body).subtitle(html! { code { (letter.id()) } }).still()
 }
 
 async fn about_many(visit: &Visit, target: &QueueGroup, answer: Link) -> Result<Question> {

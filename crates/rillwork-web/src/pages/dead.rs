@@ -1,7 +1,7 @@
 //! Dead letters: grouped by their error, and for one group also one by one.
 
 use maud::{Markup, html};
-use rillwork::{Cursor, DeadLetter, JobId, Stats};
+use rillwork::{Cursor, DeadLetter, Stats};
 
 use super::scope::Scope;
 use crate::{
@@ -122,13 +122,24 @@ fn ask_first(visit: &Visit, suffix: &str, link: impl Fn(&str) -> Link) -> Markup
     }
 }
 
-/// One letter is replayed at once, since that destroys nothing.
-pub(super) fn letter_actions(visit: &Visit, target: &QueueGroup, id: JobId) -> Markup {
+/// One letter is replayed at once, since that destroys nothing, unless its steps may have been undone.
+pub(super) fn letter_actions(
+    visit: &Visit,
+    target: &QueueGroup,
+    letter: &DeadLetter,
+    replay_label: &str,
+) -> Markup {
+    let link = |page| visit.link_in(page, target).with("id", letter.id());
+    let replay = link("replay").maybe("job", visit.text("job").map(|_| letter.handle()));
     html! {
         @if !visit.app.read_only {
-            form.actions method="post" action=(visit.link_in("replay", target).with("id", id)) {
-                button.button { "Replay" } " "
-                a.button.danger href=(visit.link_in("purge", target).with("id", id)) { "Purge" }
+            form.actions method="post" action=(replay) {
+                @if letter.is_compensated() {
+                    a.button href=(replay) { (replay_label) }
+                } @else {
+                    button.button { (replay_label) }
+                }
+                " " a.button.danger href=(link("purge")) { "Purge" }
             }
         }
     }
@@ -180,7 +191,7 @@ fn letter_row(visit: &Visit, target: &QueueGroup, letter: &DeadLetter) -> Markup
             td.long { (payload_preview(letter)) }
             td.long { span.preview { (error_text(letter.error())) } }
             td.number data-label="Died" { (relative(letter.died_at())) }
-            @if !visit.app.read_only { td.buttons { (letter_actions(visit, target, letter.id())) } }
+            @if !visit.app.read_only { td.buttons { (letter_actions(visit, target, letter, "Replay")) } }
         }
     }
 }

@@ -3,15 +3,18 @@
 use std::time::Duration;
 
 use maud::{Markup, html};
-use rillwork::{ErrorKind, JobHandle, JobId, JobState, JobStatus, StoredJob};
+use rillwork::{
+    ErrorKind, JobHandle, JobId, JobState, JobStatus, StoredJob, TimelineKind, TimelineState,
+};
 use serde_json::Value;
 
 use super::{
     dead::letter_actions,
     timeline::{state_badge, timeline},
+    workflow::{signal_card, tree_card},
 };
 use crate::{
-    data::QueueGroup,
+    data::{QueueGroup, Tree},
     problem::{Problem, Result},
     view::{Screen, pretty_json},
     visit::Visit,
@@ -19,7 +22,8 @@ use crate::{
 
 const OUTPUT_WAIT: Duration = Duration::from_secs(1);
 
-type Handle = JobHandle<Option<Value>>;
+/// A page whose tree has more children reads too much to update itself.
+const MOST_LIVE_CHILDREN: usize = 10_000;
 
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let client = &visit.data().client;
@@ -33,7 +37,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let [queue] = &queues[..] else { return Ok(which_queue(&visit, id, &queues)) };
     match client.find(queue, id).await? {
         // Each update would repeat the search.
-        Some(handle) => Ok(details(&visit, client.handle(&handle.to_string())?).await?.still()),
+        Some(handle) => Ok(details(&visit, handle).await?.still()),
         None => Err(Problem::not_found(format!(
             "The queue {queue:?} has no job {id}. A job that is done leaves no trace unless it is tracked."
         ))),
@@ -54,7 +58,7 @@ fn which_queue(visit: &Visit, id: JobId, queues: &[String]) -> Screen {
     Screen::new("Which queue is it in?", body).subtitle(html! { code { (id) } }).still()
 }
 
-async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
+async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
     let (client, queue) = (&visit.data().client, handle.queue().to_owned());
     let group = match visit.queue_and_group().1 {
         Some(group) => Some(group.to_owned()),
@@ -75,17 +79,23 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
         }
         JobState::Dead => letter = visit.data().dead_letters(&target).get(handle.id()).await?,
         JobState::Done => {
-            output = value_card("Output", handle.result().timeout(OUTPUT_WAIT).await)?;
+            output = value_card("Output", handle.result().timeout(OUTPUT_WAIT).json().await)?;
         }
         _ => {}
     }
-    let progress = value_card("Progress", status.progress())?;
+    let progress = status.progress::<Value>().map(|value| Value::from(value).to_string());
+    let progress = value_card("Progress", progress)?;
+    let steps = handle.timeline().await?;
+    let tree = Tree::read(&steps).await?;
+    let has_waits = steps.entries().iter().any(|entry| entry.kind() != TimelineKind::Step);
+    let may_change = !visit.app.read_only && !status.state().has_ended();
     let body = html! {
+        @if !tree.branches.is_empty() { (tree_card(visit, &tree, steps.ended_at())) }
         div.columns {
             div {
                 section.card {
                     header { h2 { "Timeline" } }
-                    (timeline(&status, job.as_ref(), letter.as_ref()))
+                    (timeline(&status, job.as_ref(), letter.as_ref(), has_waits))
                 }
                 section.card {
                     header { h2 { "Payload" } }
@@ -97,19 +107,29 @@ async fn details(visit: &Visit, handle: Handle) -> Result<Screen> {
                 }
                 @for card in progress.iter().chain(&output) { (card) }
             }
-            (facts(visit, &handle, &target, job.as_ref(), &by_group))
+            div {
+                @if may_change && has_waits { (signal_card(visit, &handle, &target.group, &status)) }
+                (facts(visit, &handle, &target, job.as_ref(), &by_group))
+            }
         }
     };
     let title = job.as_ref().and_then(StoredJob::kind).unwrap_or("Job");
     let subtitle = html! { code { (handle.id()) } " " (state_badge(&status)) };
-    let tools = html! { @if letter.is_some() { (letter_actions(visit, &target, handle.id())) } };
-    Ok(Screen::new(title, body).subtitle(subtitle).tools(tools))
+    let has_failed_child = steps.entries().iter().any(|it| it.state() == TimelineState::Failed);
+    let replay = if has_failed_child { "Replay from the failed child" } else { "Replay" };
+    let cancel = visit.link("cancel").with("job", &handle).with("group", &target.group);
+    let tools = html! {
+        @if let Some(letter) = &letter { (letter_actions(visit, &target, letter, replay)) }
+        @if may_change { div.actions { a.button.danger href=(cancel) { "Cancel" } } }
+    };
+    let screen = Screen::new(title, body).subtitle(subtitle).tools(tools);
+    Ok(if tree.children > MOST_LIVE_CHILDREN { screen.still() } else { screen })
 }
 
-fn value_card(title: &str, value: rillwork::Result<Option<Value>>) -> Result<Option<Markup>> {
-    let content = match value {
-        Ok(Some(value)) => pretty_json(&value.to_string()),
-        Ok(None) => return Ok(None),
+fn value_card(title: &str, json: rillwork::Result<String>) -> Result<Option<Markup>> {
+    let content = match json {
+        Ok(json) if json == "null" => return Ok(None),
+        Ok(json) => pretty_json(&json),
         Err(error) => match error.kind() {
             // The job is not tracked, so it has kept none.
             ErrorKind::InvalidInput => return Ok(None),
@@ -122,7 +142,7 @@ fn value_card(title: &str, value: rillwork::Result<Option<Value>>) -> Result<Opt
 
 fn facts(
     visit: &Visit,
-    handle: &Handle,
+    handle: &JobHandle,
     target: &QueueGroup,
     job: Option<&StoredJob>,
     by_group: &[(JobStatus, String)],
@@ -139,6 +159,9 @@ fn facts(
                     }
                 }
                 @if let Some(job) = job {
+                    @if let Some(parent) = job.parent() {
+                        div { dt { "Started by" } dd { a.link href=(visit.job_link(&parent, "")) { (parent.queue()) " " code { (parent.id()) } } } }
+                    }
                     div { dt { "Priority" } dd { (job.priority()) } }
                     @if let Some(key) = job.key() { div { dt { "Key" } dd { code { (key) } } } }
                     @for (name, value) in job.headers() {

@@ -1,5 +1,6 @@
 //! The pages, and their routes.
 
+mod cancel;
 mod confirm;
 mod dead;
 mod delayed;
@@ -9,19 +10,22 @@ mod queue;
 mod queues;
 mod schedules;
 mod scope;
+mod suspended;
 mod timeline;
 mod workers;
+mod workflow;
 
 use std::sync::Arc;
 
 use axum::{
     Router,
-    response::IntoResponse,
-    routing::{MethodRouter, get},
+    body::Bytes,
+    response::{IntoResponse, Redirect},
+    routing::{MethodRouter, get, post},
 };
 
 use crate::{
-    App,
+    App, actions,
     problem::Result,
     sweep::{self, Verb},
     view::{Screen, Tab, respond},
@@ -36,9 +40,12 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/workers", page(Tab::Workers, workers::show))
         .route("/pending", page(Tab::Pending, pending::show))
         .route("/delayed", page(Tab::Delayed, delayed::show))
+        .route("/suspended", page(Tab::Suspended, suspended::show))
         .route("/schedules", page(Tab::Schedules, schedules::show))
         .route("/dead", page(Tab::Dead, dead::show))
         .route("/job", page(Tab::None, job::show))
+        .route("/signal", action(Tab::None, actions::signal))
+        .route("/cancel", page(Tab::None, cancel::ask).merge(action(Tab::None, actions::cancel)))
         .route("/replay", change(Verb::Replay))
         .route("/purge", change(Verb::Purge))
 }
@@ -53,12 +60,20 @@ fn page<F: Future<Output = Result<Screen>> + Send>(
     })
 }
 
-/// GET asks the question, and POST is the answer.
-fn change(verb: Verb) -> MethodRouter<Arc<App>> {
-    page(Tab::Dead, move |visit| confirm::show(visit, verb)).post(move |visit: Visit| async move {
-        match sweep::run(visit.clone(), verb).await {
+fn action<F: Future<Output = Result<Redirect>> + Send>(
+    tab: Tab,
+    act: impl Fn(Visit) -> F + Copy + Send + Sync + 'static,
+) -> MethodRouter<Arc<App>> {
+    post(move |visit: Visit, form: Bytes| async move {
+        match act(visit.clone().with_form(&form)).await {
             Ok(back) => back.into_response(),
-            Err(problem) => respond(&visit, Tab::Dead, Err(problem), false),
+            Err(problem) => respond(&visit, tab, Err(problem), false),
         }
     })
+}
+
+/// GET asks the question, and POST is the answer.
+fn change(verb: Verb) -> MethodRouter<Arc<App>> {
+    let answer = action(Tab::Dead, move |visit| sweep::run(visit, verb));
+    page(Tab::Dead, move |visit| confirm::show(visit, verb)).merge(answer)
 }

@@ -24,11 +24,12 @@ const ROWS: usize = 100;
 /// A column's heading, its name in a URL, and what it sorts by.
 type Order = (&'static str, &'static str, fn(&Stats) -> u64);
 
-const ORDERS: [Order; 5] = [
+const ORDERS: [Order; 6] = [
     ("Backlog", "waiting", Stats::waiting),
     ("Oldest", "oldest", |stats| stats.oldest_waiting().map_or(0, |age| age.as_secs() + 1)),
     ("Pending", "running", Stats::running),
     ("Delayed", "delayed", Stats::delayed),
+    ("Suspended", "suspended", Stats::suspended),
     ("Dead", "dead", Stats::dead),
 ];
 
@@ -162,6 +163,7 @@ fn table_row(visit: &Visit, Row { target, stats }: &Row, trend: Option<&Trend>) 
             }
             td.number data-label="Pending" { (count(stats.running(), "pending")) }
             td.number data-label="Delayed" { (count(stats.delayed(), "delayed")) }
+            td.number data-label="Suspended" { (count(stats.suspended(), "suspended")) }
             td.number data-label="Dead" { (count(stats.dead(), "dead")) }
             td.trend { @if let Some(trend) = trend { (sparkline(trend)) } }
             td.number data-label="Done" { (quantity(total.done)) }

@@ -5,13 +5,13 @@ use std::time::SystemTime;
 use maud::{Markup, html};
 use rillwork::{DeadLetter, FailedAttempt, JobState, JobStatus, StoredJob};
 
-use super::dead::error_text;
+use super::{dead::error_text, suspended::in_words};
 use crate::view::{Tone, badge, counted, moment, relative};
 
-fn tone(status: &JobStatus) -> Tone {
+pub(super) fn tone(status: &JobStatus) -> Tone {
     match status.state() {
         _ if status.is_inferred() => Tone::Plain,
-        JobState::Running => Tone::Busy,
+        JobState::Running | JobState::Suspended => Tone::Busy,
         JobState::Retrying => Tone::Warn,
         JobState::Done => Tone::Good,
         JobState::Dead => Tone::Bad,
@@ -29,13 +29,15 @@ pub(super) fn timeline(
     status: &JobStatus,
     job: Option<&StoredJob>,
     letter: Option<&DeadLetter>,
+    has_waits: bool,
 ) -> Markup {
     let (mut events, mut previous) = (Vec::new(), 0);
     events.push(event(Tone::Plain, "Enqueued", job.map(StoredJob::enqueued_at), &html! {}));
     for failure in status.history() {
-        // Attempts count from 1 again after a replay.
+        // Attempts count from 1 again after a replay, and after a wait.
         if failure.attempt() <= previous {
-            events.push(event(Tone::Plain, "Replayed", None, &html! {}));
+            let title = if has_waits { "Resumed or replayed" } else { "Replayed" };
+            events.push(event(Tone::Plain, title, None, &html! {}));
         } else if let missing @ 1.. = failure.attempt() - previous - 1 {
             let title = format!("{} not kept", counted(missing.into(), "failed attempt"));
             events.push(event(Tone::Plain, &title, None, &html! {}));
@@ -78,6 +80,7 @@ fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Markup {
         (JobState::Waiting, ..) => "Waits for a worker or a limit".to_owned(),
         (JobState::Delayed, ..) => "Due".to_owned(),
         (JobState::Retrying, ..) => "Next attempt".to_owned(),
+        (JobState::Suspended, ..) => format!("Waits for {}", in_words(&status.waiting_for())),
         (JobState::Running, ..) => "Running".to_owned(),
         (JobState::Done, ..) if status.is_inferred() => "No record".to_owned(),
         (JobState::Done, ..) => "Done".to_owned(),

@@ -8,7 +8,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::Icon;
 use crate::{
-    assets,
+    actions, assets,
     problem::{Problem, Result},
     sweep,
     visit::Visit,
@@ -20,16 +20,18 @@ pub(crate) enum Tab {
     Workers,
     Pending,
     Delayed,
+    Suspended,
     Schedules,
     Dead,
     None,
 }
 
-const TABS: [(Tab, &str, &str, Icon); 6] = [
+const TABS: [(Tab, &str, &str, Icon); 7] = [
     (Tab::Queues, "queues", "Queues", Icon::Layers),
     (Tab::Workers, "workers", "Workers", Icon::Servers),
     (Tab::Pending, "pending", "Pending", Icon::Play),
     (Tab::Delayed, "delayed", "Delayed", Icon::Clock),
+    (Tab::Suspended, "suspended", "Suspended", Icon::Pause),
     (Tab::Schedules, "schedules", "Schedules", Icon::Calendar),
     (Tab::Dead, "dead", "Dead", Icon::Warning),
 ];
@@ -109,7 +111,7 @@ fn document(visit: &Visit, tab: Tab, screen: &Screen) -> Markup {
                 (sidebar(visit, tab))
                 div.content {
                     p.banner.bad #stale role="alert" hidden {}
-                    @if let Some(notice) = sweep::notice(visit) {
+                    @if let Some(notice) = sweep::notice(visit).or_else(|| actions::notice(visit)) {
                         p.banner.good role="status" { (notice) }
                     }
                     main data-live[screen.is_live] {

@@ -138,6 +138,7 @@ pub(crate) fn tiles(visit: &Visit, rows: &[&Row], target: Option<&QueueGroup>) -
             div.tile { span { "Oldest" } " " b { (oldest.map_or("–".to_owned(), length)) } }
             a.tile href=(link("pending")) { span { "Pending" } " " b { (number(sum(Stats::running))) } }
             a.tile href=(link("delayed")) { span { "Delayed" } " " b { (number(sum(Stats::delayed))) } }
+            a.tile href=(link("suspended")) { span { "Suspended" } " " b { (number(sum(Stats::suspended))) } }
             a.tile.bad[dead > 0] href=(link("dead")) { span { "Dead" } " " b { (number(dead)) } }
         }
     }

@@ -79,6 +79,10 @@ async function tour(page, check) {
   }
   await open(page.locator("a.job"));
   await check();
+  await follow(page, "Suspended");
+  await check();
+  await open(page.locator("a.job"));
+  await check();
 }
 
 for (const width of [320, 920, 1200]) {
@@ -171,6 +175,22 @@ visit("letters are replayed and purged by clicking", {}, async (page) => {
   await page.getByText("No dead letters").waitFor();
   await page.goto("queue?queue=invoices");
   await page.locator(".chart b").first().getByText("1", { exact: true }).waitFor();
+});
+
+visit("a workflow is signalled from its page, and its tree grows in place", {}, async (page) => {
+  await page.goto("suspended?queue=fulfilments");
+  await open(page.locator("a.job"));
+  assert.equal(await page.getByLabel("Name", { exact: true }).inputValue(), "paid");
+  await page.getByLabel("Value, as JSON").fill('{"cents": 1250}');
+  await open(page.getByRole("button", { name: "Send" }));
+  await page.getByText("Sent the signal.").waitFor();
+  await page.locator(".tree li.good", { hasText: "call ship" }).waitFor();
+
+  const sleeps = page.locator(".tree li", { hasText: "sleep collection" });
+  assert.equal(await sleeps.count(), 3);
+  const step = await page.locator(".tree li", { hasText: "reserve" }).locator("rect").boundingBox();
+  const sleep = await sleeps.first().locator("rect").boundingBox();
+  assert(step && sleep && step.x + step.width <= sleep.x);
 });
 
 visit("the pages work without the script", { javaScriptEnabled: false }, async (page) => {

@@ -10,3 +10,4 @@ mod metrics;
 mod mounting;
 mod queues;
 mod support;
+mod workflows;

@@ -38,7 +38,7 @@ async fn the_overview_counts_each_group_and_charts_the_sum() {
         "Throughput 3 done",
         "Failure rate 25.0% of attempts 1 failed, 1 dead",
         "task crew Paused 1 ",
-        "s 0 1 1 3 25.0%",
+        "s 0 1 0 1 3 25.0%",
         "task audit No workers 5 ",
     ]);
     site.get("/queue?queue=task").await.says(&["Group crew", "is paused", "Throughput 3 done"]);

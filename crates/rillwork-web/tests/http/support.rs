@@ -44,10 +44,26 @@ impl Site {
     }
 
     pub(crate) async fn send(&self, method: &str, path: &str, headers: &[(&str, &str)]) -> Answer {
+        self.send_body(method, path, headers, Body::empty()).await
+    }
+
+    /// Posts a form's fields.
+    pub(crate) async fn post(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        self.send_body("POST", path, &[], form.into()).await
+    }
+
+    async fn send_body(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Body,
+    ) -> Answer {
         let start = Request::builder().method(method).uri(path);
         let request =
             headers.iter().fold(start, |request, (name, value)| request.header(*name, *value));
-        let response = self.router.clone().oneshot(request.body(Body::empty()).unwrap());
+        let response = self.router.clone().oneshot(request.body(body).unwrap());
         let (head, body) = timeout(DEADLINE, response).await.unwrap().unwrap().into_parts();
         let body = String::from_utf8(to_bytes(body, 8 << 20).await.unwrap().into()).unwrap();
         Answer { path: path.to_owned(), status: head.status, headers: head.headers, body }
@@ -67,7 +83,10 @@ impl Site {
     pub(crate) async fn submit(&self, page: &Answer) -> Answer {
         let form = page.body.split_once(r#"method="post""#).unwrap().1;
         let action = attributes(form, "action").next().unwrap();
-        let answer = self.send("POST", &page.resolve(&action), &[]).await;
+        self.follow(&self.post(&page.resolve(&action), &[]).await).await
+    }
+
+    pub(crate) async fn follow(&self, answer: &Answer) -> Answer {
         assert_eq!(answer.status, 303, "{}", answer.text());
         self.get(&answer.resolve(answer.header("location"))).await
     }

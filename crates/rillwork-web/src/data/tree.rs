@@ -1,0 +1,121 @@
+//! A workflow's steps, waits and children, and theirs, as the rows of one tree.
+
+use std::time::SystemTime;
+
+use rillwork::{
+    ChildJob, Error, ErrorKind, JobStatus, Result, Timeline, TimelineEntry, TimelineKind,
+    TimelineState,
+};
+
+/// The newest so many entries are shown: of the job itself, and of each job below it.
+const MOST_OWN_ENTRIES: usize = 200;
+const MOST_ENTRIES_BELOW: usize = 20;
+const MOST_CHILDREN_OF_A_CALL: usize = 8;
+/// How many jobs below it are read from Redis.
+const MOST_READS: usize = 32;
+const MOST_LEVELS: usize = 4;
+
+pub(crate) struct Branch {
+    pub(crate) depth: usize,
+    pub(crate) what: Node,
+}
+
+pub(crate) enum Node {
+    Entry {
+        kind: TimelineKind,
+        name: String,
+        state: TimelineState,
+        span: Span,
+        until: Option<SystemTime>,
+    },
+    /// The status is missing for one that has reported its end, or that was not read.
+    Child { child: ChildJob, status: Option<Box<JobStatus>> },
+    /// How many of what.
+    LeftOut(usize, &'static str),
+}
+
+/// A start, and an end if it has one yet.
+pub(crate) type Span = (SystemTime, Option<SystemTime>);
+
+#[derive(Default)]
+pub(crate) struct Tree {
+    pub(crate) branches: Vec<Branch>,
+    /// How many children the timelines had, shown or not, which is what reading them costs.
+    pub(crate) children: usize,
+    reads: usize,
+}
+
+impl Tree {
+    pub(crate) async fn read(timeline: &Timeline) -> Result<Self> {
+        let mut tree = Self::default();
+        tree.add_entries(timeline, 0).await?;
+        Ok(tree)
+    }
+
+    async fn add_entries(&mut self, timeline: &Timeline, depth: usize) -> Result<()> {
+        let most = if depth == 0 { MOST_OWN_ENTRIES } else { MOST_ENTRIES_BELOW };
+        let earlier = timeline.entries().len().saturating_sub(most);
+        self.leave_out(depth, earlier, "earlier step or wait");
+        self.children += timeline.entries().iter().map(|it| it.children().len()).sum::<usize>();
+        for entry in timeline.entries().iter().skip(earlier) {
+            let (kind, state, until) = (entry.kind(), entry.state(), entry.until());
+            let (name, span) = (entry.name().to_owned(), (entry.started_at(), entry.ended_at()));
+            self.branches
+                .push(Branch { depth, what: Node::Entry { kind, name, state, span, until } });
+            let shown = most_telling(entry);
+            for child in &shown {
+                self.add_child(child, depth + 1).await?;
+            }
+            self.leave_out(depth + 1, entry.children().len() - shown.len(), "other job");
+        }
+        Ok(())
+    }
+
+    async fn add_child(&mut self, child: &ChildJob, depth: usize) -> Result<()> {
+        let (mut status, mut timeline) = (None, None);
+        if self.reads < MOST_READS {
+            self.reads += 1;
+            (status, timeline) = look_at(child, depth < 2 * MOST_LEVELS).await?;
+        }
+        self.branches.push(Branch { depth, what: Node::Child { child: child.clone(), status } });
+        match timeline {
+            Some(timeline) => Box::pin(self.add_entries(&timeline, depth + 1)).await,
+            None => Ok(()),
+        }
+    }
+
+    fn leave_out(&mut self, depth: usize, count: usize, noun: &'static str) {
+        if count > 0 {
+            self.branches.push(Branch { depth, what: Node::LeftOut(count, noun) });
+        }
+    }
+}
+
+/// Those that failed of themselves, then those that have not ended, and then the rest.
+fn most_telling(entry: &TimelineEntry) -> Vec<&ChildJob> {
+    let mut children: Vec<_> = entry.children().iter().collect();
+    if children.len() > MOST_CHILDREN_OF_A_CALL {
+        children.sort_by_key(|child| {
+            let has_failed = child.error().is_some_and(|it| it.kind() != ErrorKind::JobCancelled);
+            (!has_failed, child.ended_at().is_some())
+        });
+        children.truncate(MOST_CHILDREN_OF_A_CALL);
+    }
+    children
+}
+
+type Seen = (Option<Box<JobStatus>>, Option<Timeline>);
+
+async fn look_at(child: &ChildJob, goes_deeper: bool) -> Result<Seen> {
+    let job = child.handle();
+    let read = async {
+        let status =
+            if child.ended_at().is_none() { Some(Box::new(job.status().await?)) } else { None };
+        Ok((status, if goes_deeper { Some(job.timeline().await?) } else { None }))
+    };
+    read.await.or_else(|error: Error| match error.kind() {
+        // Its queue may have been deleted, or not have been made yet.
+        ErrorKind::UnknownQueue | ErrorKind::UnknownGroup => Ok((None, None)),
+        _ => Err(error),
+    })
+}
