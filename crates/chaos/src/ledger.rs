@@ -8,6 +8,7 @@ use std::{
 use rillwork::{Cancellation, ErrorKind};
 
 use crate::{
+    orders::Purchase,
     time::{Micros, Span},
     workload::{GROUPS, Part},
 };
@@ -26,6 +27,7 @@ pub(crate) struct Ledger {
     pub(crate) cancels: Vec<Cancel>,
     pub(crate) words: Vec<Word>,
     pub(crate) operations: Operations,
+    pub(crate) purchases: Vec<Purchase>,
     /// The faults in the order of their injection.
     pub(crate) faults: Vec<(&'static str, Span)>,
     pub(crate) incidents: Vec<Incident>,
@@ -124,6 +126,16 @@ pub(crate) enum Topic {
     HandledAmong,
     /// Nothing. The `ack` of a pulled job has returned `Ok`.
     Acked,
+    /// The number of an order whose compensation is stored.
+    Armed,
+    /// The same, as its step does its work.
+    Reserved,
+    /// The label of a parcel.
+    Packed,
+    /// The number of an order whose compensation runs.
+    Refunded,
+    /// The same for the job that it has spawned.
+    Thanked,
 }
 
 /// What the operator did.

@@ -10,6 +10,7 @@ mod fault;
 mod kinds;
 mod ledger;
 mod options;
+mod orders;
 mod report;
 mod residue;
 mod run;

@@ -21,19 +21,20 @@ use crate::{
         mover,
         operator::Operator,
         producer::{self, Forecast},
-        upgrader,
+        shopper, upgrader,
     },
     episodes::Workload,
     fault::{self, CALM, Kind, Stage},
     kinds::{Queue, order_in, places},
     ledger::{DeadCount, Ledger, Leftover, Letter, Operations},
     options::Options,
+    orders::{self, ORDER_JOB},
     residue,
     servers::{Servers, Topology},
     time::{Span, now},
     witness,
     workers::{fleet::Fleet, journal},
-    workload::{GROUPS, TICK_JOB},
+    workload::{GROUPS, PRIMARY, TICK_JOB},
 };
 
 const FAULTS_PER_CRASHER: usize = 15;
@@ -69,7 +70,9 @@ pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
     ledger.mishaps = fleet.mishaps;
     for (worker, group) in fleet.roster {
         let (runs, notes) = journal::read(dir, worker, group)?;
-        ledger.runs.extend(runs.into_iter().filter(|run| run.job != TICK_JOB));
+        ledger
+            .runs
+            .extend(runs.into_iter().filter(|run| ![TICK_JOB, ORDER_JOB].contains(&run.job)));
         ledger.notes.extend(notes);
     }
     Ok(ledger)
@@ -97,6 +100,8 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let follower = Arc::new(Follower::new(runtime.block_on(Client::connect(&url))?));
     let operator = Arc::new(Operator::new(runtime.block_on(Client::connect(&url))?));
     let watching = runtime.spawn(witness::watch(inspector.clone(), stop));
+    let shopping = shopper::shop(producers[1].clone(), rng.fork(), Arc::clone(&forecast));
+    let shopping = runtime.spawn(shopping);
     let producing = producer::produce(
         producers,
         workload,
@@ -121,7 +126,10 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let moved = moving.map(|moving| runtime.block_on(moving)).transpose()?.transpose()?;
     let operations = Operations { moved, ..runtime.block_on(operator.finish())? };
 
+    let purchases = runtime.block_on(shopping)?;
+
     runtime.block_on(wait_for_drain(&inspector));
+    runtime.block_on(shopper::purge_letters(&inspector)).context("cannot purge the dead orders")?;
     let residue = residue::wait_and_list(servers);
     wait_until("the workers to shut down", || fleet.lock().disband());
     drop(stop_watching);
@@ -140,6 +148,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         cancels,
         words,
         operations,
+        purchases,
         residue,
         faults,
         incidents,
@@ -198,13 +207,14 @@ async fn wait_for_drain(client: &Client) {
 
 async fn leftovers(client: &Client) -> Result<Vec<Leftover>> {
     let mut all = Vec::new();
-    for (queue, group) in places() {
+    for (queue, group) in places().chain(orders::QUEUES.map(|queue| (queue, PRIMARY))) {
         let group = GROUPS[group];
         let stats = client.stats(queue, group).await?;
         let counts = [
             ("waiting", stats.waiting()),
             ("pending", stats.running()),
             ("delayed", stats.delayed()),
+            ("suspended", stats.suspended()),
         ];
         all.extend(counts.map(|(state, count)| Leftover { queue, group, state, count }));
     }

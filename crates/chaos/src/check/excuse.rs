@@ -142,6 +142,12 @@ impl<'a> Excuses<'a> {
         }
     }
 
+    /// For a job whose pending list nobody watches: whether its worker went silent or shut down about then.
+    pub(super) fn may_have_been_undone(&self, run: &Run) -> bool {
+        let held = self.held_at_most(run);
+        self.silences(run).any(|(_, span)| span.overlaps(held)) || self.was_cut_short(run, held)
+    }
+
     /// Whether the run began after a freeze through which its worker had held the job.
     pub(super) fn is_stale(&self, run: &Run) -> bool {
         self.silences(run).any(|(cause, span)| {

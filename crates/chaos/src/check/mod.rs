@@ -7,6 +7,7 @@ mod excuse;
 mod flow;
 mod handles;
 mod links;
+mod orders;
 mod pauses;
 mod rewinds;
 mod rules;

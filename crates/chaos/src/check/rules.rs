@@ -4,7 +4,7 @@ use rillwork::DeadReason;
 
 use super::{
     Breach, Case, Cause, Story, caps, debounce, delivery, excuse::Excuses, flow, handles, links,
-    pauses, rewinds, ticks,
+    orders, pauses, rewinds, ticks,
 };
 use crate::{
     kinds::Queue,
@@ -35,7 +35,7 @@ pub(super) const OF_EACH_JOB: [(&str, JobRule); 13] = [
 ];
 
 /// A rule that relates jobs to each other, such as an order or a limit, belongs here.
-pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 26] = [
+pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 30] = [
     ("left behind", left_behind),
     ("never enqueued", never_enqueued),
     ("worker failed", worker_failed),
@@ -59,6 +59,10 @@ pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 26] = [
     ("wrong outcome", handles::wrong_outcome),
     ("wrong follow-up", links::wrong_follow_up),
     ("wrong callback", links::wrong_callback),
+    ("workflow never woke", orders::never_woke),
+    ("wrong end of a workflow", orders::wrong_end),
+    ("done twice in a workflow", orders::done_twice),
+    ("wrong compensation", orders::wrong_compensation),
     ("tick fired twice", ticks::fired_twice),
     ("tick off its time", ticks::off_its_time),
     ("schedule stalled", ticks::stalled),

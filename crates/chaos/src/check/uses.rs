@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Case, Story, caps, debounce, delivery, flow, handles, pauses, rewinds, ticks};
+use super::{Case, Story, caps, debounce, delivery, flow, handles, orders, pauses, rewinds, ticks};
 use crate::{
     kinds::Queue,
     ledger::{Answer, Topic},
@@ -42,6 +42,14 @@ pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
         ("stored beside a twin that had started", handles::twins_of_started_jobs(story)),
         ("sent after their key was freed", handles::freed_pairs(story).len()),
     ];
+    let lives = orders::lives(story);
+    let sound =
+        |topic| lives.iter().filter(|it| !it.is_shaken && it.noted(topic).next().is_some()).count();
+    counts.extend([
+        ("workflows", lives.len()),
+        ("of them done with no write lost", sound(Topic::Thanked)),
+        ("compensated with none lost", sound(Topic::Refunded)),
+    ]);
     let moved = story.ledger.operations.moved;
     counts.extend(moved.map(|jobs| {
         ("moved to another queue and back", usize::try_from(jobs).unwrap_or(usize::MAX))

@@ -84,7 +84,9 @@ async fn follow(
     (cancel, words)
 }
 
-async fn ask<F: Future<Output = rillwork::Result<Fate>>>(question: impl Fn() -> F) -> Fate {
+pub(super) async fn ask<F: Future<Output = rillwork::Result<Fate>>>(
+    question: impl Fn() -> F,
+) -> Fate {
     let start = Instant::now();
     loop {
         return match question().await.map_err(|error| error.kind()) {
@@ -103,7 +105,7 @@ async fn ask<F: Future<Output = rillwork::Result<Fate>>>(question: impl Fn() -> 
     }
 }
 
-async fn result(handle: &JobHandle<u64>) -> rillwork::Result<Fate> {
+pub(super) async fn result(handle: &JobHandle<u64>) -> rillwork::Result<Fate> {
     Ok(Fate::Done { output: Some(handle.result().await?) })
 }
 

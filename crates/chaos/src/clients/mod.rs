@@ -4,4 +4,5 @@ pub(crate) mod follower;
 pub(crate) mod mover;
 pub(crate) mod operator;
 pub(crate) mod producer;
+pub(crate) mod shopper;
 pub(crate) mod upgrader;

@@ -46,7 +46,7 @@ impl Forecast {
     }
 
     /// Grows while a fault overruns, which saves jobs for the faults that follow.
-    fn time_left(&self) -> Micros {
+    pub(super) fn time_left(&self) -> Micros {
         let Some((due, later)) = *self.0.lock() else { return 0 };
         let this_fault = due.saturating_duration_since(Instant::now()) + due.elapsed() * 8;
         micros(this_fault + later) + SECOND

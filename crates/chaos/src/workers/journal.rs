@@ -22,7 +22,7 @@ type Record = [u64; 5];
 
 const START: u64 = 0;
 const ENDINGS: [Ending; 4] = [Ending::Succeeded, Ending::Failed, Ending::Snoozed, Ending::Stopped];
-const TOPICS: [Topic; 10] = [
+const TOPICS: [Topic; 15] = [
     Topic::Priority,
     Topic::Staged,
     Topic::StepMade,
@@ -33,6 +33,11 @@ const TOPICS: [Topic; 10] = [
     Topic::CronTick,
     Topic::HandledAmong,
     Topic::Acked,
+    Topic::Armed,
+    Topic::Reserved,
+    Topic::Packed,
+    Topic::Refunded,
+    Topic::Thanked,
 ];
 
 pub(crate) struct Journal {

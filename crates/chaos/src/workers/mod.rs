@@ -2,5 +2,6 @@
 
 mod actor;
 pub(crate) mod fleet;
+mod fulfilment;
 pub(crate) mod journal;
 pub(crate) mod worker;

@@ -20,9 +20,10 @@ use crate::{
     stamp::{self, Stamp},
     workers::{
         actor::{Actor, SCRIPTED},
+        fulfilment::with_orders,
         journal::Journal,
     },
-    workload::LEASE,
+    workload::{GROUPS, LEASE, PRIMARY},
 };
 
 pub(crate) const COMMAND: &str = "worker";
@@ -54,6 +55,7 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
             worker.lease(LEASE).shutdown_timeout(SHUTDOWN_TIMEOUT)
         };
         let worker = with_handlers(member(), &actor);
+        let worker = if group == GROUPS[PRIMARY] { with_orders(worker, &actor) } else { worker };
         let (health, mut consumer) = (worker.health(), None);
         let pulling = async { pull(consumer.insert(join(&health, member).await), &actor).await };
         tokio::select! {

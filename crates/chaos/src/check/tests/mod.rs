@@ -4,6 +4,7 @@ mod features;
 mod intake;
 mod jobs;
 mod operations;
+mod orders;
 mod ticks;
 
 use super::{Cause, check};

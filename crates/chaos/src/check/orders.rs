@@ -1,0 +1,119 @@
+//! The rules of workflows. A loss of writes in an order's life lets it fail or repeat work, but never wait for good.
+
+use std::collections::HashMap;
+
+use super::{Breach, Story, TRANSIT};
+use crate::{
+    ledger::{Fate, Note, Topic},
+    orders::{Course, ORDER_JOB, PARCELS, Purchase, checksum, labels_of, payment_for},
+    time::{Micros, SECOND, Span},
+};
+
+/// For how long after an order's end its refund or receipt may still be on its way or in its queue.
+const AFTERMATH: Micros = 8 * SECOND;
+
+/// An order, with what its jobs noted, in the order of their making.
+pub(super) struct Life<'a> {
+    pub(super) purchase: &'a Purchase,
+    notes: Vec<&'a Note>,
+    pub(super) is_shaken: bool,
+}
+
+impl<'a> Life<'a> {
+    pub(super) fn noted(&self, topic: Topic) -> impl Iterator<Item = &'a Note> {
+        self.notes.iter().copied().filter(move |note| note.topic == topic)
+    }
+
+    fn is_aborted(&self) -> bool {
+        matches!(self.purchase.fate, Fate::Dead | Fate::Cancelled)
+    }
+}
+
+pub(super) fn lives<'a>(story: &Story<'a>) -> Vec<Life<'a>> {
+    let mut by_order = HashMap::<_, Vec<_>>::new();
+    for note in story.ledger.notes.iter().filter(|note| note.run.job == ORDER_JOB) {
+        let order = if note.topic == Topic::Packed { note.value / PARCELS } else { note.value };
+        by_order.entry(order).or_default().push(note);
+    }
+    let life = |purchase: &'a Purchase| {
+        let mut notes = by_order.remove(&purchase.number).unwrap_or_default();
+        notes.sort_by_key(|note| note.at);
+        let from = purchase.life.from.saturating_sub(TRANSIT);
+        let to = notes.last().map_or(0, |note| note.at).max(purchase.life.to) + AFTERMATH;
+        let is_shaken = story.excuses.has_loss(Span { from, to })
+            || notes.iter().any(|note| note.run.end.is_some() && story.excuses.met_loss(&note.run));
+        Life { purchase, notes, is_shaken }
+    };
+    story.ledger.purchases.iter().map(life).collect()
+}
+
+fn each(story: &Story<'_>, rule: impl Fn(&Life<'_>) -> Option<String>) -> Vec<Breach> {
+    let breach = |life: &Life<'_>| {
+        let (Life { purchase, notes, .. }, start) = (life, story.ledger.span.from);
+        let millis = |time: Micros| time.saturating_sub(start) / 1000;
+        let Purchase { number, course, life: Span { from, to }, .. } = **purchase;
+        let noted = |it: &&Note| {
+            format!("{:?} {} on w{} at {}", it.topic, it.value, it.run.worker, millis(it.at))
+        };
+        let notes: Vec<_> = notes.iter().map(noted).collect();
+        let (what, from, to) = (rule(life)?, millis(from), millis(to));
+        Some((
+            Vec::new(),
+            format!("order {number} ({course:?}, from {from} to {to} ms) {what}: {notes:?}"),
+        ))
+    };
+    lives(story).iter().filter_map(breach).collect()
+}
+
+pub(super) fn never_woke(story: &Story<'_>) -> Vec<Breach> {
+    each(story, |life| (life.purchase.fate == Fate::Unfinished).then(|| "never ended".into()))
+}
+
+pub(super) fn wrong_end(story: &Story<'_>) -> Vec<Breach> {
+    each(story, |life| {
+        let Purchase { number, course, fate, cancelled_at, .. } = *life.purchase;
+        let output = Some(payment_for(number) + checksum(labels_of(number)));
+        let is_right = match (fate, course) {
+            (Fate::Unfinished, _) => true,
+            (Fate::Done { output: given }, Course::Succeeds | Course::Cancelled { .. }) => {
+                given == output && (cancelled_at.is_none() || life.is_shaken)
+            }
+            (Fate::Dead, Course::Unpaid | Course::LosesAParcel)
+            | (Fate::Cancelled, Course::Cancelled { .. }) => true,
+            (Fate::Dead | Fate::Unknown, _) => life.is_shaken,
+            _ => false,
+        };
+        (!is_right).then(|| format!("ended as {fate:?}"))
+    })
+}
+
+pub(super) fn done_twice(story: &Story<'_>) -> Vec<Breach> {
+    each(story, |life| {
+        let once = life.notes.iter().filter(|note| note.topic != Topic::Armed && !life.is_shaken);
+        let once: Vec<_> =
+            once.filter(|note| !story.excuses.may_have_been_undone(&note.run)).collect();
+        let (_, twice) = once.iter().enumerate().find(|(position, note)| {
+            once[..*position].iter().any(|it| (it.topic, it.value) == (note.topic, note.value))
+        })?;
+        Some(format!("had {:?} {} twice", twice.topic, twice.value))
+    })
+}
+
+pub(super) fn wrong_compensation(story: &Story<'_>) -> Vec<Breach> {
+    each(story, |life| {
+        let has = |topic| life.noted(topic).next().is_some();
+        let is_sound = |note: &&Note| !story.excuses.may_have_been_undone(&note.run);
+        let mut ends = life.noted(Topic::Packed).filter(is_sound).filter_map(|it| it.run.end);
+        let what = match life.noted(Topic::Refunded).next() {
+            _ if life.is_shaken || life.purchase.fate == Fate::Unfinished => return None,
+            None if life.is_aborted() && has(Topic::Armed) => "was never refunded",
+            None if !life.is_aborted() && !has(Topic::Thanked) => "never got its receipt",
+            Some(_) if !life.is_aborted() => "was refunded, though it succeeded",
+            Some(refund) if ends.any(|(end, _)| end > refund.at) => {
+                "was refunded while a parcel ran"
+            }
+            _ => return None,
+        };
+        Some(what.into())
+    })
+}

@@ -1,0 +1,66 @@
+//! Each test starts from a ledger of order 0 alone, which lives from second 10 to 14.
+
+use super::{NOTHING, broken, jobs::with, span, success};
+use crate::{
+    ledger::{Effect, Fate, Ledger, Note, Run, Topic},
+    orders::{Course, ORDER_JOB, Purchase, checksum, labels_of},
+};
+
+fn note(topic: Topic, worker: u32, second: u64) -> Note {
+    let run = Run { job: ORDER_JOB, ..success(worker, second) };
+    Note { run, at: run.start, topic, value: 0 }
+}
+
+fn ordered(course: Course, fate: Fate, last: &[Topic]) -> Ledger {
+    let purchase = Purchase { number: 0, course, life: span(10, 14), cancelled_at: None, fate };
+    let mut notes = vec![note(Topic::Armed, 0, 11), note(Topic::Packed, 0, 12)];
+    notes.extend(last.iter().map(|&topic| note(topic, 2, 13)));
+    Ledger { purchases: vec![purchase], notes, ..Ledger::default() }
+}
+
+fn done() -> Fate {
+    Fate::Done { output: Some(checksum(labels_of(0))) }
+}
+
+fn shaken(ledger: Ledger) -> Vec<&'static str> {
+    broken(&with(ledger, span(12, 12), Effect::Rollback))
+}
+
+#[test]
+fn an_order_ends_whatever_is_lost() {
+    assert_eq!(broken(&ordered(Course::Succeeds, done(), &[Topic::Thanked])), NOTHING);
+    assert_eq!(shaken(ordered(Course::Succeeds, Fate::Unfinished, &[])), ["workflow never woke"]);
+}
+
+#[test]
+fn lost_writes_excuse_a_death_but_not_a_wrong_output() {
+    let dead = || ordered(Course::Succeeds, Fate::Dead, &[Topic::Refunded]);
+    assert_eq!(broken(&dead()), ["wrong end of a workflow"]);
+    assert_eq!(shaken(dead()), NOTHING);
+    let wrong = ordered(Course::Succeeds, Fate::Done { output: Some(1) }, &[Topic::Thanked]);
+    assert_eq!(shaken(wrong), ["wrong end of a workflow"]);
+}
+
+#[test]
+fn a_child_runs_again_only_after_its_worker_or_a_write_was_lost() {
+    let twice = || ordered(Course::Succeeds, done(), &[Topic::Packed, Topic::Thanked]);
+    assert_eq!(broken(&twice()), ["done twice in a workflow"]);
+    assert_eq!(broken(&with(twice(), span(12, 13), Effect::Outage)), ["done twice in a workflow"]);
+    assert_eq!(broken(&with(twice(), span(12, 12), Effect::Killed(0))), NOTHING);
+    assert_eq!(shaken(twice()), NOTHING);
+}
+
+#[test]
+fn just_the_orders_that_fail_are_refunded_and_only_after_their_parcels() {
+    let mut refunded = ordered(Course::LosesAParcel, Fate::Dead, &[Topic::Refunded]);
+    assert_eq!(broken(&refunded), NOTHING);
+    refunded.notes[1] = note(Topic::Packed, 0, 14);
+    for ledger in [
+        refunded,
+        ordered(Course::LosesAParcel, Fate::Dead, &[]),
+        ordered(Course::Succeeds, done(), &[Topic::Thanked, Topic::Refunded]),
+        ordered(Course::Succeeds, done(), &[]),
+    ] {
+        assert_eq!(broken(&ledger), ["wrong compensation"]);
+    }
+}

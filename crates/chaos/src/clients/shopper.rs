@@ -1,0 +1,104 @@
+//! Places [orders](crate::orders) while the faults go on and just after, pays or cancels them, and awaits their results.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use fastrand::Rng;
+use rillwork::{Cancellation, Client, ErrorKind, JobHandle};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use super::{follower, producer::Forecast};
+use crate::{
+    check::TRANSIT,
+    ledger::Fate,
+    orders::{Course, Fulfil, Purchase, QUEUES, payment_for},
+    time::{Span, now},
+    workload::{GROUPS, PRIMARY},
+};
+
+const GAP: Duration = Duration::from_millis(100);
+/// How many orders come once no lost write can excuse a breach.
+const ENCORE: usize = 18;
+/// Ample for an order to meet several faults, and for a check of its children to find that one is lost.
+const PATIENCE: Duration = Duration::from_secs(150);
+
+/// The client confirms its writes, so that a failover loses no order and no signal.
+pub(crate) async fn shop(client: Client, mut rng: Rng, forecast: Arc<Forecast>) -> Vec<Purchase> {
+    let (mut tasks, mut numbers) = (JoinSet::new(), 0..);
+    let mut place = || {
+        let number = numbers.next().unwrap_or_default();
+        let (course, pays_after) = (Course::of(number, &mut rng), rng.u64(..500));
+        tasks.spawn(buy(
+            client.clone(),
+            Fulfil { number, course },
+            Duration::from_millis(pays_after),
+        ));
+    };
+    while forecast.time_left() > 0 {
+        place();
+        sleep(GAP).await;
+    }
+    sleep(Duration::from_micros(TRANSIT) + GAP).await;
+    (0..ENCORE).for_each(|_| place());
+    tasks.join_all().await.into_iter().flatten().collect()
+}
+
+async fn buy(client: Client, order: Fulfil, pays_after: Duration) -> Option<Purchase> {
+    let (Fulfil { number, course }, from) = (order, now());
+    // One that may have been stored is sent again, and its key keeps it from being stored twice.
+    let enqueue = || {
+        client
+            .enqueue(Fulfil { number, course })
+            .unique(number.to_string())
+            .unique_for(4 * PATIENCE)
+    };
+    let handle = insist(enqueue).await?;
+    let (pay, cancel) = (pay(&handle, number, course, pays_after), cancel(&handle, course));
+    let fate = async {
+        timeout(PATIENCE, follower::ask(|| follower::result(&handle)))
+            .await
+            .unwrap_or(Fate::Unfinished)
+    };
+    let ((), cancelled_at, fate) = tokio::join!(pay, cancel, fate);
+    Some(Purchase { number, course, life: Span::since(from), cancelled_at, fate })
+}
+
+async fn pay(handle: &JobHandle<u64>, number: u64, course: Course, after: Duration) {
+    if course != Course::Unpaid {
+        sleep(after).await;
+        insist(|| handle.signal("paid", payment_for(number)).id("only")).await;
+    }
+}
+
+async fn cancel(handle: &JobHandle<u64>, course: Course) -> Option<u64> {
+    let Course::Cancelled { after_millis } = course else { return None };
+    sleep(Duration::from_millis(after_millis)).await;
+    (insist(|| handle.cancel()).await? == Cancellation::Cancelled).then(now)
+}
+
+/// Repeats a call until it succeeds, or a wipe has taken what it is about.
+async fn insist<T, F: IntoFuture<Output = rillwork::Result<T>>>(call: impl Fn() -> F) -> Option<T> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        match call().await.map_err(|error| error.kind()) {
+            Ok(value) => return Some(value),
+            Err(ErrorKind::UnknownJob | ErrorKind::UnknownQueue) => break,
+            Err(_) => sleep(GAP).await,
+        }
+    }
+    None
+}
+
+/// A dead workflow keeps its keys for as long as its letter is there.
+pub(crate) async fn purge_letters(client: &Client) -> Result<()> {
+    for queue in QUEUES {
+        client.dead_letters(queue, GROUPS[PRIMARY]).purge_all().await?;
+    }
+    Ok(())
+}
