@@ -41,6 +41,9 @@ pub(crate) enum Operation {
     End(GroupName, Number, Outcome),
     /// Runs a worker, whose handler succeeds, until no job may start.
     Work(GroupName),
+    /// The same, with a handler that first does what each job's [`Plan`] says.
+    Wait(GroupName),
+    Signal(Number),
     Cancel(Number),
     Delayed(Number, Change),
     Retry(GroupName, Number, Change),
@@ -100,6 +103,16 @@ pub(crate) struct Spec {
     pub(crate) unique: Option<(Uniqueness, &'static str)>,
     pub(crate) deadline: Option<Deadline>,
     pub(crate) is_tracked: bool,
+    pub(crate) plan: Plan,
+}
+
+/// What a job does when it runs as a workflow.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Plan {
+    /// It first arms a compensation.
+    pub(crate) undoes: bool,
+    /// It waits for a child, and otherwise for a signal.
+    pub(crate) calls: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -123,6 +136,7 @@ impl Operation {
             Self::Take(group)
             | Self::End(group, ..)
             | Self::Work(group)
+            | Self::Wait(group)
             | Self::Retry(group, ..)
             | Self::Replay(group, _)
             | Self::Purge(group, _)
@@ -142,6 +156,7 @@ impl Operation {
         match *self {
             Self::End(_, job, _)
             | Self::Cancel(job)
+            | Self::Signal(job)
             | Self::Delayed(job, _)
             | Self::Retry(_, job, _) => Some(job),
             Self::Replay(_, job) | Self::Purge(_, job) | Self::Rewind(_, job) => job,
@@ -151,6 +166,14 @@ impl Operation {
 }
 
 impl Spec {
+    pub(crate) fn child_of(parent: Number) -> Self {
+        Self { number: parent + 1000, is_tracked: true, ..Self::default() }
+    }
+
+    pub(crate) fn compensation_of(parent: Number) -> Self {
+        Self { number: parent + 2000, ..Self::child_of(parent) }
+    }
+
     pub(crate) fn is_debounced(&self) -> bool {
         matches!(self.unique, Some((Uniqueness::Debounced, _)))
     }
@@ -166,6 +189,8 @@ impl fmt::Debug for Spec {
             self.unique.map(|(kind, key)| format!("unique={key}/{kind:?}")),
             self.deadline.map(|deadline| format!("deadline={deadline:?}")),
             self.is_tracked.then(|| "tracked".to_owned()),
+            self.plan.undoes.then(|| "undoes".to_owned()),
+            self.plan.calls.then(|| "calls".to_owned()),
         ];
         write!(f, "job {}", self.number)?;
         options.iter().flatten().try_for_each(|option| write!(f, " {option}"))

@@ -48,6 +48,7 @@ impl Rig<'_> {
             (_, Some(State::Waiting)) => &[Place::Unread, Place::Redo, Place::Parked],
             (_, Some(State::Running | State::AskedToStop)) => &[Place::Pending],
             (_, Some(State::Retrying)) => &[Place::Retry],
+            (_, Some(State::Suspended)) => &[Place::Suspended],
             (_, Some(State::Dead(_))) => &[Place::Dead],
             _ => &[],
         };
@@ -76,6 +77,7 @@ impl Rig<'_> {
             (_, Some(State::Waiting)) => &[JobState::Waiting],
             (_, Some(State::Running | State::AskedToStop)) => &[JobState::Running],
             (_, Some(State::Retrying)) => &[JobState::Retrying],
+            (_, Some(State::Suspended)) => &[JobState::Suspended],
             (_, Some(State::Dead(_))) => &[JobState::Dead],
             (_, Some(State::Dropped)) if is_tracked => &[JobState::Dead],
             (_, Some(State::Dropped)) => &[JobState::Dead, JobState::Done],
@@ -111,9 +113,11 @@ impl Rig<'_> {
         Kind::Stats.unless(stats.waiting_is_exact() || may_be_bound, || format!("{stats:?}"))?;
         let found_waiting = if stats.waiting_is_exact() { stats.waiting() } else { waiting };
         Kind::Stats.unless_equal(
-            format_args!("waiting, running, delayed, dead, dropped and paused in {name:?}"),
+            format_args!(
+                "waiting, running, delayed, suspended, dead, dropped and paused in {name:?}"
+            ),
             &(
-                [found_waiting, stats.running(), stats.delayed()],
+                [found_waiting, stats.running(), stats.delayed(), stats.suspended()],
                 [stats.dead(), stats.dead_dropped()],
                 stats.is_paused(),
             ),
@@ -122,6 +126,7 @@ impl Rig<'_> {
                     waiting,
                     count(State::is_running),
                     delayed + count(|state| state == State::Retrying),
+                    count(|state| state == State::Suspended),
                 ],
                 [group.letters.len() as u64, group.letters_dropped as u64],
                 group.is_paused,

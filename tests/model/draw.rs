@@ -7,7 +7,7 @@ use rillwork::Priority;
 
 use crate::{
     case::{
-        Change, Deadline, GroupName, Limits, Number, Operation, Outcome, Setup, Spec, Step,
+        Change, Deadline, GroupName, Limits, Number, Operation, Outcome, Plan, Setup, Spec, Step,
         Uniqueness,
     },
     reference::{Group, Phase, Queue, State},
@@ -29,6 +29,16 @@ const OPERATIONS: &[(&str, usize, Draw)] = &[
     ("batch", 2, |dice, queue, _| dice.has_space(queue).then(|| dice.batch())),
     ("take", 20, |dice, _, group| dice.has_work(group).then_some(Operation::Take(group.name))),
     ("work", 2, |dice, _, group| dice.has_work(group).then_some(Operation::Work(group.name))),
+    ("wait", 10, |dice, queue, group| {
+        Some(Operation::Wait(group.name))
+            .filter(|wait| queue.foresees(wait) && dice.has_work(group))
+    }),
+    ("wait", 6, |dice, queue, group| {
+        dice.job(queue, group.jobs_that(|state| state == State::Suspended)).map(Operation::Signal)
+    }),
+    ("signal", 1, |dice, queue, _| {
+        dice.job(queue, queue.jobs.keys().copied()).map(Operation::Signal)
+    }),
     ("done", 6, |dice, _, group| dice.end(group, Outcome::Done(Vec::new()))),
     ("follow-up", 4, |dice, queue, group| {
         let jobs = (0..dice.rng.usize(1..=2)).map(|_| dice.any_job()).collect();
@@ -76,7 +86,7 @@ const OPERATIONS: &[(&str, usize, Draw)] = &[
     ("move", 1, |_, queue, _| (queue.jobs.len() > 1).then_some(Operation::Move)),
 ];
 
-const OPTIONS: [&str; 11] = [
+const OPTIONS: [&str; 13] = [
     "delay",
     "priority",
     "key",
@@ -86,10 +96,12 @@ const OPTIONS: [&str; 11] = [
     "debounce",
     "expiry",
     "track",
+    "call",
+    "on-abort",
     "retention",
     "format-1",
 ];
-const USUAL_FEATURES: usize = 24;
+const USUAL_FEATURES: usize = 26;
 /// A case without these would do little.
 const STAPLES: [&str; 2] = ["enqueue", "take"];
 
@@ -183,6 +195,7 @@ impl Dice {
                 .uses("expiry", 4)
                 .then(|| self.either(Deadline::Passed, Deadline::InAnHour)),
             is_tracked: self.uses("track", 2),
+            plan: Plan { undoes: self.uses("on-abort", 3), calls: self.uses("call", 3) },
         }
     }
 

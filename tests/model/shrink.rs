@@ -2,7 +2,7 @@
 
 use rillwork::Priority;
 
-use crate::case::{Case, Limits, Operation, Outcome, Setup, Spec, Step};
+use crate::case::{Case, Limits, Operation, Outcome, Plan, Setup, Spec, Step};
 
 /// Cases that are a little simpler than this one, the boldest first.
 pub(crate) fn simpler(case: &Case) -> Vec<Case> {
@@ -80,6 +80,8 @@ fn simpler_specs(spec: Spec) -> impl Iterator<Item = Spec> {
         Spec { unique: None, ..spec },
         Spec { deadline: None, ..spec },
         Spec { is_tracked: false, ..spec },
+        Spec { plan: Plan { undoes: false, ..spec.plan }, ..spec },
+        Spec { plan: Plan { calls: false, ..spec.plan }, ..spec },
     ]
     .into_iter()
 }

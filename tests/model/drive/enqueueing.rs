@@ -134,12 +134,12 @@ impl Rig<'_> {
         Ok(strangers.len())
     }
 
-    async fn find(&self, id: JobId) -> Checked<JobHandle> {
+    pub(super) async fn find(&self, id: JobId) -> Checked<JobHandle> {
         let handle = self.client.find(QUEUE, id).await?;
         handle.ok_or_else(|| Kind::Lost.because("a job that was just stored cannot be found"))
     }
 
-    fn remember(&mut self, job: Number, handle: JobHandle) {
+    pub(super) fn remember(&mut self, job: Number, handle: JobHandle) {
         self.numbers.insert(handle.id(), job);
         self.handles.insert(job, handle);
     }

@@ -3,6 +3,7 @@
 mod enqueueing;
 mod operating;
 mod running;
+mod waiting;
 
 use std::{fmt::Debug, time::Duration};
 
@@ -26,13 +27,17 @@ impl Rig<'_> {
         // A report to a batch that fails is left to the queue's workers, so there must be some.
         let keeps_workers =
             groups.len() > usize::from(matches!(operation, Operation::DeleteGroup(_)));
+        let may_fail =
+            !matches!(operation, Operation::Wait(_)) || self.expected.waits_bear_a_failure();
         self.has_repeated.set(false);
-        if let Some(nth) = failing_command.filter(|_| keeps_workers) {
+        if let Some(nth) = failing_command.filter(|_| keeps_workers && may_fail) {
             self.redis.fail_command(nth);
         }
         Box::pin(self.apply(operation)).await?;
         let places = self.settle().await?;
         self.redis.disarm();
+        let places =
+            if self.adopt_offspring(&places).await? { self.settle().await? } else { places };
         self.check(&places).await
     }
 
@@ -42,7 +47,9 @@ impl Rig<'_> {
             Operation::Batch { ref jobs, callback } => self.enqueue_batch(jobs, callback).await,
             Operation::Take(group) => self.take(group).await,
             Operation::End(group, job, ref outcome) => self.end(group, job, outcome).await,
-            Operation::Work(group) => self.work(group).await,
+            Operation::Work(group) => self.work(group, false).await,
+            Operation::Wait(group) => self.work(group, true).await,
+            Operation::Signal(job) => self.signal(job).await,
             Operation::Cancel(job) => self.cancel(job).await,
             Operation::Delayed(job, change) => self.change_waiting(None, job, change).await,
             Operation::Retry(group, job, change) => {
@@ -111,6 +118,11 @@ fn next_to_finish(queue: &Queue) -> Option<Operation> {
                 group.is_paused.then_some(Operation::Resume(name)),
                 running.map(|job| Operation::End(name, job, Outcome::Done(Vec::new()))),
                 one(State::Retrying).map(|job| Operation::Retry(name, job, Change::RunNow)),
+                group
+                    .jobs
+                    .keys()
+                    .find(|&&job| queue.waits_for_a_signal(job))
+                    .map(|&job| Operation::Signal(job)),
                 one(State::Waiting).map(|_| Operation::Work(name)),
                 group.letters.first().map(|_| Operation::Purge(name, None)),
             ];

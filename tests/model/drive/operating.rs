@@ -14,7 +14,12 @@ use crate::{
 impl Rig<'_> {
     pub(super) async fn cancel(&mut self, job: Number) -> Checked {
         let reply = self.call(async || self.handles[&job].cancel().await).await?;
+        if self.redis.has_failed() {
+            self.hurry_checks();
+            self.handles[&job].cancel().await?;
+        }
         let right = self.expected.cancel(job);
+        self.follow_cancellation(job).await?;
         Kind::Reply.unless(right.contains(&reply), || format!("{reply:?}, and not {right:?}"))
     }
 
@@ -181,7 +186,8 @@ impl Rig<'_> {
         Ok(self.call(async || self.client.delete_queue(ELSEWHERE).await).await?)
     }
 
-    pub(super) async fn upgrade(&self) -> Checked {
+    pub(super) async fn upgrade(&mut self) -> Checked {
+        self.expected.is_in_format_1 = false;
         self.call(async || self.client.upgrade_queue(QUEUE).await).await?;
         let format = self.call(async || self.client.queue_format(QUEUE).await).await?;
         Kind::Reply.unless_equal("the format", &format, &2)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rillwork::{Context, ErrorKind, JobError, JobResult};
 use tokio::sync::{mpsc, oneshot};
 
-use super::enqueueing::new_job;
+use super::{enqueueing::new_job, waiting::follow_plan};
 use crate::{
     breach::{Checked, Kind},
     case::{GroupName, Number, Outcome},
@@ -42,11 +42,14 @@ impl Rig<'_> {
     }
 
     /// Unlike a consumer, a worker reads without the admission script where it can.
-    pub(super) async fn work(&mut self, group: GroupName) -> Checked {
+    pub(super) async fn work(&mut self, group: GroupName, waits: bool) -> Checked {
         let (sender, mut runs) = mpsc::unbounded_channel();
+        let specs = self.specs_by_id();
         let handler = move |item: Item, ctx: Context| {
-            let sent: JobResult = sender.send((item.0, ctx)).map_err(|_| "the case is over".into());
-            async { sent }
+            let spec = specs.get(&ctx.id()).copied().unwrap_or_default();
+            let sent: JobResult =
+                sender.send((item.0, ctx.clone())).map_err(|_| "the case is over".into());
+            async move { if waits { follow_plan(spec, &ctx).await } else { sent } }
         };
         let start = |rig: &Self| {
             let (stop, stopped) = oneshot::channel::<()>();
@@ -55,8 +58,13 @@ impl Rig<'_> {
         };
         let mut record_runs = |rig: &mut Self| -> Checked {
             while let Ok((payload, ctx)) = runs.try_recv() {
-                let number = rig.start(group, payload, &ctx)?;
-                rig.expected.end_attempt(group, number, &Outcome::Done(Vec::new()));
+                if !waits {
+                    let number = rig.start(group, payload, &ctx)?;
+                    rig.expected.end_attempt(group, number, &Outcome::Done(Vec::new()));
+                } else if !rig.is_repeat_after_failure(group, &ctx) {
+                    let number = rig.start(group, payload, &ctx)?;
+                    rig.expected.run_workflow(number);
+                }
             }
             Ok(())
         };
@@ -70,7 +78,9 @@ impl Rig<'_> {
                 (health, stop, task) = start(self);
             }
             record_runs(self)?;
-            let Some(trouble) = self.idling(group).or(health.check().err().map(|e| e.to_string()))
+            let lagging = if waits { self.hurry_failed_waits(group).await? } else { None };
+            let Some(trouble) =
+                lagging.or(self.idling(group)).or(health.check().err().map(|e| e.to_string()))
             else {
                 break;
             };
@@ -117,6 +127,9 @@ impl Rig<'_> {
     /// Checks that a job may start, and that it is as it was enqueued.
     fn start(&mut self, group: GroupName, payload: Number, ctx: &Context) -> Checked<Number> {
         self.learn_of_expiries(group);
+        if self.is_unknown_offspring(payload) {
+            self.numbers.entry(ctx.id()).or_insert(payload);
+        }
         let number = self.numbers.get(&ctx.id()).copied();
         let number = number.ok_or_else(|| Kind::Start.because("an unknown job has started"))?;
         let what = format!("job {number} has started in {group:?}");

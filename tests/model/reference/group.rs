@@ -25,6 +25,7 @@ pub(crate) enum State {
     /// Running, and cancelled.
     AskedToStop,
     Retrying,
+    Suspended,
     Done,
     Cancelled,
     Dead(DeadReason),
@@ -63,7 +64,7 @@ impl State {
     }
 
     pub(crate) fn has_ended(self) -> bool {
-        !(self.is_running() || matches!(self, Self::Waiting | Self::Retrying))
+        !(self.is_running() || matches!(self, Self::Waiting | Self::Retrying | Self::Suspended))
     }
 }
 

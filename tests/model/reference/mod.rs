@@ -5,12 +5,14 @@
 
 mod group;
 mod operating;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rillwork::{BatchFailure, DeadReason, Priority};
 
 pub(crate) use self::group::{Group, State};
+use self::waiting::Flow;
 use crate::case::{Deadline, GroupName, Number, Outcome, Spec, Uniqueness};
 
 /// As the job type says.
@@ -27,6 +29,10 @@ pub(crate) struct Queue {
     /// Groups that have been primary. They report the jobs that the present one has missed.
     formers: BTreeSet<GroupName>,
     has_moved: bool,
+    pub(crate) is_in_format_1: bool,
+    has_workflows: bool,
+    /// The jobs that have started a child or armed a compensation.
+    parents: BTreeSet<Number>,
     pub(crate) backlog_cap: Option<usize>,
     pub(crate) unique_keys: BTreeMap<&'static str, Number>,
     /// By callback.
@@ -40,6 +46,7 @@ pub(crate) struct Job {
     pub(crate) phase: Phase,
     /// It was cancelled by its handle, so no rewind and no later group runs it.
     pub(crate) is_barred: bool,
+    flow: Flow,
 }
 
 /// What all groups have in common.
@@ -73,13 +80,16 @@ pub(crate) enum Intake {
 }
 
 impl Queue {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(is_in_format_1: bool) -> Self {
         Self {
             jobs: BTreeMap::new(),
             groups: vec![Group::new(NEXT_GROUP)],
             primary: NEXT_GROUP,
             formers: BTreeSet::new(),
             has_moved: false,
+            is_in_format_1,
+            has_workflows: false,
+            parents: BTreeSet::new(),
             backlog_cap: None,
             unique_keys: BTreeMap::new(),
             batches: BTreeMap::new(),
@@ -108,7 +118,9 @@ impl Queue {
 
     /// How many more jobs the cap lets in.
     pub(crate) fn room(&self) -> usize {
-        let unfinished = |group: &Group| group.jobs_that(|state| !state.has_ended()).len();
+        let unfinished = |group: &Group| {
+            group.jobs_that(|state| !state.has_ended() && state != State::Suspended).len()
+        };
         let slowest = self.groups.iter().map(unfinished).max().unwrap();
         let backlog = slowest + self.in_phase(Phase::Delayed).len();
         self.backlog_cap.map_or(usize::MAX, |cap| cap.saturating_sub(backlog))
@@ -226,6 +238,7 @@ impl Queue {
             _ => Report::Either,
         };
         self.report_to_batch(number, report);
+        self.end_in_workflows(number, ending);
     }
 
     fn report_to_batch(&mut self, number: Number, report: Report) {
@@ -238,7 +251,13 @@ impl Queue {
 
 impl Job {
     fn new(spec: Spec) -> Self {
-        Self { spec, payload: spec.number, phase: Phase::Blocked, is_barred: false }
+        Self {
+            spec,
+            payload: spec.number,
+            phase: Phase::Blocked,
+            is_barred: false,
+            flow: Flow::default(),
+        }
     }
 
     /// For a debounced duplicate.

@@ -11,14 +11,15 @@ impl Queue {
     /// A moved job may have no first entry, and the reference does not know what then becomes of it in a
     /// rewind or a change of groups.
     pub(crate) fn foresees(&self, operation: &Operation) -> bool {
-        match operation {
-            Operation::Move => self.formers.is_empty() && self.primary != NEXT_GROUP,
-            Operation::Rewind(..)
-            | Operation::CreateGroup(_)
-            | Operation::DeleteGroup(_)
-            | Operation::MakePrimary(_) => !self.has_moved,
-            _ => true,
-        }
+        self.foresees_for_workflows(operation)
+            && match operation {
+                Operation::Move => self.formers.is_empty() && self.primary != NEXT_GROUP,
+                Operation::Rewind(..)
+                | Operation::CreateGroup(_)
+                | Operation::DeleteGroup(_)
+                | Operation::MakePrimary(_) => !self.has_moved,
+                _ => true,
+            }
     }
 
     pub(crate) fn move_there_and_back(&mut self) {
@@ -102,7 +103,7 @@ impl Queue {
         letters.len()
     }
 
-    fn letters(&self, name: GroupName, only: Option<Number>) -> Vec<Number> {
+    pub(super) fn letters(&self, name: GroupName, only: Option<Number>) -> Vec<Number> {
         let all = self.group(name).letters.iter().copied();
         all.filter(|&letter| only.is_none_or(|only| only == letter)).collect()
     }
@@ -114,6 +115,7 @@ impl Queue {
         again.retain(|number| reached.contains(number) && !self.jobs[number].is_barred);
         for &number in &again {
             self.group_mut(name).start_over(number, false);
+            self.job_mut(number).flow.has_signal &= name != self.primary;
         }
         !again.is_empty()
     }

@@ -61,7 +61,7 @@ impl<'a> Rig<'a> {
         let client = Client::builder().url(redis.url()).prefix(prefix).connect().await?;
         client.set_retention(QUEUE, HOUR * u32::from(setup.keeps_finished_jobs)).await?;
         Ok(Self {
-            expected: Queue::new(),
+            expected: Queue::new(setup.starts_in_format_1),
             setup,
             redis,
             client,
@@ -108,7 +108,9 @@ impl<'a> Rig<'a> {
             });
             let what = match unheld {
                 Some(delivery) => format!("nobody holds {delivery:?}"),
-                None if places.has_outbox_rows => "the outbox has rows".to_owned(),
+                None if places.has_outbox_rows => {
+                    "the outbox has rows, or children are to be cancelled".to_owned()
+                }
                 None => return Ok(places),
             };
             if wait.is_long() || unheld.is_some_and(|delivery| delivery.consumer == GHOST) {
@@ -125,6 +127,11 @@ impl<'a> Rig<'a> {
             let claim = ["XCLAIM", stream, group, GHOST, "0", entry, "IDLE", idle, "JUSTID"];
             self.redis.server.run(&claim);
         }
+    }
+
+    /// Brings forward the next check of every workflow's children, which is what makes good a cancellation that failed.
+    pub(crate) fn hurry_checks(&self) {
+        self.redis.server.run(&["EVAL", include_str!("hurry_checks.lua"), "0", &self.base]);
     }
 
     /// Has the workers do now what they do each second, as if they had been running for long.

@@ -62,6 +62,7 @@ for i = 2, #ARGV do
   end
   add_list(base .. 'delayed', base .. 'delayed:jobs', 'delayed', group)
   add_list(own .. 'retry', own .. 'retry:jobs', 'retry', group)
+  add_list(own .. 'suspended', own .. 'suspended:jobs', 'suspended', group)
   add_list(own .. 'parked:since', own .. 'parked:jobs', 'parked', group)
   for _, letter in ipairs(redis.call('XRANGE', own .. 'dead', '-', '+')) do
     add('dead', group, letter[2][2])
@@ -81,5 +82,8 @@ for _, key in ipairs(redis.call('KEYS', base .. 'outbox*')) do
   if redis.call('TYPE', key).ok == 'stream' and redis.call('XLEN', key) > 0 then
     add('outbox', '', '')
   end
+end
+if redis.call('ZCOUNT', base .. 'workflows', 0, 0) > 0 then
+  add('outbox', '', '')
 end
 return rows

@@ -17,6 +17,7 @@ pub(crate) enum Place {
     Parked,
     Pending,
     Retry,
+    Suspended,
     Dead,
 }
 
@@ -72,6 +73,7 @@ impl Places {
             "redo" => Place::Redo,
             "parked" => Place::Parked,
             "retry" => Place::Retry,
+            "suspended" => Place::Suspended,
             "dead" => Place::Dead,
             other => panic!("there is no place {other:?}"),
         };
