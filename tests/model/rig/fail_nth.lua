@@ -1,10 +1,11 @@
 -- Goes in front of a script, and makes a command fail when the countdown reaches zero.
 --
--- A server does not refuse a command that it has just said it would accept, so those are not counted.
+-- A server does not refuse a command that it has just said it would accept, so those are not counted. Keys that differ
+-- only in a job's id count as one.
 local redis = (function(real)
   local promised = {}
   local function name_of(command, key)
-    return tostring(command):upper() .. ' ' .. tostring(key)
+    return tostring(command):upper() .. ' ' .. tostring(key):gsub(':%x+%-%x+%-%x+%-%x+%-%x+$', '')
   end
   local function fails(command, key)
     return not promised[name_of(command, key)] and real.call('DECR', 'countdown') == 0

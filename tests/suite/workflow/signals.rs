@@ -112,7 +112,7 @@ async fn a_signal_for_a_job_that_never_waits_expires_after_that_job_is_due() {
     let shop = Shop::open().await;
     let job = shop.client.enqueue(Task(0)).delay(1000 * HOUR).await.unwrap();
     assert_eq!(job.signal("paid", 1).await.unwrap(), SignalOutcome::Stored);
-    let keys = crate::compose::fixtures::keys_with(&shop.server, ":workflow:");
+    let keys = crate::compose::fixtures::keys_with(&shop.server, &job.id().to_string());
     assert_eq!(keys.len(), 2);
     assert!(keys.iter().all(|key| shop.server.query::<u64>(&["TTL", key]) > 1000 * 3600));
     job.cancel().await.unwrap();

@@ -77,6 +77,7 @@ impl Task {
             bytes += if let Ask::Write(write) = &asker.0.ask { write.weight() } else { 0 };
             batch.push(asker);
         }
+        batch.sort_by_key(|(request, _)| (request.delivery.lane.number(), request.delivery.entry));
         self.is_finished = batch.is_empty();
         state.tasks -= usize::from(self.is_finished);
         (!self.is_finished).then_some(batch)

@@ -5,9 +5,11 @@ local header = require('lifecycle/header')
 local keys = require('queues/keys')
 -- A row's first byte is a mode of `intake.add`, or one of these.
 local outbox = {
-  REPORT = 9, MOVED = 10, CHILD_REPORT = 11, BATCH = 12,
+  REPORT = 9, MOVED = 10, CHILD_REPORT = 11, BATCH = 12, BUNDLE = 13,
   REPORT_LAYOUT = '>Bc36c16B', ENDINGS = { done = 0, dead = 1, cancelled = 2, expired = 3 },
 }
+-- As in `workflow/journal.rs`.
+local BUNDLE_ROWS, BUNDLE_BYTES = 250, 128 * 1024
 
 function outbox.post(partition, target, row)
   partition.has_posted = partition.has_posted or {}
@@ -16,6 +18,35 @@ function outbox.post(partition, target, row)
     commit.gather('SADD', partition.outboxes, target)
   end
   commit.write('XADD', partition.has_posted[target], '*', 'row', row)
+end
+
+local function post_bundle(partition, target, bundle)
+  bundle[1] = string.char(outbox.BUNDLE, bundle.rows)
+  outbox.post(partition, target, table.concat(bundle))
+end
+
+-- Children and their reports are many and small, so those of one call share rows. A bundle has the number of its rows,
+-- and then each after its length. `framed` is that for `count` of them.
+function outbox.post_framed(partition, target, count, framed)
+  local bundles = partition.bundles
+  if not bundles then
+    bundles = {}
+    partition.bundles, partition.has_posted = bundles, partition.has_posted or {}
+    commit.before(function()
+      partition.bundles = nil
+      for each, bundle in pairs(bundles) do
+        post_bundle(partition, each, bundle)
+      end
+    end)
+  end
+  local bundle = bundles[target]
+  if bundle and (bundle.rows + count > BUNDLE_ROWS or bundle.bytes + #framed > BUNDLE_BYTES) then
+    post_bundle(partition, target, bundle)
+    bundle = nil
+  end
+  bundle = bundle or { '', rows = 0, bytes = 0 }
+  bundle[#bundle + 1], bundle.rows, bundle.bytes = framed, bundle.rows + count, bundle.bytes + #framed
+  bundles[target] = bundle
 end
 
 -- A row with its target, for one that is kept a while before it is posted.

@@ -6,6 +6,7 @@ local entries = require('delivery/entries')
 local keys = require('queues/keys')
 local meta = require('queues/meta')
 local partition, target = meta.open(KEYS[1]), ARGV[1]
+local MOST_ROWS = 400
 
 if not target then
   local lengths = {}
@@ -28,4 +29,10 @@ end
 if redis.call('XLEN', outbox) == 0 then
   redis.call('SREM', partition.outboxes, target)
 end
-return { 0, (entries.range(outbox, '-', '+', tonumber(ARGV[2]))) }
+
+-- A bundle counts for the rows in it, since they all have to arrive in one call.
+local function share_of(fields)
+  local kind, rows = (fields[2] or ''):byte(1, 2)
+  return (kind == require('compose/outbox').BUNDLE and rows or 1) / MOST_ROWS
+end
+return { 0, (entries.range(outbox, '-', '+', tonumber(ARGV[2]), share_of)) }

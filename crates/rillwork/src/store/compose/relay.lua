@@ -17,19 +17,22 @@ server.expect_type(partition.relayed, 'hash')
 local mark, batches, newest = redis.call('HGET', partition.relayed, source), {}, nil
 -- Reports are safe to repeat, so those to a deleted queue need not leave a key there for good.
 local needs_lasting_mark = mark or partition.exists
-for i = 2, #ARGV, 2 do
-  local row, is_new = ARGV[i + 1], entries.is_below(mark or '0-0', ARGV[i])
+
+local function take(row, is_new)
   local kind = row:byte(1)
-  if kind == outbox.REPORT then
+  if kind == outbox.CHILD_REPORT then
+    return is_new and require('workflow/children').take_row(partition, row)
+  elseif kind == outbox.BUNDLE then
+    local position, inner = 3
+    while is_new and position <= #row do
+      inner, position = struct.unpack('>I4c0', row, position)
+      take(inner, true)
+    end
+    return
+  elseif kind == outbox.REPORT then
     local _, id, member, ending = struct.unpack(outbox.REPORT_LAYOUT, row)
     batches[id] = true
-    if is_new then
-      blocked.take_report(partition, id, member, ending)
-    end
-  elseif kind == outbox.CHILD_REPORT then
-    if is_new then
-      require('workflow/children').take_row(partition, row)
-    end
+    return is_new and blocked.take_report(partition, id, member, ending)
   elseif kind == outbox.BATCH then
     batches[blocked.take_batch(partition, row, is_new)] = true
   elseif kind == outbox.MOVED then
@@ -42,8 +45,14 @@ for i = 2, #ARGV, 2 do
     local mode, time = struct.unpack('>BI8', row)
     intake.add(partition, row:sub(10), mode, time, true)
   end
-  newest = is_new and ARGV[i] or newest
-  needs_lasting_mark = needs_lasting_mark or (kind ~= outbox.REPORT and kind ~= outbox.CHILD_REPORT)
+  needs_lasting_mark = true
+end
+
+for i = 2, #ARGV, 2 do
+  -- The rows are in order.
+  local is_new = newest ~= nil or entries.is_below(mark or '0-0', ARGV[i])
+  take(ARGV[i + 1], is_new)
+  newest = is_new and ARGV[i] or nil
 end
 if newest and needs_lasting_mark then
   commit.write_last('HSET', partition.relayed, source, newest)

@@ -42,15 +42,20 @@ function entries.fields_at(stream, id)
 end
 
 -- The first entry shows how many are likely to fit the budget.
-local function walk(command, stream, from, to, count)
-  local found, largest = {}, nil
+local function walk(command, stream, from, to, count, share_of)
+  local found, largest, room, share = {}, nil, 1, 0
   repeat
-    local step = math.min(budget.likely_to_fit(largest), count - #found)
+    local step = math.min(budget.likely_to_fit(largest), count - #found, math.ceil(room / share))
     local page = step > 0 and redis.call(command, stream, from, to, 'COUNT', step) or {}
     for _, entry in ipairs(page) do
       local size = entries.size_of(entry[2])
       found[#found + 1], largest = entry, math.max(largest or 1, size)
       budget.spend(size)
+      share = share_of and share_of(entry[2]) or 0
+      room = room - share
+      if room <= 0 then
+        return found, false
+      end
     end
     if #page < step then
       return found, true
@@ -60,9 +65,10 @@ local function walk(command, stream, from, to, count)
   return found, false
 end
 
--- Gives up to `count` entries, fewer once the budget is spent, and whether those are all.
-function entries.range(stream, from, to, count)
-  return walk('XRANGE', stream, from, to, count)
+-- Gives up to `count` entries, fewer once the budget is spent, and whether those are all. With `share_of`, it also
+-- stops once their shares add up to one.
+function entries.range(stream, from, to, count, share_of)
+  return walk('XRANGE', stream, from, to, count, share_of)
 end
 
 function entries.range_backwards(stream, from, to, count)
@@ -89,6 +95,16 @@ end
 -- The id, the consumer, the idle time and the number of deliveries.
 function entries.pending_row(group, lane, id)
   return (server.if_present('XPENDING', keys.lane(group, lane), group.name, id, id, 1) or {})[1]
+end
+
+-- How often each of the consumer's first pending entries in a range has been delivered.
+function entries.deliveries_to(group, consumer, lane, from, to, count)
+  local deliveries = {}
+  local pending = server.if_present('XPENDING', keys.lane(group, lane), group.name, from, to, count, consumer)
+  for i = 1, pending and #pending or 0 do
+    deliveries[pending[i][1]] = pending[i][4]
+  end
+  return deliveries
 end
 
 -- The fence: whether this very delivery is still the consumer's.

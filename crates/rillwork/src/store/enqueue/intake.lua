@@ -17,6 +17,8 @@ local function constant(text)
   end
 end
 
+local no_entry = constant('')
+
 local function due_for(mode, time)
   return mode == intake.AFTER and clock.after(time) or math.max(time, clock.now())
 end
@@ -79,7 +81,7 @@ local function store(everybody, from, job, mode, due)
       return entry_ids[position]
     end
   end
-  return constant('')
+  return no_entry
 end
 
 -- Has the rest of this call take the lock for free.

@@ -25,12 +25,11 @@ local function with_primary(group, from, ending)
 end
 
 function endings.set_off(group, from, ending)
-  local job, state = from.job, ending.state
-  local extensions = header.extensions_of(job)
+  local state, extensions = ending.state, header.extensions_of(from.job)
+  local noted = header.has_flag(from.job, header.NOTED) and header.NOTED
   for i = 1, #EFFECTS do
     local effect = EFFECTS[i]
-    if extensions[effect.extension] or (effect.states and effect.states[state])
-      or (effect.flag and header.has_flag(job, effect.flag)) then
+    if extensions[effect.extension] or (effect.states and effect.states[state]) or effect.flag == noted then
       local counted = not effect.follows_primary and ending or with_primary(group, from, ending)
       if counted then
         effect.run = effect.run or require(effect.module).on_ending

@@ -1,12 +1,12 @@
 -- Reads and edits the header of a stored job. A payload is never decoded, and a damaged header reads as an empty one.
 local header = {
   KIND = 1, KEY = 7, UNIQUE = 8, EXPIRES = 9, TRACK = 10, BATCH = 11, BATCH_COUNTS = 12, BATCH_FAILED = 13, ORIGIN = 15,
-  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18, AWAITED = 20,
+  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18, PARENT = 19, AWAITED = 20,
   -- Flags.
   NO_ENTRY = 16, NOTED = 32,
 }
 
-local PREFIX_BYTES = 28
+local PREFIX_BYTES, PARENT = 28, header.PARENT
 local byte, sub = string.byte, string.sub
 local last_time, id_pattern
 
@@ -68,13 +68,14 @@ function header.without_payload(job)
   return sub(job, 1, header.size_of(job))
 end
 
--- The value of each tag.
+-- The value of each tag. That of `PARENT`, which is long and only for workers, reads as empty.
 function header.extensions_of(job)
   local found, position, last = {}, PREFIX_BYTES + 1, header.size_of(job)
   while position + 2 <= last do
     local tag, high, low = byte(job, position, position + 2)
     local stop = position + 2 + high * 256 + low
-    found[tag], position = stop <= last and sub(job, position + 3, stop) or nil, stop + 1
+    found[tag] = stop <= last and (tag == PARENT and '' or sub(job, position + 3, stop)) or nil
+    position = stop + 1
   end
   return found
 end

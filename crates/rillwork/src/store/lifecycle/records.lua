@@ -10,6 +10,7 @@ local records = { KEEP_NOTES = 30 * clock.DAY }
 
 -- For a cancelled job that is not tracked.
 local KEEP_CANCELLED = clock.DAY
+local DETAILS = { 'output', 'reason', 'error' }
 local awaited
 
 local function tell_waiters(partition, id)
@@ -37,16 +38,20 @@ function records.on_ending(group, from, ending, extensions)
   if header.has_flag(from.job, header.NOTED) then
     if state == 'dead' then
       keep = records.time_to_keep_notes(state, extensions)
-    else
+    elseif keep or state ~= 'done' then
       progress = redis.call('HGET', record, 'progress')
       commit.write('UNLINK', record)
+    else
+      commit.unlink_last(record)
     end
   end
   keep = ending.kept or keep or (state == 'cancelled' and KEEP_CANCELLED)
   if keep then
     commit.gather('HSET', record, 'state', state)
-    for field, value in pairs({ output = ending.output, reason = ending.reason, error = ending.error }) do
-      commit.gather('HSET', record, field, value)
+    for i = 1, #DETAILS do
+      if ending[DETAILS[i]] then
+        commit.gather('HSET', record, DETAILS[i], ending[DETAILS[i]])
+      end
     end
     if state ~= 'done' and group.name ~= '' then
       commit.gather('HSET', record, 'registered', server.as_text(meta.registered_at(group)))

@@ -30,11 +30,7 @@ if latest_reply and latest_reply[4] >= tonumber(batch) then
 end
 
 -- Jobs that end together are mostly neighbours, so one listing spares most of them a check of their own.
-local listed, stream = {}, keys.lane(group, lane)
-local pending = server.if_present('XPENDING', stream, group.name, ARGV[5], ARGV[6], 2 * ARGV[7], consumer)
-for i = 1, pending and #pending or 0 do
-  listed[pending[i][1]] = pending[i][4]
-end
+local listed = entries.deliveries_to(group, consumer, lane, ARGV[5], ARGV[6], 2 * ARGV[7])
 local any_stopping, any_tombstones, rewound_to, has_holders = stopping.any(group), nil, nil, nil
 local from = { row = lane % 2 == 1 and places.REDO or places.FIRST, lane = lane, is_held = true }
 

@@ -47,7 +47,7 @@ local function row_for(wanted, depth)
     return { 0, 0, at.state, '', '', '', '', '' }
   elseif at then
     local first, second = unpack(at.figures or {})
-    second = at.state == 'suspended' and redis.call('HLEN', keys.children({ key = keys.workflow(partition, at.id) }))
+    second = at.state == 'suspended' and redis.call('HLEN', keys.children({ partition = partition, id = at.id }))
       or second
     local progress = redis.call('HGET', keys.record(group, wanted.id), 'progress') or ''
     return { first or 0, second or 0, at.state, at.worker or '', '', header.without_payload(at.job), '', progress }

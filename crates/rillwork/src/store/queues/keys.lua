@@ -2,6 +2,7 @@
 --
 -- A partition and a group are tables whose fields are their keys, as in `group.retry`. Each is spelt out when it is
 -- first used.
+local families = require('script/server').families
 local keys = {}
 
 local OF_PARTITION = {
@@ -82,24 +83,36 @@ function keys.own_tombstones(group, lane)
   return group.prefix .. 'stream' .. PRIORITIES[lane] .. ':cancelled'
 end
 
+-- `name` is also the field in which the owner remembers how such keys start.
+local function of_job(owner, name, id)
+  local start = rawget(owner, name)
+  if not start then
+    start = owner.prefix .. name
+    owner[name] = start
+  end
+  local key = start .. id
+  families[key] = start
+  return key
+end
+
 function keys.record(group, id)
-  return (group.name == '' and group.partition.prefix or group.prefix) .. 'job:' .. id
+  return of_job(group.name == '' and group.partition or group, 'job:', id)
 end
 
 function keys.journal(group, id)
-  return group.prefix .. 'journal:' .. id
+  return of_job(group, 'journal:', id)
 end
 
 function keys.workflow(partition, id)
-  return partition.prefix .. 'workflow:' .. id
+  return of_job(partition, 'workflow:', id)
 end
 
 function keys.mail(workflow)
-  return workflow.key .. ':mail'
+  return of_job(workflow.partition, 'mail:', workflow.id)
 end
 
 function keys.children(workflow)
-  return workflow.key .. ':children'
+  return of_job(workflow.partition, 'children:', workflow.id)
 end
 
 function keys.sent(partition, token)

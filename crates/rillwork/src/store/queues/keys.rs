@@ -143,7 +143,7 @@ impl Lane {
         usize::from(self.0) - 1
     }
 
-    pub(in crate::store) fn number(self) -> u8 {
+    pub(crate) fn number(self) -> u8 {
         self.0
     }
 }

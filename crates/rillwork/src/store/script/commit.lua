@@ -16,6 +16,8 @@ local MOST_ARGUMENTS = 2000
 -- Each list holds commands and functions, and under a key's name the command that can still take more arguments.
 local writes, last_writes = {}, {}
 local checked, preparations, announcements = {}, {}, {}
+local types, families = server.types, server.families
+local unlinking
 
 -- Fails unless the user may run this command.
 function commit.expect_right(command, key, ...)
@@ -26,12 +28,17 @@ end
 
 -- Checks a command that a `step` will run.
 function commit.expect(command, key, ...)
-  local name = command .. key
-  if not checked[name] then
-    checked[name] = true
-    if TYPES[command] then
-      server.expect_type(key, TYPES[command])
-    end
+  local wanted, allowed = TYPES[command], checked[command]
+  if wanted and types[key] ~= wanted then
+    server.expect_type(key, wanted)
+  end
+  if not allowed then
+    allowed = {}
+    checked[command] = allowed
+  end
+  local name = families[key] or key
+  if not allowed[name] then
+    allowed[name] = true
     commit.expect_right(command, key, ...)
   end
 end
@@ -43,7 +50,10 @@ local function queue(list, call)
     end
   end
   commit.expect(unpack(call))
-  list[#list + 1], list[call[2]] = call, nil
+  list[#list + 1] = call
+  if list[call[2]] then
+    list[call[2]] = nil
+  end
 end
 
 function commit.write(...)
@@ -55,8 +65,8 @@ function commit.write_last(...)
 end
 
 local function start_gathering(list, call)
-  queue(list, call)
-  list[call[2]] = call
+  commit.expect(unpack(call))
+  list[#list + 1], list[call[2]] = call, call
 end
 
 -- For a command that takes any number of members or pairs, which must be text. Neighbours go out as one command.
@@ -80,6 +90,16 @@ function commit.gather_last(command, key, member, head)
     return start_gathering(last_writes, head and { command, key, head, member } or { command, key, member })
   end
   call[size + 1] = member
+end
+
+-- Deletes a key that nothing in this call writes afterwards. All of these go out as one command.
+function commit.unlink_last(key)
+  commit.expect('UNLINK', key)
+  if not unlinking or #unlinking >= MOST_ARGUMENTS then
+    unlinking = { 'UNLINK' }
+    last_writes[#last_writes + 1] = unlinking
+  end
+  unlinking[#unlinking + 1] = key
 end
 
 -- For writes that need the reply of another, such as the id of a new entry. The caller must `expect` each command.
@@ -121,7 +141,7 @@ function commit.run(new_work)
   for _, announce in ipairs(announcements) do
     pcall(announce)
   end
-  writes, last_writes, preparations, announcements = {}, {}, {}, {}
+  writes, last_writes, preparations, announcements, unlinking = {}, {}, {}, {}, nil
 end
 
 return commit

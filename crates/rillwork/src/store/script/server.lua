@@ -4,9 +4,15 @@
 -- the call, and while a cluster moves the slot it makes the server refuse the whole script rather than fail halfway.
 --
 -- A reply that is an array starts with a number, since fred mistakes some others for pub/sub messages.
-local server = {}
+local server = {
+  -- Of the keys that this call has looked at.
+  types = {},
+  -- For a key that has a job's id, what it has in common with those of other jobs. A user's rights are taken to be the
+  -- same for them all.
+  families = {},
+}
 
-local types, has_written = {}, false
+local types, texts, has_written = server.types, {}, false
 
 function server.fail(message)
   error({ err = message })
@@ -37,7 +43,10 @@ end
 
 -- Some servers write a large Lua number with an exponent, which their own commands then refuse.
 function server.as_text(number)
-  return string.format(number % 1 == 0 and '%d' or '%.17g', number)
+  -- Neighbouring jobs mostly have the same numbers, and formatting one is slow.
+  local text = texts[number] or string.format(number % 1 == 0 and '%d' or '%.17g', number)
+  texts[number] = text
+  return text
 end
 
 -- Runs a stream command, and gives nil where the stream or the group is gone.

@@ -7,15 +7,21 @@ local commit = require('script/commit')
 local header = require('lifecycle/header')
 local keys = require('queues/keys')
 local outbox = require('compose/outbox')
+local server = require('script/server')
 local state = require('workflow/state')
 -- A report's first byte is one of `outbox.ENDINGS`, or one of these.
 local children = { LOST = 4, NO_ROOM = 5 }
 
 local ID_BYTES, TOKEN_BYTES = 36, 16
+-- A row of the outbox after its length: its kind, the parent's id, the child's id and the report.
+local FRAMED_ROW, ROW_BYTES = '>I4Bc36c36Bc0', 74
+
+local function detail_of(ending)
+  return ending.state == 'dead' and ending.reason .. ' ' .. ending.error or ending.output or ''
+end
 
 function children.report_of(ending)
-  local detail = ending.state == 'dead' and ending.reason .. ' ' .. ending.error or ending.output or ''
-  return string.char(outbox.code_of(ending)) .. detail
+  return string.char(outbox.code_of(ending)) .. detail_of(ending)
 end
 
 -- A child that has failed reports only once its own children have ended, so that compensation goes from the inside
@@ -25,34 +31,48 @@ function children.on_ending(group, from, ending, extensions)
   if #parent <= ID_BYTES or ending.state == 'moved' then
     return
   end
-  local row = string.char(outbox.CHILD_REPORT) .. parent:sub(1, ID_BYTES) .. from.id .. children.report_of(ending)
-  local own = partition.opened and partition.opened[from.id]
-  if own and own.ended and own.check_at and ending.state ~= 'done' then
-    state.set(own, 'report', outbox.addressed(parent:sub(ID_BYTES + 1), row))
+  local detail, target = detail_of(ending), parent:sub(ID_BYTES + 1)
+  local framed =
+    struct.pack(FRAMED_ROW, ROW_BYTES + #detail, outbox.CHILD_REPORT, parent, from.id, outbox.code_of(ending), detail)
+  local own = ending.state ~= 'done' and partition.opened and partition.opened[from.id]
+  if own and own.ended and own.check_at then
+    state.set(own, 'report', outbox.addressed(target, framed:sub(5)))
   else
-    outbox.post(partition, parent:sub(ID_BYTES + 1), row)
+    outbox.post_framed(partition, target, 1, framed)
   end
 end
 
 -- Twice the number of a token's children that are out, plus one if any has failed.
 local function tally_of(workflow, token)
-  return tonumber(state.get(workflow, 'left:' .. token)) or 0
+  return workflow.tallies[token] or tonumber(state.get(workflow, 'left:' .. token)) or 0
 end
 
-function children.have_ended(workflow, token)
-  return tally_of(workflow, token) < 2
+-- Each report changes it, so one that is not zero is written once, at the end of the call.
+local function set_tally(workflow, token, tally)
+  local tallies = workflow.tallies
+  if tally == 0 then
+    state.set(workflow, 'left:' .. token, false)
+  elseif not tallies[token] or tallies[token] == 0 then
+    commit.before(function()
+      return tallies[token] > 0 and state.set(workflow, 'left:' .. token, tallies[token])
+    end)
+  end
+  tallies[token] = tally
 end
 
-function children.any_has_failed(workflow, token)
-  return tally_of(workflow, token) % 2 == 1
+function children.end_a_wait(workflow, token, is_one_failure_enough)
+  local tally = tally_of(workflow, token)
+  return tally < 2 or (is_one_failure_enough and tally % 2 == 1)
 end
 
--- `child` starts with its token, and has what `workflow/tend` needs to find it.
-function children.add(workflow, id, child)
-  local token = child:sub(1, TOKEN_BYTES)
-  commit.gather('HSET', keys.children(workflow), id, child)
-  workflow.children_added = workflow.children_added + 1
-  state.set(workflow, 'left:' .. token, tally_of(workflow, token) + 2)
+-- `child` starts with their token, and has what `workflow/tend` needs to find each of these ids.
+function children.add(workflow, child, ids)
+  local token, key, count = child:sub(1, TOKEN_BYTES), keys.children(workflow), #ids / ID_BYTES
+  for start = 1, #ids, ID_BYTES do
+    commit.gather('HSET', key, ids:sub(start, start + ID_BYTES - 1), child)
+  end
+  workflow.children_added = workflow.children_added + count
+  set_tally(workflow, token, tally_of(workflow, token) + 2 * count)
   if not workflow.check_at then
     state.set(workflow, 'since', clock.now())
     state.check_at(workflow, clock.now() + state.FIRST_CHECK)
@@ -60,7 +80,7 @@ function children.add(workflow, id, child)
 end
 
 function children.withdraw(workflow, token)
-  if not children.have_ended(workflow, token) then
+  if not children.end_a_wait(workflow, token) then
     state.set(workflow, 'withdrawn:' .. token, '1')
     state.check_now(workflow)
   end
@@ -73,7 +93,7 @@ local function deliver(workflow, id, token, report)
   end
   mail.add(workflow, mail.REPORT, id, report)
   local tally, has_failed = tally_of(workflow, token) - 2, report:byte() ~= outbox.ENDINGS.done
-  state.set(workflow, 'left:' .. token, tally >= 2 and tally + (has_failed and 1 - tally % 2 or 0))
+  set_tally(workflow, token, tally < 2 and 0 or tally + (has_failed and 1 - tally % 2 or 0))
   if tally < 2 then
     state.wake_for(workflow, token)
   elseif has_failed then
@@ -84,13 +104,14 @@ end
 -- A child may be reported twice, and counts once.
 function children.take_report(partition, parent_id, id, report)
   local workflow = state.open(partition, parent_id)
-  local child = workflow.check_at and not workflow[id] and redis.call('HGET', keys.children(workflow), id)
+  local key = workflow.children_key or keys.children(workflow)
+  local child = workflow.check_at and not workflow[id] and redis.call('HGET', key, id)
   if not child then
     return
   end
-  require('script/server').note_type(keys.children(workflow), 'hash')
-  commit.gather('HDEL', keys.children(workflow), id)
-  workflow[id], workflow.children_added = true, workflow.children_added - 1
+  server.note_type(key, 'hash')
+  commit.gather('HDEL', key, id)
+  workflow[id], workflow.children_added, workflow.children_key = true, workflow.children_added - 1, key
   if workflow.group then
     deliver(workflow, id, child:sub(1, TOKEN_BYTES), report)
   end
@@ -100,8 +121,8 @@ function children.take_report(partition, parent_id, id, report)
 end
 
 function children.take_row(partition, row)
-  local parent_id, id = row:sub(2, 1 + ID_BYTES), row:sub(2 + ID_BYTES, 1 + 2 * ID_BYTES)
-  children.take_report(partition, parent_id, id, row:sub(2 + 2 * ID_BYTES))
+  local parent_id, id, report_at = struct.unpack('c36c36', row, 2)
+  children.take_report(partition, parent_id, id, row:sub(report_at))
 end
 
 return children

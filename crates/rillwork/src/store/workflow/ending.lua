@@ -16,7 +16,7 @@ local function keep_for(key, time)
   if time then
     commit.write('PEXPIRE', key, time)
   else
-    commit.write('UNLINK', key)
+    commit.unlink_last(key)
   end
 end
 

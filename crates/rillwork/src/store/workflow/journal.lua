@@ -40,13 +40,25 @@ local function read(id, offset, mail_offset)
   }
 end
 
+-- The requests are in the order of their entries, which are mostly neighbours. So one listing spares most of them a
+-- check of their own.
+local listed = {}
+local function is_held(i)
+  local lane, entry_id, deliveries = tonumber(ARGV[i]), ARGV[i + 1], ARGV[i + 2]
+  if not listed[lane] and ARGV[i + 8] == ARGV[i] then
+    listed[lane] = entries.deliveries_to(group, consumer, lane, entry_id, '+', (#ARGV - i + 1) / 8)
+  end
+  return (listed[lane] and listed[lane][entry_id] == deliveries + 0)
+    or entries.is_held_by(group, consumer, lane, entry_id, deliveries)
+end
+
 local answers, asked = {}, {}
 for i = 3, #ARGV, 8 do
   local id, offset = ARGV[i + 3], tonumber(ARGV[i + 4])
   local answer
   if asked[id] or (budget.is_spent() and ARGV[i + 5] == 'read') then
     answer = AGAIN
-  elseif not entries.is_held_by(group, consumer, tonumber(ARGV[i]), ARGV[i + 1], ARGV[i + 2]) then
+  elseif not is_held(i) then
     answer = NOT_HELD
   elseif ARGV[i + 5] == 'read' then
     answer = read(id, offset, tonumber(ARGV[i + 6]))

@@ -1,5 +1,7 @@
 //! Reading and writing journals.
 
+use std::collections::HashMap;
+
 use bytes::{BufMut, Bytes};
 
 use crate::{
@@ -13,6 +15,10 @@ use crate::{
 
 /// The due time of a job that only an event can wake, as in `delivery/waitlist.lua`.
 pub(crate) const NEVER: u64 = (1 << 48) - 1;
+
+/// The most that one row of the outbox bundles, as in `compose/outbox.lua`.
+const BUNDLE_ROWS: u8 = 250;
+const BUNDLE_BYTES: usize = 128 * 1024;
 
 /// What happens in the same step as some entries are stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,28 +46,69 @@ impl Effect {
             _ => 16,
         }
     }
+}
 
-    /// By the numbers in `writing.lua`.
-    fn write(&self, out: &mut Vec<u8>) {
-        let mut put = |number: u8, first: &[u8], second: &[u8]| {
+/// Effects as `writing.lua` reads them. The children of one place share an effect, and so do the rows for one target.
+#[derive(Default)]
+struct Encoder<'a> {
+    /// Each has its number and two strings.
+    effects: Vec<(u8, Vec<u8>, Vec<u8>)>,
+    /// The positions of those that can take more.
+    awaits: HashMap<(&'a str, u32, Priority, &'a Bytes), usize>,
+    posts: HashMap<&'a Bytes, usize>,
+}
+
+impl<'a> Encoder<'a> {
+    fn put(&mut self, number: u8, first: &[u8], second: &[u8]) -> usize {
+        self.effects.push((number, first.to_vec(), second.to_vec()));
+        self.effects.len() - 1
+    }
+
+    fn add(&mut self, effect: &'a Effect) {
+        match effect {
+            Effect::Claim => self.put(1, b"", b""),
+            Effect::Post(job) => return self.post(job),
+            Effect::Await { id, token, replay, priority, place } => {
+                let family = (token.as_str(), *replay, *priority, place);
+                let position = self.awaits.get(&family).copied().unwrap_or_else(|| {
+                    let start = format!("{token} {replay} {} ", priority.rank());
+                    self.put(3, &[start.as_bytes(), place].concat(), b"")
+                });
+                self.awaits.insert(family, position);
+                return self.effects[position].2.put_slice(&id.to_ascii());
+            }
+            Effect::Withdraw(token) => self.put(4, token.as_bytes(), b""),
+            Effect::Check => self.put(5, b"", b""),
+            Effect::Arm(job) => self.put(6, &job.target, &job.row),
+            Effect::Take => self.put(7, b"", b""),
+        };
+    }
+
+    /// The first string is the number of rows and their target.
+    fn post(&mut self, job: &'a FollowUp) {
+        let has_room = |&position: &usize| {
+            let (_, head, rows) = &self.effects[position];
+            head[0] < BUNDLE_ROWS && rows.len() + job.row.len() <= BUNDLE_BYTES
+        };
+        let open = self.posts.get(&job.target).copied().filter(has_room);
+        let position = open.unwrap_or_else(|| self.put(2, &[&[0], &*job.target].concat(), b""));
+        self.posts.insert(&job.target, position);
+        let (_, head, rows) = &mut self.effects[position];
+        head[0] += 1;
+        rows.put_uint(job.row.len() as u64, 4);
+        rows.put_slice(&job.row);
+    }
+
+    fn finish(self) -> Bytes {
+        let mut out = Vec::new();
+        for (number, first, second) in self.effects {
             out.put_u8(number);
             out.put_uint(first.len() as u64, 2);
-            out.put_slice(first);
+            out.put_slice(&first);
             out.put_uint(second.len() as u64, 4);
-            out.put_slice(second);
-        };
-        match self {
-            Self::Claim => put(1, b"", b""),
-            Self::Post(job) => put(2, &job.target, &job.row),
-            Self::Await { id, token, replay, priority, place } => {
-                let start = format!("{token} {replay} {} ", priority.rank());
-                put(3, &id.to_ascii(), &[start.as_bytes(), place].concat());
-            }
-            Self::Withdraw(token) => put(4, token.as_bytes(), b""),
-            Self::Check => put(5, b"", b""),
-            Self::Arm(job) => put(6, &job.target, &job.row),
-            Self::Take => put(7, b"", b""),
+            out.put_slice(&second);
         }
+        out.into()
     }
 }
 
@@ -80,9 +127,9 @@ impl JournalWrite {
     }
 
     fn effects(&self) -> Bytes {
-        let mut out = Vec::new();
-        self.effects.iter().for_each(|effect| effect.write(&mut out));
-        out.into()
+        let mut encoder = Encoder::default();
+        self.effects.iter().for_each(|effect| encoder.add(effect));
+        encoder.finish()
     }
 
     pub(in crate::store) fn add_to(&self, command: Command) -> Command {

@@ -13,8 +13,9 @@ end
 
 function mail.length(workflow)
   if not workflow.mail_length then
-    workflow.mail_length = redis.call('STRLEN', keys.mail(workflow))
-    server.note_type(keys.mail(workflow), 'string')
+    workflow.mail_key = keys.mail(workflow)
+    workflow.mail_length = redis.call('STRLEN', workflow.mail_key)
+    server.note_type(workflow.mail_key, 'string')
   end
   return workflow.mail_length
 end
@@ -27,7 +28,7 @@ function mail.add(workflow, kind, name, body)
   local entry = mail.entry(kind, name, body)
   workflow.mail_length = mail.length(workflow) + #entry
   if not workflow.new_mail then
-    local key, new = keys.mail(workflow), {}
+    local key, new = workflow.mail_key, {}
     workflow.new_mail = new
     commit.expect('APPEND', key, '')
     commit.step(function()

@@ -21,7 +21,7 @@ function state.open(partition, id)
     partition.opened[id] = {
       partition = partition, id = id, key = key, group = stored[1], replay = stored[2], awaits = stored[3],
       ended = stored[4], check_at = stored[5], aborts = stored[6], signalled = stored[7], unread = stored[8],
-      children_added = 0,
+      children_added = 0, tallies = {},
     }
   end
   return partition.opened[id]

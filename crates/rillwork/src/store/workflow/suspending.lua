@@ -12,16 +12,12 @@ local suspending = {}
 -- `awaits` has a token for each wait, after `@` for a signal, `*` for children, or `!` for children of whom one failure
 -- is enough. `seen` is how much of the mail the worker has read.
 local function has_news(workflow, awaits, seen)
-  if not (workflow.signalled or awaits:find('[*!]')) or mail.length(workflow) == seen then
-    return false
-  end
-  local children = require('workflow/children')
   for sign, token in awaits:gmatch('(%p)(%x+)') do
     if sign == '@' then
       if (tonumber(workflow.signalled) or 0) > seen then
         return true
       end
-    elseif children.have_ended(workflow, token) or (sign == '!' and children.any_has_failed(workflow, token)) then
+    elseif require('workflow/children').end_a_wait(workflow, token, sign == '!') and mail.length(workflow) ~= seen then
       return true
     end
   end

@@ -15,5 +15,5 @@ if not writing.keeps_journals(group) and redis.call('EXISTS', keys.journal(group
   return { 1, '', '' }
 end
 -- The mail of a workflow that is done outlives its state.
-local with_mail = group.name == state.owner(workflow) and { key = workflow.key, group = group.name }
+local with_mail = group.name == state.owner(workflow) and { partition = partition, id = id, group = group.name }
 return { reading.read(group, with_mail, id, tonumber(ARGV[3]), tonumber(ARGV[4])) }

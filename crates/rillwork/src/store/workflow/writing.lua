@@ -26,7 +26,7 @@ local function apply(workflow, group, effect, first, second)
     state.set(workflow, 'group', group.name)
     state.keep(workflow, group)
   elseif effect == POST then
-    require('compose/outbox').post(group.partition, first, second)
+    require('compose/outbox').post_framed(group.partition, first:sub(2), first:byte(), second)
   elseif effect == AWAIT then
     require('workflow/children').add(workflow, first, second)
   elseif effect == WITHDRAW then
