@@ -21,6 +21,21 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("resumable_export", &["1: wrote page 2", "at page 3\nattempt 2: wrote page 3", "4000 rows"]),
     ("nightly_report", &[" 02:30 CE", "schedule nightly: reporting sales", "schedules left: 0"]),
     ("thumbnails", &["is blocked", "left out notes.txt", "holiday with 3 of 4 thumbnails"]),
+    (
+        "order_workflow",
+        // With no line between them, since nothing may be done twice.
+        &["reserved stock for order 1\n\
+           it is suspended at signal \"paid\"\n\
+           the payment of order 1 is Stored\n\
+           the payment of order 1 is Duplicate\n\
+           it is suspended at call \"ship\"\n\
+           killed the worker\n\
+           mailed Leeds-1 and Lyon-1\n\
+           order 1 has 2 parcels\n\
+           reserved stock for order 2\n\
+           released the stock of order 2\n\
+           order 2 is dead"],
+    ),
     (SERVICE, &["transcoded video 1", "transcoded video 2", "stopped"]),
 ];
 
