@@ -1,12 +1,14 @@
 //! Measures rillwork against its peers, its release and itself. See `cargo xtask bench --help`.
 //!
-//! `release/Cargo.toml` builds this source on the released library too, so it can use only what
-//! that has.
+//! `release/Cargo.toml` builds this source on the released library too, so all but the workflows can
+//! use only what that has.
 
 mod crowds;
 mod hundred_kinds;
 mod one_kind;
 mod passages;
+#[cfg(not(feature = "released"))]
+mod workflows;
 
 use std::process::ExitCode;
 
@@ -16,5 +18,9 @@ use crate::one_kind::OneKind;
 use crate::passages::Passages;
 
 fn main() -> ExitCode {
-    harness::main::<OneKind, HundredKinds, Crowds, Passages>()
+    #[cfg(feature = "released")]
+    let workflows = None;
+    #[cfg(not(feature = "released"))]
+    let workflows = Some(harness::WorkflowTrials::of::<workflows::Flows>());
+    harness::main::<OneKind, HundredKinds, Crowds, Passages>(workflows)
 }

@@ -5,10 +5,11 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::workspace::{self, cargo};
+use crate::workspace::{self, cargo, npm};
 
+pub(crate) const NODE_PEER: &str = "crates/bench/node";
 /// The contenders that need none of the peers' crates, which take minutes to build.
-const OWN_CONTENDERS: [&str; 3] = ["rillwork", "release", "floor"];
+const QUICK_CONTENDERS: [&str; 4] = ["rillwork", "release", "floor", "node"];
 
 pub(crate) fn run(options: &[&str]) -> Result<()> {
     let bench = workspace::root().join("crates/bench");
@@ -18,7 +19,7 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
     };
     let contenders = named_contenders(options);
     let needs_peers =
-        contenders.is_empty() || contenders.iter().any(|name| !OWN_CONTENDERS.contains(name));
+        contenders.is_empty() || contenders.iter().any(|name| !QUICK_CONTENDERS.contains(name));
     let cargo_on = |task: &str, manifest: &str| {
         let mut command = cargo(task);
         command.arg("--release").arg("--manifest-path").arg(bench.join(manifest));
@@ -32,7 +33,13 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
         // With the same dependencies, a difference between the two is rillwork's own.
         fs::copy(bench.join("Cargo.lock"), bench.join("release/Cargo.lock"))
             .context("cannot copy the benchmark's lock file")?;
-        workspace::run(&mut cargo_on("build", "release/Cargo.toml"))?;
+        workspace::run(&mut cargo_on("build --features released", "release/Cargo.toml"))?;
+    }
+    // The benchmark leaves out a peer that is not installed, and says so.
+    if (contenders.is_empty() || contenders.contains(&"node"))
+        && let Err(error) = workspace::run(&mut npm(NODE_PEER, "ci --no-audit --no-fund"))
+    {
+        eprintln!("Cannot install the peer on Node: {error:#}");
     }
     let mut command = cargo_on("run", "Cargo.toml");
     // Paths among the options are relative to where the user is.

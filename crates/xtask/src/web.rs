@@ -3,13 +3,14 @@
 use std::env;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use testbed::{Process, Signal, wait_until};
 
-use crate::workspace::{self, cargo};
+use crate::bench::NODE_PEER;
+use crate::workspace::{self, cargo, npm};
 
+const PACKAGE: &str = "crates/rillwork-web";
 const EXAMPLE: &str = "--example dashboard";
 const BROWSER_VAR: &str = "CHROMIUM";
 const BROWSERS: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
@@ -21,9 +22,12 @@ pub(crate) fn demo() -> Result<()> {
 
 pub(crate) fn browser() -> Result<()> {
     let chromium = chromium()?;
-    workspace::run(&mut npm("ci --no-audit --no-fund"))
-        .context("the browser tests need Node.js 20 or later, with npm")?;
-    workspace::run(&mut npm("run --silent lint"))?;
+    // No other task needs Node.js, so all of the JavaScript is linted here.
+    for package in [PACKAGE, NODE_PEER] {
+        workspace::run(&mut npm(package, "ci --no-audit --no-fund"))
+            .context("the browser tests need Node.js 20 or later, with npm")?;
+        workspace::run(&mut npm(package, "run --silent lint"))?;
+    }
     workspace::run(&mut cargo(&format!("build {EXAMPLE}")))?;
 
     let demo = Process::spawn(cargo(&format!("run --quiet {EXAMPLE}")).env("PORT", "0"));
@@ -31,17 +35,12 @@ pub(crate) fn browser() -> Result<()> {
     let output = demo.output();
     let url = output.split_whitespace().find(|word| word.starts_with("http://"));
     let url = url.with_context(|| format!("the demo printed no address:\n{output}"))?;
-    let tests =
-        workspace::run(npm("test --silent").env("DASHBOARD_URL", url).env(BROWSER_VAR, chromium));
+    let tests = workspace::run(
+        npm(PACKAGE, "test --silent").env("DASHBOARD_URL", url).env(BROWSER_VAR, chromium),
+    );
     demo.signal(Signal::Int);
     ensure!(demo.wait().success(), "the demo failed:\n{}", demo.output());
     tests
-}
-
-fn npm(args: &str) -> Command {
-    let mut command = Command::new("npm");
-    command.current_dir(workspace::root().join("crates/rillwork-web")).args(args.split(' '));
-    command
 }
 
 fn chromium() -> Result<PathBuf> {

@@ -56,3 +56,10 @@ pub(crate) fn files(dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 pub(crate) fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
+
+/// `package` is a directory below the root.
+pub(crate) fn npm(package: &str, args: &str) -> Command {
+    let mut command = Command::new("npm");
+    command.current_dir(root().join(package)).args(args.split(' '));
+    command
+}

@@ -28,13 +28,15 @@ pub use crate::payload::Payload;
 use crate::report::Report;
 pub use crate::tally::Tally;
 use crate::trial::Rillwork;
-pub use crate::trial::{Carrier, Crowd, Crowded, Passage, Wait};
+pub use crate::trial::{Carrier, Crowd, Crowded, Passage, Shape, Wait, WorkflowTrials, Workflows};
 
-/// Runs the command line, given rillwork with one kind of job, with a hundred, in crowds, and with
-/// the largest jobs.
-pub fn main<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>() -> ExitCode {
+/// Runs the command line, given rillwork with one kind of job, with a hundred, in crowds, with
+/// the largest jobs, and with workflows if it has them.
+pub fn main<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>(
+    workflows: Option<WorkflowTrials>,
+) -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
-    let rillwork = Rillwork::of::<One, Hundred, Crowds, Passages>();
+    let rillwork = Rillwork::of::<One, Hundred, Crowds, Passages>(workflows);
     match run(&args.iter().map(String::as_str).collect::<Vec<_>>(), rillwork) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

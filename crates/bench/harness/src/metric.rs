@@ -31,6 +31,9 @@ pub(crate) enum Metric {
     CpuAboveIdle,
     ScriptsAboveIdle,
     IdleCpu,
+    Workflows,
+    ServerCpuEach,
+    ClientCpuEach,
 }
 
 impl Metric {
@@ -58,10 +61,20 @@ impl Metric {
             Self::CpuAboveIdle => "Redis CPU above idle, µs/job",
             Self::ScriptsAboveIdle => "scripts above idle, per job",
             Self::IdleCpu => "idle Redis CPU, % of a core",
+            Self::Workflows => "workflows/s",
+            Self::ServerCpuEach => "Redis CPU, µs/workflow",
+            Self::ClientCpuEach => "client CPU, µs/workflow",
         }
     }
 
     pub(crate) fn higher_is_better(self) -> bool {
-        matches!(self, Self::Rate | Self::OpeningRate | Self::ShareOfIdeal | Self::ShareOfLimit)
+        matches!(
+            self,
+            Self::Rate
+                | Self::Workflows
+                | Self::OpeningRate
+                | Self::ShareOfIdeal
+                | Self::ShareOfLimit
+        )
     }
 }

@@ -13,7 +13,7 @@ use crate::metric::{Metric, Sample};
 use crate::options::Options;
 use crate::plan::{self, Case};
 use crate::report::{CaseRuns, Conditions, Report};
-use crate::trial::{self, Order, Stage, Workload};
+use crate::trial::{self, Drain, Flow, Order, Stage, Workload};
 
 pub(crate) fn run(options: &Options) -> Result<Report> {
     let binary = options.server.as_ref().map_or_else(ServerBinary::find, ServerBinary::at)?;
@@ -37,6 +37,7 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
                 let mut sides = vec![("", &present, &mut runs.present)];
                 if let Some(release) = &release
                     && case.contender == Contender::Rillwork
+                    && !matches!(case.workload, Workload::Flow(_))
                 {
                     // Back to back, since the machine's speed drifts, and first by turns.
                     let runs = runs.release.get_or_insert_default();
@@ -83,6 +84,12 @@ fn contenders(
         } else if contender == Contender::Chasquimq && version < vec![8, 6] {
             let found = &conditions.server;
             format!("chasquimq needs Redis 8.6 or later, not {found}; name one with --server PATH")
+        } else if contender == Contender::NodeBullmq
+            && !trial::node_package().join("node_modules").exists()
+        {
+            format!(
+                "{contender} needs Node.js 20 with npm, with which `cargo xtask bench` installs it"
+            )
         } else {
             able.push(contender);
             continue;
@@ -105,27 +112,38 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
         url: server.url(),
         direct_url: server.url(),
     };
+    let fill_and_drain = |mut order: Order, drain: Drain| {
+        log_slow_commands(&server);
+        // Another process, or the producer's memory would pass for the worker's.
+        run_child(program, &order, &[])?;
+        let proxy = drain.added_round_trip.map(|round_trip| {
+            let proxy = Proxy::start(server.port());
+            proxy.set_delay(round_trip / 2);
+            proxy
+        });
+        order.url = proxy.as_ref().map_or_else(|| server.url(), Proxy::url);
+        let mut sample = measure(order)?;
+        sample.insert(Metric::SlowestScript, slowest_script(&server)?);
+        anyhow::Ok(sample)
+    };
+    let bytes_for_each = |jobs: usize| {
+        // Connection buffers count as used memory until the server notices the hang-up.
+        testbed::wait_until("the producer's hang-up", || server.connected_clients() == 0);
+        (server.info::<f64>("used_memory") - empty) / jobs as f64
+    };
     match case.workload {
-        Workload::Drain(drain) => {
-            log_slow_commands(&server);
-            // Another process, or the producer's memory would pass for the worker's.
+        Workload::Drain(drain) => fill_and_drain(order, drain),
+        Workload::Flow(Flow::Beside { count, drain }) => {
             run_child(program, &order, &[])?;
-            let proxy = drain.added_round_trip.map(|round_trip| {
-                let proxy = Proxy::start(server.port());
-                proxy.set_delay(round_trip / 2);
-                proxy
-            });
-            order.url = proxy.as_ref().map_or_else(|| server.url(), Proxy::url);
-            let mut sample = measure(order)?;
-            sample.insert(Metric::SlowestScript, slowest_script(&server)?);
+            let bytes = bytes_for_each(count);
+            let mut sample =
+                fill_and_drain(Order { workload: Workload::Drain(drain), ..order }, drain)?;
+            sample.insert(Metric::ServerBytes, bytes);
             Ok(sample)
         }
         Workload::Enqueue(enqueue) => {
             let mut sample = measure(order)?;
-            // Connection buffers count as used memory until the server notices the hang-up.
-            testbed::wait_until("the producer's hang-up", || server.connected_clients() == 0);
-            let used = server.info::<f64>("used_memory") - empty;
-            sample.insert(Metric::ServerBytes, used / enqueue.jobs as f64);
+            sample.insert(Metric::ServerBytes, bytes_for_each(enqueue.jobs));
             Ok(sample)
         }
         Workload::Shards(_) => {
@@ -140,7 +158,7 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
             measure(order)?;
             Ok(Sample::from([(Metric::SlowestScript, slowest_script(&server)?)]))
         }
-        Workload::Latency(_) | Workload::Trickle(_) => measure(order),
+        Workload::Latency(_) | Workload::Trickle(_) | Workload::Flow(_) => measure(order),
     }
 }
 

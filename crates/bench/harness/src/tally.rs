@@ -1,6 +1,6 @@
 //! The handler that every contender runs.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -27,7 +27,8 @@ pub(crate) enum Behaviour {
 #[derive(Debug)]
 pub struct Tally {
     behaviour: Behaviour,
-    jobs: usize,
+    /// The count that somebody waits for.
+    awaited: AtomicUsize,
     succeeded: AtomicUsize,
     all_succeeded: Notify,
     opening: usize,
@@ -48,7 +49,7 @@ impl Tally {
         let size_if = |wanted| if behaviour == wanted { jobs } else { 0 };
         Box::leak(Box::new(Self {
             behaviour,
-            jobs,
+            awaited: jobs.into(),
             succeeded: AtomicUsize::new(0),
             all_succeeded: Notify::new(),
             opening,
@@ -74,11 +75,11 @@ impl Tally {
                 self.lateness.lock().unwrap_or_else(PoisonError::into_inner).push((id, late));
             }
         }
-        let succeeded = self.succeeded.fetch_add(1, Relaxed) + 1;
+        let succeeded = self.succeeded.fetch_add(1, SeqCst) + 1;
         if succeeded == self.opening {
             self.opening_end.get_or_init(Instant::now);
         }
-        if succeeded == self.jobs {
+        if succeeded == self.awaited.load(SeqCst) {
             self.all_succeeded.notify_one();
         }
         Ok(())
@@ -91,6 +92,14 @@ impl Tally {
 
     pub(crate) async fn all_succeeded(&self) {
         self.all_succeeded.notified().await;
+    }
+
+    /// For a trial that goes in stages.
+    pub(crate) async fn reaches(&self, count: usize) {
+        self.awaited.store(count, SeqCst);
+        while self.succeeded.load(SeqCst) < count {
+            self.all_succeeded().await;
+        }
     }
 
     /// When as many jobs had succeeded as the opening has.

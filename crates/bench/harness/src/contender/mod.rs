@@ -27,11 +27,19 @@ pub(crate) enum Contender {
     Apalis,
     Bullmq,
     Floor,
+    /// For workflows alone.
+    NodeBullmq,
 }
 
 impl Contender {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Rillwork, Self::Chasquimq, Self::Apalis, Self::Bullmq, Self::Floor];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Rillwork,
+        Self::Chasquimq,
+        Self::Apalis,
+        Self::Bullmq,
+        Self::Floor,
+        Self::NodeBullmq,
+    ];
 
     pub(crate) const fn name(self) -> &'static str {
         match self {
@@ -40,11 +48,12 @@ impl Contender {
             Self::Apalis => "apalis-redis",
             Self::Bullmq => "bullmq-official",
             Self::Floor => "floor",
+            Self::NodeBullmq => "node-bullmq",
         }
     }
 
     pub(crate) fn is_built(self) -> bool {
-        cfg!(feature = "peers") || matches!(self, Self::Rillwork | Self::Floor)
+        cfg!(feature = "peers") || matches!(self, Self::Rillwork | Self::Floor | Self::NodeBullmq)
     }
 }
 

@@ -136,7 +136,11 @@ fn cases(jobs: usize, workload: impl Fn(usize) -> Workload) -> Vec<Case> {
             caveat: (limit < jobs).then(|| format!("only {} jobs, {reason}", grouped(limit))),
         }
     };
-    Contender::ALL.map(case).into()
+    Contender::ALL
+        .into_iter()
+        .filter(|&contender| contender != Contender::NodeBullmq)
+        .map(case)
+        .collect()
 }
 
 fn add_apalis_caveat(cases: &mut [Case], caveat: &str) {

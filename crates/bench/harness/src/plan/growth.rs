@@ -13,8 +13,8 @@ use crate::tally::Behaviour;
 use crate::trial::{Drain, Latency, Shards, Workload};
 
 // "The same" leaves room for the noise between runs.
-const SAME_RATE: Bound = AtLeast(0.9);
-const SAME_MEMORY: Bound = AtMost(1.2);
+pub(super) const SAME_RATE: Bound = AtLeast(0.9);
+pub(super) const SAME_MEMORY: Bound = AtMost(1.2);
 const MEMORY_MB: Bound = Under(40.0);
 
 pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {

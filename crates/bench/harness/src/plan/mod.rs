@@ -5,6 +5,7 @@ mod growth;
 mod limits;
 mod scaling;
 mod target;
+mod workflows;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub(crate) enum Family {
     Limits,
     /// rillwork with ten times the groups, workers or queues, and with the largest payloads.
     Scaling,
+    /// rillwork's workflows, against those of a peer on Node and against its own plain jobs.
+    Workflows,
 }
 
 #[derive(Debug)]
@@ -55,14 +58,20 @@ impl Scenario {
             Family::Growth => "growth",
             Family::Limits => "limits",
             Family::Scaling => "scaling",
+            Family::Workflows => "workflows",
         };
         name == self.name || name == family
     }
 }
 
 pub(crate) fn all(scale: f64) -> Vec<Scenario> {
-    let families =
-        [comparison::scenarios, growth::scenarios, limits::scenarios, scaling::scenarios];
+    let families = [
+        comparison::scenarios,
+        growth::scenarios,
+        limits::scenarios,
+        scaling::scenarios,
+        workflows::scenarios,
+    ];
     families.into_iter().flat_map(|scenarios| scenarios(scale)).collect()
 }
 

@@ -16,7 +16,13 @@ impl fmt::Display for Report {
         let growth = self.by_case(Family::Growth, "rillwork");
         let limits = self.by_case(Family::Limits, "figure");
         let scaling = self.by_case(Family::Scaling, "rillwork");
-        writeln!(f, "{}{growth}{limits}{scaling}{}", self.comparison(), self.against_release())?;
+        let workflows = self.by_case(Family::Workflows, "figure");
+        writeln!(
+            f,
+            "{}{growth}{limits}{scaling}{workflows}{}",
+            self.comparison(),
+            self.against_release()
+        )?;
         for scenario in &self.scenarios {
             writeln!(f, "- {}: {}.", scenario.name, scenario.title)?;
             for case in &scenario.cases {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tokio::time::{self, Instant, MissedTickBehavior};
+use tokio::time::{self, Instant, Interval, MissedTickBehavior};
 
 use super::probe::Probe;
 use super::{Order, acknowledged, beside_worker};
@@ -15,7 +15,7 @@ use crate::tally::{Behaviour, Tally};
 
 const CONCURRENCY: usize = 100;
 /// The first jobs load scripts and create keys, so they are not counted.
-const WARM_UP: usize = 100;
+pub(super) const WARM_UP: usize = 100;
 const WORKER_START: Duration = Duration::from_millis(150);
 const GAP: Duration = Duration::from_millis(2);
 /// Long enough for the upkeep that follows the last job.
@@ -52,8 +52,7 @@ impl Latency {
     }
 
     async fn trickle(self, queue: &mut impl Queue, tally: &Tally) -> Result<()> {
-        let mut ticks = time::interval(GAP);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut ticks = ticks();
         for id in 0..WARM_UP + self.jobs {
             let mut job = Payload::new(id);
             ticks.tick().await;
@@ -72,7 +71,13 @@ impl Latency {
     }
 }
 
-fn percentiles(tally: &Tally) -> Sample {
+pub(super) fn ticks() -> Interval {
+    let mut ticks = time::interval(GAP);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    ticks
+}
+
+pub(super) fn percentiles(tally: &Tally) -> Sample {
     let counted = tally.take_lateness().into_iter().filter(|&(id, _)| id >= WARM_UP);
     let mut millis: Vec<f64> = counted.map(|(_, seconds)| seconds * 1e3).collect();
     millis.sort_by(f64::total_cmp);

@@ -3,6 +3,7 @@
 mod crowd;
 mod drain;
 mod enqueue;
+mod flow;
 mod largest;
 mod latency;
 mod pacing;
@@ -22,6 +23,8 @@ pub(crate) use self::crowd::Trickle;
 pub use self::crowd::{Crowd, Crowded, Wait};
 pub(crate) use self::drain::Drain;
 pub(crate) use self::enqueue::{Calls, Enqueue};
+pub(crate) use self::flow::{Flow, node_package};
+pub use self::flow::{Shape, WorkflowTrials, Workflows};
 pub(crate) use self::largest::Largest;
 pub use self::largest::{Carrier, Passage};
 pub(crate) use self::latency::Latency;
@@ -44,6 +47,7 @@ pub(crate) enum Workload {
     Shards(Shards),
     Trickle(Trickle),
     Largest(Largest),
+    Flow(Flow),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -73,11 +77,15 @@ pub(crate) struct Rillwork {
     hundred_kinds: Performer,
     crowds: fn(Trickle, Order) -> Trial,
     passages: fn(Largest, Order) -> Trial,
+    workflows: Option<WorkflowTrials>,
 }
 
 impl Rillwork {
-    pub(crate) fn of<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>() -> Self {
+    pub(crate) fn of<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>(
+        workflows: Option<WorkflowTrials>,
+    ) -> Self {
         Self {
+            workflows,
             one_kind: perform::<One>,
             hundred_kinds: perform::<Hundred>,
             crowds: |trickle, order| {
@@ -93,6 +101,10 @@ impl Rillwork {
         match order.workload {
             Workload::Trickle(trickle) => (self.crowds)(trickle, order),
             Workload::Largest(largest) => (self.passages)(largest, order),
+            Workload::Flow(flow) => match self.workflows {
+                Some(trials) => (trials.0)(flow, order),
+                None => Box::pin(async { bail!("this build has no workflows") }),
+            },
             Workload::Latency(Latency { hundred_kinds: true, .. }) => (self.hundred_kinds)(order),
             _ => (self.one_kind)(order),
         }
@@ -102,6 +114,10 @@ impl Rillwork {
 pub(crate) fn run(order: Order, rillwork: Rillwork) -> Result<Sample> {
     let trial = match order.contender {
         Contender::Rillwork => rillwork.perform(order),
+        Contender::NodeBullmq => {
+            let Workload::Flow(flow) = order.workload else { bail!("that is not run on Node") };
+            Box::pin(async move { flow.measure_on_node(&order.url).await })
+        }
         Contender::Floor => perform::<contender::floor::Floor>(order),
         #[cfg(feature = "peers")]
         Contender::Chasquimq => perform::<contender::chasquimq::Chasquimq>(order),
@@ -131,7 +147,9 @@ fn perform<Q: Queue>(order: Order) -> Trial {
             (Workload::Enqueue(enqueue), _) => enqueue.measure::<Q>(&order).await,
             (Workload::Latency(latency), _) => latency.measure::<Q>(&order).await,
             (Workload::Shards(shards), _) => shards.measure::<Q>(&order).await,
-            (Workload::Trickle(_) | Workload::Largest(_), _) => bail!("that is for rillwork alone"),
+            (Workload::Trickle(_) | Workload::Largest(_) | Workload::Flow(_), _) => {
+                bail!("that is for rillwork alone")
+            }
         }
     })
 }
