@@ -35,3 +35,7 @@ struct Deployment;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/other-languages.md")]
 struct OtherLanguages;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/workflows.md")]
+struct Workflows;

@@ -264,3 +264,32 @@ async fn a_payload_that_does_not_fit_is_an_error_of_its_own_type() {
     let id = client.dead_letters(QUEUE, GROUP).list().await.unwrap()[0].id();
     assert_eq!(attribute(&only(id, "process"), "error.type"), "undecodable");
 }
+
+#[tokio::test]
+async fn a_workflow_s_stretches_children_and_compensation_are_one_trace() {
+    let (_server, client) = traced().await;
+    let parent_job = client.enqueue(Task(0)).await.unwrap().id();
+    let seen = Seen::new();
+    let offspring = seen.clone();
+    drain(worker(&client).register(move |Task(number), ctx: Context| {
+        let offspring = offspring.clone();
+        async move {
+            if number > 0 {
+                offspring.add((number, ctx.id()));
+                return Ok(());
+            }
+            ctx.on_abort("undo", Task(3)).await?;
+            ctx.call_all("parts", [Task(1), Task(2)]).await?;
+            Err(JobError::permanent("no stock"))
+        }
+    }))
+    .await;
+
+    let (create, stretches) = (only(parent_job, "create"), spans(parent_job, "process"));
+    assert_eq!(stretches.iter().map(parent).collect::<Vec<_>>(), vec![identity(&create); 2]);
+    assert_eq!((&stretches[0].status, seen.sorted().len()), (&Status::Unset, 3));
+    for (_, id) in seen.sorted() {
+        assert_eq!(parent(&only(id, "create")), identity(&stretches[0]));
+        assert_eq!(parent(&only(id, "process")), identity(&only(id, "create")));
+    }
+}
