@@ -53,6 +53,7 @@ async fn fulfil(Fulfil { order, seconds_to_pay }: Fulfil, ctx: Context) -> JobRe
 }
 
 async fn reserve(order: u32) -> JobResult<Vec<String>> {
+    sleep(Duration::from_millis(50)).await;
     println!("reserved stock for order {order}");
     Ok(vec!["Leeds".to_owned(), "Lyon".to_owned()])
 }

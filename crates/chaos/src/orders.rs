@@ -24,6 +24,8 @@ pub(crate) enum Course {
     /// No signal comes, and the wait for it times out.
     Unpaid,
     LosesAParcel,
+    /// It loses a parcel once, and is resumed if it dies of that.
+    Replayed,
     /// It succeeds if that is too late.
     Cancelled {
         after_millis: u64,
@@ -37,6 +39,7 @@ impl Course {
             0 => Self::Unpaid,
             1 => Self::LosesAParcel,
             2 => Self::Cancelled { after_millis: rng.u64(..800) },
+            3 => Self::Replayed,
             _ => Self::Succeeds,
         }
     }
@@ -51,6 +54,7 @@ pub(crate) struct Purchase {
     pub(crate) life: Span,
     /// When `cancel` said that it had stopped the job.
     pub(crate) cancelled_at: Option<Micros>,
+    pub(crate) was_replayed: bool,
     pub(crate) fate: Fate,
 }
 
@@ -68,7 +72,7 @@ pub(crate) struct Fulfil {
 pub(crate) enum Ship {
     Parcels {
         order: u64,
-        loses_one: bool,
+        course: Course,
     },
     /// It waits until it is cancelled.
     Never,
@@ -79,7 +83,7 @@ pub(crate) enum Ship {
 pub(crate) struct Parcel {
     /// Its order's number times [`PARCELS`], plus its position. This is also its output.
     pub(crate) label: u64,
-    pub(crate) is_lost: bool,
+    pub(crate) course: Course,
 }
 
 #[derive(Serialize, Deserialize, Job)]

@@ -166,7 +166,9 @@ impl Shop {
 
 pub(super) fn lasting_keys(server: &Server) -> Vec<String> {
     let is_of_workflow = |key: &String| {
-        [":workflow", ":journal:", ":suspended", ":job:"].iter().any(|it| key.contains(it))
+        [":workflow", ":mail:", ":children:", ":journal:", ":suspended", ":job:"]
+            .iter()
+            .any(|it| key.contains(it))
     };
     server
         .keys()

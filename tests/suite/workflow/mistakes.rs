@@ -168,3 +168,13 @@ async fn only_the_primary_group_may_wait_and_a_job_goes_on_where_it_has_begun() 
     assert_eq!(result(&second.in_group(GROUP)).await.unwrap(), "on");
     assert_eq!(shop.times("undo 0"), 0);
 }
+
+#[tokio::test]
+async fn a_step_cannot_arm_a_compensation() {
+    let (_shop, _running, flow) = Shop::running(async |_, ctx, _| {
+        ctx.step("reserve", ctx.on_abort("release", Undo(0)).into_future()).await?;
+        Ok(String::new())
+    })
+    .await;
+    assert!(death(&flow).await.contains("move it in front of the step"));
+}

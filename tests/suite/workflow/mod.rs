@@ -6,6 +6,7 @@ mod deaths;
 mod endings;
 mod faults;
 mod fixtures;
+mod groups;
 mod limits;
 mod meeting;
 mod mistakes;

@@ -73,3 +73,22 @@ async fn a_child_that_fails_first_gives_the_race_its_error() {
     .await;
     assert!(death(&flow).await.ends_with("out of stock"));
 }
+
+#[tokio::test]
+async fn a_race_keeps_its_winner_when_a_deploy_moves_it() {
+    let shop = Shop::open().await;
+    let flow = shop.client.enqueue(Flow(0)).await.unwrap();
+    flow.signal("paid", "yes").await.unwrap();
+    crate::support::drain(shop.worker(async |_, ctx, _| {
+        ctx.race("first", ctx.signal::<String>("paid"), ctx.sleep("limit", SOON)).await?;
+        ctx.signal("go").await
+    }))
+    .await;
+    flow.signal("go", "").await.unwrap();
+    let _running = Running::start(shop.worker(async |_, ctx, _| {
+        let race = ctx.race("first", ctx.sleep("limit", SOON), ctx.signal::<String>("paid"));
+        Ok(format!("{:?}", race.await?))
+    }))
+    .await;
+    assert_eq!(result(&flow).await.unwrap(), r#"Second("yes")"#);
+}

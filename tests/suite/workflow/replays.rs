@@ -2,7 +2,9 @@
 
 use std::time::SystemTime;
 
-use rillwork::{Context, ErrorKind, JobResult, JobState, NewJob, Replay};
+use rillwork::{
+    Context, ErrorKind, JobResult, JobState, NewJob, Replay, TimelineKind, TimelineState,
+};
 
 use super::fixtures::*;
 use crate::support::{GROUP, Running, counts_become};
@@ -163,4 +165,44 @@ async fn a_rewind_starts_a_suspended_job_over_and_cancels_its_children() {
     children_of(&flow, "child").await[0].signal("go", ()).await.unwrap();
     assert_eq!((result(&flow).await.unwrap(), shop.times("reserve")), ("8".to_owned(), 2));
     shop.becomes_idle().await;
+}
+
+#[tokio::test]
+async fn a_rewind_of_a_job_that_is_done_forgets_its_signals_and_gives_its_offspring_new_ids() {
+    let shop = Shop::open().await;
+    shop.client.create_group(FLOWS, GROUP).await.unwrap();
+    shop.client.set_retention(FLOWS, HOUR).await.unwrap();
+    let _running = Running::start(shop.worker(async |_, ctx, _| {
+        ctx.spawn("later", Undo(0)).delay(HOUR).await?;
+        ctx.call("child", Leaf(1, Act::Succeed)).await?;
+        ctx.signal("paid").await
+    }))
+    .await;
+    let flow = shop.client.enqueue(Flow(0)).await.unwrap();
+    for (runs, value) in [(1, "first"), (2, "second")] {
+        waits_for(&flow, r#"signal "paid""#).await;
+        assert_eq!(
+            lasting_keys(&shop.server).iter().filter(|key| key.contains(":mail:")).count(),
+            1
+        );
+        flow.signal("paid", value).await.unwrap();
+        assert_eq!(result(&flow).await.unwrap(), value);
+        assert_eq!(shop.client.stats("undo", GROUP).await.unwrap().delayed(), runs);
+        counts_become(&shop.client, FLOWS, GROUP, [0; 4]).await;
+        shop.client.rewind(FLOWS, GROUP, SystemTime::UNIX_EPOCH).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_timeline_keeps_the_compensation_that_ran_before_a_resume() {
+    let shop = Shop::open().await;
+    let _running = Running::start(shop.worker(shipping)).await;
+    let flow = shop.client.enqueue(Flow(1)).await.unwrap();
+    death(&flow).await;
+    shop.dead(FLOWS).replay_as(flow.id(), Replay::Resume).await.unwrap();
+    result(&flow).await.unwrap();
+    let timeline = flow.timeline().await.unwrap();
+    let armed = timeline.entries().iter().filter(|it| it.kind() == TimelineKind::Compensation);
+    let found: Vec<_> = armed.map(|it| (it.state(), it.children().len())).collect();
+    assert_eq!(found, [(TimelineState::Done, 1), (TimelineState::Withdrawn, 0)]);
 }

@@ -164,3 +164,39 @@ async fn a_signal_follows_its_job_to_another_queue_and_then_keeps_it_there() {
     let back = shop.client.move_queue("elsewhere", FLOWS).await.unwrap();
     assert_eq!((back.jobs(), back.left()), (0, 1));
 }
+
+#[tokio::test]
+async fn a_signal_that_fits_gets_a_job_past_one_that_does_not() {
+    let (shop, _running, flow) = Shop::running(async |_, ctx, _| {
+        let cents: u32 = ctx.signal("paid").await?;
+        ctx.sleep("nap", SOON).await?;
+        Ok(cents.to_string())
+    })
+    .await;
+    flow.signal_json("paid", "null").await.unwrap();
+    assert!(death(&flow).await.contains("of another type"));
+    shop.client.pause(FLOWS, crate::support::GROUP).await.unwrap();
+    shop.dead(FLOWS).replay(flow.id()).await.unwrap();
+    flow.signal("paid", 1250).await.unwrap();
+    shop.client.resume(FLOWS, crate::support::GROUP).await.unwrap();
+
+    assert_eq!(result(&flow).await.unwrap(), "1250");
+    let timeline = flow.timeline().await.unwrap();
+    let last = timeline.entries().last().unwrap();
+    assert_eq!(format!("{} {}", last.kind(), last.state()), "unread signal withdrawn");
+}
+
+#[tokio::test]
+async fn a_job_that_has_just_been_spawned_can_be_signalled() {
+    let (_shop, _running, flow) = Shop::running(async |_, ctx, _| {
+        let mut outcomes = Vec::new();
+        for number in 0..20 {
+            let child = ctx.spawn(&format!("child {number}"), Leaf(number, Act::Listen)).await?;
+            outcomes.push(child.signal("go", ()).await?);
+        }
+        outcomes.dedup();
+        Ok(format!("{outcomes:?}"))
+    })
+    .await;
+    assert_eq!(result(&flow).await.unwrap(), "[Stored]");
+}

@@ -34,6 +34,7 @@ pub(crate) enum Metric {
     Workflows,
     ServerCpuEach,
     ClientCpuEach,
+    MemoryGrowth,
 }
 
 impl Metric {
@@ -61,6 +62,9 @@ impl Metric {
             Self::CpuAboveIdle => "Redis CPU above idle, µs/job",
             Self::ScriptsAboveIdle => "scripts above idle, per job",
             Self::IdleCpu => "idle Redis CPU, % of a core",
+            Self::MemoryGrowth => {
+                "memory of the worker that suspends them, over that after a tenth"
+            }
             Self::Workflows => "workflows/s",
             Self::ServerCpuEach => "Redis CPU, µs/workflow",
             Self::ClientCpuEach => "client CPU, µs/workflow",

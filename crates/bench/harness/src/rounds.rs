@@ -134,11 +134,11 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
     match case.workload {
         Workload::Drain(drain) => fill_and_drain(order, drain),
         Workload::Flow(Flow::Beside { count, drain }) => {
-            run_child(program, &order, &[])?;
+            let suspending = run_child(program, &order, &[])?;
             let bytes = bytes_for_each(count);
             let mut sample =
                 fill_and_drain(Order { workload: Workload::Drain(drain), ..order }, drain)?;
-            sample.insert(Metric::ServerBytes, bytes);
+            sample.extend(suspending.into_iter().chain([(Metric::ServerBytes, bytes)]));
             Ok(sample)
         }
         Workload::Enqueue(enqueue) => {

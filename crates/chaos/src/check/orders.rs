@@ -12,6 +12,9 @@ use crate::{
 /// For how long after an order's end its refund or receipt may still be on its way or in its queue.
 const AFTERMATH: Micros = 8 * SECOND;
 
+/// After this long a check of its children would make good a wake-up that was lost.
+const FIRST_CHECK: Micros = 10 * SECOND;
+
 /// An order, with what its jobs noted, in the order of their making.
 pub(super) struct Life<'a> {
     pub(super) purchase: &'a Purchase,
@@ -52,10 +55,10 @@ fn each(story: &Story<'_>, rule: impl Fn(&Life<'_>) -> Option<String>) -> Vec<Br
         let (Life { purchase, notes, .. }, start) = (life, story.ledger.span.from);
         let millis = |time: Micros| time.saturating_sub(start) / 1000;
         let Purchase { number, course, life: Span { from, to }, .. } = **purchase;
-        let noted = |it: &&Note| {
+        let describe = |it: &&Note| {
             format!("{:?} {} on w{} at {}", it.topic, it.value, it.run.worker, millis(it.at))
         };
-        let notes: Vec<_> = notes.iter().map(noted).collect();
+        let notes: Vec<_> = notes.iter().map(describe).collect();
         let (what, from, to) = (rule(life)?, millis(from), millis(to));
         Some((
             Vec::new(),
@@ -66,7 +69,16 @@ fn each(story: &Story<'_>, rule: impl Fn(&Life<'_>) -> Option<String>) -> Vec<Br
 }
 
 pub(super) fn never_woke(story: &Story<'_>) -> Vec<Breach> {
-    each(story, |life| (life.purchase.fate == Fate::Unfinished).then(|| "never ended".into()))
+    each(story, |life| {
+        let Purchase { fate, life: time, .. } = *life.purchase;
+        let around = Span { from: time.from.saturating_sub(AFTERMATH), ..time };
+        let was_calm = story.ledger.incidents.iter().all(|it| !it.span.overlaps(around));
+        match fate {
+            Fate::Unfinished => Some("never ended".into()),
+            _ => (was_calm && time.length() > FIRST_CHECK)
+                .then(|| "was woken only by a check".into()),
+        }
+    })
 }
 
 pub(super) fn wrong_end(story: &Story<'_>) -> Vec<Breach> {
@@ -74,11 +86,12 @@ pub(super) fn wrong_end(story: &Story<'_>) -> Vec<Breach> {
         let Purchase { number, course, fate, cancelled_at, .. } = *life.purchase;
         let output = Some(payment_for(number) + checksum(labels_of(number)));
         let is_right = match (fate, course) {
-            (Fate::Unfinished, _) => true,
-            (Fate::Done { output: given }, Course::Succeeds | Course::Cancelled { .. }) => {
-                given == output && (cancelled_at.is_none() || life.is_shaken)
-            }
-            (Fate::Dead, Course::Unpaid | Course::LosesAParcel)
+            (
+                Fate::Done { output: given },
+                Course::Succeeds | Course::Replayed | Course::Cancelled { .. },
+            ) => given == output && (cancelled_at.is_none() || life.is_shaken),
+            (Fate::Unfinished, _)
+            | (Fate::Dead, Course::Unpaid | Course::LosesAParcel)
             | (Fate::Cancelled, Course::Cancelled { .. }) => true,
             (Fate::Dead | Fate::Unknown, _) => life.is_shaken,
             _ => false,
@@ -93,7 +106,12 @@ pub(super) fn done_twice(story: &Story<'_>) -> Vec<Breach> {
         let once: Vec<_> =
             once.filter(|note| !story.excuses.may_have_been_undone(&note.run)).collect();
         let (_, twice) = once.iter().enumerate().find(|(position, note)| {
-            once[..*position].iter().any(|it| (it.topic, it.value) == (note.topic, note.value))
+            let earlier = once[..*position]
+                .iter()
+                .filter(|it| (it.topic, it.value) == (note.topic, note.value));
+            // A replay starts the shipment anew, so each parcel has a second job.
+            let spare = usize::from(life.purchase.was_replayed && note.topic == Topic::Packed);
+            earlier.clone().count() > spare || earlier.clone().any(|it| it.run.id == note.run.id)
         })?;
         Some(format!("had {:?} {} twice", twice.topic, twice.value))
     })
@@ -102,12 +120,16 @@ pub(super) fn done_twice(story: &Story<'_>) -> Vec<Breach> {
 pub(super) fn wrong_compensation(story: &Story<'_>) -> Vec<Breach> {
     each(story, |life| {
         let has = |topic| life.noted(topic).next().is_some();
+        let was_replayed = life.purchase.was_replayed;
         let is_sound = |note: &&Note| !story.excuses.may_have_been_undone(&note.run);
         let mut ends = life.noted(Topic::Packed).filter(is_sound).filter_map(|it| it.run.end);
         let what = match life.noted(Topic::Refunded).next() {
             _ if life.is_shaken || life.purchase.fate == Fate::Unfinished => return None,
-            None if life.is_aborted() && has(Topic::Armed) => "was never refunded",
-            None if !life.is_aborted() && !has(Topic::Thanked) => "never got its receipt",
+            None if (life.is_aborted() || was_replayed) && has(Topic::Armed) => {
+                "was never refunded"
+            }
+            _ if !life.is_aborted() && !has(Topic::Thanked) => "never got its receipt",
+            Some(_) if was_replayed => return None,
             Some(_) if !life.is_aborted() => "was refunded, though it succeeded",
             Some(refund) if ends.any(|(end, _)| end > refund.at) => {
                 "was refunded while a parcel ran"

@@ -47,7 +47,8 @@ pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
         |topic| lives.iter().filter(|it| !it.is_shaken && it.noted(topic).next().is_some()).count();
     counts.extend([
         ("workflows", lives.len()),
-        ("of them done with no write lost", sound(Topic::Thanked)),
+        ("replayed", lives.iter().filter(|it| it.purchase.was_replayed).count()),
+        ("done with no write lost", sound(Topic::Thanked)),
         ("compensated with none lost", sound(Topic::Refunded)),
     ]);
     let moved = story.ledger.operations.moved;

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use fastrand::Rng;
-use rillwork::{Cancellation, Client, ErrorKind, JobHandle};
+use rillwork::{Cancellation, Client, ErrorKind, JobHandle, Replay};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -60,13 +60,20 @@ async fn buy(client: Client, order: Fulfil, pays_after: Duration) -> Option<Purc
     };
     let handle = insist(enqueue).await?;
     let (pay, cancel) = (pay(&handle, number, course, pays_after), cancel(&handle, course));
-    let fate = async {
-        timeout(PATIENCE, follower::ask(|| follower::result(&handle)))
-            .await
-            .unwrap_or(Fate::Unfinished)
+    let fate = async || {
+        let result = follower::ask(|| follower::result(&handle));
+        timeout(PATIENCE, result).await.unwrap_or(Fate::Unfinished)
     };
-    let ((), cancelled_at, fate) = tokio::join!(pay, cancel, fate);
-    Some(Purchase { number, course, life: Span::since(from), cancelled_at, fate })
+    let ((), cancelled_at, first_fate) = tokio::join!(pay, cancel, fate());
+    let was_replayed = course == Course::Replayed && first_fate == Fate::Dead;
+    let fate = if was_replayed {
+        let letters = client.dead_letters(handle.queue(), GROUPS[PRIMARY]);
+        insist(|| letters.replay_as(handle.id(), Replay::Resume)).await;
+        fate().await
+    } else {
+        first_fate
+    };
+    Some(Purchase { number, course, life: Span::since(from), cancelled_at, was_replayed, fate })
 }
 
 async fn pay(handle: &JobHandle<u64>, number: u64, course: Course, after: Duration) {

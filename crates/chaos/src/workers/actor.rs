@@ -87,9 +87,9 @@ impl Actor {
         result
     }
 
-    /// A snooze leaves no trace in the job, so a file remembers it.
-    fn is_first_run(&self, job: u32, group: &str) -> io::Result<bool> {
-        match File::create_new(self.dir.join(format!(".snoozed-{group}-{job}"))) {
+    /// Neither a snooze nor a replay leaves a trace in the job, so a file remembers the run.
+    pub(super) fn is_first_run(&self, job: u32, group: &str) -> io::Result<bool> {
+        match File::create_new(self.dir.join(format!(".ran-{group}-{job}"))) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             created => created.map(|_| true),
         }

@@ -51,7 +51,7 @@ impl Handler<Fulfil> for Shop {
                 .ok_or_else(|| JobError::permanent(SCRIPTED))?,
             _ => ctx.signal("paid").await?,
         };
-        let parcels = Ship::Parcels { order: number, loses_one: course == Course::LosesAParcel };
+        let parcels = Ship::Parcels { order: number, course };
         let race = ctx.race("first", ctx.call("ship", parcels), ctx.call("idle", Ship::Never));
         let Winner::First(checksum) = race.await? else {
             return Err(JobError::permanent("the wrong child has won"));
@@ -64,18 +64,22 @@ impl Handler<Fulfil> for Shop {
 #[async_trait]
 impl Handler<Ship> for Shop {
     async fn handle(&self, job: Ship, ctx: Context) -> JobResult<u64> {
-        let Ship::Parcels { order, loses_one } = job else { return ctx.signal("never").await };
-        let parcel = |label| Parcel { label, is_lost: loses_one && label % PARCELS == 1 };
+        let Ship::Parcels { order, course } = job else { return ctx.signal("never").await };
+        let parcel = |label| Parcel { label, course };
         Ok(checksum(ctx.call_all("parcels", labels_of(order).map(parcel)).await?))
     }
 }
 
 #[async_trait]
 impl Handler<Parcel> for Shop {
-    async fn handle(&self, Parcel { label, is_lost }: Parcel, ctx: Context) -> JobResult<u64> {
+    async fn handle(&self, Parcel { label, course }: Parcel, ctx: Context) -> JobResult<u64> {
         let mut run = self.begin(&ctx);
         run.note(Topic::Packed, label);
         sleep(Duration::from_millis(label % 7 * 20)).await;
+        let is_lost = label % PARCELS == 1
+            && (course == Course::LosesAParcel
+                || (course == Course::Replayed
+                    && self.0.is_first_run(label.try_into()?, "parcel")?));
         run.ending = if is_lost { Ending::Failed } else { Ending::Succeeded };
         if is_lost { Err(JobError::permanent(SCRIPTED)) } else { Ok(label) }
     }

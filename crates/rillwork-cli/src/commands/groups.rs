@@ -98,7 +98,7 @@ async fn delete(session: &Session, Named { queue, group }: Named) -> Result {
     }
     session.confirm(&format!(
         "delete the group {group:?} on {queue:?}, with its {}, its retries and its {}",
-        counted(stats.waiting() + stats.running(), "unfinished job"),
+        counted(stats.waiting() + stats.running() + stats.suspended(), "unfinished job"),
         counted(stats.dead(), "dead letter"),
     ))?;
     client.delete_group(&queue, &group).await?;

@@ -1,6 +1,7 @@
 //! `signal`.
 
 use rillwork::{Client, JobId, SignalOutcome};
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::{
@@ -67,6 +68,11 @@ impl Args {
 
 pub(crate) async fn run(session: &Session, args: Args) -> Result {
     let Signal { to, name, value, id } = args.sort_out(&session.client)?;
+    if let Err(error) = serde_json::from_str::<IgnoredAny>(&value) {
+        return Err(Exit::Usage.because(format!(
+            "the signal's value is not JSON: {error}; text needs quotes that the shell keeps, as in '\"yes\"'"
+        )));
+    }
     let handle = to.handle(&session.client).await?;
     let (job, mut signal) = (handle.id(), handle.signal_json(&name, value));
     if let Some(id) = id {

@@ -69,7 +69,7 @@ async fn changes_report_their_documented_fields() {
         (&format!("delayed reschedule {job} --delay 2h"), "queue id due_at"),
         (&format!("delayed run {job}"), "queue id due_at"),
         (&format!("cancel {job}"), "queue id outcome"),
-        ("dead replay mail --all", "queue group replayed"),
+        ("dead replay mail --all", "queue group replayed skipped"),
         ("dead purge mail --all", "queue group purged"),
         ("dead cap mail 5", "queue group cap"),
         ("pause mail", "queue group paused"),

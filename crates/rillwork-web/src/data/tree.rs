@@ -13,6 +13,7 @@ const MOST_ENTRIES_BELOW: usize = 20;
 const MOST_CHILDREN_OF_A_CALL: usize = 8;
 /// How many jobs below it are read from Redis.
 const MOST_READS: usize = 32;
+const MOST_BYTES: usize = 2 << 20;
 const MOST_LEVELS: usize = 4;
 
 pub(crate) struct Branch {
@@ -40,8 +41,7 @@ pub(crate) type Span = (SystemTime, Option<SystemTime>);
 #[derive(Default)]
 pub(crate) struct Tree {
     pub(crate) branches: Vec<Branch>,
-    /// How many children the timelines had, shown or not, which is what reading them costs.
-    pub(crate) children: usize,
+    bytes_read: usize,
     reads: usize,
 }
 
@@ -52,11 +52,16 @@ impl Tree {
         Ok(tree)
     }
 
+    /// Whether it has cost too much to read more, or to read again and again.
+    pub(crate) fn is_heavy(&self) -> bool {
+        self.bytes_read > MOST_BYTES
+    }
+
     async fn add_entries(&mut self, timeline: &Timeline, depth: usize) -> Result<()> {
         let most = if depth == 0 { MOST_OWN_ENTRIES } else { MOST_ENTRIES_BELOW };
         let earlier = timeline.entries().len().saturating_sub(most);
         self.leave_out(depth, earlier, "earlier step or wait");
-        self.children += timeline.entries().iter().map(|it| it.children().len()).sum::<usize>();
+        self.bytes_read += timeline.stored_bytes();
         for entry in timeline.entries().iter().skip(earlier) {
             let (kind, state, until) = (entry.kind(), entry.state(), entry.until());
             let (name, span) = (entry.name().to_owned(), (entry.started_at(), entry.ended_at()));
@@ -75,7 +80,8 @@ impl Tree {
         let (mut status, mut timeline) = (None, None);
         if self.reads < MOST_READS {
             self.reads += 1;
-            (status, timeline) = look_at(child, depth < 2 * MOST_LEVELS).await?;
+            (status, timeline) =
+                look_at(child, depth < 2 * MOST_LEVELS && !self.is_heavy()).await?;
         }
         self.branches.push(Branch { depth, what: Node::Child { child: child.clone(), status } });
         match timeline {

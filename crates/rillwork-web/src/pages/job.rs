@@ -22,9 +22,6 @@ use crate::{
 
 const OUTPUT_WAIT: Duration = Duration::from_secs(1);
 
-/// A page whose tree has more children reads too much to update itself.
-const MOST_LIVE_CHILDREN: usize = 10_000;
-
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let client = &visit.data().client;
     let text = visit.text("job").ok_or_else(|| Problem::bad_request("`job` is missing"))?;
@@ -123,7 +120,7 @@ async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
         @if may_change { div.actions { a.button.danger href=(cancel) { "Cancel" } } }
     };
     let screen = Screen::new(title, body).subtitle(subtitle).tools(tools);
-    Ok(if tree.children > MOST_LIVE_CHILDREN { screen.still() } else { screen })
+    Ok(if tree.is_heavy() { screen.still() } else { screen })
 }
 
 fn value_card(title: &str, json: rillwork::Result<String>) -> Result<Option<Markup>> {

@@ -106,6 +106,7 @@ fn entry_state(kind: TimelineKind, state: TimelineState) -> (Tone, String) {
         (TimelineKind::Compensation, TimelineState::Done) => (Tone::Warn, Some("set off")),
         (TimelineKind::Compensation, _) => (Tone::Plain, Some("not needed")),
         (TimelineKind::UnreadSignal, TimelineState::Open) => (Tone::Warn, Some("kept")),
+        (TimelineKind::UnreadSignal, _) => (Tone::Warn, Some("never taken")),
         (_, TimelineState::Open) => (Tone::Busy, Some("waits")),
         (_, TimelineState::Done) => (Tone::Good, None),
         (_, TimelineState::Failed) => (Tone::Bad, None),
@@ -155,7 +156,7 @@ pub(super) fn signal_card(
             header { h2 { "Send a signal" } }
             form.fields method="post" action=(action) {
                 label { "Name" input name="name" required autocomplete="off" value=[awaited.map(rillwork::WaitingFor::name)]; }
-                label { "Value, as JSON" input name="value" placeholder="null" autocomplete="off"; }
+                label { "Value, as JSON" input name="value" required autocomplete="off"; }
                 div.actions { button.button.solid { "Send" } }
             }
         }

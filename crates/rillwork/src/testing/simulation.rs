@@ -198,7 +198,11 @@ impl Simulation {
         }
         let (effects, signalled) = {
             let workflows = &mut *self.recorder()?.workflows.lock();
-            (std::mem::take(&mut workflows.effects), std::mem::take(&mut workflows.signalled))
+            // Another run may share the harness.
+            let effects = workflows.effects.extract_if(.., |(id, _)| self.jobs.contains_key(id));
+            let signalled =
+                workflows.signalled.extract_if(.., |(id, _)| self.jobs.contains_key(id));
+            (effects.collect::<Vec<_>>(), signalled.collect::<Vec<_>>())
         };
         for (id, effect) in effects {
             let Some(job) = self.jobs.get_mut(&id) else { continue };

@@ -149,8 +149,8 @@ impl Worker {
     /// });
     /// ```
     ///
-    /// A call has 30 seconds, and a shutdown waits for it. A worker that is killed just then does not make it, so what
-    /// must happen belongs in [`Context::on_abort`](crate::Context::on_abort).
+    /// A call has 30 seconds, and a shutdown waits for it within its own timeout. A worker that is killed just then does
+    /// not make it, so what must happen belongs in [`Context::on_abort`](crate::Context::on_abort).
     pub fn on_dead<F>(mut self, hook: impl Fn(DeadLetter) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,

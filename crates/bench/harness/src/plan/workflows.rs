@@ -5,7 +5,7 @@ use super::growth::{SAME_MEMORY, SAME_RATE};
 use super::{Case, Family, Scenario, Target, grouped, scaled};
 use crate::contender::Contender;
 use crate::metric::Metric::{
-    ClientCpuEach, P50, P99, Rate, ServerBytes, ServerCpuEach, WorkerMemory, Workflows,
+    ClientCpuEach, MemoryGrowth, P50, P99, Rate, ServerBytes, ServerCpuEach, Workflows,
 };
 use crate::trial::{Drain, Flow, Latency, Shape, Workload};
 
@@ -85,11 +85,11 @@ fn suspended(count: usize, jobs: usize) -> Scenario {
             own_case(none, Workload::Drain(drain)),
             case(many, Flow::Beside { count, drain }),
         ],
-        metrics: &[Rate, ServerBytes, WorkerMemory],
+        metrics: &[Rate, ServerBytes, MemoryGrowth],
         targets: vec![
             Target::on(ServerBytes, many).must(AtMost(1000.0)).aim(AtMost(500.0)),
             Target::on(Rate, many).over(none).must(SAME_RATE),
-            Target::on(WorkerMemory, many).over(none).must(SAME_MEMORY),
+            Target::on(MemoryGrowth, many).must(SAME_MEMORY),
         ],
     }
 }

@@ -1,5 +1,6 @@
 //! Workflows, with their submission and their worker in one process.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -107,7 +108,11 @@ impl Flow {
             }
             Self::Wake { .. } => return wake(&mut flows, tally, self.total()).await,
             Self::Beside { count, .. } => {
-                return suspend(&mut flows, count, false).await.map(|()| Sample::new());
+                suspend(&mut flows, 0..count / 10, false).await?;
+                let early = usage::peak_memory();
+                suspend(&mut flows, count / 10..count, false).await?;
+                let growth = usage::peak_memory().zip(early).map(|(late, early)| late / early);
+                return Ok(growth.map(|ratio| (Metric::MemoryGrowth, ratio)).into_iter().collect());
             }
         };
         let each = |seconds: f64| seconds * 1e6 / self.total() as f64;
@@ -167,8 +172,9 @@ async fn run_many(
     comes_to_count(flows, [0, 0]).await
 }
 
-async fn suspend(flows: &mut impl Workflows, count: usize, to_signal: bool) -> Result<()> {
-    for first in (0..count).step_by(1000) {
+async fn suspend(flows: &mut impl Workflows, ids: Range<usize>, to_signal: bool) -> Result<()> {
+    let count = ids.end;
+    for first in ids.step_by(1000) {
         let jobs = (first..count.min(first + 1000)).map(Payload::new).collect();
         flows.submit(Shape::Signal, jobs, to_signal).await?;
     }
@@ -176,7 +182,7 @@ async fn suspend(flows: &mut impl Workflows, count: usize, to_signal: bool) -> R
 }
 
 async fn wake(flows: &mut impl Workflows, tally: &Tally, count: usize) -> Result<Sample> {
-    suspend(flows, count, true).await?;
+    suspend(flows, 0..count, true).await?;
     let mut ticks = latency::ticks();
     for id in 0..count {
         let mut value = Payload::new(id);

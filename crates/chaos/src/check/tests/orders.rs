@@ -12,7 +12,14 @@ fn note(topic: Topic, worker: u32, second: u64) -> Note {
 }
 
 fn ordered(course: Course, fate: Fate, last: &[Topic]) -> Ledger {
-    let purchase = Purchase { number: 0, course, life: span(10, 14), cancelled_at: None, fate };
+    let purchase = Purchase {
+        number: 0,
+        course,
+        life: span(10, 14),
+        cancelled_at: None,
+        was_replayed: course == Course::Replayed,
+        fate,
+    };
     let mut notes = vec![note(Topic::Armed, 0, 11), note(Topic::Packed, 0, 12)];
     notes.extend(last.iter().map(|&topic| note(topic, 2, 13)));
     Ledger { purchases: vec![purchase], notes, ..Ledger::default() }
@@ -30,6 +37,10 @@ fn shaken(ledger: Ledger) -> Vec<&'static str> {
 fn an_order_ends_whatever_is_lost() {
     assert_eq!(broken(&ordered(Course::Succeeds, done(), &[Topic::Thanked])), NOTHING);
     assert_eq!(shaken(ordered(Course::Succeeds, Fate::Unfinished, &[])), ["workflow never woke"]);
+    let mut late = ordered(Course::Succeeds, done(), &[Topic::Thanked]);
+    late.purchases[0].life = span(10, 21);
+    assert_eq!(broken(&late), ["workflow never woke"]);
+    assert_eq!(broken(&with(late, span(12, 13), Effect::Outage)), NOTHING);
 }
 
 #[test]
@@ -63,4 +74,15 @@ fn just_the_orders_that_fail_are_refunded_and_only_after_their_parcels() {
     ] {
         assert_eq!(broken(&ledger), ["wrong compensation"]);
     }
+}
+
+#[test]
+fn a_replay_gives_each_parcel_one_new_job_and_keeps_its_refund() {
+    let mut ledger =
+        ordered(Course::Replayed, done(), &[Topic::Refunded, Topic::Thanked, Topic::Packed]);
+    assert_eq!(broken(&ledger), ["done twice in a workflow"]);
+    ledger.notes[4].run.id += 1;
+    assert_eq!(broken(&ledger), NOTHING);
+    ledger.notes.remove(2);
+    assert_eq!(broken(&ledger), ["wrong compensation"]);
 }

@@ -70,8 +70,11 @@ impl Selection {
         let group = group.on(&session.client, &queue).await?;
         let dead = session.client.dead_letters(&queue, &group);
         let work = Work { session, sweep, dead, queue, group };
-        let count =
-            if ids.is_empty() { work.matching(filter).await } else { work.by_id(&ids).await };
+        let count = if ids.is_empty() {
+            work.matching(filter).await
+        } else {
+            work.by_id(&ids).await.map(|count| (count, 0))
+        };
         work.report(count?)
     }
 }
@@ -115,7 +118,8 @@ impl Work<'_> {
         Ok(count)
     }
 
-    async fn matching(&self, mut filter: Filter) -> Result<u64> {
+    /// Gives how many it has changed, and how many compensated ones it has skipped.
+    async fn matching(&self, mut filter: Filter) -> Result<(u64, u64)> {
         let total = Some(self.session.client.stats(&self.queue, &self.group).await?.dead());
         if self.session.will_ask() {
             let letters = filter.clone().letters(self.dead.clone(), progress("Counting", total));
@@ -124,7 +128,7 @@ impl Work<'_> {
             };
             let (count, newest) = letters.try_fold((0_u64, None), tally).await?;
             if count == 0 {
-                return Ok(0);
+                return Ok((0, 0));
             }
             // The answer does not cover the jobs that die while the question is open.
             filter.until = newest;
@@ -139,23 +143,16 @@ impl Work<'_> {
             ),
             Sweep::Purge => (progress("Purging", total), self.dead.purge_all()),
         };
-        let (skips_compensated, mut skipped) = (self.sweep == Sweep::Replay(None), 0_u64);
+        let (is_plain, mut wanted, mut compensated) = (self.sweep == Sweep::Replay(None), 0_u64, 0);
         let sweep = sweep.filter(|letter| {
             bar.inc(1);
-            let (is_wanted, is_spared) =
-                (filter.accepts(letter), skips_compensated && letter.is_compensated());
-            skipped += u64::from(is_wanted && is_spared);
-            is_wanted && !is_spared
+            let is_wanted = filter.accepts(letter);
+            wanted += u64::from(is_wanted);
+            compensated += u64::from(is_wanted && letter.is_compensated());
+            is_wanted && !(is_plain && letter.is_compensated())
         });
         let count = sweep.await?;
-        drop(bar);
-        if skipped > 0 {
-            notice(&format!(
-                "Skipped {}; add --resume or --restart for those.",
-                counted(skipped, "compensated job")
-            ));
-        }
-        Ok(count)
+        Ok((count, wanted.saturating_sub(count).min(compensated)))
     }
 
     fn confirm(&self, letters: &str) -> Result {
@@ -167,12 +164,22 @@ impl Work<'_> {
         self.session.confirm(&format!("{verb} {letters} of {:?} on {:?}", self.group, self.queue))
     }
 
-    fn report(&self, count: u64) -> Result {
+    fn report(&self, (count, skipped): (u64, u64)) -> Result {
         let (verb, field) = match self.sweep {
             Sweep::Replay(_) => ("Replayed", "replayed"),
             Sweep::Purge => ("Purged", "purged"),
         };
-        let value = json!({ "queue": self.queue, "group": self.group, field: count });
+        let mut value = json!({ "queue": self.queue, "group": self.group, field: count });
+        if let Sweep::Replay(how) = self.sweep {
+            value["skipped"] = skipped.into();
+            let advice = how.map_or(
+                "add --resume or --restart",
+                |_| "try again once their children have ended",
+            );
+            if skipped > 0 {
+                notice(&format!("Skipped {}; {advice}.", counted(skipped, "compensated job")));
+            }
+        }
         self.session.out.outcome(&format!("{verb} {}.", counted(count, "dead letter")), &value)
     }
 }

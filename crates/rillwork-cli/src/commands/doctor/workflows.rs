@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, TryStreamExt};
-use rillwork::{Client, Result, Stats, SuspendedJob, TimelineKind, WaitKind};
+use rillwork::{
+    Client, Result, Stats, SuspendedJob, Timeline, TimelineKind, TimelineState, WaitKind,
+};
 
 use super::{Cause, Finding, Subject};
 use crate::{output::counted, pages};
@@ -11,6 +13,7 @@ use crate::{output::counted, pages};
 const SAMPLE: usize = 2000;
 /// Each of these costs a read of the job's timeline.
 const SIGNALS_SAMPLE: usize = 100;
+const MOST_BYTES: usize = 16 << 20;
 const WAITS_SHOWN: usize = 3;
 
 pub(super) async fn examine(
@@ -24,15 +27,18 @@ pub(super) async fn examine(
     }
     let subject = Subject::of(queue, Some(group));
     let mut jobs = pages::suspended(client, queue, group).take(SAMPLE);
-    let (mut by_wait, mut unread, mut looked_at) = (BTreeMap::new(), None, 0);
+    let (mut by_wait, mut unread, mut looked_at, mut bytes) = (BTreeMap::new(), None, 0, 0);
     while let Some(job) = jobs.try_next().await? {
         for wait in job.waiting_for() {
             *by_wait.entry(wait.to_string()).or_insert(0_usize) += 1;
         }
         let signal = job.waiting_for().into_iter().find(|wait| wait.kind() == WaitKind::Signal);
-        if let Some(wait) = signal.filter(|_| unread.is_none() && looked_at < SIGNALS_SAMPLE) {
-            looked_at += 1;
-            unread = unread_signal(&job, group).await?.map(|name| {
+        if let Some(wait) =
+            signal.filter(|_| unread.is_none() && looked_at < SIGNALS_SAMPLE && bytes < MOST_BYTES)
+        {
+            let timeline = job.handle().in_group(group).timeline().await?;
+            (looked_at, bytes) = (looked_at + 1, bytes + timeline.stored_bytes());
+            unread = unread_signal(&job, &timeline).map(|name| {
                 let message = format!(
                     "Job {} waits for the {wait}, and has a signal {name:?} that it has not read.",
                     job.id()
@@ -61,9 +67,11 @@ pub(super) async fn examine(
 }
 
 /// The name of one that none of its present waits would take.
-async fn unread_signal(job: &SuspendedJob, group: &str) -> Result<Option<String>> {
-    let (timeline, waits) = (job.handle().in_group(group).timeline().await?, job.waiting_for());
-    let unread = timeline.entries().iter().filter(|it| it.kind() == TimelineKind::UnreadSignal);
-    let mut names = unread.map(rillwork::TimelineEntry::name);
-    Ok(names.find(|name| waits.iter().all(|wait| wait.name() != *name)).map(str::to_owned))
+fn unread_signal<'a>(job: &SuspendedJob, timeline: &'a Timeline) -> Option<&'a str> {
+    let (entries, waits) = (timeline.entries().iter(), job.waiting_for());
+    let unread = entries
+        .filter(|it| (it.kind(), it.state()) == (TimelineKind::UnreadSignal, TimelineState::Open));
+    unread
+        .map(rillwork::TimelineEntry::name)
+        .find(|name| waits.iter().all(|wait| wait.name() != *name))
 }

@@ -9,7 +9,7 @@ use crate::{
     client::{Boxed, Client, JobHandle, follow::MOST_MOVES},
     error::Result,
     job::{Format, json, name, payload},
-    store::{Confirm, Sent, SignalOutcome},
+    store::{Confirm, Partition, Sent, SignalOutcome},
 };
 
 impl<T> JobHandle<T> {
@@ -19,7 +19,7 @@ impl<T> JobHandle<T> {
     /// ```no_run
     /// # async fn example(handle: rillwork::JobHandle) -> rillwork::Result<()> {
     /// if handle.signal("paid", 1250).id("evt_81").await? == rillwork::SignalOutcome::TooLate {
-    ///     println!("the order is closed, so refund it");
+    ///     println!("the order has ended, with this payment or without");
     /// }
     /// # Ok(()) }
     /// ```
@@ -37,6 +37,17 @@ impl<T> JobHandle<T> {
 }
 
 impl Client {
+    /// A job that is still in the outbox reads as ended, so a signal through its handle would come too late.
+    pub(crate) async fn deliver_outbox(&self, source: &Partition) {
+        #[cfg(feature = "testing")]
+        if self.recorder().is_some() {
+            return;
+        }
+        if let Err(error) = self.store().relay(source).await {
+            tracing::debug!(%error, "a spawned job is left to the worker's relayer");
+        }
+    }
+
     /// The value after a byte for its format.
     pub(crate) fn signal_body(&self, value: &impl Serialize) -> Result<Vec<u8>> {
         let value = payload::encode_unchecked(value, self.max_payload())?;
@@ -62,7 +73,7 @@ impl SendSignal {
     }
 
     /// Drops the signal if the job has had one of this name and id, of 1 to 512 bytes. Give it the id of an event that
-    /// may be delivered twice.
+    /// may be delivered twice. A job that has ended forgets them, so a late repeat is [`TooLate`](SignalOutcome::TooLate).
     pub fn id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
     }

@@ -34,6 +34,7 @@ impl<T> JobHandle<T> {
 pub struct Timeline {
     entries: Vec<TimelineEntry>,
     ended_at: Option<u64>,
+    stored_bytes: usize,
 }
 
 /// One step, wait or compensation.
@@ -83,7 +84,7 @@ pub enum TimelineState {
     Failed,
     /// No signal came in time.
     TimedOut,
-    /// It has lost a race, or its job has ended without it.
+    /// It has lost a race, it is a signal that was passed over for its type, or its job has ended without it.
     Withdrawn,
 }
 
@@ -109,12 +110,21 @@ impl Timeline {
             }
         }
         entries.sort_by_key(|entry| (entry.order, entry.started_at));
-        Self { entries, ended_at: journal.ended.map(|(at, _)| at) }
+        Self {
+            entries,
+            ended_at: journal.ended.map(|(at, _)| at),
+            stored_bytes: journal.bytes_read,
+        }
     }
 
     /// In the order in which the job stored them, and then the signals that it has not read.
     pub fn entries(&self) -> &[TimelineEntry] {
         &self.entries
+    }
+
+    /// How much had to be read from Redis for it, which includes all values, signals and outputs.
+    pub fn stored_bytes(&self) -> usize {
+        self.stored_bytes
     }
 
     /// When the job last ended, unless it has stored more since.
@@ -200,20 +210,23 @@ impl Drawing<'_> {
                 let entry = TimelineEntry::at(TimelineKind::Signal, name, (turn.at, turn.order));
                 TimelineEntry { until: turn.until, ..entry }.ending(end)
             });
-            waits.chain(signals.unread().iter().map(move |signal| TimelineEntry {
-                state: TimelineState::Open,
+            let unread = signals.unread().iter().map(|signal| (signal, TimelineState::Open));
+            let passed_over =
+                signals.passed_over().map(|signal| (signal, TimelineState::Withdrawn));
+            waits.chain(passed_over.chain(unread).map(move |(signal, state)| TimelineEntry {
+                state,
                 ..TimelineEntry::at(TimelineKind::UnreadSignal, name, (signal.at, u32::MAX))
             }))
         })
     }
 
     fn compensations(&self) -> impl Iterator<Item = TimelineEntry> {
-        let aborted_at = self.journal.ended.filter(|(_, code)| *code != 0).map(|(at, _)| at);
-        self.journal.compensations.iter().map(move |(name, it)| {
-            let children = aborted_at.map(|at| self.only(&it.handle, at)).unwrap_or_default();
+        let earlier = self.journal.earlier_compensations.iter().map(|(name, it)| (name, it));
+        earlier.chain(&self.journal.compensations).map(move |(name, it)| {
+            let children = it.set_off_at.map(|at| self.only(&it.handle, at)).unwrap_or_default();
             let entry = TimelineEntry::at(TimelineKind::Compensation, name, (it.at, it.order));
             TimelineEntry { children, ..entry }
-                .ending(aborted_at.map(|at| (at, TimelineState::Done)))
+                .ending(it.set_off_at.map(|at| (at, TimelineState::Done)))
         })
     }
 }

@@ -96,6 +96,13 @@ struct Racing<T> {
 }
 
 impl<T> Racing<T> {
+    /// A deploy may have moved the winner. The position tells apart waits for one signal.
+    fn find(&self, position: usize, label: &[u8]) -> Option<usize> {
+        let fits =
+            |at: &usize| self.runners.get(*at).is_some_and(|it| it.label().as_bytes() == label);
+        [position].into_iter().chain(0..self.runners.len()).find(fits)
+    }
+
     /// The time and the position of the wait that was over first.
     fn leader(&self, book: &Book) -> Option<(u64, usize)> {
         self.runners
@@ -115,15 +122,15 @@ impl<T> Waiting<T> for Racing<T> {
     async fn open(&mut self, attempt: &Attempt) -> Result<()> {
         attempt.names().take_for_wait("race", &self.name)?;
         let winner = match attempt.book().journal.what(&self.name) {
-            Some(What::Race { winner }) => Some(*winner as usize),
+            Some(What::Race { winner, label }) => Some(self.find(*winner as usize, label)),
             Some(other) => return Err(changed_sort(other, "race")),
             None => None,
         };
         match winner {
-            Some(winner) if winner < self.runners.len() => {
+            Some(Some(winner)) => {
                 (self.runners, self.is_decided) = (vec![self.runners.swap_remove(winner)], true);
             }
-            Some(_) => {
+            Some(None) => {
                 return Err(Error::new(
                     ErrorKind::Decode,
                     "the wait that has won it is no longer among its waits",
@@ -152,7 +159,10 @@ impl<T> Waiting<T> for Racing<T> {
         let (_, position) = self.leader(book).ok_or("the race is not over")?;
         let winner = self.runners.remove(position);
         if !self.is_decided {
-            let event = Event::RaceWon { winner: u32::try_from(position).unwrap_or(u32::MAX) };
+            let event = Event::RaceWon {
+                winner: u32::try_from(position).unwrap_or(u32::MAX),
+                label: winner.label().into(),
+            };
             let mut decision = Addition::of(Entry::new(attempt.now(book), &self.name, event));
             self.withdraw(attempt, book, &mut decision);
             book.decide(decision);

@@ -33,7 +33,8 @@ impl Context {
     /// ```
     ///
     /// It takes the oldest signal of the name that no wait has taken, so one that came early counts, and a name can be
-    /// waited for many times. A value that is not a `T` fails the attempt, and stays for the next.
+    /// waited for many times. A value that is not a `T` fails the attempt, and stays for the next, until one that
+    /// fits has come after it.
     pub fn signal<T: DeserializeOwned + Send + 'static>(&self, name: &str) -> AwaitSignal<T> {
         let turn = self.0.names().next_turn(name);
         AwaitSignal { ctx: self.clone(), name: name.to_owned(), turn, value: PhantomData }
@@ -104,7 +105,7 @@ struct Listening<T, V> {
     finish: fn(Option<T>) -> Option<V>,
 }
 
-impl<T, V> Listening<T, V> {
+impl<T: DeserializeOwned, V> Listening<T, V> {
     fn stored<'a>(&self, book: &'a Book) -> Option<(&'a Signals, &'a Turn)> {
         let signals = book.journal.signals.get(self.name.as_bytes())?;
         Some((signals, signals.turns.get(&self.turn)?))
@@ -121,8 +122,12 @@ impl<T, V> Listening<T, V> {
         if let Some((at, end)) = turn.end.filter(|(_, end)| *end != SignalEnd::LostRace) {
             return Some((at, end, true));
         }
-        let signal =
-            signals.unread().first().map(|it| (it.at, SignalEnd::Took(signals.taken), false));
+        let unread = (signals.taken..).zip(signals.unread());
+        let fitting =
+            unread.clone().find(|(_, it)| signals.unread().len() == 1 || it.decode::<T>().is_ok());
+        let signal = fitting
+            .or(unread.clone().next())
+            .map(|(number, it)| (it.at, SignalEnd::Took(number), false));
         let until = self.until(turn).filter(|until| *until <= book.read_at());
         signal.or(until.map(|until| (until, SignalEnd::TimedOut, false)))
     }
@@ -182,11 +187,22 @@ impl<T: DeserializeOwned, V> Waiting<V> for Listening<T, V> {
         };
         let ending = (!is_stored)
             .then(|| Addition::of(self.ending(at.max(turn.at).min(attempt.now(book)), end)));
-        match ending {
+        let oldest = signals.taken;
+        match (ending, end) {
             // Any later attempt would take the same signal.
-            Some(ending) if value.is_some() => book.add(ending.with(Effect::Take)),
-            Some(ending) => book.decide(ending),
-            None => {}
+            (Some(ending), SignalEnd::Took(number)) if number == oldest => {
+                book.add(ending.with(Effect::Take));
+            }
+            (Some(ending), SignalEnd::Took(number)) => {
+                tracing::warn!(
+                    signal = self.name,
+                    count = number - oldest,
+                    "passing over signals of another type"
+                );
+                book.decide((oldest..=number).fold(ending, |ending, _| ending.with(Effect::Take)));
+            }
+            (Some(ending), _) => book.decide(ending),
+            (None, _) => {}
         }
         Ok((self.finish)(value)
             .ok_or_else(|| misfit("it has timed out, and the code now has no timeout"))?)

@@ -2,7 +2,9 @@
 
 use std::{fmt, pin::Pin};
 
-use super::{book::Addition, launch::with_options, names::changed_sort, wait::blame};
+use super::{
+    book::Addition, launch::with_options, names::changed_sort, step::is_inside_step, wait::blame,
+};
 use crate::{
     client::{CallOptions, IntoNewJob, JobHandle, Role, option_setters},
     error::{Error, Result},
@@ -118,6 +120,7 @@ impl<J: IntoNewJob> Spawn<J> {
             Entry::new(now, &name, Event::Spawned { handle: staged.address.to_string().into() });
         attempt.book().add(Addition::of(entry).with(Effect::Post(staged.row)));
         attempt.write_journal().await?;
+        client.deliver_outbox(&attempt.scope.member.partition).await;
         Ok(JobHandle::new(client, staged.address))
     }
 }
@@ -126,6 +129,11 @@ impl<J: IntoNewJob> OnAbort<J> {
     async fn store(self) -> Result<()> {
         let Self { ctx, name, job, options } = self;
         let attempt = &*ctx.0;
+        if is_inside_step(attempt) {
+            return Err(Error::invalid(
+                "a step cannot arm it, since a replay skips the step; move it in front of the step",
+            ));
+        }
         attempt.join_workflow().await?;
         attempt.names().take_for_compensation(&name)?;
         let (now, replay) = {

@@ -61,8 +61,10 @@ pub(crate) enum Event {
         size: u32,
         handle: Bytes,
     },
+    /// The winner's position, and its sort and name.
     RaceWon {
         winner: u32,
+        label: Bytes,
     },
     /// A sleep or a call has lost a race.
     Withdrawn,
@@ -185,8 +187,9 @@ impl Event {
                 out.put_slice(handle);
                 ARMED
             }
-            Self::RaceWon { winner } => {
+            Self::RaceWon { winner, label } => {
                 out.put_u32(*winner);
+                out.put_slice(label);
                 RACE_WON
             }
             Self::Withdrawn => WITHDRAWN,
@@ -233,7 +236,7 @@ impl Event {
                 size: body.try_get_u32().ok()?,
                 handle: body,
             },
-            RACE_WON => Self::RaceWon { winner: body.try_get_u32().ok()? },
+            RACE_WON => Self::RaceWon { winner: body.try_get_u32().ok()?, label: body },
             WITHDRAWN => Self::Withdrawn,
             ENDED => Self::Ended { code: body.try_get_u8().ok()? },
             SIGNAL => {
@@ -315,7 +318,7 @@ mod tests {
                 size,
                 handle
             }),
-            any::<u32>().prop_map(|winner| Event::RaceWon { winner }),
+            any::<u32>().prop_map(|winner| Event::RaceWon { winner, label: "sleep".into() }),
             Just(Event::Withdrawn),
             any::<u8>().prop_map(|code| Event::Ended { code }),
             bytes().prop_map(|value| Event::Signal { format: Format::Json, value }),

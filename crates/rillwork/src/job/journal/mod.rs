@@ -25,6 +25,9 @@ pub(crate) struct Journal {
     pub(crate) named: HashMap<Bytes, Named>,
     pub(crate) signals: HashMap<Bytes, Signals>,
     pub(crate) compensations: HashMap<Bytes, Compensation>,
+    /// Those that an earlier death has set off, and that have been armed again.
+    pub(crate) earlier_compensations: Vec<(Bytes, Compensation)>,
+    pub(crate) bytes_read: usize,
     /// The latest for each child.
     reports: HashMap<JobId, Report>,
     /// When the job ended and with which code, unless it has gone on since.
@@ -51,7 +54,7 @@ pub(crate) enum What {
     Sleep { until: u64 },
     Call(Call),
     Spawn { handle: Bytes },
-    Race { winner: u32 },
+    Race { winner: u32, label: Bytes },
 }
 
 impl What {
@@ -73,11 +76,12 @@ pub(crate) struct Compensation {
     pub(crate) replay: u32,
     pub(crate) size: u32,
     pub(crate) handle: Bytes,
+    pub(crate) set_off_at: Option<u64>,
 }
 
 impl Journal {
     pub(crate) fn read(mut journal: Bytes, mut mail: Bytes) -> Result<Self> {
-        let mut this = Self::default();
+        let mut this = Self { bytes_read: journal.len() + mail.len(), ..Self::default() };
         let mail_length = mail.len() as u64;
         while !mail.is_empty() {
             this.mail_length = mail_length - mail.len() as u64;
@@ -98,7 +102,7 @@ impl Journal {
             Event::Step { took, value } => What::Step { took, value },
             Event::Sleep { until } => What::Sleep { until },
             Event::Spawned { handle } => What::Spawn { handle },
-            Event::RaceWon { winner } => What::Race { winner },
+            Event::RaceWon { winner, label } => What::Race { winner, label },
             Event::Children(children) => return self.add_children(at, name, children),
             Event::Withdrawn => {
                 return self
@@ -119,10 +123,16 @@ impl Journal {
                 return self.signals.entry(name).or_default().arrive(at, format, value);
             }
             Event::Armed { replay, size, handle } => {
-                self.compensations.insert(name, Compensation { at, order, replay, size, handle });
-                return;
+                let armed = Compensation { at, order, replay, size, handle, set_off_at: None };
+                let earlier = self.compensations.insert(name.clone(), armed);
+                return self.earlier_compensations.extend(earlier.map(|it| (name, it)));
             }
-            Event::Ended { code } => return self.ended = Some((at, code)),
+            Event::Ended { code } => {
+                for armed in self.compensations.values_mut().filter(|_| code != Report::DONE) {
+                    armed.set_off_at.get_or_insert(at);
+                }
+                return self.ended = Some((at, code));
+            }
             Event::Report { body } => {
                 let id = str::from_utf8(&name).ok().and_then(|id| id.parse().ok());
                 let report = Report { at, mail_offset: self.mail_length, body };

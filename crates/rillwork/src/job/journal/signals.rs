@@ -1,7 +1,7 @@
 //! The signals of one name, and the waits for them.
 
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::DeserializeOwned;
 
 use super::SignalEnd;
@@ -14,7 +14,7 @@ use crate::{
 pub(crate) struct Signals {
     pub(crate) arrived: Vec<Signal>,
     pub(crate) turns: FxHashMap<u32, Turn>,
-    /// Signals are taken in order, so all before this one have been.
+    /// Signals are taken in order, so all before this one have been, or were passed over for their type.
     pub(crate) taken: u32,
 }
 
@@ -46,6 +46,17 @@ impl Signals {
         if let Some(turn) = self.turns.get_mut(&turn) {
             turn.end = Some((at, end));
         }
+    }
+
+    pub(crate) fn passed_over(&self) -> impl Iterator<Item = &Signal> {
+        let ends = self.turns.values().filter_map(|turn| turn.end);
+        let taken: FxHashSet<_> = ends
+            .filter_map(|(_, end)| if let SignalEnd::Took(it) = end { Some(it) } else { None })
+            .collect();
+        (0..self.taken)
+            .zip(&self.arrived)
+            .filter(move |(number, _)| !taken.contains(number))
+            .map(|(_, it)| it)
     }
 
     pub(crate) fn unread(&self) -> &[Signal] {

@@ -19,7 +19,8 @@ local EFFECTS = {
 -- The ending that counts for the queue as a whole, which is the primary group's, or nil if that is yet to come.
 local function with_primary(group, from, ending)
   if group.name == '' or group.name == group.partition.primary then
-    return ending
+    local owner = ending.state == 'dead' and require('queues/handover').group_of_workflow(group, from.id)
+    return (not owner or owner == group.name) and ending or nil
   end
   return require('queues/handover').ending_for_former(group, from, ending)
 end

@@ -35,6 +35,13 @@ for _, row in ipairs(ROWS) do
   places[row.name] = setmetatable(row, ROW)
 end
 
+-- The rows in the order in which to sweep them over many calls. A job can be woken meanwhile, so `REDO` comes again.
+function places.in_sweeping_order()
+  local rows = { unpack(ROWS) }
+  rows[#rows + 1] = places.REDO
+  return rows
+end
+
 -- Where a job is, unless it has ended for this group.
 function places.find(group, wanted)
   for _, row in ipairs(ROWS) do

@@ -22,7 +22,7 @@ function handover.begin(partition, heir)
   partition.primary = heir
 end
 
-local function is_former(group)
+function handover.is_former(group)
   if group.is_former == nil then
     group.is_former = redis.call('HGET', group.partition.meta, former_field(group.name)) ~= false
   end
@@ -33,11 +33,19 @@ function handover.forget(group)
   commit.write('HDEL', group.partition.meta, former_field(group.name))
 end
 
+-- A job that has begun to wait goes on in that group alone, so its ending there is the one that counts.
+function handover.group_of_workflow(group, id)
+  return group.format > 1 and require('workflow/state').open(group.partition, id).group
+end
+
 -- How the primary group has ended a job that `group` has at this location: nil if it has yet to, and `otherwise` if it
 -- never got the job.
 local function ending_with_primary(group, from, otherwise)
   local primary = keys.group(group.partition, group.partition.primary)
   local lane, entry_id = require('delivery/lanes').first_entry(group, from)
+  if primary ~= group and handover.group_of_workflow(group, from.id) == group.name then
+    return otherwise
+  end
   if primary == group then
     -- It is the last group, so what is kept goes to the next.
     return not entry_id and otherwise or nil
@@ -57,27 +65,30 @@ local function ending_with_primary(group, from, otherwise)
 end
 
 function handover.ending_for_former(group, from, ending)
-  return is_former(group) and ending_with_primary(group, from, ending) or nil
+  return handover.is_former(group) and ending_with_primary(group, from, ending) or nil
 end
 
 -- Goes over some of a former primary's jobs, and gives the cursor for more or nil. If the group `is_leaving`, a job
 -- that no other group has is lost with it, and counts as cancelled.
 function handover.sweep(group, cursor, is_leaving)
-  local rows = require('lifecycle/places').ALL
+  local rows = require('lifecycle/places').in_sweeping_order()
   local number, within = cursor:match('^(%d+):?(.*)$')
   number = tonumber(number)
   while rows[number] and rows[number].is_shared do
     number = number + 1
   end
   local is_primary = group.name == group.partition.primary
-  if not rows[number] or not (is_primary and is_leaving or not is_primary and is_former(group)) then
+  if not rows[number] or not (is_primary and is_leaving or not is_primary and handover.is_former(group)) then
     return nil
   end
-  local locations, rest = rows[number]:list(group, within ~= '' and within or nil)
+  local row, page = rows[number], within ~= '' and within or nil
+  local locations, rest
+  if is_leaving then
+    locations, rest = require('workflow/ending').abandon_page(group, row, page)
+  else
+    locations, rest = row:list(group, page)
+  end
   for _, from in ipairs(locations) do
-    if is_leaving then
-      require('workflow/ending').abandon(group, from)
-    end
     require('lifecycle/endings').catch_up(group, from, function()
       return ending_with_primary(group, from, is_leaving and { state = 'cancelled' } or nil)
     end)

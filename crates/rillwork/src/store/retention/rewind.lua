@@ -78,6 +78,9 @@ local function forget_notes(ids)
     journals[2 * i] = keys.workflow(group.partition, id)
   end
   commit.write('UNLINK', unpack(records))
+  if group.format > 1 then
+    require('workflow/state').on_rewind(group)
+  end
   for _, id in ipairs(redis.call('EXISTS', unpack(journals)) > 0 and ids or {}) do
     require('workflow/ending').start_over(group, id)
   end

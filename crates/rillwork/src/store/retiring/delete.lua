@@ -18,19 +18,26 @@ local workers = require('lease/workers')
 local partition, KEYS_PER_SCAN, WORKFLOWS_PER_STEP = meta.open(KEYS[1]), 1000, 100
 local names, step, number, within = meta.groups(partition), ARGV[1]:match('^(%a+) ?(%d*) ?(.*)$')
 
+-- The number counts through the places of the primary group, and then of each former one, where workflows may wait too.
 local function tell_others()
-  local row, locations, rest = places.ALL[tonumber(number)], {}, nil
-  local group = keys.group(partition, row.is_shared and '' or partition.primary)
-  if row.list then
-    locations, rest = row:list(group, within ~= '' and within or nil)
+  local rows, groups = places.in_sweeping_order(), { partition.primary }
+  for _, name in ipairs(names) do
+    local is_former = name ~= partition.primary and require('queues/handover').is_former(keys.group(partition, name))
+    groups[#groups + 1] = is_former and name or nil
+  end
+  local row, turn, locations, rest = rows[(number - 1) % #rows + 1], math.ceil(number / #rows), {}, nil
+  local group = keys.group(partition, row.is_shared and '' or groups[turn] or '')
+  if row.list and (turn == 1 or group.name ~= '') then
+    locations, rest = require('workflow/ending').abandon_page(group, row, within ~= '' and within or nil)
   end
   for _, from in ipairs(locations) do
-    require('workflow/ending').abandon(group, from)
-    endings.catch_up(group, from, function()
-      return { state = 'cancelled' }
-    end)
+    if turn == 1 or require('queues/handover').group_of_workflow(group, from.id) == group.name then
+      endings.catch_up(group, from, function()
+        return { state = 'cancelled' }
+      end)
+    end
   end
-  return rest and 'tell ' .. number .. ' ' .. rest or places.ALL[number + 1] and 'tell ' .. number + 1 or 'close'
+  return rest and 'tell ' .. number .. ' ' .. rest or number + 0 < #rows * #groups and 'tell ' .. number + 1 or 'close'
 end
 
 local function close_workflows()

@@ -93,11 +93,25 @@ function ending.on_ending(group, from, how, extensions)
   end
 end
 
--- For an unfinished job that goes with its group or its queue, which counts as a cancellation.
-function ending.abandon(group, from)
+local function abandon(group, from)
   if from.worker or header.has_flag(from.job, header.NOTED) then
     ending.on_ending(group, from, { state = 'cancelled' }, {})
+    commit.unlink_last(keys.record(group, from.id))
   end
+end
+
+-- Lists a page of a place whose jobs go with their group or their queue, which counts as a cancellation. Suspended ones
+-- are taken out, and listed from the start again, since any that is woken shifts the ranks of the rest.
+function ending.abandon_page(group, row, cursor)
+  local locations, rest = row:list(group, cursor)
+  local is_emptied = row.name == 'SUSPENDED'
+  for _, from in ipairs(locations) do
+    abandon(group, from)
+    if is_emptied then
+      require('lifecycle/transition').discard(group, from)
+    end
+  end
+  return locations, rest and (is_emptied and locations[1] and '0' or rest)
 end
 
 function ending.purge(group, id)
@@ -129,15 +143,19 @@ end
 -- the next children get other ids.
 function ending.start_over(group, id)
   commit.write('UNLINK', keys.journal(group, id))
-  local workflow = own_workflow(group, id)
-  if not workflow then
+  local workflow = group.format > 1 and state.open(group.partition, id)
+  if not workflow or state.owner(workflow) ~= group.name then
+    return
+  end
+  -- The mail of one that is done outlives its state.
+  commit.write('UNLINK', keys.mail(workflow))
+  if not state.exists(workflow) then
     return
   end
   if workflow.ended then
     post_what_is_owed(workflow)
   end
   commit.write('UNLINK', workflow.key)
-  commit.write('UNLINK', keys.mail(workflow))
   if state.count_children(workflow) > 0 then
     state.withdraw_all(workflow)
   else

@@ -34,9 +34,10 @@ local function read(id, offset, mail_offset)
     return AGAIN
   end
   local is_whole, journal, mail = reading.read(group, is_owner and workflow, id, offset, mail_offset)
+  local replay = workflow.replay or workflow.group and 0 or state.first_replay(group)
   return {
-    1, group.format, state.owner(workflow), is_owner and workflow.group and 1 or 0, workflow.replay or 0, has_record,
-    is_whole, journal, mail,
+    1, group.format, state.owner(workflow), is_owner and workflow.group and 1 or 0, replay, has_record, is_whole,
+    journal, mail,
   }
 end
 

@@ -59,29 +59,29 @@ struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    fn put(&mut self, number: u8, first: &[u8], second: &[u8]) -> usize {
+    fn put(&mut self, number: u8, first: &[u8], second: &[u8]) {
         self.effects.push((number, first.to_vec(), second.to_vec()));
-        self.effects.len() - 1
     }
 
     fn add(&mut self, effect: &'a Effect) {
         match effect {
             Effect::Claim => self.put(1, b"", b""),
-            Effect::Post(job) => return self.post(job),
+            Effect::Post(job) => self.post(job),
             Effect::Await { id, token, replay, priority, place } => {
-                let family = (token.as_str(), *replay, *priority, place);
-                let position = self.awaits.get(&family).copied().unwrap_or_else(|| {
+                let next = self.effects.len();
+                let position =
+                    *self.awaits.entry((token, *replay, *priority, place)).or_insert(next);
+                if position == next {
                     let start = format!("{token} {replay} {} ", priority.rank());
-                    self.put(3, &[start.as_bytes(), place].concat(), b"")
-                });
-                self.awaits.insert(family, position);
-                return self.effects[position].2.put_slice(&id.to_ascii());
+                    self.put(3, &[start.as_bytes(), place].concat(), b"");
+                }
+                self.effects[position].2.put_slice(&id.to_ascii());
             }
             Effect::Withdraw(token) => self.put(4, token.as_bytes(), b""),
             Effect::Check => self.put(5, b"", b""),
             Effect::Arm(job) => self.put(6, &job.target, &job.row),
             Effect::Take => self.put(7, b"", b""),
-        };
+        }
     }
 
     /// The first string is the number of rows and their target.
@@ -91,7 +91,10 @@ impl<'a> Encoder<'a> {
             head[0] < BUNDLE_ROWS && rows.len() + job.row.len() <= BUNDLE_BYTES
         };
         let open = self.posts.get(&job.target).copied().filter(has_room);
-        let position = open.unwrap_or_else(|| self.put(2, &[&[0], &*job.target].concat(), b""));
+        let position = open.unwrap_or(self.effects.len());
+        if open.is_none() {
+            self.put(2, &[&[0], &*job.target].concat(), b"");
+        }
         self.posts.insert(&job.target, position);
         let (_, head, rows) = &mut self.effects[position];
         head[0] += 1;

@@ -10,6 +10,7 @@ local keys = require('queues/keys')
 local meta = require('queues/meta')
 local places = require('lifecycle/places')
 local records = require('lifecycle/records')
+local state = require('workflow/state')
 local partition = meta.open(KEYS[1])
 local primary = keys.group(partition, partition.primary)
 
@@ -22,17 +23,18 @@ local function is_with_another_group(wanted)
   end
 end
 
-local function retire(id)
-  local letter = require('dead/letters'):locate(primary, { id = id, lightly = true })
+local function retire(group, id)
+  local letter = require('dead/letters'):locate(group, { id = id, lightly = true })
   if letter then
-    require('lifecycle/transition').discard(primary, letter)
-    require('workflow/ending').purge(primary, id)
-    commit.write('UNLINK', keys.record(primary, id))
+    require('lifecycle/transition').discard(group, letter)
+    require('workflow/ending').purge(group, id)
+    commit.write('UNLINK', keys.record(group, id))
   end
 end
 
 local function answer_for(wanted, action)
-  local ending = not places.find_lightly(primary, wanted) and records.ending_of(primary, wanted.id)
+  local owner = keys.group(partition, state.owner(state.open(partition, wanted.id)))
+  local ending = not places.find_lightly(owner, wanted) and records.ending_of(owner, wanted.id)
   if not ending or (ending.state == 'gone' and is_with_another_group(wanted)) then
     if action == 'cancel' then
       require('lifecycle/cancelling').cancel(partition, wanted)
@@ -43,7 +45,7 @@ local function answer_for(wanted, action)
   elseif ending.state == 'gone' then
     return string.char(children.LOST)
   elseif action == 'retire' then
-    retire(wanted.id)
+    retire(owner, wanted.id)
   elseif ending.state ~= 'done' and redis.call('HEXISTS', keys.workflow(partition, wanted.id), 'report') == 1 then
     -- It is winding up, and will report.
     return ''

@@ -10,6 +10,9 @@ local keys = require('queues/keys')
 local server = require('script/server')
 local state = { URGENT = '0', FIRST_CHECK = 10000 }
 
+-- Far more than a job is replayed between two rewinds.
+local REPLAYS_PER_REWIND = 256
+
 -- A call remembers each workflow that it has opened, since reads do not see its queued writes.
 function state.open(partition, id)
   partition.opened = partition.opened or {}
@@ -62,9 +65,28 @@ end
 function state.keep(workflow, group)
   if workflow.signalled or workflow.replay then
     commit.write('PERSIST', workflow.key)
-    commit.write('PERSIST', keys.mail(workflow))
   end
+  commit.write('PERSIST', keys.mail(workflow))
   commit.write('PERSIST', keys.journal(group, workflow.id))
+end
+
+-- The number from which a job that has not begun to wait counts its replays. A rewind can bring back one that has left
+-- no state, and its children must not get the ids that they had then.
+function state.first_replay(group)
+  group.first_replay = group.first_replay or tonumber(redis.call('HGET', group.state, 'first_replay')) or 0
+  return group.first_replay
+end
+
+function state.on_rewind(group)
+  commit.write('HINCRBY', group.state, 'first_replay', REPLAYS_PER_REWIND)
+end
+
+function state.claim(workflow, group)
+  state.set(workflow, 'group', group.name)
+  state.keep(workflow, group)
+  if not workflow.replay and state.first_replay(group) > 0 then
+    state.set(workflow, 'replay', state.first_replay(group))
+  end
 end
 
 function state.count_children(workflow)
@@ -115,7 +137,7 @@ end
 
 -- Makes the job ready, if it is suspended and waits for one of these tokens.
 function state.wake_for(workflow, ...)
-  if workflow.is_woken or not workflow.awaits or not awaits(workflow, ...) then
+  if workflow.is_woken or workflow.ended or not workflow.awaits or not awaits(workflow, ...) then
     return
   end
   local places, transition = require('lifecycle/places'), require('lifecycle/transition')

@@ -23,8 +23,7 @@ end
 local function apply(workflow, group, effect, first, second)
   local state = require('workflow/state')
   if effect == CLAIM and not workflow.group then
-    state.set(workflow, 'group', group.name)
-    state.keep(workflow, group)
+    state.claim(workflow, group)
   elseif effect == POST then
     require('compose/outbox').post_framed(group.partition, first:sub(2), first:byte(), second)
   elseif effect == AWAIT then

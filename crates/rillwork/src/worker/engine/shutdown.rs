@@ -62,7 +62,7 @@ pub(crate) async fn run(worker: &Arc<WorkerState>, abandon: &CancellationToken) 
         0 => tracing::info!("the worker has stopped"),
         jobs => tracing::warn!(
             jobs,
-            "the worker has stopped before Redis had every outcome; those jobs run again after the lease"
+            "the worker has stopped before Redis had every outcome, or `on_dead` every letter; a job with no outcome runs again after the lease"
         ),
     }
 }
