@@ -94,7 +94,8 @@ async fn a_spawned_child_is_enqueued_once_and_outlives_its_parent() {
     })
     .await;
     death(&flow).await;
-    let child = shop.client.handle::<u32>(&shop.log.in_order()[1]).unwrap();
+    let child =
+        shop.log.in_order().iter().find_map(|it| shop.client.handle::<u32>(it).ok()).unwrap();
     assert_eq!(shop.times(&child.to_string()), 4);
     becomes(&child, JobState::Suspended).await;
     child.signal("go", ()).await.unwrap();
