@@ -18,34 +18,40 @@ local mark, batches, newest = redis.call('HGET', partition.relayed, source), {},
 -- Reports are safe to repeat, so those to a deleted queue need not leave a key there for good.
 local needs_lasting_mark = mark or partition.exists
 
+-- Takes the job or the child's report that lies between two positions, which spares a bundle's rows a copy each.
+local function take_part(row, first, last)
+  local kind = row:byte(first)
+  if kind == outbox.CHILD_REPORT then
+    require('workflow/children').take_row(partition, row, first, last)
+  elseif kind > intake.AT then
+    server.fail('FORMAT the outbox has a row of a later release, which waits for a worker of that release')
+  else
+    intake.add(partition, row:sub(first + 9, last), kind, struct.unpack('>I8', row, first + 1), true)
+    needs_lasting_mark = true
+  end
+end
+
 local function take(row, is_new)
   local kind = row:byte(1)
-  if kind == outbox.CHILD_REPORT then
-    return is_new and require('workflow/children').take_row(partition, row)
-  elseif kind == outbox.BUNDLE then
-    local position, inner = 3
+  if kind == outbox.BUNDLE then
+    local position = 3
     while is_new and position <= #row do
-      inner, position = struct.unpack('>I4c0', row, position)
-      take(inner, true)
+      local length, first = struct.unpack('>I4', row, position)
+      position = first + length
+      take_part(row, first, position - 1)
     end
-    return
   elseif kind == outbox.REPORT then
     local _, id, member, ending = struct.unpack(outbox.REPORT_LAYOUT, row)
     batches[id] = true
     return is_new and blocked.take_report(partition, id, member, ending)
   elseif kind == outbox.BATCH then
-    batches[blocked.take_batch(partition, row, is_new)] = true
-  elseif kind == outbox.MOVED then
-    if is_new then
-      require('retiring/moving').arrive(partition, row)
-    end
-  elseif kind > intake.AT then
-    server.fail('FORMAT the outbox has a row of a later release, which waits for a worker of that release')
+    batches[blocked.take_batch(partition, row, is_new)], needs_lasting_mark = true, true
+  elseif is_new and kind == outbox.MOVED then
+    require('retiring/moving').arrive(partition, row)
+    needs_lasting_mark = true
   elseif is_new then
-    local mode, time = struct.unpack('>BI8', row)
-    intake.add(partition, row:sub(10), mode, time, true)
+    take_part(row, 1, #row)
   end
-  needs_lasting_mark = true
 end
 
 for i = 2, #ARGV, 2 do

@@ -25,17 +25,30 @@ local function with_primary(group, from, ending)
   return require('queues/handover').ending_for_former(group, from, ending)
 end
 
-function endings.set_off(group, from, ending)
-  local state, extensions = ending.state, header.extensions_of(from.job)
-  local noted = header.has_flag(from.job, header.NOTED) and header.NOTED
-  for i = 1, #EFFECTS do
-    local effect = EFFECTS[i]
-    if extensions[effect.extension] or (effect.states and effect.states[state]) or effect.flag == noted then
-      local counted = not effect.follows_primary and ending or with_primary(group, from, ending)
-      if counted then
-        effect.run = effect.run or require(effect.module).on_ending
-        effect.run(group, from, counted, extensions)
+-- Jobs that end together mostly have the same effects.
+local chosen = {}
+local function effects_of(extensions, state, noted)
+  if chosen.extensions ~= extensions or chosen.state ~= state or chosen.noted ~= noted then
+    chosen = { extensions = extensions, state = state, noted = noted }
+    for i = 1, #EFFECTS do
+      local effect = EFFECTS[i]
+      if extensions[effect.extension] or (effect.states and effect.states[state]) or effect.flag == noted then
+        chosen[#chosen + 1] = effect
       end
+    end
+  end
+  return chosen
+end
+
+function endings.set_off(group, from, ending)
+  local extensions = header.extensions_of(from.job)
+  local effects = effects_of(extensions, ending.state, header.has_flag(from.job, header.NOTED) and header.NOTED)
+  for i = 1, #effects do
+    local effect = effects[i]
+    local counted = not effect.follows_primary and ending or with_primary(group, from, ending)
+    if counted then
+      effect.run = effect.run or require(effect.module).on_ending
+      effect.run(group, from, counted, extensions)
     end
   end
 end

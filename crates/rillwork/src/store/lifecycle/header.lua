@@ -8,7 +8,7 @@ local header = {
 
 local PREFIX_BYTES, PARENT = 28, header.PARENT
 local byte, sub = string.byte, string.sub
-local last_time, id_pattern
+local last_time, id_pattern, last_records, last_extensions
 
 function header.is_job(job)
   local magic, version = byte(job, 1, 2)
@@ -68,16 +68,21 @@ function header.without_payload(job)
   return sub(job, 1, header.size_of(job))
 end
 
--- The value of each tag. That of `PARENT`, which is long and only for workers, reads as empty.
+-- The value of each tag. That of `PARENT`, which is long and only for workers, reads as empty. Neighbours often have
+-- the same, and then share the table, so it must not be changed.
 function header.extensions_of(job)
-  local found, position, last = {}, PREFIX_BYTES + 1, header.size_of(job)
-  while position + 2 <= last do
-    local tag, high, low = byte(job, position, position + 2)
-    local stop = position + 2 + high * 256 + low
-    found[tag] = stop <= last and (tag == PARENT and '' or sub(job, position + 3, stop)) or nil
-    position = stop + 1
+  local records = sub(job, PREFIX_BYTES + 1, header.size_of(job))
+  if records ~= last_records then
+    local found, position, last = {}, 1, #records
+    while position + 2 <= last do
+      local tag, high, low = byte(records, position, position + 2)
+      local stop = position + 2 + high * 256 + low
+      found[tag] = stop <= last and (tag == PARENT and '' or sub(records, position + 3, stop)) or nil
+      position = stop + 1
+    end
+    last_records, last_extensions = records, found
   end
-  return found
+  return last_extensions
 end
 
 function header.number_in(value)
@@ -110,11 +115,11 @@ end
 -- The later job under the first one's id, with the options of the first that it does not set itself.
 function header.merged(first, later)
   local own, kept, position, last = header.extensions_of(later), {}, PREFIX_BYTES + 1, header.size_of(first)
-  own[header.TIME_TO_START] = own[header.EXPIRES]
   while position + 2 <= last do
     local tag, high, low = byte(first, position, position + 2)
     local stop = position + 2 + high * 256 + low
-    kept[#kept + 1], position = not own[tag] and stop <= last and sub(first, position, stop) or nil, stop + 1
+    local is_replaced = own[tag == header.TIME_TO_START and header.EXPIRES or tag]
+    kept[#kept + 1], position = not is_replaced and stop <= last and sub(first, position, stop) or nil, stop + 1
   end
   local flags = byte(later, 4) + (header.rank_of(later) == 0 and 4 * header.rank_of(first) or 0)
   local merged = sub(later, 1, 3) .. string.char(flags) .. sub(first, 5, 20) .. sub(later, 21)

@@ -11,7 +11,8 @@ local records = { KEEP_NOTES = 30 * clock.DAY }
 -- For a cancelled job that is not tracked.
 local KEEP_CANCELLED = clock.DAY
 local DETAILS = { 'output', 'reason', 'error' }
-local awaited
+local MOST_TOGETHER = 1000
+local awaited, successes
 
 local function tell_waiters(partition, id)
   if not awaited then
@@ -29,13 +30,39 @@ function records.time_to_keep_notes(state, extensions)
   return state == 'dead' and math.max(keep or 0, records.KEEP_NOTES) or keep
 end
 
+-- Most records are of a plain success, and those of one call are checked and written together.
+local function gather_success(record, output, keep)
+  if not successes or #successes >= MOST_TOGETHER then
+    local list = { outputs = {}, keeps = {} }
+    successes = list
+    commit.expect_right('HSET', record, 'state', '')
+    commit.expect_right('PEXPIRE', record, '1')
+    commit.before(function()
+      successes = nil
+      server.expect_types(list, 'hash')
+    end)
+    commit.step(function()
+      local call, outputs, keeps = redis.call, list.outputs, list.keeps
+      for i = 1, #list do
+        call('HSET', list[i], 'state', 'done', 'output', outputs[i])
+        call('PEXPIRE', list[i], keeps[i])
+      end
+    end)
+  end
+  local position = #successes + 1
+  successes[position], successes.outputs[position], successes.keeps[position] = record, output, server.as_text(keep)
+end
+
 function records.on_ending(group, from, ending, extensions)
   local record, state = keys.record(group, from.id), ending.state
   local keep, progress = header.number_in(extensions[header.TRACK]), nil
+  local is_noted = header.has_flag(from.job, header.NOTED)
   if keep then
     tell_waiters(group.partition, from.id)
   end
-  if header.has_flag(from.job, header.NOTED) then
+  if keep and state == 'done' and not is_noted then
+    return gather_success(record, ending.output, keep)
+  elseif is_noted then
     if state == 'dead' then
       keep = records.time_to_keep_notes(state, extensions)
     elseif keep or state ~= 'done' then

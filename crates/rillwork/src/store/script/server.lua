@@ -73,6 +73,13 @@ function server.expect_type(key, wanted)
   end
 end
 
+-- For keys that are mostly new, which one command can tell.
+function server.expect_types(list, wanted)
+  for i = 1, redis.call('EXISTS', unpack(list)) > 0 and #list or 0 do
+    server.expect_type(list[i], wanted)
+  end
+end
+
 -- Whether the user's ACL rules allow this command. A server that cannot say is taken to allow it.
 function server.allows(...)
   local check = rawget(redis, 'acl_check_cmd')

@@ -120,9 +120,9 @@ function children.take_report(partition, parent_id, id, report)
   end
 end
 
-function children.take_row(partition, row)
-  local parent_id, id, report_at = struct.unpack('c36c36', row, 2)
-  children.take_report(partition, parent_id, id, row:sub(report_at))
+function children.take_row(partition, row, first, last)
+  local parent_id, id, report_at = struct.unpack('c36c36', row, first + 1)
+  children.take_report(partition, parent_id, id, row:sub(report_at, last))
 end
 
 return children

@@ -8,7 +8,7 @@ local mail = { ENDED = 9, SIGNAL = 10, REPORT = 11, MOST_BYTES = 64 * 1024 * 102
 
 -- The same layout serves the journal.
 function mail.entry(kind, name, body)
-  return struct.pack('>BI6I2I4', kind, clock.now(), #name, #body) .. name .. body
+  return struct.pack('>BI6I2I4c0c0', kind, clock.now(), #name, #body, name, body)
 end
 
 function mail.length(workflow)
