@@ -183,6 +183,12 @@ impl Envelope {
         out.into()
     }
 
+    pub(crate) fn header_to_bytes(&self) -> Bytes {
+        let mut out = Vec::with_capacity(self.size() - self.payload.len());
+        self.write_header(&mut out);
+        out.into()
+    }
+
     /// Writes everything that comes before the payload.
     pub(crate) fn write_header(&self, out: &mut Vec<u8>) {
         let extensions = self.extensions.as_bytes();

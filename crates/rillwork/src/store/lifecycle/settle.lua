@@ -6,7 +6,8 @@
 --     `later`, a delay, which may be 0;
 --     `wait`, the due time, what it awaits and how much of its mail it has seen, as for `workflow/suspending`;
 --     `dead`, a reason, an error;
---     `done`, the output, a number of follow-ups, and for each its target and its outbox row.
+--     `done`, the output, a number of follow-ups, and for each its target and its outbox row. The job is then only
+--       its header.
 -- Reply: {how many dead letters the cap dropped, whether the outbox grew, a word with a letter for each job: `m` if it
 --   has moved as asked, `u` if it is also compensated, `c` if it is cancelled, and `n` if the worker no longer held it;
 --   maybe the batch's number}.

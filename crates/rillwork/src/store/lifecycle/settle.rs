@@ -147,7 +147,10 @@ impl Store {
 
 fn with_move(command: Command, moved: &Move) -> Command {
     let Move { delivery, job, to, .. } = moved;
-    let command = command.arg(delivery.entry.to_string()).arg(delivery.count).arg(job.to_bytes());
+    // Nothing stores a job that is done, and Lua hashes every byte that it is given.
+    let sent =
+        if let Destination::Done { .. } = to { job.header_to_bytes() } else { job.to_bytes() };
+    let command = command.arg(delivery.entry.to_string()).arg(delivery.count).arg(sent);
     let mut command = command.arg(job.id.to_string());
     if let Some(write) = moved.last_write() {
         command = write.add_to(command.arg("journal"));
