@@ -143,6 +143,33 @@ async fn a_running_job_stays_and_is_counted() {
 }
 
 #[tokio::test]
+async fn a_running_job_stays_though_an_outage_has_made_its_worker_look_dead() {
+    let (server, client) = server_and_client().await;
+    let old = consumer(&client).await;
+    client.enqueue(Task(1)).await.unwrap();
+    let running = take(&old).await;
+    let records = "rill:{task}:group:workers:workers";
+    let name = client.workers(QUEUE, GROUP).await.unwrap()[0].name().to_owned();
+    server.run(&["HSET", records, &name, "15000 1000 1000 0 0"]);
+
+    let moved = client.move_queue(QUEUE, NEW).await.unwrap();
+    assert_eq!((moved.jobs(), moved.left()), (0, 1));
+    running.ack().await.unwrap();
+    counts_become(&client, QUEUE, GROUP, [0; 4]).await;
+}
+
+#[tokio::test]
+async fn a_job_moves_once_its_groups_only_worker_has_stayed_silent() {
+    let (server, client) = server_and_client().await;
+    client.create_group(QUEUE, GROUP).await.unwrap();
+    client.enqueue(Task(1)).await.unwrap();
+    server.run(&["XREADGROUP", "GROUP", GROUP, "killed", "STREAMS", STREAM, ">"]);
+    server.run(&["HSET", "rill:{task}:group:workers:workers", "killed", "1000 1000 1000 0 0"]);
+    assert_eq!(move_all(&client).await, 1);
+    assert_eq!(run_renamed(&client, GROUP).await, [1]);
+}
+
+#[tokio::test]
 async fn unique_keys_batches_schedules_and_plain_entries_come_along() {
     let (server, client) = server_and_client().await;
     let freed = client.enqueue(Task(0)).unique("key").await.unwrap();

@@ -35,8 +35,9 @@ impl Client {
         self.check_room_for_letters(&source, &target).await?;
         let schedules = self.store().move_schedules(&source.home, &target).await?;
         let mut outcome = QueueMove { jobs: 0, schedules, left: 0 };
+        let deserted = self.store().deserted(&source).await?;
         for _ in 0..MOST_PASSES {
-            let moved = self.store().move_jobs(&source, &target).await?;
+            let moved = self.store().move_jobs(&source, &target, &deserted).await?;
             (outcome.jobs, outcome.left) = (outcome.jobs + moved, self.jobs_in(&source).await?);
             if moved == 0 || outcome.left == 0 {
                 break;

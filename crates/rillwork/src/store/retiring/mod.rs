@@ -1,4 +1,5 @@
 //! Emptying a queue into another, and deleting it.
 
 mod delete;
+mod deserted;
 mod moving;

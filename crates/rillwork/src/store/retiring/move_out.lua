@@ -1,7 +1,8 @@
 -- Sends listed jobs on their way to another queue, if they are still there.
 -- Keys: the partition. Arguments: call token; how long to remember it; the group and the place, as for the listing; the
---   queue's name; then for each job: its id; its lane and its entry's id; the base of its new partition; how a handle
---   there starts; and the job itself if its entry has no header, or else an empty string.
+--   queue's name; 1 if the caller has watched the group's workers stay silent; then for each job: its id; its lane and
+--   its entry's id; the base of its new partition; how a handle there starts; and the job itself if its entry has no
+--   header, or else an empty string.
 -- Reply: {how many have left}.
 local entries = require('delivery/entries')
 local gate = require('flow/gate')
@@ -23,7 +24,7 @@ if first_reply then
   return first_reply
 end
 
-local has_workers = workers.count_alive(group) > 0
+local has_workers = ARGV[6] ~= '1' or workers.count_alive(group) > 0
 
 -- The job of a first entry as a group would get it.
 local function as_read_by(each, from)
@@ -53,7 +54,7 @@ local function must_stay(from)
 end
 
 local moved, has_shared_entry = 0, false
-for i = 6, #ARGV, 6 do
+for i = 7, #ARGV, 6 do
   local from = row:locate(group, places.wanted(ARGV[i], ARGV[i + 1], ARGV[i + 2]))
   local letter = from and from.fields and server.as_map(from.fields) or {}
   if from then

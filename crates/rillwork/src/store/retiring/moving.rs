@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
+use super::deserted::Deserted;
 use crate::store::{
     Delivery, Entry, Items, Lane, Layout, Partition, Plan, Store, on, script::script,
 };
@@ -71,15 +72,22 @@ impl Store {
     }
 
     /// Goes once over every place of every shard, and says how many jobs it has moved.
-    pub(crate) async fn move_jobs(&self, from: &Layout, to: &Layout) -> Result<u64> {
+    pub(crate) async fn move_jobs(
+        &self,
+        from: &Layout,
+        to: &Layout,
+        deserted: &Deserted<'_>,
+    ) -> Result<u64> {
         let (mut target, mut moved) = (Target { layout: to, key_shards: None }, 0);
         for partition in &from.partitions {
             // An earlier call may have been cut short with jobs on their way.
             self.relay(partition).await?;
             for group in from.groups.iter().map(String::as_str).chain([""]) {
+                let is_deserted = deserted.has(partition, group);
                 for place in 1.. {
-                    let Some(count) =
-                        self.move_place((partition, group, place), &mut target).await?
+                    let Some(count) = self
+                        .move_place((partition, group, place), is_deserted, &mut target)
+                        .await?
                     else {
                         break;
                     };
@@ -94,6 +102,7 @@ impl Store {
     async fn move_place(
         &self,
         (partition, group, place): (&Partition, &str, u8),
+        is_deserted: bool,
         target: &mut Target<'_>,
     ) -> Result<Option<u64>> {
         let (mut cursor, mut moved) = (None, 0);
@@ -108,7 +117,8 @@ impl Store {
                 (reply.texts()?.pop(), reply.rows(|row| Listed::parse(row, partition, group))?);
             let mut command =
                 self.once(script!("retiring/move_out"), partition).arg(group.to_owned());
-            command = command.arg(place).arg(partition.queue.to_string());
+            command =
+                command.arg(place).arg(partition.queue.to_string()).arg(u8::from(is_deserted));
             for Listed { job, lane, entry, is_foreign } in &jobs {
                 let to = target.partition_for(self, job).await?;
                 command = command.arg(job.id.to_string()).arg(*lane).args([entry, &to.base]);

@@ -1,0 +1,59 @@
+//! Tells the groups whose workers are gone from those whose workers only could not reach Redis.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use tokio::time::sleep;
+
+use crate::{
+    error::Result,
+    store::{Layout, Partition, Store},
+};
+
+const MILLIS_BETWEEN_LOOKS: u64 = 100;
+/// A worker gets its lease to come back in, within these bounds, as it does before a peer takes its jobs over.
+const PATIENCE_MILLIS: (u64, u64) = (1000, 5000);
+
+/// The shards and groups in which jobs are pending and no worker is left to finish them.
+pub(crate) struct Deserted<'a>(Vec<(&'a Partition, &'a str)>);
+
+impl Deserted<'_> {
+    pub(super) fn has(&self, partition: &Partition, group: &str) -> bool {
+        self.0.iter().any(|(shard, name)| shard.base == partition.base && *name == group)
+    }
+}
+
+impl Store {
+    pub(crate) async fn deserted<'a>(&self, queue: &'a Layout) -> Result<Deserted<'a>> {
+        let (mut places, mut watches) = (Vec::new(), Vec::new());
+        for partition in &queue.partitions {
+            for group in &queue.groups {
+                places.push((partition, group.as_str()));
+                watches.push(self.is_deserted(partition, group));
+            }
+        }
+        let verdicts = try_join_all(watches).await?;
+        let found = places.into_iter().zip(verdicts).filter(|(_, is_deserted)| *is_deserted);
+        Ok(Deserted(found.map(|(place, _)| place).collect()))
+    }
+
+    /// Just after an outage every worker looks dead. This counts looks and not time, so that a further outage does
+    /// not use up the wait.
+    async fn is_deserted(&self, partition: &Partition, group: &str) -> Result<bool> {
+        if self.counts(partition, group).await?.running == 0 {
+            return Ok(false);
+        }
+        let ((least, most), mut watched) = (PATIENCE_MILLIS, 0);
+        loop {
+            let workers = self.workers(partition, group).await?;
+            if workers.iter().any(|worker| worker.is_alive) {
+                return Ok(false);
+            }
+            if workers.iter().all(|worker| watched >= worker.lease.clamp(least, most)) {
+                return Ok(true);
+            }
+            sleep(Duration::from_millis(MILLIS_BETWEEN_LOOKS)).await;
+            watched += MILLIS_BETWEEN_LOOKS;
+        }
+    }
+}
