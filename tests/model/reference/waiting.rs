@@ -32,7 +32,11 @@ impl Queue {
             Operation::Signal(_) => may_wait,
             Operation::MakePrimary(_) => !self.has_workflows,
             Operation::DeleteGroup(group) => !self.has_workflows || group != self.primary,
-            Operation::Rewind(..) | Operation::Move => self.parents.is_empty(),
+            Operation::Rewind(..) => self.parents.is_empty(),
+            // A workflow's letter stays where it is, and the others come back behind it.
+            Operation::Move if self.has_workflows => {
+                self.parents.is_empty() && self.groups.iter().all(|group| group.letters.len() < 2)
+            }
             Operation::Replay(group, only) if group == self.primary => {
                 !self.letters(group, only).iter().any(is_parent)
             }

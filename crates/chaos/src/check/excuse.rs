@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Case, Cases, links};
 use crate::{
-    ledger::{Effect, Ending, Ledger, Run},
+    ledger::{Answer, Effect, Ending, Ledger, Run},
     time::{Micros, SECOND, Span, micros},
     workload::{LEASE, Role},
 };
@@ -47,6 +47,7 @@ impl<'a> Excuses<'a> {
                     excuses.was_wiped(parent)
                         || excuses.has_wipe(parent.enqueue.call)
                         || excuses.relays(parent).any(|time| excuses.has_rollback(time))
+                        || excuses.may_have_come_from_a_deposed_primary(parent)
                         || (excuses.was_wiped(case) && !case.runs.is_empty())
                 }),
                 Role::Callback { .. } => {
@@ -112,6 +113,12 @@ impl<'a> Excuses<'a> {
     /// The times in which the job's end may have been on its way to another queue.
     fn relays(&self, case: &Case<'_>) -> impl Iterator<Item = Span> {
         case.last_runs().map(|(run, end)| Span { from: end, ..self.held_at_most(run) })
+    }
+
+    /// A job that only such a primary stored can run, and then nothing takes its outcome.
+    fn may_have_come_from_a_deposed_primary(&self, case: &Case<'_>) -> bool {
+        case.enqueue.answer == Answer::MaybeStored
+            && case.runs.iter().any(|run| self.met_rollback(run))
     }
 
     pub(super) fn has_loss(&self, time: Span) -> bool {

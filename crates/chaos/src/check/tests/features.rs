@@ -146,6 +146,10 @@ fn a_completed_parent_has_its_follow_up() {
     let bereft = || Ledger { runs: family().runs[..4].to_vec(), ..family() };
     assert_eq!(broken(&bereft()), ["wrong follow-up"]);
     assert_eq!(broken(&with(bereft(), span(11, 12), Effect::Rollback)), NOTHING);
+    let mut deposed = with(bereft(), span(9, 10), Effect::Rollback);
+    assert_eq!(broken(&deposed), ["wrong follow-up"]);
+    deposed.enqueues[0].answer = Answer::MaybeStored;
+    assert_eq!(broken(&deposed), NOTHING);
     let wiped = |held: &[(u32, usize)]| {
         broken(&with(bereft(), span(11, 12), Effect::Wipe(held.iter().copied().collect())))
     };
