@@ -26,7 +26,7 @@ use crate::{
     episodes::Workload,
     fault::{self, CALM, Kind, Stage},
     kinds::{Queue, order_in, places},
-    ledger::{DeadCount, Ledger, Leftover, Letter, Operations},
+    ledger::{DeadCount, Effect, Incident, Ledger, Leftover, Letter, Operations},
     options::Options,
     orders::{self, ORDER_JOB},
     residue,
@@ -127,6 +127,13 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let operations = Operations { moved, ..runtime.block_on(operator.finish())? };
 
     let purchases = runtime.block_on(shopping)?;
+    if options.topology == Topology::Cluster {
+        let is_loss = |it: &&Incident| matches!(it.effect, Effect::Wipe(_) | Effect::Rollback);
+        let losses: Vec<_> = stage.incidents.iter().filter(is_loss).map(|it| it.span).collect();
+        runtime
+            .block_on(shopper::cancel_orphans(&inspector, &losses))
+            .context("cannot cancel the orphans")?;
+    }
 
     runtime.block_on(wait_for_drain(&inspector));
     runtime.block_on(shopper::purge_letters(&inspector)).context("cannot purge the dead orders")?;

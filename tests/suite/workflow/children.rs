@@ -120,8 +120,9 @@ async fn tree(Tree { depth, width }: Tree, ctx: Context) -> JobResult<u32> {
 async fn workflows_nest_across_the_shards_of_a_cluster() {
     let cluster = Cluster::start();
     let client = rillwork::Client::connect(cluster.url()).await.unwrap();
-    let _running = Running::start(worker(&client).concurrency(2).register(tree)).await;
+    // First, since jobs that are staged while their client has an enqueue in flight stay with its shard.
     let root = client.enqueue(Tree { depth: 3, width: 6 }).await.unwrap();
+    let _running = Running::start(worker(&client).concurrency(2).register(tree)).await;
     assert_eq!(result(&root).await.unwrap(), 1 + 6 + 36 + 216);
     let shards: std::collections::BTreeSet<_> =
         children_of(&root, "branches").await.iter().map(rillwork::JobHandle::shard).collect();

@@ -2,12 +2,12 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use anyhow::Result;
 use fastrand::Rng;
-use rillwork::{Cancellation, Client, ErrorKind, JobHandle, Replay};
+use rillwork::{Cancellation, Client, ErrorKind, Job, JobHandle, Replay};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -17,8 +17,8 @@ use super::{follower, producer::Forecast};
 use crate::{
     check::TRANSIT,
     ledger::Fate,
-    orders::{Course, Fulfil, Purchase, QUEUES, payment_for},
-    time::{Span, now},
+    orders::{Course, Fulfil, Purchase, QUEUES, Ship, payment_for},
+    time::{Span, micros, now},
     workload::{GROUPS, PRIMARY},
 };
 
@@ -27,6 +27,8 @@ const GAP: Duration = Duration::from_millis(100);
 const ENCORE: usize = 18;
 /// Ample for an order to meet several faults, and for a check of its children to find that one is lost.
 const PATIENCE: Duration = Duration::from_secs(150);
+/// By then a parent has cancelled a child that lost its race, even if the first to try died over it.
+const LONGEST_CHILDHOOD: Duration = Duration::from_secs(30);
 
 /// The client confirms its writes, so that a failover loses no order and no signal.
 pub(crate) async fn shop(client: Client, mut rng: Rng, forecast: Arc<Forecast>) -> Vec<Purchase> {
@@ -100,6 +102,20 @@ async fn insist<T, F: IntoFuture<Output = rillwork::Result<T>>>(call: impl Fn() 
         }
     }
     None
+}
+
+/// Cancels the children that are still suspended though every order has ended, if one of these losses may have taken
+/// their parent's note of them. That takes a cluster, where a child can outlive the node of its parent.
+pub(crate) async fn cancel_orphans(client: &Client, losses: &[Span]) -> Result<()> {
+    for child in &client.suspended(Ship::KIND, GROUPS[PRIMARY]).limit(1000).await? {
+        let born = micros(child.enqueued_at().duration_since(UNIX_EPOCH)?);
+        let exposed = Span { from: born - TRANSIT, to: born + micros(LONGEST_CHILDHOOD) };
+        if losses.iter().any(|loss| loss.overlaps(exposed)) {
+            eprintln!("Cancelling {}, whose parent met a loss", child.id());
+            child.handle().cancel().await?;
+        }
+    }
+    Ok(())
 }
 
 /// A dead workflow keeps its keys for as long as its letter is there.
