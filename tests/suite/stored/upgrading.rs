@@ -9,7 +9,7 @@ use std::{
 
 use fastrand::Rng;
 use futures_util::future::join_all;
-use rillwork::{Client, Context, JobResult, Limits, NewJob, Worker};
+use rillwork::{Client, Context, ErrorKind, JobResult, Limits, NewJob, Worker};
 use testbed::{
     Fault, Proxy, Server, eventually,
     redis::{Value, from_redis_value},
@@ -92,6 +92,27 @@ async fn an_upgrade_that_is_killed_again_and_again_changes_no_job() {
     assert!(kills >= 2 * QUEUES.len(), "only {kills} kills");
     assert_upgraded(&server, &client, &QUEUES).await;
     Box::pin(reopen::read_and_finish(&server)).await;
+}
+
+#[tokio::test]
+async fn an_old_worker_that_an_outage_has_made_look_dead_still_holds_an_upgrade_up() {
+    let (server, client) = server_and_client().await;
+    begin_in_format_1(&server, QUEUE);
+    client.create_group(QUEUE, GROUP).await.unwrap();
+    let beat_at = |millis: u128| {
+        let record = format!("60000 {millis} {millis} 0");
+        server.run(&["HSET", "rill:{task}:group:workers:workers", "old", &record]);
+    };
+    beat_at(1000);
+    server.reset_stats();
+    let come_back = async {
+        eventually("the upgrade keeps looking", async || server.calls("HGETALL") > 10).await;
+        beat_at(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis());
+    };
+    let upgrade = client.upgrade_queue(QUEUE).timeout(Duration::ZERO).into_future();
+    let (outcome, ()) = tokio::join!(upgrade, come_back);
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::InUse);
+    assert_eq!(client.queue_format(QUEUE).await.unwrap(), 1);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 use rillwork::{Client, ErrorKind, JobError, Limits, NewJob, Priority, Schedule};
 use testbed::{Cluster, Fault, Proxy, Sentinel, Server, eventually};
 
-use super::{HOUR, MONTH, NEW, Renamed, run_renamed};
+use super::{HOUR, MONTH, NEW, Renamed, WORKER_RECORDS, run_renamed};
 use crate::{
     operating::{consumer, run_in_order, take},
     support::{GROUP, QUEUE, Task, counts, server_and_client},
@@ -53,6 +53,30 @@ async fn a_queue_with_a_worker_is_not_deleted() {
     let (_worker, before) = (consumer(&client).await, counts(&client, QUEUE, GROUP).await);
     assert_eq!(client.delete_queue(QUEUE).await.unwrap_err().kind(), ErrorKind::InUse);
     assert_eq!(counts(&client, QUEUE, GROUP).await, before);
+}
+
+#[tokio::test]
+async fn nothing_is_deleted_though_an_outage_has_made_the_worker_look_dead() {
+    let (server, client) = server_and_client().await;
+    let _worker = consumer(&client).await;
+    client.enqueue(Task(1)).delay(MONTH).await.unwrap();
+    let name = client.workers(QUEUE, GROUP).await.unwrap()[0].name().to_owned();
+    let silence = || server.run(&["HSET", WORKER_RECORDS, &name, "15000 1000 1000 0 0"]);
+
+    silence();
+    assert_eq!(client.delete_queue(QUEUE).await.unwrap_err().kind(), ErrorKind::InUse);
+    silence();
+    assert_eq!(client.delete_group(QUEUE, GROUP).await.unwrap_err().kind(), ErrorKind::InUse);
+    assert_eq!(counts(&client, QUEUE, GROUP).await, [0, 0, 1, 0]);
+}
+
+#[tokio::test]
+async fn a_queue_is_deleted_once_its_only_worker_has_stayed_silent() {
+    let (server, client) = server_and_client().await;
+    client.create_group(QUEUE, GROUP).await.unwrap();
+    server.run(&["HSET", WORKER_RECORDS, "killed", "1000 1000 1000 0 0"]);
+    client.delete_queue(QUEUE).await.unwrap();
+    assert_eq!(keys_of_the_queue(&[server]), [""; 0]);
 }
 
 #[tokio::test]

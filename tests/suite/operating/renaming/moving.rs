@@ -14,7 +14,7 @@ use rillwork::{
 use testbed::{Cluster, DEADLINE, Fault, Proxy, Server, eventually};
 use tokio::time::sleep;
 
-use super::{HOUR, MONTH, NEW, Renamed, Stranger, run_renamed, schedules_of};
+use super::{HOUR, MONTH, NEW, Renamed, Stranger, WORKER_RECORDS, run_renamed, schedules_of};
 use crate::{
     operating::{STREAM, consumer, run_in_order, take},
     stored::formats::begin_in_format_1,
@@ -148,9 +148,8 @@ async fn a_running_job_stays_though_an_outage_has_made_its_worker_look_dead() {
     let old = consumer(&client).await;
     client.enqueue(Task(1)).await.unwrap();
     let running = take(&old).await;
-    let records = "rill:{task}:group:workers:workers";
     let name = client.workers(QUEUE, GROUP).await.unwrap()[0].name().to_owned();
-    server.run(&["HSET", records, &name, "15000 1000 1000 0 0"]);
+    server.run(&["HSET", WORKER_RECORDS, &name, "15000 1000 1000 0 0"]);
 
     let moved = client.move_queue(QUEUE, NEW).await.unwrap();
     assert_eq!((moved.jobs(), moved.left()), (0, 1));
@@ -164,7 +163,7 @@ async fn a_job_moves_once_its_groups_only_worker_has_stayed_silent() {
     client.create_group(QUEUE, GROUP).await.unwrap();
     client.enqueue(Task(1)).await.unwrap();
     server.run(&["XREADGROUP", "GROUP", GROUP, "killed", "STREAMS", STREAM, ">"]);
-    server.run(&["HSET", "rill:{task}:group:workers:workers", "killed", "1000 1000 1000 0 0"]);
+    server.run(&["HSET", WORKER_RECORDS, "killed", "1000 1000 1000 0 0"]);
     assert_eq!(move_all(&client).await, 1);
     assert_eq!(run_renamed(&client, GROUP).await, [1]);
 }

@@ -51,6 +51,7 @@ impl Client {
                 format!("the group {group:?} has {workers} live worker(s); stop them first");
             if workers == 0 { Ok(()) } else { Err(Error::new(ErrorKind::InUse, message)) }
         };
+        self.store().hear_from_workers(&layout.partitions, &[group]).await?;
         refuse(self.store().counts(&layout.home, group).await?.workers)?;
         // The first shard keeps the group listed until the rest is done, so that a call that was cut
         // short can be repeated. Until then, others may also copy the group to the rest again.

@@ -126,11 +126,14 @@ impl Client {
 
     /// Deletes a queue with its jobs, dead letters, groups, schedules and settings. Refused while it has workers.
     ///
-    /// An unfinished job counts as cancelled, for its batch, its parent, its children and its compensations. If the call is cut short, call it again. A program that still
-    /// uses the queue creates it anew.
+    /// An unfinished job counts as cancelled, for its batch, its parent, its children and its compensations. If the
+    /// call is cut short, call it again. A program that still uses the queue creates it anew.
     pub async fn delete_queue(&self, queue: &str) -> Result<()> {
         let later = match self.layout(queue, None).await {
-            Ok(layout) => layout.partitions.into_iter().skip(1).collect(),
+            Ok(layout) => {
+                self.store().hear_from_workers(&layout.partitions, &layout.groups).await?;
+                layout.partitions.into_iter().skip(1).collect()
+            }
             Err(error)
                 if error.kind() == ErrorKind::UnknownQueue
                     && self.queues().await?.iter().any(|name| name == queue) =>

@@ -67,7 +67,11 @@ impl IntoFuture for UpgradeQueue {
             // Another pass finds any shard that was added during this one.
             loop {
                 let layout = self.client.layout(&self.queue, None).await?;
-                if !self.client.store().upgrade(&layout.partitions, deadline).await? {
+                let store = self.client.store();
+                if store.format(&layout).await? == 1 {
+                    store.hear_from_workers(&layout.partitions, &layout.groups).await?;
+                }
+                if !store.upgrade(&layout.partitions, deadline).await? {
                     return Ok(has_worked);
                 }
                 has_worked = true;

@@ -37,20 +37,31 @@ impl Store {
         Ok(Deserted(found.map(|(place, _)| place).collect()))
     }
 
-    /// Just after an outage every worker looks dead. This counts looks and not time, so that a further outage does
-    /// not use up the wait.
+    /// Lets the groups' silent workers come back, before a change that is refused while they are alive.
+    pub(crate) async fn hear_from_workers(
+        &self,
+        partitions: &[Partition],
+        groups: &[impl AsRef<str>],
+    ) -> Result<()> {
+        let watches = partitions.iter().flat_map(|partition| {
+            groups.iter().map(move |group| self.has_workers(partition, group.as_ref()))
+        });
+        try_join_all(watches.collect::<Vec<_>>()).await.map(drop)
+    }
+
     async fn is_deserted(&self, partition: &Partition, group: &str) -> Result<bool> {
-        if self.counts(partition, group).await?.running == 0 {
-            return Ok(false);
-        }
+        let has_pending_jobs = self.counts(partition, group).await?.running > 0;
+        Ok(has_pending_jobs && !self.has_workers(partition, group).await?)
+    }
+
+    /// Just after an outage every worker looks dead, so this answers once each is back or has stayed silent. It counts
+    /// looks and not time, so that a further outage does not use up the wait.
+    async fn has_workers(&self, partition: &Partition, group: &str) -> Result<bool> {
         let ((least, most), mut watched) = (PATIENCE_MILLIS, 0);
         loop {
             let workers = self.workers(partition, group).await?;
-            if workers.iter().any(|worker| worker.is_alive) {
-                return Ok(false);
-            }
-            if workers.iter().all(|worker| watched >= worker.lease.clamp(least, most)) {
-                return Ok(true);
+            if workers.iter().all(|it| it.is_alive || watched >= it.lease.clamp(least, most)) {
+                return Ok(workers.iter().any(|worker| worker.is_alive));
             }
             sleep(Duration::from_millis(MILLIS_BETWEEN_LOOKS)).await;
             watched += MILLIS_BETWEEN_LOOKS;
