@@ -82,7 +82,9 @@ async fn children_that_have_moved_to_another_queue_and_back() {
 #[tokio::test]
 async fn a_parent_cancels_children_that_have_moved() {
     let shop = Shop::open().await;
-    let (_running, flow, children) = waiting_parent(&shop, 0).await;
+    let (running, flow, children) = waiting_parent(&shop, 0).await;
+    // Or it could take over the cancelling of the children, and `cancel` return before that is done.
+    running.stop().await;
     shop.client.move_queue(LEAVES, "elsewhere").await.unwrap();
     assert_eq!(shop.client.move_queue(FLOWS, "other").await.unwrap().left(), 1);
     flow.cancel().await.unwrap();

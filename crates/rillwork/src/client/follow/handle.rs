@@ -99,7 +99,8 @@ impl<T> JobHandle<T> {
     /// Cancels the job for every group that has not finished it.
     ///
     /// A handler that is running it sees [`Context::cancelled`](crate::Context::cancelled) within a
-    /// second. If that handler succeeds all the same, the job is done. A workflow's children are cancelled too.
+    /// second. If that handler succeeds all the same, the job is done. A workflow's children are cancelled too,
+    /// though a worker may still be at that when this returns.
     pub async fn cancel(&self) -> Result<Cancellation> {
         let (mut job, mut outcome) = (self.clone(), Cancellation::TooLate);
         for _ in 0..MOST_MOVES {
