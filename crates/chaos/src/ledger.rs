@@ -221,6 +221,13 @@ pub(crate) struct Incident {
     pub(crate) effect: Effect,
 }
 
+impl Incident {
+    /// Whether a server may have lost what was written in this time.
+    pub(crate) fn is_loss_in(&self, time: Span) -> bool {
+        matches!(self.effect, Effect::Wipe(_) | Effect::Rollback) && self.span.overlaps(time)
+    }
+}
+
 pub(crate) enum Effect {
     Killed(WorkerNumber),
     Aborted(WorkerNumber),

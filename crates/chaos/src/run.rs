@@ -26,7 +26,7 @@ use crate::{
     episodes::Workload,
     fault::{self, CALM, Kind, Stage},
     kinds::{Queue, order_in, places},
-    ledger::{DeadCount, Effect, Incident, Ledger, Leftover, Letter, Operations},
+    ledger::{DeadCount, Ledger, Leftover, Letter, Operations},
     options::Options,
     orders::{self, ORDER_JOB},
     residue,
@@ -128,10 +128,8 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
 
     let purchases = runtime.block_on(shopping)?;
     if options.topology == Topology::Cluster {
-        let is_loss = |it: &&Incident| matches!(it.effect, Effect::Wipe(_) | Effect::Rollback);
-        let losses: Vec<_> = stage.incidents.iter().filter(is_loss).map(|it| it.span).collect();
         runtime
-            .block_on(shopper::cancel_orphans(&inspector, &losses))
+            .block_on(shopper::cancel_orphans(&inspector, &stage.incidents))
             .context("cannot cancel the orphans")?;
     }
 

@@ -122,7 +122,7 @@ impl<'a> Excuses<'a> {
     }
 
     pub(super) fn has_loss(&self, time: Span) -> bool {
-        self.has_wipe(time) || self.has_rollback(time)
+        self.ledger.incidents.iter().any(|incident| incident.is_loss_in(time))
     }
 
     fn has_rollback(&self, time: Span) -> bool {

@@ -16,7 +16,7 @@ use tokio::{
 use super::{follower, producer::Forecast};
 use crate::{
     check::TRANSIT,
-    ledger::Fate,
+    ledger::{Fate, Incident},
     orders::{Course, Fulfil, Purchase, QUEUES, Ship, payment_for},
     time::{Span, micros, now},
     workload::{GROUPS, PRIMARY},
@@ -104,13 +104,13 @@ async fn insist<T, F: IntoFuture<Output = rillwork::Result<T>>>(call: impl Fn() 
     None
 }
 
-/// Cancels the children that are still suspended though every order has ended, if one of these losses may have taken
+/// Cancels the children that are still suspended though every order has ended, if a loss of writes may have taken
 /// their parent's note of them. That takes a cluster, where a child can outlive the node of its parent.
-pub(crate) async fn cancel_orphans(client: &Client, losses: &[Span]) -> Result<()> {
+pub(crate) async fn cancel_orphans(client: &Client, incidents: &[Incident]) -> Result<()> {
     for child in &client.suspended(Ship::KIND, GROUPS[PRIMARY]).limit(1000).await? {
         let born = micros(child.enqueued_at().duration_since(UNIX_EPOCH)?);
         let exposed = Span { from: born - TRANSIT, to: born + micros(LONGEST_CHILDHOOD) };
-        if losses.iter().any(|loss| loss.overlaps(exposed)) {
+        if incidents.iter().any(|incident| incident.is_loss_in(exposed)) {
             eprintln!("Cancelling {}, whose parent met a loss", child.id());
             child.handle().cancel().await?;
         }
