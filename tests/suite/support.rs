@@ -14,6 +14,8 @@ use tracing::{Dispatch, subscriber::NoSubscriber};
 
 pub(crate) const QUEUE: &str = "task";
 pub(crate) const GROUP: &str = "workers";
+/// The hash in which the workers of that queue and group keep their heartbeats.
+pub(crate) const WORKER_RECORDS: &str = "rill:{task}:group:workers:workers";
 
 /// A job that is told apart by its number, and retried twice without a wait.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Job)]

@@ -22,7 +22,8 @@ use super::{
     reopen,
 };
 use crate::support::{
-    GROUP, QUEUE, Running, Seen, Task, counts_become, drain, server_and_client, worker,
+    GROUP, QUEUE, Running, Seen, Task, WORKER_RECORDS, counts_become, drain, server_and_client,
+    worker,
 };
 
 const SUMMARY: &str = "summary";
@@ -101,7 +102,7 @@ async fn an_old_worker_that_an_outage_has_made_look_dead_still_holds_an_upgrade_
     client.create_group(QUEUE, GROUP).await.unwrap();
     let beat_at = |millis: u128| {
         let record = format!("60000 {millis} {millis} 0");
-        server.run(&["HSET", "rill:{task}:group:workers:workers", "old", &record]);
+        server.run(&["HSET", WORKER_RECORDS, "old", &record]);
     };
     beat_at(1000);
     server.reset_stats();

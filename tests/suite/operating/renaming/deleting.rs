@@ -1,10 +1,10 @@
 use rillwork::{Client, ErrorKind, JobError, Limits, NewJob, Priority, Schedule};
 use testbed::{Cluster, Fault, Proxy, Sentinel, Server, eventually};
 
-use super::{HOUR, MONTH, NEW, Renamed, WORKER_RECORDS, run_renamed};
+use super::{HOUR, MONTH, NEW, Renamed, run_renamed};
 use crate::{
     operating::{consumer, run_in_order, take},
-    support::{GROUP, QUEUE, Task, counts, server_and_client},
+    support::{GROUP, QUEUE, Task, WORKER_RECORDS, counts, server_and_client},
 };
 
 /// Gives the queue a key of most sorts.

@@ -13,7 +13,6 @@ use super::HOUR;
 use crate::support::{GROUP, QUEUE, Running, Seen, Task, counts, drain, server_and_client, worker};
 
 const NEW: &str = "renamed";
-const WORKER_RECORDS: &str = "rill:{task}:group:workers:workers";
 const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// [`Task`] in a later release.

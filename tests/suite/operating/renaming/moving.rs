@@ -14,12 +14,13 @@ use rillwork::{
 use testbed::{Cluster, DEADLINE, Fault, Proxy, Server, eventually};
 use tokio::time::sleep;
 
-use super::{HOUR, MONTH, NEW, Renamed, Stranger, WORKER_RECORDS, run_renamed, schedules_of};
+use super::{HOUR, MONTH, NEW, Renamed, Stranger, run_renamed, schedules_of};
 use crate::{
     operating::{STREAM, consumer, run_in_order, take},
     stored::formats::begin_in_format_1,
     support::{
-        GROUP, QUEUE, Running, Seen, Task, counts, counts_become, server_and_client, worker,
+        GROUP, QUEUE, Running, Seen, Task, WORKER_RECORDS, counts, counts_become,
+        server_and_client, worker,
     },
 };
 
