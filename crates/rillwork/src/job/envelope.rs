@@ -1,12 +1,17 @@
 //! A job as it is stored: a fixed prefix, extensions, and the payload. See `docs/redis-layout.md`.
 
+pub(super) mod extensions;
+mod foreign;
+pub(super) mod headers;
+pub(super) mod history;
+
 use std::time::SystemTime;
 
 use bytes::{Buf, BufMut, Bytes};
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::{EntryId, Extensions, JobId, Lineage, Priority, Tag, foreign, json, payload, time};
+use super::{EntryId, Extensions, JobId, Lineage, Priority, Tag, json, payload, time};
 
 /// The name of a job entry's only field.
 const ENTRY_FIELD: &[u8] = b"job";

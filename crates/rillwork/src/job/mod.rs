@@ -1,55 +1,46 @@
 //! What a job is, and how it is stored. Nothing here does I/O.
 
-mod backoff;
 mod batch;
 mod dead_reason;
 mod entry_id;
 mod envelope;
-mod extensions;
-mod foreign;
-mod headers;
-mod history;
 mod id;
 mod job_type;
-pub(crate) mod journal;
 pub(crate) mod json;
 mod limits;
-mod lineage;
 pub(crate) mod name;
 mod options;
-mod overrides;
 pub(crate) mod payload;
-mod priority;
 pub(crate) mod time;
 mod timing;
-mod waiting_for;
+mod workflow;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
-    backoff::Backoff,
     batch::{BatchFailure, BatchOutcome},
     dead_reason::DeadReason,
-    history::FailedAttempt,
+    envelope::history::FailedAttempt,
     id::JobId,
     limits::Limits,
     options::JobOptions,
-    priority::Priority,
-    waiting_for::{WaitKind, WaitingFor},
+    options::backoff::Backoff,
+    options::priority::Priority,
+    workflow::waiting_for::{WaitKind, WaitingFor},
 };
 pub(crate) use self::{
     entry_id::EntryId,
+    envelope::extensions::{Extensions, Tag},
+    envelope::headers::Headers,
+    envelope::history::shorten_error,
     envelope::{Envelope, Format, Unreadable},
-    extensions::{Extensions, Tag},
-    headers::Headers,
-    history::shorten_error,
     id::Family,
     job_type::{JobType, MAX_SHARDS, check_shards},
-    journal::Journal,
-    lineage::Lineage,
     name::hash_key,
-    overrides::{DueTime, Expiry, Overrides, USUAL_TRACKING, Uniqueness},
+    options::overrides::{DueTime, Expiry, Overrides, USUAL_TRACKING, Uniqueness},
     timing::Timing,
+    workflow::journal::{self, Journal},
+    workflow::lineage::Lineage,
 };
 
 /// A piece of work that can be stored in a queue. Usually derived.

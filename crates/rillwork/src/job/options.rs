@@ -1,3 +1,7 @@
+pub(super) mod backoff;
+pub(super) mod overrides;
+pub(super) mod priority;
+
 use std::time::Duration;
 
 use super::{Backoff, Extensions, Priority, Tag, Uniqueness};

@@ -3,7 +3,7 @@ local clock = require('script/clock')
 local commit = require('script/commit')
 local keys = require('queues/keys')
 local server = require('script/server')
--- The kinds of entry that scripts write, as in `job/journal/entry.rs`.
+-- The kinds of entry that scripts write, as in `job/workflow/journal/entry.rs`.
 local mail = { ENDED = 9, SIGNAL = 10, REPORT = 11, MOST_BYTES = 64 * 1024 * 1024 }
 
 -- The same layout serves the journal.

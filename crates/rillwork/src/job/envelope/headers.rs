@@ -1,7 +1,9 @@
 //! Names and values that travel with a job, for middleware.
 
-use super::{Extensions, Tag, name};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    job::{Extensions, Tag, name},
+};
 
 const MAX_BYTES: usize = 16 * 1024;
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::time::{self, MAX_DELAY};
+use crate::job::time::{self, MAX_DELAY};
 
 const DEFAULT_CAP: Duration = Duration::from_secs(3600);
 /// Jitter only lengthens a wait, by up to this factor.

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 /// What an extension record holds. Records with other tags are carried along untouched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Tag(pub(super) u8);
+pub(crate) struct Tag(pub(in crate::job) u8);
 
 impl Tag {
     /// Left out when the kind is the queue's name.
@@ -36,7 +36,7 @@ impl Tag {
     pub(crate) const UNDECODABLE_SINCE: Self = Self(17);
     /// For how long after its first enqueue duplicates may put a debounced job off.
     pub(crate) const DEBOUNCE_AT_MOST: Self = Self(18);
-    /// The job's [`Lineage`](super::Lineage).
+    /// The job's [`Lineage`](crate::job::Lineage).
     pub(crate) const PARENT: Self = Self(19);
     /// The parent to which the job reports its end: its id, and its partition's base.
     pub(crate) const AWAITED: Self = Self(20);
@@ -49,7 +49,7 @@ impl Tag {
 pub(crate) struct Extensions(Bytes);
 
 impl Extensions {
-    pub(super) fn parse(bytes: Bytes) -> Option<Self> {
+    pub(in crate::job) fn parse(bytes: Bytes) -> Option<Self> {
         let mut rest = &bytes[..];
         while !rest.is_empty() {
             rest = split_record(rest)?.2;
@@ -57,7 +57,7 @@ impl Extensions {
         Some(Self(bytes))
     }
 
-    pub(super) fn as_bytes(&self) -> &[u8] {
+    pub(in crate::job) fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
@@ -114,7 +114,7 @@ impl Extensions {
         }
     }
 
-    pub(super) fn retain(&mut self, mut keep: impl FnMut(Tag) -> bool) {
+    pub(in crate::job) fn retain(&mut self, mut keep: impl FnMut(Tag) -> bool) {
         let mut bytes = Vec::with_capacity(self.0.len());
         for (tag, value) in self.records().filter(|&(tag, _)| keep(tag)) {
             write_record(&mut bytes, tag, value);

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Extensions, Tag};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    job::{Extensions, Tag},
+};
 
 /// How many jobs may wait for each other in a line.
 const MAX_DEPTH: u8 = 100;

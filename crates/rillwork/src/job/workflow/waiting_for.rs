@@ -4,7 +4,7 @@ use std::{fmt, time::SystemTime};
 
 use bytes::{Buf, BufMut};
 
-use super::{Extensions, Tag, time};
+use crate::job::{Extensions, Tag, time};
 
 /// A suspended job's header names this many of its waits.
 const MOST_NAMED: usize = 10;

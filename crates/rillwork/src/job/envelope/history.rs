@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Extensions, Tag, payload, time};
+use crate::job::{Extensions, Tag, payload, time};
 
 /// The first failure and the latest ones are kept.
 const MAX_KEPT: usize = 25;

@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 
-use super::{Envelope, Format, Headers, JobId, Tag, Unreadable, name};
+use crate::job::{Envelope, Format, Headers, JobId, Tag, Unreadable, name};
 
 const WRONG_FIELDS: Unreadable = Unreadable::Malformed(
     "an entry has one field `job`, or a field `payload` and maybe `kind`, `traceparent` and `tracestate`",
 );
 
-pub(super) fn parse(fields: &[Bytes], id: JobId) -> Result<Envelope, Unreadable> {
+pub(in crate::job) fn parse(fields: &[Bytes], id: JobId) -> Result<Envelope, Unreadable> {
     let (mut payload, mut kind, mut headers) = (None, None, Headers::default());
     for pair in fields.chunks_exact(2) {
         let name = String::from_utf8_lossy(pair[0].trim_ascii()).to_ascii_lowercase();

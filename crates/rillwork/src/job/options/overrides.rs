@@ -2,11 +2,13 @@
 
 use std::{any::TypeId, time::Duration};
 
-use super::{
-    Backoff, Extensions, Headers, Job, Priority, Tag, name,
-    time::{self, MAX_DELAY},
+use crate::{
+    error::{Error, Result},
+    job::{
+        Backoff, Extensions, Headers, Job, Priority, Tag, name,
+        time::{self, MAX_DELAY},
+    },
 };
-use crate::error::{Error, Result};
 
 /// For how long a tracked job's record is kept unless it is told.
 pub(crate) const USUAL_TRACKING: Duration = Duration::from_secs(24 * 3600);

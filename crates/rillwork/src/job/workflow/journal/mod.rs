@@ -16,8 +16,7 @@ pub(crate) use self::{
     entry::{Children, Entry, Event, SignalEnd},
     signals::{Signals, Turn},
 };
-use super::JobId;
-use crate::error::Result;
+use crate::{error::Result, job::JobId};
 
 /// Both lists, by name.
 #[derive(Debug, Default)]
