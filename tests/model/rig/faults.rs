@@ -45,11 +45,11 @@ impl Redis {
     }
 
     pub(crate) fn disarm(&self) {
-        self.commands_failed.set(self.commands_failed.get() + usize::from(self.has_failed()));
         if let (true, Some(proxy)) = (self.is_armed.take(), &self.proxy) {
             proxy.prefix_scripts(None);
-            // Scripts that are already on their way still count.
-            self.server.run(&["SET", COUNTDOWN, "0"]);
+            // In one command, since scripts that are already on their way still count, and one may fail meanwhile.
+            let left: i64 = self.server.query(&["SET", COUNTDOWN, "0", "GET"]);
+            self.commands_failed.set(self.commands_failed.get() + usize::from(left <= 0));
         }
     }
 }
