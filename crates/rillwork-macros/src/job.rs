@@ -18,6 +18,7 @@ struct Settings {
     aliases: Vec<LitStr>,
     output: Option<Type>,
     key: Option<Template>,
+    tenant: Option<Template>,
     unique: Option<Template>,
     /// Which of `unique_for`, `unique_until_started` and `debounce` is given, and where.
     uniqueness: Option<(&'static str, Span)>,
@@ -140,8 +141,13 @@ const KEYS: &[Key<Settings>] = &[
     },
     Key {
         name: "key",
-        example: r#""tenant-{tenant_id}""#,
+        example: r#""account-{account_id}""#,
         read: |job, value| Template::parse(value.string()?).map(|key| job.key = Some(key)),
+    },
+    Key {
+        name: "tenant",
+        example: r#""{customer_id}""#,
+        read: |job, value| Template::parse(value.string()?).map(|name| job.tenant = Some(name)),
     },
     Key {
         name: "unique",
@@ -194,7 +200,7 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
     check_shape(input)?;
     let settings: Settings = attr::parse(attr::on_type(input, "job")?, KEYS)?;
     settings.check_debounce()?;
-    let Settings { kind, aliases, output, key, unique, uniqueness, options, .. } = settings;
+    let Settings { kind, aliases, output, key, tenant, unique, uniqueness, options, .. } = settings;
     let kind = kind.map_or_else(|| default_kind(&input.ident), Ok)?;
     if let Some(alias) = aliases.iter().find(|alias| alias.value() == kind.value()) {
         let message =
@@ -208,6 +214,7 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
         return Err(Error::new(span, message));
     }
     let key = key.map(|template| template.method("key", input)).transpose()?;
+    let tenant = tenant.map(|template| template.method("tenant_of_job", input)).transpose()?;
     let unique = unique.map(|template| template.method("unique_key", input)).transpose()?;
 
     let ident = &input.ident;
@@ -221,6 +228,7 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
             const OPTIONS: ::rillwork::JobOptions = ::rillwork::JobOptions::new() #options;
             type Output = #output;
             #key
+            #tenant
             #unique
         }
     })

@@ -40,7 +40,8 @@ use syn::{DeriveInput, Error, parse_macro_input};
 /// | `backoff = EXPR` | Any constant `Backoff`. |
 /// | `timeout = "30s"` | How long one attempt may take. |
 /// | `priority = "high"` | `"high"`, `"normal"` or `"low"`, or any constant `Priority`. |
-/// | `key = "tenant-{id}"` | A template for the key that limits on each key go by. |
+/// | `key = "account-{id}"` | A template for the key that limits on each key go by. |
+/// | `tenant = "{customer}"` | A template for whom the job is for. Tenants take turns. |
 /// | `unique = "{order.id}"` | A template for the key that refuses duplicates until the job ends. |
 /// | `unique_for = "10m"` | Refuse duplicates for this long instead. Needs `unique`. |
 /// | `unique_until_started` | Refuse duplicates only until the job has started. Needs `unique`. |
@@ -56,20 +57,20 @@ use syn::{DeriveInput, Error, parse_macro_input};
 ///
 /// A template is a text with a struct's fields in braces, such as `{id}`, `{order.id}` or `{0}`.
 /// Each field is written with `Display`, and `{{` and `}}` are plain braces. An enum's template can
-/// only be a constant text. A job is refused unless its key comes to 1 to 512 bytes.
+/// only be a constant text. A job is refused unless each comes to 1 to 512 bytes.
 ///
 /// ```
 /// # use rillwork::Job;
 /// # use serde::{Deserialize, Serialize};
 /// #[derive(Serialize, Deserialize, Job)]
-/// #[job(key = "tenant-{tenant}", unique = "{tenant}/{page}", debounce = "5s")]
+/// #[job(key = "site-{site}", unique = "{site}/{page}", debounce = "5s")]
 /// struct Reindex {
-///     tenant: u32,
+///     site: u32,
 ///     page: String,
 /// }
 ///
-/// let job = Reindex { tenant: 7, page: "home".into() };
-/// assert_eq!(job.key().as_deref(), Some("tenant-7"));
+/// let job = Reindex { site: 7, page: "home".into() };
+/// assert_eq!(job.key().as_deref(), Some("site-7"));
 /// assert_eq!(job.unique_key().as_deref(), Some("7/home"));
 /// ```
 ///

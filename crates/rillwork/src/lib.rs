@@ -55,8 +55,8 @@ pub use crate::{
         EnqueueMiddleware, GroupLimits, Imported, IntoNewJob, JobHandle, JobState, JobStatus, List,
         ListImport, Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
         PendingSummary, QueueInfo, QueueMove, Replay, Schedule, ScheduleInfo, Schedules,
-        SendSignal, ServerInfo, Stats, StoredJob, Survey, SuspendedJob, Timeline, TimelineEntry,
-        TimelineKind, TimelineState, UpgradeQueue, WorkerInfo,
+        SendSignal, ServerInfo, Stats, StoredJob, Survey, SuspendedJob, Tenant, TenantStats,
+        Tenants, Timeline, TimelineEntry, TimelineKind, TimelineState, UpgradeQueue, WorkerInfo,
     },
     error::{Error, ErrorKind, Result},
     handler::{
@@ -66,7 +66,7 @@ pub use crate::{
     },
     job::{
         Backoff, BatchFailure, BatchOutcome, DeadReason, FailedAttempt, Job, JobId, JobOptions,
-        Limits, Priority, WaitKind, WaitingFor,
+        Limits, Priority, TenantLimits, WaitKind, WaitingFor,
     },
     store::{Cancellation, Confirm, Credentials, SignalOutcome, Tls},
     worker::{Consumer, Health, Pulled, Worker},

@@ -13,7 +13,7 @@ use super::{
 use crate::support::{GROUP, QUEUE, Running, Task};
 
 /// A server that lacks a script is sent its text, of which this is a part.
-const ADMISSION: &str = "Reads jobs and decides in the same step";
+const ADMISSION: &str = "Decides which jobs may start and gives them";
 
 fn requests(proxy: &Proxy) -> usize {
     proxy.commands().len()

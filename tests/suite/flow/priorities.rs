@@ -124,8 +124,8 @@ async fn the_jobs_that_wait_for_one_key_go_by_priority() {
         rig.add_keyed("tenant", 1999..2000).await;
         probe.started.reaches(1).await;
         add_of_each(&rig, 20, Some("tenant")).await;
-        let parked = "rill:{task}:group:workers:parked";
-        eventually("all are parked", async || rig.server.query::<u32>(&["ZCARD", parked]) == 60)
+        let filed = "rill:{task}:group:workers:turns:filed";
+        eventually("all are filed", async || rig.server.query::<u32>(&["HLEN", filed]) == 60)
             .await;
         probe.release_all();
         rig.empties().await;

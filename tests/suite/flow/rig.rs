@@ -90,7 +90,7 @@ impl Rig {
     /// Waits until Redis has nothing left of what limits for each key need.
     pub(super) async fn forgets_all_keys(&self) {
         let is_for_keys =
-            |name: &String| [":keys", ":holders", ":parked"].iter().any(|part| name.contains(part));
+            |name: &String| [":keys", ":holders", ":parked", ":turns"].iter().any(|part| name.contains(part));
         eventually("no key is remembered", async || !self.server.keys().iter().any(is_for_keys))
             .await;
     }

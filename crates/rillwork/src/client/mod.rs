@@ -8,6 +8,7 @@ mod follow;
 mod inspect;
 mod new_job;
 mod schedules;
+mod tenants;
 mod workflow;
 
 use std::{collections::HashMap, env, fmt, pin::Pin, sync::Arc, time::Duration};
@@ -32,6 +33,7 @@ pub use self::{
     },
     new_job::{IntoNewJob, NewJob},
     schedules::{Schedule, ScheduleInfo, Schedules},
+    tenants::{Tenant, TenantStats, Tenants},
     workflow::{
         ChildJob, SendSignal, SuspendedJob, Timeline, TimelineEntry, TimelineKind, TimelineState,
     },

@@ -73,6 +73,8 @@ pub(crate) struct Attempt {
     pub(crate) job: Envelope,
     pub(crate) scope: Arc<AttemptScope>,
     pub(crate) delivery: Delivery,
+    /// In Unix milliseconds.
+    pub(crate) ready_since: u64,
     /// Never started for a pulled job, which has no timeout.
     pub(crate) running: RunningTime,
     /// Whether Redis has thrown the outcome away, since the worker no longer held the job.
@@ -100,6 +102,7 @@ impl Attempt {
             job,
             scope,
             delivery,
+            ready_since: delivery.entry.millis,
             running: RunningTime::default(),
             is_outcome_refused: false.into(),
             notes: OnceLock::new(),
@@ -112,6 +115,12 @@ impl Attempt {
             interrupt: 0.into(),
             interrupted: Notify::new(),
         }
+    }
+
+    /// For a job that has waited for its turn, and so is older than its entry.
+    pub(crate) fn ready_since(mut self, unix_millis: u64) -> Self {
+        self.ready_since = unix_millis;
+        self
     }
 
     pub(crate) fn address(&self) -> Address {

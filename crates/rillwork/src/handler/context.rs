@@ -7,8 +7,9 @@ use std::{
 use super::{Attempt, Interrupt};
 use crate::{
     client::{Client, JobHandle},
-    error::Result,
+    error::{Error, Result},
     job::{BatchOutcome, Headers, JobId, JobOptions, Priority, Tag},
+    store::TenantChange,
 };
 
 /// What a handler can know about its attempt. It is cheap to clone.
@@ -68,6 +69,11 @@ impl Context {
         self.0.job.extensions.text(Tag::KEY)
     }
 
+    /// The tenant that the job was enqueued for.
+    pub fn tenant(&self) -> Option<&str> {
+        self.0.job.tenant()
+    }
+
     /// The job's priority.
     pub fn priority(&self) -> Priority {
         self.0.job.priority
@@ -103,8 +109,8 @@ impl Context {
         &self.0.scope.client
     }
 
-    /// Stops all workers of this group from starting this queue's jobs for a time, as after a reply of
-    /// 429. Return [`JobError::snooze`](crate::JobError::snooze) as well, so that it costs no attempt.
+    /// Stops all workers of this group from starting this queue's jobs for a time, as when a service that
+    /// they all call is down. Return [`JobError::snooze`](crate::JobError::snooze) as well, so that it costs no attempt.
     pub async fn pause_queue(&self, duration: Duration) -> Result<()> {
         #[cfg(feature = "testing")]
         if let Some(recorder) = self.client().recorder() {
@@ -112,6 +118,20 @@ impl Context {
             return Ok(());
         }
         self.client().pause(self.queue(), self.group()).duration(duration).await
+    }
+
+    /// Like [`pause_queue`](Self::pause_queue) for the jobs of this one's tenant alone, as after a reply of 429.
+    pub async fn pause_tenant(&self, duration: Duration) -> Result<()> {
+        let tenant = self.tenant().ok_or_else(|| {
+            Error::invalid("the job has no tenant to pause; give it one, or use `pause_queue`")
+        })?;
+        #[cfg(feature = "testing")]
+        if let Some(recorder) = self.client().recorder() {
+            recorder.tenant_pauses.lock().insert(self.id(), duration);
+            return Ok(());
+        }
+        let (partition, pause) = (&self.0.scope.member.partition, TenantChange::PauseFor(duration));
+        self.client().store().change_tenant(partition, self.group(), tenant, pause).await
     }
 
     /// Whether the attempt should end: the job is cancelled, or the worker is shutting down or has

@@ -27,7 +27,9 @@ const NOTED: u16 = 1 << 5;
 const KNOWN_FLAGS: u16 = (1 << 6) - 1;
 /// Leaves a rewrite room to grow within the three-byte length.
 const MAX_EXTENSION_BYTES: usize = 1 << 20;
-const WITH_EFFECTS: [Tag; 5] = [Tag::KEY, Tag::UNIQUE, Tag::TRACK, Tag::BATCH, Tag::AWAITED];
+/// A job's end has effects if it has one of either.
+const TAKING_TURNS: [Tag; 2] = [Tag::KEY, Tag::TENANT];
+const WITH_OTHER_EFFECTS: [Tag; 4] = [Tag::UNIQUE, Tag::TRACK, Tag::BATCH, Tag::AWAITED];
 
 /// What the payload's bytes are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -105,7 +107,9 @@ impl Envelope {
         let flags = known.get_mut(2..)?.first_chunk_mut()?;
         *flags = (u16::from_be_bytes(*flags) & KNOWN_FLAGS & !FORMAT_BITS).to_be_bytes();
         let mut job = Self::parse(known.into()).ok()?;
-        job.extensions.retain(|tag| WITH_EFFECTS.contains(&tag) || tag == Tag::ORIGIN);
+        job.extensions.retain(|tag| {
+            TAKING_TURNS.contains(&tag) || WITH_OTHER_EFFECTS.contains(&tag) || tag == Tag::ORIGIN
+        });
         Some(Self { failures: 0, crashes: 0, ..job })
     }
 
@@ -120,9 +124,24 @@ impl Envelope {
         fields.into_iter().map(|field| field.into_vec().into()).collect()
     }
 
-    /// Tries the wrapped entry again, since an older worker may have wrapped it.
+    /// Tries the wrapped entry again, since a script or an older worker may have wrapped it. The job keeps what
+    /// only its wrapper knows of where it has been.
     pub(crate) fn unwrapped(&self) -> Result<Self, Unreadable> {
-        Self::parse_fields(&self.wrapped_fields(), || self.id)
+        let mut job = Self::parse_fields(&self.wrapped_fields(), || self.id)?;
+        for tag in [Tag::KIND, Tag::ORIGIN] {
+            if let (Some(value), None) = (self.extensions.get(tag), job.extensions.get(tag)) {
+                job.extensions.push(tag, value);
+            }
+        }
+        if job.priority == Priority::Normal {
+            job.priority = self.priority;
+        }
+        Ok(Self { has_no_entry: job.has_no_entry || self.has_no_entry, ..job })
+    }
+
+    /// The job inside a wrapper, if it is one and that can be read.
+    pub(crate) fn unwrapped_if_readable(self) -> Self {
+        if self.format == Format::Wrapped { self.unwrapped().unwrap_or(self) } else { self }
     }
 
     fn parse_fields(fields: &[Bytes], derived_id: impl Fn() -> JobId) -> Result<Self, Unreadable> {
@@ -228,7 +247,16 @@ impl Envelope {
 
     /// Whether its end takes more than an XACK: all that `lifecycle/endings.lua` acts on.
     pub(crate) fn ending_has_effects(&self) -> bool {
-        self.is_noted || self.extensions.has_any(&WITH_EFFECTS)
+        self.ending_does_more_than_end_a_turn() || self.extensions.has_any(&TAKING_TURNS)
+    }
+
+    /// Whether its end does more than free its key and its tenant's slot.
+    pub(crate) fn ending_does_more_than_end_a_turn(&self) -> bool {
+        self.is_noted || self.extensions.has_any(&WITH_OTHER_EFFECTS)
+    }
+
+    pub(crate) fn tenant(&self) -> Option<&str> {
+        self.extensions.text(Tag::TENANT)
     }
 
     /// The entry that the job's handle names, once the job has left it.

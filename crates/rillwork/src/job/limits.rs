@@ -1,7 +1,22 @@
-use std::{collections::HashMap, fmt::Write, time::Duration};
+mod rates;
+mod stored;
+mod tenant;
 
-use super::time::{self, MAX_DELAY};
+use std::time::Duration;
+
+pub use self::tenant::TenantLimits;
+use self::{
+    rates::{Names, Rates},
+    stored::{Reader, Writer},
+};
+use super::time::MAX_DELAY;
 use crate::error::{Error, Result};
+
+const OWN_RATES: Names = Names { prefix: "", what: "rate", method: "rate" };
+const KEY_RATES: Names =
+    Names { prefix: "key_", what: "per-key rate", method: "per_key_rate" };
+const TENANT_RATES: Names =
+    Names { prefix: "tenant_", what: "per-tenant rate", method: "per_tenant_rate" };
 
 /// Limits on one group's work on one queue, which hold across all its workers.
 ///
@@ -13,16 +28,18 @@ use crate::error::{Error, Result};
 /// assert_eq!(limits.get_per_key_concurrency(), Some(1));
 /// ```
 ///
-/// A queue with several shards takes only the limits for each key.
+/// A queue with several shards takes only the limits for each key and each tenant.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Limits {
-    rate: Option<(u32, Duration)>,
+    rates: Rates,
     burst: Option<u32>,
     concurrency: Option<u32>,
-    key_rate: Option<(u32, Duration)>,
+    key_rates: Rates,
     key_concurrency: Option<u32>,
     lift_after: Option<Duration>,
+    tenant_rates: Rates,
+    tenant_concurrency: Option<u32>,
 }
 
 impl Limits {
@@ -33,7 +50,13 @@ impl Limits {
 
     /// Starts `count` attempts in each `period`, evenly spaced. Retries count too.
     pub fn rate(self, count: u32, period: Duration) -> Self {
-        Self { rate: Some((count, period)), ..self }
+        Self { rates: self.rates.with_first((count, period)), ..self }
+    }
+
+    /// Beside the [`rate`](Self::rate), lets no `period` have more than `count` starts. These are not spaced:
+    /// jobs start at the rate until the count is used up. It can be given for three periods.
+    pub fn also_rate(self, count: u32, period: Duration) -> Self {
+        Self { rates: self.rates.with_further((count, period)), ..self }
     }
 
     /// Lets this many attempts start at once after a lull, before the [rate](Self::rate) applies.
@@ -48,13 +71,30 @@ impl Limits {
 
     /// Like [`rate`](Self::rate), for the jobs of each key. Jobs with no key are not limited.
     pub fn per_key_rate(self, count: u32, period: Duration) -> Self {
-        Self { key_rate: Some((count, period)), ..self }
+        Self { key_rates: self.key_rates.with_first((count, period)), ..self }
     }
 
     /// Lets this many jobs of each key be under way, which includes waiting for a retry. With 1, a
     /// key's jobs of one priority finish in the order in which they became ready.
     pub fn per_key_concurrency(self, jobs: u32) -> Self {
         Self { key_concurrency: Some(jobs), ..self }
+    }
+
+    /// Like [`rate`](Self::rate), for the jobs of each tenant that has no [rate of its own](TenantLimits::rate).
+    /// Jobs with no tenant are not limited.
+    pub fn per_tenant_rate(self, count: u32, period: Duration) -> Self {
+        Self { tenant_rates: self.tenant_rates.with_first((count, period)), ..self }
+    }
+
+    /// Like [`also_rate`](Self::also_rate), beside the [rate for each tenant](Self::per_tenant_rate).
+    pub fn also_per_tenant_rate(self, count: u32, period: Duration) -> Self {
+        Self { tenant_rates: self.tenant_rates.with_further((count, period)), ..self }
+    }
+
+    /// Runs at most this many jobs of each tenant at once, unless it has a
+    /// [number of its own](TenantLimits::concurrency). One that waits for a retry does not count.
+    pub fn per_tenant_concurrency(self, jobs: u32) -> Self {
+        Self { tenant_concurrency: Some(jobs), ..self }
     }
 
     /// Serves [priorities](crate::Priority) in order, not by weight. Jobs that have waited for
@@ -65,7 +105,12 @@ impl Limits {
 
     /// The count and the period given to [`rate`](Self::rate).
     pub fn get_rate(&self) -> Option<(u32, Duration)> {
-        self.rate
+        self.rates.first
+    }
+
+    /// The counts and the periods given to [`also_rate`](Self::also_rate).
+    pub fn get_also_rates(&self) -> Vec<(u32, Duration)> {
+        self.rates.further()
     }
 
     /// The count given to [`burst`](Self::burst).
@@ -80,7 +125,7 @@ impl Limits {
 
     /// The count and the period given to [`per_key_rate`](Self::per_key_rate).
     pub fn get_per_key_rate(&self) -> Option<(u32, Duration)> {
-        self.key_rate
+        self.key_rates.first
     }
 
     /// The number given to [`per_key_concurrency`](Self::per_key_concurrency).
@@ -88,55 +133,62 @@ impl Limits {
         self.key_concurrency
     }
 
+    /// The count and the period given to [`per_tenant_rate`](Self::per_tenant_rate).
+    pub fn get_per_tenant_rate(&self) -> Option<(u32, Duration)> {
+        self.tenant_rates.first
+    }
+
+    /// The counts and the periods given to [`also_per_tenant_rate`](Self::also_per_tenant_rate).
+    pub fn get_also_per_tenant_rates(&self) -> Vec<(u32, Duration)> {
+        self.tenant_rates.further()
+    }
+
+    /// The number given to [`per_tenant_concurrency`](Self::per_tenant_concurrency).
+    pub fn get_per_tenant_concurrency(&self) -> Option<u32> {
+        self.tenant_concurrency
+    }
+
     /// The age given to [`strict_priority`](Self::strict_priority).
     pub fn get_strict_priority(&self) -> Option<Duration> {
         self.lift_after
     }
 
+    /// The name of a limit among these that format 1 cannot keep, if there is any.
+    pub(crate) fn new_in_format_2(&self) -> Option<&'static str> {
+        if self.tenant_rates.first.is_some() || self.tenant_concurrency.is_some() {
+            return Some("a limit for each tenant");
+        }
+        (!self.rates.further().is_empty()).then_some("`also_rate`")
+    }
+
     /// The stored form, for limits that make sense.
     pub(crate) fn to_text(self) -> Result<String> {
-        if self.burst.is_some() && self.rate.is_none() {
+        if self.burst.is_some() && self.rates.first.is_none() {
             return Err(Error::invalid("a burst needs a rate"));
         }
-        let count = |rate: Option<(u32, Duration)>| rate.map(|(count, _)| u64::from(count));
-        let period = |rate: Option<(u32, Duration)>| {
-            rate.map(|(_, period)| time::millis(period.min(MAX_DELAY)))
-        };
-        let fields = [
-            ("rate", "rate", count(self.rate)),
-            ("period", "rate's period", period(self.rate)),
-            ("burst", "burst", self.burst.map(u64::from)),
-            ("concurrency", "concurrency", self.concurrency.map(u64::from)),
-            ("key_rate", "rate for each key", count(self.key_rate)),
-            ("key_period", "period of the rate for each key", period(self.key_rate)),
-            ("key_concurrency", "concurrency for each key", self.key_concurrency.map(u64::from)),
-            ("lift_after", "age at which a job is lifted", self.lift_after.map(time::millis)),
-        ];
-        let mut text = String::new();
-        for (name, what, value) in fields {
-            match value {
-                Some(0) => return Err(Error::invalid(format!("the {what} must be above zero"))),
-                // Writing to a string cannot fail.
-                Some(value) => drop(write!(text, " {name}={value}")),
-                None => {}
-            }
-        }
-        Ok(text.trim_start().to_owned())
+        let mut text = Writer::default();
+        self.rates.write(&mut text, &OWN_RATES)?;
+        text.number("burst", "burst", self.burst)?;
+        text.number("concurrency", "concurrency", self.concurrency)?;
+        self.key_rates.write(&mut text, &KEY_RATES)?;
+        text.number("key_concurrency", "concurrency for each key", self.key_concurrency)?;
+        text.time("lift_after", "age at which a job is lifted", self.lift_after)?;
+        self.tenant_rates.write(&mut text, &TENANT_RATES)?;
+        text.number("tenant_concurrency", "concurrency for each tenant", self.tenant_concurrency)?;
+        Ok(text.finish())
     }
 
     pub(crate) fn from_text(text: &str) -> Self {
-        let pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
-        let values: HashMap<_, u64> =
-            pairs.filter_map(|(name, value)| Some((name, value.parse().ok()?))).collect();
-        let count = |name| values.get(name).and_then(|&value| u32::try_from(value).ok());
-        let time = |name| values.get(name).copied().map(Duration::from_millis);
+        let text = Reader::new(text);
         Self {
-            rate: count("rate").zip(time("period")),
-            burst: count("burst"),
-            concurrency: count("concurrency"),
-            key_rate: count("key_rate").zip(time("key_period")),
-            key_concurrency: count("key_concurrency"),
-            lift_after: time("lift_after"),
+            rates: Rates::read(&text, &OWN_RATES),
+            burst: text.count("burst"),
+            concurrency: text.count("concurrency"),
+            key_rates: Rates::read(&text, &KEY_RATES),
+            key_concurrency: text.count("key_concurrency"),
+            lift_after: text.time("lift_after"),
+            tenant_rates: Rates::read(&text, &TENANT_RATES),
+            tenant_concurrency: text.count("tenant_concurrency"),
         }
     }
 }

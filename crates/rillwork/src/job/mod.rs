@@ -22,7 +22,7 @@ pub use self::{
     dead_reason::DeadReason,
     envelope::history::FailedAttempt,
     id::JobId,
-    limits::Limits,
+    limits::{Limits, TenantLimits},
     options::JobOptions,
     options::backoff::Backoff,
     options::priority::Priority,
@@ -79,8 +79,13 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
     /// [`JobHandle::result`](crate::JobHandle::result).
     type Output: Serialize + DeserializeOwned + Send + 'static;
 
-    /// What this job shares with others for [`Limits`] on each key, such as a customer.
+    /// What this job shares with others for [`Limits`] on each key, such as an account.
     fn key(&self) -> Option<String> {
+        None
+    }
+
+    /// Whom this job is for, such as a customer. [Tenants](crate::Client::tenant) take turns.
+    fn tenant_of_job(&self) -> Option<String> {
         None
     }
 

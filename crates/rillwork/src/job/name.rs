@@ -34,7 +34,11 @@ pub(crate) fn check_schedule(name: &str) -> Result<()> {
     check("schedule name", name, "_-.:/")
 }
 
-/// A key is data, so any text of a bounded length will do.
+pub(crate) fn check_tenant(name: &str) -> Result<()> {
+    check_text("tenant's name", name)
+}
+
+/// A key or a tenant is data, so any text of a bounded length will do.
 pub(crate) fn check_text(what: &str, key: &str) -> Result<()> {
     match key.len() {
         1..=MAX_KEY_BYTES => Ok(()),

@@ -16,6 +16,7 @@ mod retention;
 mod retiring;
 mod schedules;
 mod script;
+mod turns;
 mod workflow;
 
 use std::{
@@ -30,7 +31,7 @@ pub(crate) use self::{
     dead::{Removal, StoredLetter},
     delivery::{Delivery, Entry, Found, Hint, HintListener, Member, Rows, Start, Stream},
     enqueue::{Due, Enqueued, ImportKeys, Placed, Producer, Staged},
-    flow::{Admitted, ExpiredJobs},
+    flow::{Admission, Admitted, ExpiredJobs},
     format1::needs_upgrade,
     inspect::{Counts, Lookup, Outcomes, ServerFacts, WorkerRow},
     lease::{Beat, Claim, Claimed, Holdings, Report},
@@ -41,6 +42,7 @@ pub(crate) use self::{
     net::{CredentialSource, Endpoint, Pauses},
     queues::{Lane, Layout, Partition, Plan, Setting, Settings},
     schedules::{Fired, NewSchedule, ScheduleChange, SetWhen, StoredSchedule, Which},
+    turns::{EndedTurn, TenantChange, TenantRow},
     workflow::{
         Answer, Ask, Effect, JournalPage, JournalRequest, JournalWrite, NEVER, Sent, Suspension,
         signal_token,

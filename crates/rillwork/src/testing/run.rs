@@ -139,6 +139,11 @@ impl<J: Job> Run<J> {
     pub fn paused_queue_for(&self) -> Option<Duration> {
         self.stored.scope.client.recorder()?.pauses.lock().get(&self.stored.job.id).copied()
     }
+
+    /// For how long the job last asked to [pause its tenant](crate::Context::pause_tenant).
+    pub fn paused_tenant_for(&self) -> Option<Duration> {
+        self.stored.scope.client.recorder()?.tenant_pauses.lock().get(&self.stored.job.id).copied()
+    }
 }
 
 impl<J: Job<Output: fmt::Debug>> fmt::Debug for Run<J> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    client::{Boxed, Client},
+    client::{Boxed, Client, Tenant},
     error::Result,
     job::{Limits, time::MAX_DELAY},
     store::{Setting, Settings},
@@ -13,7 +13,7 @@ impl Client {
     /// Stops a group from starting a queue's jobs, once the returned builder is awaited. Its workers
     /// obey within a second, running jobs finish, and enqueues go on.
     pub fn pause(&self, queue: &str, group: &str) -> Pause {
-        Pause { of: self.limits(queue, group), duration: MAX_DELAY }
+        Pause { of: Paused::Group(self.limits(queue, group)), duration: MAX_DELAY }
     }
 
     /// Ends a [pause](Self::pause).
@@ -35,15 +35,25 @@ impl Client {
     }
 }
 
-/// A pause that begins when this is awaited. Made by [`Client::pause`].
+/// A pause that begins when this is awaited. Made by [`Client::pause`] and [`Tenant::pause`].
 #[derive(Debug, Clone)]
 #[must_use = "nothing is paused until this is awaited"]
 pub struct Pause {
-    of: GroupLimits,
+    of: Paused,
     duration: Duration,
 }
 
+#[derive(Debug, Clone)]
+enum Paused {
+    Group(GroupLimits),
+    Tenant(Tenant),
+}
+
 impl Pause {
+    pub(in crate::client) fn of_tenant(tenant: Tenant) -> Self {
+        Self { of: Paused::Tenant(tenant), duration: MAX_DELAY }
+    }
+
     /// Ends the pause by itself after this long. A longer pause that is under way is not shortened.
     pub fn duration(self, duration: Duration) -> Self {
         Self { duration: duration.min(MAX_DELAY), ..self }
@@ -55,7 +65,14 @@ impl IntoFuture for Pause {
     type IntoFuture = Boxed<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.of.change(&[Setting::PauseFor(self.duration)]).await.map(drop) })
+        Box::pin(async move {
+            match self.of {
+                Paused::Group(group) => {
+                    group.change(&[Setting::PauseFor(self.duration)]).await.map(drop)
+                }
+                Paused::Tenant(tenant) => tenant.pause_for(self.duration).await,
+            }
+        })
     }
 }
 

@@ -79,6 +79,13 @@ macro_rules! option_setters {
             self
         }
 
+        /// Says whom the job is for, in 1 to 512 bytes. [Tenants](crate::Client::tenant) take turns, and a key
+        /// lies within its tenant. Jobs with one tenant go to one shard, whatever their keys.
+        pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
+            self.options.overrides.tenant = Some(tenant.into());
+            self
+        }
+
         /// Stores nothing while a job of this kind with this unique key, of 1 to 512 bytes, has not
         /// ended for the primary group. The handle is then that job's, and
         /// [says so](crate::JobHandle::is_duplicate).

@@ -83,15 +83,16 @@ pub(in crate::client) struct Route {
     pub(in crate::client) job_type: &'static JobType,
     pub(in crate::client) priority: Priority,
     pub(in crate::client) key_hash: Option<u32>,
-    /// Its key and its unique key differ, so that they may ask for different shards.
+    /// Its unique key differs from its tenant, or else its key, so that they may ask for different shards.
     pub(super) has_two_keys: bool,
+    pub(in crate::client) has_tenant: bool,
 }
 
 impl PartialEq for Route {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.job_type, other.job_type)
-            && (self.priority, self.key_hash, self.has_two_keys)
-                == (other.priority, other.key_hash, other.has_two_keys)
+            && (self.priority, self.key_hash, self.has_two_keys, self.has_tenant)
+                == (other.priority, other.key_hash, other.has_two_keys, other.has_tenant)
     }
 }
 
@@ -182,11 +183,18 @@ impl Prepared {
                 return Err(error);
             }
         };
-        let (key, unique_key) = (overrides.key.as_deref(), overrides.unique_key.as_deref());
-        let is_plain = due == Due::Now && priority == Priority::Normal && unique_key.is_none();
+        let (tenant, unique_key) = (overrides.tenant.as_deref(), overrides.unique_key.as_deref());
+        let (key, has_tenant) = (tenant.or(overrides.key.as_deref()), tenant.is_some());
+        let is_plain =
+            due == Due::Now && priority == Priority::Normal && unique_key.is_none() && !has_tenant;
         let has_two_keys = key.zip(unique_key).is_some_and(|(key, unique)| key != unique);
-        let route =
-            Route { job_type, priority, key_hash: key.or(unique_key).map(hash_key), has_two_keys };
+        let route = Route {
+            job_type,
+            priority,
+            key_hash: key.or(unique_key).map(hash_key),
+            has_two_keys,
+            has_tenant,
+        };
         Ok(Self { route, staged: Staged { id, due, is_plain, bytes }, draft })
     }
 }

@@ -64,10 +64,18 @@ impl Client {
             let key_shards = writer.state.lock().key_shards;
             match key_shards {
                 Some(2..) if route.has_two_keys => {
-                    let message = "on a queue with several shards, a job's key and its unique key must be the same";
+                    let what = if route.has_tenant { "tenant" } else { "key" };
+                    let message = format!(
+                        "on a queue with several shards, a job's {what} and its unique key must be the same"
+                    );
                     return Err(Error::new(ErrorKind::Sharded, message));
                 }
-                Some(shards) => return Ok((writer, Some(hash as usize % shards))),
+                Some(shards) => {
+                    if route.has_tenant {
+                        Box::pin(self.store().expect_format_2(&writer.queue, "a tenant")).await?;
+                    }
+                    return Ok((writer, Some(hash as usize % shards)));
+                }
                 None => writer.learn_layout(self, true, deadline).await?,
             }
         }

@@ -19,6 +19,7 @@ pub(crate) struct Recorder {
     /// Follow-ups, which count as enqueued only if their attempt completes.
     pub(crate) staged: Mutex<HashMap<JobId, (Arc<Partition>, Staged)>>,
     pub(crate) pauses: Mutex<HashMap<JobId, Duration>>,
+    pub(crate) tenant_pauses: Mutex<HashMap<JobId, Duration>>,
     pub(crate) workflows: Mutex<RecordedWorkflows>,
     notes: Mutex<HashMap<(JobId, String), Bytes>>,
 }

@@ -50,6 +50,11 @@ impl StoredJob {
         self.envelope.extensions.text(Tag::KEY)
     }
 
+    /// The tenant that the job was enqueued for.
+    pub fn tenant(&self) -> Option<&str> {
+        self.envelope.tenant()
+    }
+
     /// The job's priority.
     pub fn priority(&self) -> Priority {
         self.envelope.priority

@@ -144,6 +144,7 @@ impl Schedule {
             timing,
             job: staged.bytes,
             is_keyed,
+            has_tenant: route.has_tenant,
             skips_overlap,
             latest_start,
         })

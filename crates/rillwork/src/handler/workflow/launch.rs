@@ -98,7 +98,8 @@ impl<'a> Launch<'a> {
             let mut job = with_options(job, options);
             let (queue, overrides) = (job.queue(), &mut job.options_mut().overrides);
             overrides.track_for.get_or_insert(tracking);
-            overrides.key.iter().try_for_each(|key| lineage.check_key(queue, key))?;
+            let tenant = overrides.tenant.as_deref();
+            overrides.key.iter().try_for_each(|key| lineage.check_key(queue, tenant, key))?;
             let id = self.family.child(position);
             let role =
                 Role::Child { id, lineage: &stored_lineage, awaited_by: Some(&return_address) };

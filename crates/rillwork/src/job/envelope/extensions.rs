@@ -42,6 +42,7 @@ impl Tag {
     pub(crate) const AWAITED: Self = Self(20);
     /// One record for each wait of a suspended job.
     pub(crate) const WAIT: Self = Self(21);
+    pub(crate) const TENANT: Self = Self(22);
 }
 
 /// A well-formed run of extension records.

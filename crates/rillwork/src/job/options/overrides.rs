@@ -50,6 +50,7 @@ pub(crate) struct Overrides {
     pub(crate) timeout: Option<Duration>,
     pub(crate) priority: Priority,
     pub(crate) key: Option<String>,
+    pub(crate) tenant: Option<String>,
     pub(crate) unique_key: Option<String>,
     pub(crate) uniqueness: Option<Uniqueness>,
     pub(crate) debounce_at_most: Option<Duration>,
@@ -64,6 +65,7 @@ impl Overrides {
         Self {
             priority: J::OPTIONS.priority,
             key: job.key(),
+            tenant: job.tenant_of_job(),
             unique_key: job.unique_key(),
             uniqueness: J::OPTIONS.uniqueness,
             debounce_at_most: J::OPTIONS.debounce_at_most,
@@ -79,6 +81,7 @@ impl Overrides {
         self.backoff = later.backoff.or(self.backoff);
         self.timeout = later.timeout.or(self.timeout);
         self.key = later.key.clone().or(self.key.take());
+        self.tenant = later.tenant.clone().or(self.tenant.take());
         self.unique_key = later.unique_key.clone().or(self.unique_key.take());
         later.uniqueness.into_iter().for_each(|uniqueness| self.set_uniqueness(uniqueness));
         self.debounce_at_most = later.debounce_at_most.or(self.debounce_at_most);
@@ -93,6 +96,10 @@ impl Overrides {
         kind: &str,
         due: DueTime,
     ) -> Result<()> {
+        if let Some(tenant) = &self.tenant {
+            name::check_tenant(tenant)?;
+            extensions.push(Tag::TENANT, tenant.as_bytes());
+        }
         if let Some(key) = &self.key {
             name::check_text("job's key", key)?;
             extensions.push(Tag::KEY, key.as_bytes());

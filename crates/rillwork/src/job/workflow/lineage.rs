@@ -19,7 +19,7 @@ pub(crate) struct Lineage {
     pub(crate) enqueued_at: u64,
     /// How many jobs wait for this one.
     depth: u8,
-    /// A hash of the queue and the key of each of those that has a key.
+    /// A hash of the queue, the tenant and the key of each of those that has a key.
     held_keys: Vec<u64>,
 }
 
@@ -46,13 +46,14 @@ impl Lineage {
                 "workflows can be nested {MAX_DEPTH} deep; `spawn` starts a job that nobody waits for"
             )));
         }
-        held_keys.extend(parent.text(Tag::KEY).map(|key| hash_of(queue, key)));
+        let tenant = parent.text(Tag::TENANT);
+        held_keys.extend(parent.text(Tag::KEY).map(|key| hash_of(queue, tenant, key)));
         Ok(Self { depth: depth + 1, held_keys, ..self })
     }
 
     /// A suspended job keeps its key, so a child with the same one would wait for it while it waits for the child.
-    pub(crate) fn check_key(&self, queue: &str, key: &str) -> Result<()> {
-        if !self.held_keys.is_empty() && self.held_keys.contains(&hash_of(queue, key)) {
+    pub(crate) fn check_key(&self, queue: &str, tenant: Option<&str>, key: &str) -> Result<()> {
+        if !self.held_keys.is_empty() && self.held_keys.contains(&hash_of(queue, tenant, key)) {
             return Err(Error::invalid(format!(
                 "the child has the key {key:?} in the queue {queue:?}, as has a job that waits for it, so it could \
                  wait behind that job for ever; give it another key or queue"
@@ -62,6 +63,8 @@ impl Lineage {
     }
 }
 
-fn hash_of(queue: &str, key: &str) -> u64 {
-    Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{queue} {key}").as_bytes()).as_u64_pair().1
+fn hash_of(queue: &str, tenant: Option<&str>, key: &str) -> u64 {
+    let tenant = tenant.unwrap_or_default();
+    let text = format!("{queue} {} {tenant}{key}", tenant.len());
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes()).as_u64_pair().1
 }

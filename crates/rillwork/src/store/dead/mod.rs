@@ -85,6 +85,9 @@ impl Store {
             Removal::Replay => "replay",
             Removal::Restart => "restart",
         };
+        if removal != Removal::Purge {
+            self.file_new_entries(partition, group).await?;
+        }
         let mut command =
             self.once(script!("dead/remove"), partition).arg(group.to_owned()).arg(action);
         for StoredLetter { entry, job, .. } in letters {

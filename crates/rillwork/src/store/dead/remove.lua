@@ -1,6 +1,6 @@
 -- Purges or replays dead letters that are still there. One whose compensations have yet to go is not replayed.
 -- Keys: the partition. Arguments: call token; how long to remember it; group; `purge`, `replay` or `restart`; then for
---   each letter: entry id, job id, and the job to put on the group's redo stream, which is empty for a purge.
+--   each letter: entry id, job id, and the job to run again, which is empty for a purge.
 -- Reply: {how many have gone}.
 local commit = require('script/commit')
 local ending = require('workflow/ending')
@@ -19,7 +19,12 @@ if first_reply then
 end
 
 local function replay(from, job)
-  transition.move(group, from, places.REDO, from.id, job)
+  if require('turns/mode').is_on(group) then
+    -- From the redo stream it would return to the front of its line.
+    transition.move(group, from, places.FILED, from.id, job, string.format('%d-0', require('script/clock').now()))
+  else
+    transition.move(group, from, places.REDO, from.id, job)
+  end
   unique.on_replay(group, job)
   if action == 'restart' then
     commit.write('UNLINK', keys.record(group, from.id))

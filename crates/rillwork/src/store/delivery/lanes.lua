@@ -1,7 +1,7 @@
 -- The place of jobs that are on a stream: waiting while their entry is unread, and running while it is pending.
 --
 -- A handle names its job's first entry. Any other entry is noted in the stream's index, with a score that stands for
--- the entry's id, so that trimming can drop both by range.
+-- the entry's id, so that trimming can drop both by range, or else in the job's record in turns/started.lua.
 local commit = require('script/commit')
 local header = require('lifecycle/header')
 local keys = require('queues/keys')
@@ -32,8 +32,8 @@ local function append(added)
   additions[stream] = nil
 end
 
--- `detail` may have the `lane`, or `is_named` if the job's handle will name the entry. Gives a list and a position in
--- it, where the entry's id is after the commit.
+-- `detail` may have the `lane`, `is_named` if the job's handle or its record will name the entry, and `is_taken` if
+-- this call will read it. Gives a list and a position in it, where the entry's id is after the commit.
 function lanes:put(group, id, job, detail)
   local rank = group.partition.has_priorities and header.rank_of(job) or 0
   local stream = keys.lane(group, detail and detail.lane or self.first_lane + 2 * rank)
@@ -45,7 +45,9 @@ function lanes:put(group, id, job, detail)
     commit.step(function()
       append(added)
     end)
-    require('delivery/hints').on_ready(group.partition, self.first_lane == 1 and group.name or nil, added)
+    if not (detail and detail.is_taken) then
+      require('delivery/hints').on_ready(group.partition, self.first_lane == 1 and group.name or nil, added)
+    end
   end
   local position = #added + 1
   added[position] = job
@@ -131,6 +133,12 @@ function lanes:locate(group, wanted)
   for lane = self.first_lane, group.partition.lanes_in_use, 2 do
     location = location
       or locate_at(self, group, wanted, lane, indexed_entry(keys.lane(group, lane), wanted.id, wanted.lightly))
+  end
+  local record = not location and self.first_lane == 1 and group.format > 1
+    and redis.call('HGET', group.started, header.bytes_of(wanted.id))
+  if record then
+    local lane, _, entry_id = struct.unpack(require('turns/started').LAYOUT, record)
+    location = lane == 1 and locate_at(self, group, wanted, lane, entry_id)
   end
   return location or nil
 end

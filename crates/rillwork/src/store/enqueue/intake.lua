@@ -97,6 +97,9 @@ function intake.add(partition, job, mode, time, has_room, from)
   local needs_time = mode ~= intake.NOW or extensions[header.TIME_TO_START] or extensions[header.UNIQUE]
   local due = needs_time and due_for(mode, time)
   job = extensions[header.TIME_TO_START] and header.with_due_time(job, extensions, due) or job
+  if extensions[header.TENANT] then
+    require('turns/mode').expect_tenants(partition)
+  end
 
   local unique = extensions[header.UNIQUE] and require('enqueue/unique')
   local lock, kind, window

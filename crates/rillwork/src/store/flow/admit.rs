@@ -3,15 +3,20 @@
 use std::time::Duration;
 
 use crate::store::{
-    Delivery, Entry, Items, Member, Reply, Store, delivery::wait_from, script::script,
+    Delivery, EndedTurn, Entry, Items, Lane, Member, Reply, Store, delivery::wait_from,
+    script::script,
 };
 use crate::{error::Result, job::EntryId};
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct Admitted {
     pub(crate) is_gated: bool,
     pub(crate) is_limited: bool,
     /// Whether jobs have had to wait for their keys.
     pub(crate) is_contended: bool,
+    /// Whether successes may be sent as [`EndedTurn`]s.
+    pub(crate) takes_turns: bool,
+    pub(crate) has_unfiled: bool,
     pub(crate) ask_again: AskAgain,
     pub(crate) expired: u64,
     pub(crate) entries: Vec<Entry>,
@@ -36,6 +41,8 @@ impl Admitted {
             is_gated: true,
             is_limited: true,
             is_contended: false,
+            takes_turns: false,
+            has_unfiled: false,
             ask_again,
             expired: 0,
             entries: Vec::new(),
@@ -52,42 +59,58 @@ pub(crate) struct AskAgain {
     pub(crate) after: Option<Duration>,
 }
 
+/// What a worker asks of admission.
+pub(crate) struct Admission<'a> {
+    /// With 0, new jobs are only filed.
+    pub(crate) most: usize,
+    /// These limits take effect only where the server has lost the group's.
+    pub(crate) declared: Option<&'a str>,
+    pub(crate) expired: ExpiredJobs,
+    /// Kinds that the worker would only put back, each between spaces.
+    pub(crate) unhandled_kinds: String,
+    /// These end first, which may make room.
+    pub(crate) ended: &'a [EndedTurn],
+}
+
 impl Store {
-    /// The `declared` limits take effect only where the server has lost the group's.
-    pub(crate) async fn admit(
-        &self,
-        member: &Member,
-        most: usize,
-        declared: Option<&str>,
-        expired: ExpiredJobs,
-    ) -> Result<Admitted> {
-        let leaving = match expired {
-            ExpiredJobs::End => None,
-            ExpiredJobs::LeaveAmong => Some("among"),
-            ExpiredJobs::LeaveApart => Some("apart"),
+    pub(crate) async fn admit(&self, member: &Member, ask: Admission<'_>) -> Result<Admitted> {
+        let leaving = match ask.expired {
+            ExpiredJobs::End => "",
+            ExpiredJobs::LeaveAmong => "among",
+            ExpiredJobs::LeaveApart => "apart",
         };
-        let declared = declared.or(leaving.map(|_| "")).map(str::to_owned);
-        let command = member.call(script!("flow/admit")).arg(most).args(declared);
-        let mut reply = self.eval(command.args(leaving)).await?;
+        let command = member.call(script!("flow/admit")).arg(ask.most);
+        let command = command.arg(ask.declared.unwrap_or_default().to_owned()).arg(leaving);
+        let command = EndedTurn::add_all(ask.ended, command.arg(ask.unhandled_kinds));
+        let mut reply = self.eval(command).await?;
         Ok(Admitted {
             is_gated: reply.flag()?,
             is_limited: reply.flag()?,
             is_contended: reply.flag()?,
+            takes_turns: reply.flag()?,
+            has_unfiled: reply.flag()?,
             ask_again: AskAgain { awaits_rate: reply.flag()?, after: wait_from(reply.number()?) },
             expired: reply.number()?,
             entries: entries_in(&mut reply, member)?,
             apart: reply
-                .rows(|mut row| entry(row.item()?, row.entry_id()?, row.item()?, member))?,
+                .rows(|mut row| entry(row.number()?, row.entry_id()?, row.item()?, member))?,
         })
     }
 }
 
 fn entries_in(reply: &mut Items, member: &Member) -> Result<Vec<Entry>> {
-    let (lanes, mut ids, mut contents) = (reply.list()?, reply.list()?, reply.list()?);
-    lanes.map(|lane| entry(lane, ids.entry_id()?, contents.item()?, member)).collect()
+    let (mut lanes, mut ids, mut times) = (reply.list()?, reply.list()?, reply.list()?);
+    let entry_with = |contents| {
+        let lane = lanes.next().map_or(Ok(Lane::REDO), Reply::number)?;
+        let entry = entry(lane, ids.entry_id()?, contents, member)?;
+        Ok(Entry {
+            ready_since: times.next().map_or(Ok(entry.ready_since), Reply::number)?,
+            ..entry
+        })
+    };
+    reply.list()?.map(entry_with).collect()
 }
 
-fn entry(lane: Reply, entry: EntryId, contents: Reply, member: &Member) -> Result<Entry> {
-    let lane = lane.number()?;
+fn entry(lane: Lane, entry: EntryId, contents: Reply, member: &Member) -> Result<Entry> {
     Entry::with_contents(Delivery { entry, count: 1, lane }, contents, member.stream(lane))
 }

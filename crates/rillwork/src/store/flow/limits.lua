@@ -15,6 +15,21 @@ function limits.next_turn(turn, ready)
   return turn, rank
 end
 
+-- The further rates, whose names have a number from 2 on, if there are any.
+local function caps_in(parsed, prefix)
+  local caps = nil
+  for number = 2, 9 do
+    local count = parsed[prefix .. 'rate' .. number]
+    if not count then
+      return caps
+    end
+    caps = caps or {}
+    caps[#caps + 1] = { count = count, period = parsed[prefix .. 'period' .. number] }
+  end
+  return caps
+end
+
+-- Also for a tenant's own limits.
 function limits.parse(text)
   local parsed = {}
   for name, value in (text or ''):gmatch('(%S+)=(%d+)') do
@@ -22,7 +37,12 @@ function limits.parse(text)
   end
   parsed.any = next(parsed) ~= nil
   parsed.pace = rate.pace(parsed.rate, parsed.period, parsed.burst)
+  parsed.caps = parsed.rate2 and caps_in(parsed, '')
   parsed.key_pace = rate.pace(parsed.key_rate, parsed.key_period)
+  parsed.for_tenants = (parsed.tenant_rate or parsed.tenant_concurrency) and {
+    pace = rate.pace(parsed.tenant_rate, parsed.tenant_period), caps = caps_in(parsed, 'tenant_'),
+    concurrency = parsed.tenant_concurrency, weight = 1,
+  }
   return parsed
 end
 

@@ -3,4 +3,4 @@
 mod admit;
 mod backlog;
 
-pub(crate) use self::admit::{Admitted, ExpiredJobs};
+pub(crate) use self::admit::{Admission, Admitted, ExpiredJobs};

@@ -3,14 +3,14 @@
 local clock = require('script/clock')
 local rate = {}
 
--- The slack keeps timers that fire late from lowering the rate. It adds a start and 4% to a period, so slow rates of
--- under ten starts have none.
+-- The slack keeps timers that fire late from lowering the rate. It lets a period have more starts, so it is never
+-- more than a tenth of them, and a rate of under ten has none.
 function rate.pace(count, period, burst)
   if not count then
     return nil
   end
   local interval = period / count
-  local slack = (count >= 10 or interval < 50) and math.max(2, math.min(period / 25, 20)) or 0
+  local slack = math.min(math.max(2, math.min(period / 25, 20)), math.floor(count / 10) * interval)
   return { interval = interval, slack = slack, tolerance = slack + ((burst or 1) - 1) * interval }
 end
 

@@ -68,10 +68,6 @@ function key_records.release(group, id)
   end
 end
 
-function key_records.on_ending(group, from)
-  key_records.release(group, from.id)
-end
-
 -- Only a limit on concurrency keeps a key through a retry.
 function key_records.on_retry(group, id)
   if not limits.of(group).key_concurrency then

@@ -1,4 +1,4 @@
--- Limits for each key, as format 1 keeps them. Format 2 has no way of its own yet, and uses this one.
+-- Limits for each key, as format 1 keeps them. After an upgrade, format1/unparking.lua takes over what is left.
 --
 -- Say one job of each key may run, and a1, a2 and a3 arrive with key `a`:
 --
@@ -177,11 +177,11 @@ function parking.save(group)
   key_records.apply_releases(group)
   local allowed = next(work.records) and limits.of(group)
   for key, record in pairs(work.records) do
-    if record.parked > 0 then
+    if record.parked > 0 and group.format == 1 then
       call_parked(group, allowed, key, record)
     end
     local look_at = save_record(group, allowed, key, record)
-    if look_at then
+    if look_at and group.format == 1 then
       commit.gather('ZADD', group.cooling, server.as_text(look_at), key)
       soonest = math.min(soonest, look_at)
     elseif record.is_tended then

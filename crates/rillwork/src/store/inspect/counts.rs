@@ -97,10 +97,11 @@ impl Store {
             // Redis 8 reports -1 for an entry that another client has given back.
             let idle = Duration::from_millis(row.number::<i64>()?.try_into().unwrap_or(0));
             let (count, consumer) = (row.number()?, row.text()?);
+            let entry = Entry::parse(row.item()?, &stream, lane, count)?;
             Ok(PendingRow {
                 idle,
                 consumer,
-                entry: Entry::parse(row.item()?, &stream, lane, count)?,
+                entry: Entry { job: entry.job.unwrapped_if_readable(), ..entry },
             })
         })?;
         Ok(Rows { rows, reached_end })

@@ -37,7 +37,10 @@ impl Store {
         Ok(match reply.number::<i64>()? {
             ..-1 => Lookup::Nothing,
             -1 => Lookup::OnlyRecord,
-            0 => Lookup::Job(Envelope::from_value(reply.bytes()?, || job.id), None),
+            0 => Lookup::Job(
+                Envelope::from_value(reply.bytes()?, || job.id).unwrapped_if_readable(),
+                None,
+            ),
             lane => {
                 let lane = Lane::try_from(lane).map_err(|()| unexpected("a lane"))?;
                 found(reply.item()?, partition, lane)?
@@ -91,6 +94,6 @@ impl Store {
 
 fn found(entry: Reply, partition: &Partition, lane: Lane) -> Result<Lookup> {
     // Only an entry of first deliveries can take its id from its stream.
-    let Entry { job, delivery } = Entry::parse(entry, &partition.stream("", lane), lane, 1)?;
-    Ok(Lookup::Job(job, Some(delivery)))
+    let Entry { job, delivery, .. } = Entry::parse(entry, &partition.stream("", lane), lane, 1)?;
+    Ok(Lookup::Job(job.unwrapped_if_readable(), Some(delivery)))
 }

@@ -1,7 +1,7 @@
 -- Reads and edits the header of a stored job. A payload is never decoded, and a damaged header reads as an empty one.
 local header = {
   KIND = 1, KEY = 7, UNIQUE = 8, EXPIRES = 9, TRACK = 10, BATCH = 11, BATCH_COUNTS = 12, BATCH_FAILED = 13, ORIGIN = 15,
-  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18, PARENT = 19, AWAITED = 20,
+  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18, PARENT = 19, AWAITED = 20, TENANT = 22,
   -- Flags.
   NO_ENTRY = 16, NOTED = 32,
 }
@@ -49,6 +49,13 @@ function header.id_of(job)
   return string.format(id_pattern, second, third, last)
 end
 
+-- The 16 bytes of an id.
+function header.bytes_of(id)
+  local first, second, third, fourth, last = id:match('^(%x+)-(%x+)-(%x+)-(%x+)-(%x+)$')
+  return first and struct.pack('>I4I2I2I2I6', tonumber(first, 16), tonumber(second, 16), tonumber(third, 16),
+    tonumber(fourth, 16), tonumber(sub(last, 1, 6), 16) * 0x1000000 + tonumber(sub(last, 7), 16)) or ''
+end
+
 -- An id begins with the time of its job's enqueue.
 function header.time_in(id)
   return tonumber(sub(id, 1, 8), 16) * 0x10000 + tonumber(sub(id, 10, 13), 16)
@@ -83,6 +90,11 @@ function header.extensions_of(job)
     last_records, last_extensions = records, found
   end
   return last_extensions
+end
+
+-- A wrapped entry has none that a script could know.
+function header.kind_of(job, queue)
+  return byte(job, 4) % 4 ~= 1 and (header.extensions_of(job)[header.KIND] or queue)
 end
 
 function header.number_in(value)

@@ -7,7 +7,8 @@
 --                               its first entry, and `lightly` if the job itself need not be loaded. A location has
 --                               `row`, `id`, `job` and the `state` that a status shows, maybe with two `figures`.
 --   put(group, id, job, detail) Queues the writes that store a job here.
---   remove(group, location)     Queues the writes that take it out. Only `lifecycle/transition` calls these two.
+--   remove(group, location)     Queues the writes that take it out. Only `lifecycle/transition` calls these two, and
+--                               the loops that file and hand out jobs, for speed.
 --   count(group, counts)        Adds its jobs to `waiting`, `running`, `delayed` or `suspended`, and lowers `oldest`.
 --   list(group, cursor)         Some locations, and the cursor for more or nil. A shared row may lack it.
 --   drop(group)                 Queues the deletion of all that the group has here. Only for rows that are not shared.
@@ -21,6 +22,7 @@ local ROWS = {
   { name = 'PARKED', module = 'format1/parked', is_shared = false },
   { name = 'BLOCKED', module = 'compose/blocked', is_shared = true },
   { name = 'SUSPENDED', module = 'delivery/waitlist', is_shared = false, ids = 'suspended', jobs = 'suspended_jobs' },
+  { name = 'FILED', module = 'turns/filed', is_shared = false },
 }
 local places = { ALL = ROWS }
 

@@ -32,16 +32,38 @@ end
 
 -- Jobs that end together are mostly neighbours, so one listing spares most of them a check of their own.
 local listed = entries.deliveries_to(group, consumer, lane, ARGV[5], ARGV[6], 2 * ARGV[7])
-local any_stopping, any_tombstones, rewound_to, has_holders = stopping.any(group), nil, nil, nil
+local any_stopping, any_tombstones, rewound_to = stopping.any(group), nil, nil
 local from = { row = lane % 2 == 1 and places.REDO or places.FIRST, lane = lane, is_held = true }
 
-local function keep_or_free_key()
-  if has_holders == nil then
-    has_holders = redis.call('EXISTS', group.holders) == 1
+local has_gate, takes_turns
+local function does_take_turns()
+  if has_gate == nil then
+    has_gate = redis.call('EXISTS', group.gate, group.holders) > 0
+    takes_turns = has_gate and require('turns/mode').is_on(group)
   end
-  if has_holders then
+  return takes_turns
+end
+
+local function keep_or_free_key()
+  if does_take_turns() then
+    require('turns/started').on_retry(group, from)
+  end
+  if has_gate and (group.format == 1 or group.partition.upgrade) then
     require('format1/key_records').on_retry(group, from.id)
   end
+end
+
+-- A job that was read past the gate goes back to its own place in its line, as do all others like it.
+local has_taken_strays
+local function is_taken_back()
+  local filing = lane % 2 == 0 and does_take_turns() and require('turns/filing')
+  if not (filing and filing.is_stray(group, lane, from.entry_id)) then
+    return false
+  elseif not has_taken_strays then
+    has_taken_strays = true
+    filing.take_strays(group, lane)
+  end
+  return true
 end
 
 local function run_again(delay)
@@ -95,6 +117,8 @@ local function settle(action, i, next_job, write)
     end
     write_journal(write)
     transition.finish(group, from, { state = 'done', output = ARGV[i] })
+  elseif action == 'later' and has_gate ~= false and is_taken_back() then
+    return was_asked_to_stop and 'c' or 'm'
   elseif was_asked_to_stop then
     transition.cancel(group, from, true)
     return 'c'

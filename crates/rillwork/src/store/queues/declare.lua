@@ -52,7 +52,7 @@ local function join(group)
     server.expect_type(stream, 'stream')
     if not entries.reader(group, lane) then
       commit.write('XGROUP', 'CREATE', stream, group.name, '0', 'MKSTREAM')
-      if partition.has_priorities or redis.call('EXISTS', keys.tombstones(stream)) == 1 then
+      if partition.has_priorities or partition.has_tenants or redis.call('EXISTS', keys.tombstones(stream)) == 1 then
         require('flow/gate').raise(group)
       end
     end

@@ -14,7 +14,9 @@ local OF_GROUP = {
   redo = 'redo', retry = 'retry', retry_jobs = 'retry:jobs', dead = 'dead', dead_ids = 'dead:index', state = 'state',
   workers = 'workers', idle = 'idle', gate = 'gate', stopping = 'stopping', history = 'history', keys = 'keys',
   holders = 'holders', cooling = 'keys:cooling', parked = 'parked', parked_jobs = 'parked:jobs',
-  parked_since = 'parked:since', suspended = 'suspended', suspended_jobs = 'suspended:jobs',
+  parked_since = 'parked:since', suspended = 'suspended', suspended_jobs = 'suspended:jobs', filed = 'turns:filed',
+  returned = 'turns:returned', started = 'turns:started', lines = 'turns:lines', tenants = 'turns:tenants',
+  chunks = 'turns:chunks', timers = 'turns:timers',
 }
 local IN_FORMAT_1 = { outboxes = 'outboxes', dead_ids = 'dead:ids', cooling = 'cooling' }
 local PRIORITIES = { '', '', ':high', ':high', ':low', ':low' }
@@ -36,7 +38,7 @@ local PARTITION, GROUP = spelling(OF_PARTITION), spelling(OF_GROUP)
 function keys.partition(base)
   return setmetatable({
     prefix = base, groups = {}, format = 2, exists = nil, primary = nil, shards = nil, has_priorities = nil,
-    upgrade = nil, lanes_in_use = nil,
+    has_tenants = nil, upgrade = nil, lanes_in_use = nil,
   }, PARTITION)
 end
 

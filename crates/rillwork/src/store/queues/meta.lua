@@ -11,7 +11,8 @@ local GROUP_FIELDS = { 'group:', 'registered:' }
 -- Scripts start here, so that none acts on a format that it does not know.
 function meta.open(base)
   local partition = keys.partition(base)
-  local stored = redis.pcall('HMGET', partition.meta, 'format', 'primary', 'priorities', 'shards', 'upgrade', 'large')
+  local stored =
+    redis.pcall('HMGET', partition.meta, 'format', 'primary', 'priorities', 'shards', 'upgrade', 'large', 'tenants')
   if stored.err then
     server.expect_type(partition.meta, 'hash')
     server.fail(stored.err)
@@ -21,7 +22,7 @@ function meta.open(base)
   partition.exists, partition.format = stored[1] ~= false, FORMATS[stored[1]] or 2
   -- The name is empty while there is no group. Shards are the numbers in the later ones' hash tags, joined by spaces.
   partition.primary, partition.shards = stored[2] or '', stored[4] or ''
-  partition.has_priorities, partition.upgrade = stored[3] == '1', stored[5]
+  partition.has_priorities, partition.upgrade, partition.has_tenants = stored[3] == '1', stored[5], stored[7]
   partition.lanes_in_use = partition.has_priorities and 6 or 2
   if stored[6] then
     budget.step = 1

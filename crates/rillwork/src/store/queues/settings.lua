@@ -62,7 +62,7 @@ end
 local function set_limits(field, text)
   if text and text ~= state[field] and partition.shards ~= '' and limits.unshardable(text) then
     server.fail('SHARDED a queue with several shards cannot have ' .. limits.unshardable(text)
-      .. '; limits for each key do work')
+      .. '; limits for each key or tenant do work')
   elseif (field == 'limits' and text == '' and not state.limits) or not set(field, text) then
     return
   end

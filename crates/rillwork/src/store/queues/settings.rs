@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 
 use crate::{
     error::Result,
-    job::time,
+    job::{Limits, time},
     store::{Layout, Partition, Store, on, script::script},
 };
 
@@ -40,6 +40,15 @@ pub(crate) struct Settings {
 }
 
 impl Setting {
+    fn limits(&self) -> Option<&str> {
+        match self {
+            Self::Limits(text) | Self::RestoreLimits(text) | Self::Override(Some(text)) => {
+                Some(text)
+            }
+            _ => None,
+        }
+    }
+
     fn to_args(&self) -> (&'static str, String) {
         match self {
             Self::Retention(time) => {
@@ -83,6 +92,11 @@ impl Store {
         group: &str,
         changes: &[Setting],
     ) -> Result<Settings> {
+        for limits in changes.iter().filter_map(Setting::limits) {
+            if let Some(what) = Limits::from_text(limits).new_in_format_2() {
+                self.expect_format_2(&home.queue, what).await?;
+            }
+        }
         // A shard that is added later copies the first, and one added earlier is in its list.
         let settings = self.settings_of(home, group, changes).await?;
         if !changes.is_empty() {

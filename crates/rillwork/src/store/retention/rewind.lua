@@ -1,11 +1,10 @@
 -- Takes one step in having a group read again what was enqueued from a time on, unless it has jobs running.
 --
 -- A step moves the group back over a page of entries. Whatever else the group has of those jobs goes in the same step:
--- a retry, a parked or handed-back copy, a dead letter, notes. So each job is in one place throughout. If more steps
+-- a retry, a filed or handed-back copy, a dead letter, notes. So each job is in one place throughout. If more steps
 -- must follow, the group is paused meanwhile.
 --
--- Keys: the partition. Arguments: call token; how long to remember it; group; for each priority the id that a foreign
---   entry 0-0 would have; the time, or nothing to only check.
+-- Keys: the partition. Arguments: call token; how long to remember it; group; the time, or nothing to only check.
 -- Reply: {how many jobs are running, which must be 0; the time of the first entry of the page, or 0; whether more steps
 --   must follow}.
 local budget = require('script/budget')
@@ -14,7 +13,6 @@ local commit = require('script/commit')
 local entries = require('delivery/entries')
 local gate = require('flow/gate')
 local header = require('lifecycle/header')
-local key_records = require('format1/key_records')
 local keys = require('queues/keys')
 local letters = require('dead/letters')
 local meta = require('queues/meta')
@@ -24,7 +22,7 @@ local rewound = require('retention/rewound')
 local tombstones = require('lifecycle/tombstones')
 local transition = require('lifecycle/transition')
 local unread = require('inspect/unread')
-local group, time = meta.open_group(KEYS[1], ARGV[3]), ARGV[7]
+local group, time = meta.open_group(KEYS[1], ARGV[3]), ARGV[4]
 local PAGE, PAUSE = 300, 10000
 
 local first_reply = once.recall(group.partition, ARGV[1])
@@ -46,25 +44,15 @@ if running > 0 or not time then
   return { running, 0, 0 }
 end
 
--- An entry that has no job's header takes its id from its stream and its own id, as in `JobId::of_entry`.
-local function id_in(lane, entry)
-  local stored = #entry[2] == 2 and entry[2][1] == 'job' and entry[2][2] or ''
-  if #stored >= 28 and stored:byte(1) == 0xc1 and stored:byte(2) > 0 then
-    return header.id_of(stored)
-  end
-  local millis, sequence = entries.split_id(entry[1])
-  local middle = ARGV[3 + lane / 2]:sub(14, 28)
-  return string.format('%08x-%04x%s%08x', math.floor(millis / 0x10000), millis % 0x10000, middle, sequence)
-end
-
 -- Gives the job's id.
 local function start_afresh(lane, entry)
-  local id = id_in(lane, entry)
+  local job = header.job_in(entry[2]) or require('lifecycle/wrapping').header_for(group, lane, entry[1], entry[2])
+  local id = header.id_of(job)
   for _, row in ipairs(occupied) do
     local copy = row:locate(group, { id = id, lightly = row == letters })
     if copy then
       transition.discard(group, copy)
-      key_records.release(group, id)
+      require('turns/ending').release(group, id)
     end
   end
   return id
@@ -151,6 +139,7 @@ for lane = 2, group.partition.lanes_in_use, 2 do
 end
 keep_paused(has_more)
 commit.write('HDEL', group.state, 'read_to')
+require('turns/filing').on_rewind(group)
 -- It wakes readers, and some of the entries may have tombstones.
 gate.raise(group)
 return once.answer(group.partition, ARGV[1], ARGV[2], { 0, first == math.huge and 0 or first, has_more and 1 or 0 })

@@ -6,8 +6,7 @@ use tokio::time::{self, Instant};
 
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::{EntryId, JobId},
-    store::{Lane, Layout, Partition, Pauses, Store, script::script},
+    store::{Layout, Partition, Pauses, Store, script::script},
 };
 
 /// Between two steps a worker may read jobs, see the gate, and need this long to hand them back.
@@ -65,13 +64,8 @@ impl Store {
         group: &str,
         to: Option<u64>,
     ) -> Result<Step> {
-        let first_lanes = Lane::ALL.into_iter().filter(|lane| lane.is_first());
-        let foreign_ids = first_lanes.map(|lane| {
-            JobId::of_entry(&partition.stream(group, lane), EntryId { millis: 0, sequence: 0 })
-                .to_string()
-        });
         let command = self.once(script!("retention/rewind"), partition).arg(group.to_owned());
-        let mut reply = self.eval(command.args(foreign_ids).args(to)).await?;
+        let mut reply = self.eval(command.args(to)).await?;
         Ok(Step {
             running: reply.number()?,
             first: Some(reply.number()?).filter(|&time| time > 0),

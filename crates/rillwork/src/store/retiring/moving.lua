@@ -57,6 +57,9 @@ function moving.arrive(partition, row)
   elseif name ~= '' and meta.registered_at(group) == 0 then
     refuse(partition, 'has lost their group ' .. name .. '; create that there')
   end
+  if header.extensions_of(job)[header.TENANT] then
+    require('turns/mode').expect_tenants(partition)
+  end
   -- The job may have been in this queue before, and its records would send a caller away again.
   commit.write('UNLINK', keys.record(keys.group(partition, ''), id), keys.record(group, id))
   if reason ~= '' then

@@ -166,10 +166,14 @@ impl Listed {
 }
 
 impl<'a> Target<'a> {
-    /// The shard that an enqueue would pick for the job's key, or else one by its id, so that all groups have it in one.
+    /// The shard that an enqueue would pick for the job, or else one by its id, so that all groups have it in one.
     async fn partition_for(&mut self, store: &Store, job: &Envelope) -> Result<&'a Partition> {
         let partitions = &self.layout.partitions;
-        let Some(key) = job.extensions.text(Tag::KEY).or_else(|| job.unique_key()) else {
+        if job.tenant().is_some() {
+            store.expect_format_2(&self.layout.home.queue, "a tenant").await?;
+        }
+        let Some(key) = job.tenant().or(job.extensions.text(Tag::KEY)).or_else(|| job.unique_key())
+        else {
             return Ok(&partitions[hash_key(&job.id.to_string()) as usize % partitions.len()]);
         };
         if self.key_shards.is_none() {

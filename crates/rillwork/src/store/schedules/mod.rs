@@ -27,6 +27,7 @@ pub(crate) struct NewSchedule {
     pub(crate) timing: Timing,
     pub(crate) job: Bytes,
     pub(crate) is_keyed: bool,
+    pub(crate) has_tenant: bool,
     pub(crate) skips_overlap: bool,
     pub(crate) latest_start: Option<Duration>,
 }
@@ -120,7 +121,7 @@ impl Store {
         let home = Partition::home(&self.prefix, new.queue);
         if !matches!(when, SetWhen::Ownerless) {
             let layout = self.declare(new.queue, &new.plan, None, None).await?;
-            self.check_key_fits(&layout, new.is_keyed).await?;
+            self.check_key_fits(&layout, new.is_keyed, new.has_tenant).await?;
         }
         let command = self.once(script!("schedules/change"), &home).arg(new.name.clone());
         let command = command.arg("set").arg(score(new.timing.next_after(self.unix_millis())));
@@ -130,10 +131,17 @@ impl Store {
     }
 
     /// A schedule's jobs go to the first shard, so their key must belong there.
-    async fn check_key_fits(&self, layout: &Layout, is_keyed: bool) -> Result<()> {
+    async fn check_key_fits(
+        &self,
+        layout: &Layout,
+        is_keyed: bool,
+        has_tenant: bool,
+    ) -> Result<()> {
+        if has_tenant {
+            self.expect_format_2(&layout.home.queue, "a tenant").await?;
+        }
         if is_keyed && self.key_shards(layout).await? > Some(1) {
-            let message =
-                "on a queue with several shards, a scheduled job cannot have a key or a unique key";
+            let message = "on a queue with several shards, a scheduled job cannot have a key, a tenant or a unique key";
             return Err(Error::new(ErrorKind::Sharded, message));
         }
         Ok(())

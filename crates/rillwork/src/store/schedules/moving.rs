@@ -54,7 +54,8 @@ impl Store {
     /// Gives another queue a schedule with its next tick, unless that has one of this name.
     async fn copy_schedule(&self, schedule: StoredSchedule, from: &str, to: &Layout) -> Result<()> {
         let StoredSchedule { name, next_tick, timing, mut job, .. } = schedule;
-        self.check_key_fits(to, job.extensions.has_any(&[Tag::KEY, Tag::UNIQUE])).await?;
+        let is_keyed = job.extensions.has_any(&[Tag::KEY, Tag::TENANT, Tag::UNIQUE]);
+        self.check_key_fits(to, is_keyed, job.tenant().is_some()).await?;
         if job.extensions.get(Tag::KIND).is_none() {
             job.extensions.push(Tag::KIND, from.as_bytes());
         }

@@ -14,7 +14,7 @@ local TYPES = {
 local MOST_ARGUMENTS = 2000
 
 -- Each list holds commands and functions, and under a key's name the command that can still take more arguments.
-local writes, last_writes = {}, {}
+local writes, last_writes, end_steps = {}, {}, {}
 local checked, preparations, announcements = {}, {}, {}
 local types, families = server.types, server.families
 local unlinking
@@ -92,6 +92,25 @@ function commit.gather_last(command, key, member, head)
   call[size + 1] = member
 end
 
+local function queue_each(list, command, key, members, head)
+  for first = 1, #members, MOST_ARGUMENTS do
+    local last = math.min(#members, first + MOST_ARGUMENTS - 1)
+    local call = head and { command, key, head, unpack(members, first, last) }
+      or { command, key, unpack(members, first, last) }
+    commit.expect(command, key, call[3], call[4] or call[3])
+    list[#list + 1], list[key] = call, nil
+  end
+end
+
+-- Like `gather` and `gather_last`, for a caller that has the whole list.
+function commit.write_each(command, key, members)
+  queue_each(writes, command, key, members)
+end
+
+function commit.write_each_last(command, key, members, head)
+  queue_each(last_writes, command, key, members, head)
+end
+
 -- Deletes a key that nothing in this call writes afterwards. All of these go out as one command.
 function commit.unlink_last(key)
   commit.expect('UNLINK', key)
@@ -105,6 +124,11 @@ end
 -- For writes that need the reply of another, such as the id of a new entry. The caller must `expect` each command.
 function commit.step(step)
   writes[#writes + 1] = step
+end
+
+-- For a step that the server may refuse whatever has been checked, and without which all other writes are whole.
+function commit.step_at_end(step)
+  end_steps[#end_steps + 1] = step
 end
 
 -- `prepare` may still read and queue. It runs when the script has queued all its own writes.
@@ -138,10 +162,11 @@ function commit.run(new_work)
   end
   make(writes)
   make(last_writes)
+  make(end_steps)
   for _, announce in ipairs(announcements) do
     pcall(announce)
   end
-  writes, last_writes, preparations, announcements, unlinking = {}, {}, {}, {}, nil
+  writes, last_writes, end_steps, preparations, announcements, unlinking = {}, {}, {}, {}, {}, nil
 end
 
 return commit

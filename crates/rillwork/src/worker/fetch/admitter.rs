@@ -11,11 +11,11 @@ use tokio::time::{self, Instant};
 use super::{AFTER_REFUSAL, POLL, PerPartition, keep_to_pending_limit};
 use crate::{
     error::Result,
-    store::{Admitted, ExpiredJobs, Store},
+    store::{Admission, Admitted, ExpiredJobs, Store},
     worker::{
         engine::{ServedPartition, Service, WorkerState},
         run::{self, Room},
-        settle::{hold, verdict},
+        settle::{EndedTurns, hold, verdict},
         telemetry::Event,
     },
 };
@@ -91,7 +91,19 @@ pub(crate) async fn admit(
     } else {
         ExpiredJobs::End
     };
-    let admitted = store.admit(partition.member(), most, limits.as_deref(), expired).await;
+    // A call that hands out nothing would leave the room that they make unused.
+    let turns = (most > 0).then(|| EndedTurns::take(partition));
+    let ask = Admission {
+        most,
+        declared: limits.as_deref(),
+        expired,
+        unhandled_kinds: partition.fetch.unhandled_kinds.lock().clone(),
+        ended: &turns.as_ref().map(EndedTurns::to_send).unwrap_or_default(),
+    };
+    let admitted = store.admit(partition.member(), ask).await;
+    if let Some(turns) = turns.filter(|_| admitted.is_ok()) {
+        turns.arrived_with_admission();
+    }
     let admitted = admitted.or_else(|error| {
         keep_to_pending_limit(error, [&**partition]).map(|()| Admitted::nothing_for(AFTER_REFUSAL))
     });
@@ -110,6 +122,11 @@ pub(crate) async fn admit(
     }
     if !admitted.apart.is_empty() {
         hold(partition, std::mem::take(&mut admitted.apart)).iter().for_each(verdict::expired);
+    }
+    partition.fetch.takes_turns.store(admitted.takes_turns, Relaxed);
+    partition.fetch.has_admitted.fetch_or(most > 0, Relaxed);
+    if admitted.has_unfiled && !partition.upkeep.is_off_duty.load(Relaxed) {
+        partition.fetch.wake_filer.notify_one();
     }
     partition.fetch.observe_gate(admitted.is_gated);
     Ok(admitted)

@@ -2,6 +2,7 @@
 //! up or the worker's own settings need that.
 
 mod admitter;
+mod filer;
 mod planner;
 mod queue_share;
 mod reader;
@@ -33,6 +34,7 @@ use crate::{
 /// The longest that a worker blocks in a read or waits for a hint before it looks again.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
 const AFTER_REFUSAL: Duration = Duration::from_millis(100);
+const MAX_UNHANDLED_BYTES: usize = 4096;
 
 pub(crate) struct PerWorker {
     /// Connections for reads, which may block them. Used on the caller's runtime.
@@ -78,6 +80,13 @@ pub(crate) struct PerPartition {
     tells_of_deaths: bool,
     /// When Redis last refused an admission.
     refused_at: parking_lot::Mutex<Option<Instant>>,
+    /// Whether the last admission said that tenants and keys take turns.
+    takes_turns: AtomicBool,
+    /// Whether any admission has ended since the last heartbeat.
+    has_admitted: AtomicBool,
+    /// Some kinds that the worker has met here and does not run, each between spaces.
+    unhandled_kinds: parking_lot::Mutex<String>,
+    wake_filer: Notify,
     /// Notified when admission may let more through.
     pub(crate) wake_admitter: Arc<Notify>,
     /// Shared from the start of each admission until its jobs are in the ledger.
@@ -98,6 +107,10 @@ impl PerPartition {
             awaits_rate: false.into(),
             tells_of_deaths: worker.settle.tells_of_deaths(),
             refused_at: None.into(),
+            takes_turns: false.into(),
+            has_admitted: false.into(),
+            unhandled_kinds: parking_lot::Mutex::default(),
+            wake_filer: Notify::new(),
             wake_admitter: if pulls {
                 Arc::clone(&worker.fetch.wake_puller)
             } else {
@@ -115,6 +128,31 @@ impl PerPartition {
     /// Whether the end of a job may let another start.
     pub(crate) fn awaits_endings(&self) -> bool {
         self.admits() && !self.awaits_rate.load(Relaxed)
+    }
+
+    /// Whether an admission would follow the end of a job at once. With slots or a weight for the queue it may not.
+    pub(crate) fn admits_when_woken(&self) -> bool {
+        self.awaits_endings() && !self.always_admits
+    }
+
+    pub(crate) fn takes_turns(&self) -> bool {
+        self.takes_turns.load(Relaxed)
+    }
+
+    /// Has admission spend no rate on jobs of this kind.
+    pub(crate) fn note_unhandled(&self, kind: &str) {
+        let (mut kinds, word) = (self.unhandled_kinds.lock(), format!(" {kind} "));
+        if kinds.len() < MAX_UNHANDLED_BYTES && !kinds.contains(&word) {
+            kinds.push_str(&word);
+        }
+    }
+
+    /// For each heartbeat of a worker on duty that finds the gate up. With no slot free, there has been no admission
+    /// to file new jobs.
+    pub(crate) fn file_unless_admitting(&self) {
+        if !self.has_admitted.swap(false, Relaxed) {
+            self.wake_filer.notify_one();
+        }
     }
 
     pub(crate) fn observe_gate(&self, is_gated: bool) {
@@ -162,6 +200,8 @@ pub(crate) fn start_set(worker: &Arc<WorkerState>, set: &Arc<PartitionSet>) {
 }
 
 pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
+    let filer = filer::Filer(Arc::clone(partition));
+    worker.before_leaving.spawn(serve_until(worker, filer, &worker.stopping));
     if !worker.settings.pulls {
         let admitter = serve_until(worker, admitter::Admitter::new(partition), &worker.stopping);
         worker.before_leaving.spawn(admitter);

@@ -116,6 +116,9 @@ fn obey_controls(worker: &WorkerState, partition: &Arc<ServedPartition>, report:
     if report.is_gated {
         partition.fetch.observe_gate(true);
     }
+    if report.is_gated && report.is_on_duty {
+        partition.fetch.file_unless_admitting();
+    }
     if !report.cancelled.is_empty() {
         let cancelled: FxHashSet<_> = report.cancelled.iter().collect();
         for (_, attempt) in partition.ledger.unfinished() {

@@ -7,7 +7,6 @@ use tokio::time::Instant;
 use super::ledger::Receipt;
 use crate::{
     handler::Attempt,
-    job::{Envelope, Format},
     store::Entry,
     worker::{engine::ServedPartition, telemetry::Event},
 };
@@ -24,8 +23,11 @@ pub(crate) struct Held {
 /// Enters deliveries in the ledger, but for any that are there already.
 pub(crate) fn hold(partition: &Arc<ServedPartition>, entries: Vec<Entry>) -> Vec<Held> {
     let since = Instant::now();
-    let held = entries.into_iter().map(|Entry { delivery, job }| Held {
-        attempt: Arc::new(Attempt::new(unwrapped(job), Arc::clone(&partition.scope), delivery)),
+    let held = entries.into_iter().map(|Entry { delivery, job, ready_since }| Held {
+        attempt: Arc::new(
+            Attempt::new(job.unwrapped_if_readable(), Arc::clone(&partition.scope), delivery)
+                .ready_since(ready_since),
+        ),
         partition: Arc::clone(partition),
         receipt: Receipt::blank(delivery),
         since,
@@ -36,9 +38,4 @@ pub(crate) fn hold(partition: &Arc<ServedPartition>, entries: Vec<Entry>) -> Vec
     let taken_over = held.iter().filter(|job| job.receipt.delivery.count > 1);
     partition.meter.count(Event::Reclaimed, taken_over.count() as u64);
     held
-}
-
-/// An older worker may have wrapped an entry that this one can read.
-fn unwrapped(job: Envelope) -> Envelope {
-    if job.format == Format::Wrapped { job.unwrapped().unwrap_or(job) } else { job }
 }

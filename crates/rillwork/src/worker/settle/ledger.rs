@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::{Held, outgoing::Outgoing};
 use crate::{
     handler::{Attempt, Interrupt},
-    job::EntryId,
+    job::{EntryId, JobId},
     store::{Delivery, Holdings, Lane},
 };
 
@@ -31,6 +31,7 @@ pub(crate) struct Ledger {
     /// How many entries the server lets a consumer have pending, once it has said that it has a limit.
     pending_limit: OnceLock<usize>,
     pub(super) has_acks: Notify,
+    pub(super) has_turns: Notify,
     pub(super) has_moves: Notify,
 }
 
@@ -54,6 +55,8 @@ struct State {
     /// By lane. A higher entry cannot be held already.
     highest: [Option<EntryId>; Lane::ALL.len()],
     acks: VecDeque<Receipt>,
+    /// Successes that also end a turn.
+    turns: VecDeque<(Receipt, JobId)>,
     moves: VecDeque<Outgoing>,
     /// Of all moves that Redis has not taken.
     move_bytes: usize,
@@ -125,6 +128,31 @@ impl Ledger {
             self.recorded(&state, state.acks.len(), &self.has_acks);
         }
         is_first
+    }
+
+    /// The same for one that ends a turn.
+    pub(super) fn record_ended_turn(&self, receipt: Receipt, id: JobId) -> bool {
+        let mut state = self.state.lock();
+        let is_first = state.conclude(receipt, 0);
+        if is_first {
+            state.turns.push_back((receipt, id));
+            self.recorded(&state, state.turns.len(), &self.has_turns);
+        }
+        is_first
+    }
+
+    pub(super) fn has_ended_turns(&self) -> bool {
+        !self.state.lock().turns.is_empty()
+    }
+
+    pub(super) fn take_ended_turns(&self, most: usize) -> Vec<(Receipt, JobId)> {
+        let turns = &mut self.state.lock().turns;
+        turns.drain(..most.min(turns.len())).collect()
+    }
+
+    pub(super) fn put_back_ended_turns(&self, turns: Vec<(Receipt, JobId)>) {
+        self.state.lock().turns.extend(turns);
+        self.has_turns.notify_one();
     }
 
     pub(super) fn record_move(&self, outgoing: Outgoing) {

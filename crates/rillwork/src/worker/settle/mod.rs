@@ -1,6 +1,6 @@
 //! Decides what becomes of each job that the worker holds, and gets that to Redis in batches: plain
-//! successes as XACK, and the rest through a fenced script. Those are two services, so that trouble
-//! with one holds up no job of the other.
+//! successes as XACK or with an admission, and the rest through a fenced script. Each has its own service,
+//! so that trouble with one holds up no job of another.
 
 mod acker;
 mod deaths;
@@ -10,6 +10,7 @@ mod mover;
 mod outgoing;
 mod relayer;
 mod short_retries;
+mod turns;
 pub(super) mod verdict;
 
 use std::{sync::Arc, time::Duration};
@@ -20,6 +21,7 @@ pub(super) use self::{
     deaths::DeathHook,
     held::{Held, hold},
     ledger::Ledger,
+    turns::EndedTurns,
 };
 use self::{deaths::Deaths, ledger::Receipt, short_retries::ShortRetries};
 use super::{
@@ -64,16 +66,22 @@ impl PerPartition {
 
 pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedPartition>) {
     tokio::spawn(serve(worker, acker::Acker::new(partition)));
+    tokio::spawn(serve(worker, turns::TurnEnder(Arc::clone(partition))));
     tokio::spawn(serve(worker, mover::Mover::new(worker, partition)));
     tokio::spawn(serve(worker, relayer::Relayer(Arc::clone(partition))));
 }
 
 /// Lets go of deliveries whose outcome Redis has.
 fn release(partition: &ServedPartition, receipts: &[Receipt]) {
+    if forget(partition, receipts) || partition.fetch.awaits_endings() {
+        partition.fetch.wake();
+    }
+}
+
+/// The same without waking anybody to fetch more. Says whether it ends a backup.
+fn forget(partition: &ServedPartition, receipts: &[Receipt]) -> bool {
     let ends_backup = partition.ledger.settled(receipts);
     partition.fetch.share.give_back(receipts.len());
     partition.settle.settled.notify_waiters();
-    if ends_backup || partition.fetch.awaits_endings() {
-        partition.fetch.wake();
-    }
+    ends_backup
 }

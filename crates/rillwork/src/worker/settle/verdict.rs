@@ -1,6 +1,9 @@
 //! Decides where a job goes next, and records that in its ledger.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use bytes::Bytes;
 
@@ -8,13 +11,15 @@ use super::{Held, outgoing::Outgoing};
 use crate::{
     handler::{Interrupt, NextState, Outcome},
     job::{DeadReason, Envelope, JobOptions, Tag, Unreadable, shorten_error},
-    store::{Destination, Move},
+    store::{Destination, Lane, Move},
     worker::{engine::WorkerState, telemetry::Event},
 };
 
 /// A job that waits for another worker is put back for a tenth of the time that it has waited, within these
 /// bounds.
 const PUT_BACK_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
+/// A peer may well have the handler, so until the lower bound the delay doubles from this.
+const FIRST_PUT_BACK_AMONG_PEERS: Duration = Duration::from_millis(50);
 
 /// Gives the job back, unless it must not start and has been dealt with.
 #[inline]
@@ -30,7 +35,7 @@ pub(crate) fn startable(worker: &WorkerState, held: Held) -> Option<Held> {
     }
     #[cfg(feature = "metrics")]
     let held = {
-        let waited = worker.store.unix_millis().saturating_sub(held.attempt.delivery.entry.millis);
+        let waited = worker.store.unix_millis().saturating_sub(held.attempt.ready_since);
         held.partition.meter.metrics.wait.record(Duration::from_millis(waited));
         Held { since: tokio::time::Instant::now(), ..held }
     };
@@ -88,6 +93,7 @@ pub(crate) fn crashed(held: &Held, was_alone: bool) {
 #[expect(clippy::needless_pass_by_value, reason = "the worker is done with it")]
 pub(crate) fn unhandled(worker: &WorkerState, held: Held) {
     let job = held.attempt.job_to_store();
+    held.attempt.kind().inspect(|kind| held.partition.fetch.note_unhandled(kind));
     let what = match held.attempt.kind() {
         Some(kind) if worker.registry.ignores(kind) => {
             return succeeded(&held);
@@ -114,7 +120,10 @@ fn put_back(worker: &WorkerState, held: &Held, tag: Tag, limit: Duration) -> boo
     let waited = Duration::from_millis(now.saturating_sub(since));
     if waited < limit {
         job.extensions.set_number(tag, since);
-        let delay = (waited / 10).clamp(PUT_BACK_DELAYS.0, PUT_BACK_DELAYS.1);
+        let mut delay = (waited / 10).clamp(PUT_BACK_DELAYS.0, PUT_BACK_DELAYS.1);
+        if held.partition.lease.has_peers.load(Relaxed) {
+            delay = delay.min(waited.max(FIRST_PUT_BACK_AMONG_PEERS));
+        }
         retry(held, job, delay, Event::HandedBack);
     }
     waited < limit
@@ -133,11 +142,18 @@ fn warn_of_put_back(worker: &WorkerState, held: &Held, what: &str) {
 #[inline]
 fn succeeded(held: &Held) {
     let (attempt, (output, follow_ups)) = (&held.attempt, held.attempt.take_results());
-    let is_plain =
-        follow_ups.is_empty() && !attempt.job.ending_has_effects() && !attempt.is_noted();
-    if is_plain && !held.partition.settle.fences_all {
-        let is_first = held.partition.ledger.record_success(held.receipt);
-        return held.partition.meter.count(Event::Done, is_first.into());
+    let Held { partition, receipt, .. } = held;
+    if follow_ups.is_empty() && !attempt.is_noted() && !partition.settle.fences_all {
+        if !attempt.job.ending_has_effects() {
+            let is_first = partition.ledger.record_success(*receipt);
+            return partition.meter.count(Event::Done, is_first.into());
+        } else if receipt.delivery.lane == Lane::REDO
+            && partition.fetch.takes_turns()
+            && !attempt.job.ending_does_more_than_end_a_turn()
+        {
+            let is_first = partition.ledger.record_ended_turn(*receipt, attempt.job.id);
+            return partition.meter.count(Event::Done, is_first.into());
+        }
     }
     let job =
         Envelope { is_noted: attempt.is_noted(), payload: Bytes::new(), ..attempt.job.clone() };

@@ -1,0 +1,10 @@
+-- Ends plain successes of jobs with a key or a tenant, for a worker that has no admission to send them with.
+-- Keys: the partition. Arguments: group; consumer; the jobs' ids as bytes; then the ids of their entries.
+-- Reply: {0}.
+local commit = require('script/commit')
+local meta = require('queues/meta')
+local started = require('turns/started')
+
+started.finish(meta.open_group(KEYS[1], ARGV[1]), 3)
+commit.run()
+return { 0 }
