@@ -7,6 +7,9 @@ use rillwork::Priority;
 /// Names a job in a case. It is also the job's payload, until a debounced duplicate replaces that.
 pub(crate) type Number = u32;
 pub(crate) type GroupName = &'static str;
+pub(crate) type TenantName = &'static str;
+
+pub(crate) const TENANTS: [TenantName; 2] = ["s", "{t}"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Case {
@@ -55,6 +58,7 @@ pub(crate) enum Operation {
     Pause(GroupName),
     Resume(GroupName),
     Limit(GroupName, Limits),
+    Steer(GroupName, TenantName, Steering),
     BacklogCap(Option<usize>),
     DeadCap(GroupName, Option<usize>),
     CreateGroup(GroupName),
@@ -86,10 +90,19 @@ pub(crate) enum Change {
     Cancel,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Steering {
+    Pause,
+    Resume,
+    /// Its own concurrency, or none.
+    Limit(Option<u32>),
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) concurrency: Option<u32>,
     pub(crate) per_key: Option<u32>,
+    pub(crate) per_tenant: Option<u32>,
     pub(crate) is_strict: bool,
 }
 
@@ -99,6 +112,7 @@ pub(crate) struct Spec {
     pub(crate) number: Number,
     pub(crate) is_delayed: bool,
     pub(crate) priority: Priority,
+    pub(crate) tenant: Option<TenantName>,
     pub(crate) key: Option<&'static str>,
     pub(crate) unique: Option<(Uniqueness, &'static str)>,
     pub(crate) deadline: Option<Deadline>,
@@ -144,10 +158,22 @@ impl Operation {
             | Self::Pause(group)
             | Self::Resume(group)
             | Self::Limit(group, _)
+            | Self::Steer(group, ..)
             | Self::DeadCap(group, _)
             | Self::DeleteGroup(group)
             | Self::MakePrimary(group) => Some(group),
             _ => None,
+        }
+    }
+
+    pub(crate) fn uses_tenants(&self) -> bool {
+        let any = |jobs: &[Spec]| jobs.iter().any(|job| job.tenant.is_some());
+        match self {
+            Self::Enqueue(job) => any(&[*job]),
+            Self::Batch { jobs, callback } => any(jobs) || any(&[*callback]),
+            Self::End(_, _, Outcome::Done(follow_ups)) => any(follow_ups),
+            Self::Limit(_, limits) => limits.per_tenant.is_some(),
+            other => matches!(other, Self::Steer(..)),
         }
     }
 
@@ -185,6 +211,7 @@ impl fmt::Debug for Spec {
         let options = [
             self.is_delayed.then(|| "delayed".to_owned()),
             (self.priority != Priority::Normal).then(|| format!("{:?}", self.priority)),
+            self.tenant.map(|tenant| format!("tenant={tenant}")),
             self.key.map(|key| format!("key={key}")),
             self.unique.map(|(kind, key)| format!("unique={key}/{kind:?}")),
             self.deadline.map(|deadline| format!("deadline={deadline:?}")),

@@ -5,7 +5,7 @@ use rillwork::JobState;
 
 use crate::{
     breach::{Checked, Kind},
-    case::Number,
+    case::{Number, TENANTS},
     reference::{Group, NEXT_GROUP, Phase, State},
     rig::{Place, Places, QUEUE, Rig, Wait},
 };
@@ -37,6 +37,7 @@ impl Rig<'_> {
         let pairs =
             queue.groups.iter().flat_map(|group| queue.jobs.keys().map(move |&job| (group, job)));
         try_join_all(pairs.map(|(group, job)| self.check_status(group, job))).await?;
+        try_join_all(queue.groups.iter().map(|group| self.check_tenants(group))).await?;
         try_join_all(queue.groups.iter().map(|group| self.check_stats(group))).await.map(drop)
     }
 
@@ -45,7 +46,7 @@ impl Rig<'_> {
         let right: &[_] = match (phase, state) {
             (Phase::Blocked, _) => &[Place::Blocked],
             (Phase::Delayed, _) => &[Place::Delayed],
-            (_, Some(State::Waiting)) => &[Place::Unread, Place::Redo, Place::Parked],
+            (_, Some(State::Waiting)) => &[Place::Unread, Place::Redo, Place::Parked, Place::Filed],
             (_, Some(State::Running | State::AskedToStop)) => &[Place::Pending],
             (_, Some(State::Retrying)) => &[Place::Retry],
             (_, Some(State::Suspended)) => &[Place::Suspended],
@@ -132,6 +133,31 @@ impl Rig<'_> {
                 group.is_paused,
             ),
         )
+    }
+
+    async fn check_tenants(&self, group: &Group) -> Checked {
+        let name = if group.name == NEXT_GROUP { "any" } else { group.name };
+        let listed = self.client.tenants(QUEUE, name).await?;
+        for tenant in TENANTS {
+            let found =
+                listed.by_backlog().iter().find(|stats| stats.name() == tenant).map(|stats| {
+                    let (counts, has_age) =
+                        ([stats.waiting(), stats.running()], stats.oldest_waiting().is_some());
+                    (counts, has_age, stats.is_paused(), stats.limits().get_concurrency())
+                });
+            let waiting = group.count_for(tenant, |state| state == State::Waiting);
+            let counts = [waiting, group.count_for(tenant, State::is_running)];
+            let limit = group.tenant_limits.get(tenant).copied();
+            let right = (counts, waiting > 0, group.paused_tenants.contains(tenant), limit);
+            Kind::Stats.unless_equal(
+                format_args!(
+                    "the counts, age, pause and limit of the tenant {tenant:?} in {name:?}"
+                ),
+                &found,
+                &Some(right).filter(|right| *right != Default::default()),
+            )?;
+        }
+        Ok(())
     }
 
     /// For a queue whose jobs have all ended.

@@ -7,8 +7,8 @@ use rillwork::Priority;
 
 use crate::{
     case::{
-        Change, Deadline, GroupName, Limits, Number, Operation, Outcome, Plan, Setup, Spec, Step,
-        Uniqueness,
+        Change, Deadline, GroupName, Limits, Number, Operation, Outcome, Plan, Setup, Spec,
+        Steering, Step, TENANTS, Uniqueness,
     },
     reference::{Group, Phase, Queue, State},
 };
@@ -72,6 +72,21 @@ const OPERATIONS: &[(&str, usize, Draw)] = &[
     ("pause", 1, |_, _, group| Some(Operation::Pause(group.name))),
     ("pause", 5, |_, _, group| group.is_paused.then_some(Operation::Resume(group.name))),
     ("limits", 2, |dice, _, group| Some(Operation::Limit(group.name, dice.limits()))),
+    ("tenant", 3, |dice, _, group| {
+        let limit = Steering::Limit((!dice.one_in(3)).then(|| dice.either(1, 2)));
+        Some(Operation::Steer(
+            group.name,
+            dice.rng.choice(TENANTS)?,
+            dice.either(limit, Steering::Pause),
+        ))
+    }),
+    ("tenant", 4, |dice, _, group| {
+        Some(Operation::Steer(
+            group.name,
+            dice.rng.choice(&group.paused_tenants)?,
+            Steering::Resume,
+        ))
+    }),
     ("backlog-cap", 1, |dice, _, _| Some(Operation::BacklogCap(dice.cap(6)))),
     ("dead-cap", 1, |dice, _, group| Some(Operation::DeadCap(group.name, dice.cap(2)))),
     ("create-group", 1, |dice, _, _| dice.rng.choice(GROUPS).map(Operation::CreateGroup)),
@@ -166,7 +181,9 @@ impl Dice {
         let urn: Vec<_> = in_use.flat_map(|&(_, weight, draw)| vec![draw; weight]).collect();
         (0..1000).find_map(|_| {
             let (draw, group) = (self.rng.choice(&urn)?, self.rng.choice(&queue.groups)?);
-            draw(self, queue, group).filter(|drawn| drawn.group().is_none() || !names.is_empty())
+            let drawn = draw(self, queue, group)
+                .filter(|drawn| drawn.group().is_none() || !names.is_empty());
+            drawn.filter(|drawn| !(queue.is_in_format_1 && drawn.uses_tenants()))
         })
     }
 
@@ -189,6 +206,7 @@ impl Dice {
             number: self.last_number,
             is_delayed: self.uses("delay", 5),
             priority: priority.unwrap_or_default(),
+            tenant: self.uses("tenant", 2).then(|| self.either(TENANTS[0], TENANTS[1])),
             key: self.uses("key", 2).then(|| self.either("k", "l")),
             unique: None,
             deadline: self
@@ -220,6 +238,7 @@ impl Dice {
         Limits {
             concurrency: self.one_in(3).then(|| self.either(1, 2)),
             per_key: self.one_in(2).then(|| self.either(1, 2)),
+            per_tenant: self.uses("tenant", 3).then(|| self.either(1, 2)),
             is_strict: self.uses("priority", 4),
         }
     }

@@ -35,8 +35,8 @@ impl<J: Job<Output = ()> + Into<Payload>> Handler<J> for Count {
 #[derive(Clone)]
 pub(crate) struct OneKind {
     client: Client,
-    /// How many keys the jobs have, if any.
-    keys: Option<usize>,
+    /// How many keys the jobs have, if any, and how many tenants.
+    keys: Option<(usize, Option<usize>)>,
 }
 
 impl Queue for OneKind {
@@ -57,10 +57,11 @@ impl Queue for OneKind {
     }
 
     async fn enqueue_all(&mut self, jobs: Vec<Payload>) -> Result<()> {
-        if let Some(keys) = self.keys {
+        if let Some((keys, tenants)) = self.keys {
             let keyed = |job: Payload| {
-                let key = format!("tenant-{}", job.id() % keys);
-                NewJob::new(Mail(job)).key(key)
+                let key = job.id() % keys;
+                let job = NewJob::new(Mail(job)).key(format!("account-{key}"));
+                tenants.into_iter().fold(job, |job, tenants| for_tenant(job, key % tenants))
             };
             self.client.enqueue_all(jobs.into_iter().map(keyed)).await?;
         } else {
@@ -76,8 +77,9 @@ impl Queue for OneKind {
 
     async fn limit(&mut self, limit: Limit) -> Result<()> {
         let limits = match limit {
-            Limit::OnePerKey { keys } => {
-                self.keys = Some(keys);
+            Limit::OnePerKey { keys, tenants } => {
+                ensure!(tenants.is_none() || cfg!(not(feature = "released")), "this build has no tenants");
+                self.keys = Some((keys, tenants));
                 Limits::new().per_key_concurrency(1)
             }
             Limit::Rate { per_second } => Limits::new().rate(per_second, Duration::from_secs(1)),
@@ -93,6 +95,16 @@ impl Queue for OneKind {
     async fn work(url: String, concurrency: usize, tally: &'static Tally) -> Result<()> {
         work(&url, concurrency, |worker| worker.register::<Mail>(Count(tally))).await
     }
+}
+
+#[cfg(not(feature = "released"))]
+fn for_tenant(job: NewJob, number: usize) -> NewJob {
+    job.tenant(format!("shop-{number}"))
+}
+
+#[cfg(feature = "released")]
+fn for_tenant(job: NewJob, _: usize) -> NewJob {
+    job
 }
 
 pub(crate) async fn unfinished(client: &Client, queue: &str) -> Result<usize> {

@@ -11,7 +11,7 @@ use rillwork::Priority;
 use crate::{
     clients::operator::{Plot, Scene},
     kinds::{CAP, MAX_BACKLOG, MAX_BATCH, Queue, RATE},
-    workload::{GROUPS, Part, Role, Script},
+    workload::{GROUPS, Part, Role, Script, TENANTS},
 };
 
 const KEYS: u8 = 6;
@@ -21,8 +21,10 @@ const UNLIMITED: [Queue; 3] = [Queue::Narrow, Queue::Wide, Queue::Tracked];
 type Episode = fn(&mut Rng, &mut Workload);
 
 /// Each with how many of it ten seconds have.
-const EPISODES: [(Episode, u64); 21] = [
+const EPISODES: [(Episode, u64); 23] = [
     (keyed, 40),
+    (of_a_tenant, 10),
+    (paused_tenant, 3),
     (capped, 10),
     (crowd, 1),
     (paced, 2),
@@ -142,6 +144,28 @@ fn keyed(rng: &mut Rng, workload: &mut Workload) {
     for size in [4, 1, 1] {
         workload.call((0..size).map(|_| Part { key, ..ranked(rng, Queue::Keyed, 80) }));
     }
+}
+
+/// Jobs of one tenant, for more of its keys than it may run at once.
+fn for_one_tenant(rng: &mut Rng, jobs: usize) -> Vec<Part> {
+    let tenant = rng.u8(..TENANTS);
+    (0..jobs)
+        .map(|_| Part {
+            key: Some(tenant + TENANTS * rng.u8(..4)),
+            ..ranked(rng, Queue::Shared, 300)
+        })
+        .collect()
+}
+
+fn of_a_tenant(rng: &mut Rng, workload: &mut Workload) {
+    for size in [8, 1] {
+        workload.call(for_one_tenant(rng, size));
+    }
+}
+
+fn paused_tenant(rng: &mut Rng, workload: &mut Workload) {
+    let (parts, plot) = (for_one_tenant(rng, 4), pick(rng, &[Plot::Pause, Plot::TimedPause]));
+    workload.scene(rng, plot, parts);
 }
 
 fn capped(rng: &mut Rng, workload: &mut Workload) {

@@ -11,8 +11,10 @@ use crate::workload::{GROUPS, Order};
 pub(crate) const CAP: u32 = 4;
 /// How many jobs of [`Queue::Paced`] a group may start in a second.
 pub(crate) const RATE: u32 = 40;
-/// How long a group must leave between the starts of a key's jobs on [`Queue::Metered`].
+/// How long a group must leave between the starts of a key's jobs on [`Queue::Metered`], and of a tenant's.
 pub(crate) const KEY_INTERVAL: Duration = Duration::from_millis(50);
+/// How many jobs of each tenant of [`Queue::Shared`] a group may run at once.
+pub(crate) const TENANT_CAP: u32 = 2;
 /// The caps of [`Queue::Bounded`].
 pub(crate) const MAX_BACKLOG: usize = 8;
 pub(crate) const MAX_DEAD: u64 = 3;
@@ -60,13 +62,14 @@ kinds! {
     Rewound: (kind = "rewound")
     Batched: (kind = "batched")
     Pulled: (kind = "pulled")
+    Shared: (kind = "shared", shards = 3)
 }
 
 /// Evaluates `$body` with `$kind` as the job type of a queue.
 macro_rules! with_kind {
     ($queue:expr, $kind:ident => $body:expr) => {
         $crate::kinds::with_kind!($queue, $kind => $body;
-            Narrow Wide Keyed Capped Paced Tracked Metered Ranked Paused Bounded Rewound Batched Pulled)
+            Narrow Wide Keyed Capped Paced Tracked Metered Ranked Paused Bounded Rewound Batched Pulled Shared)
     };
     ($queue:expr, $kind:ident => $body:expr; $($name:ident)*) => {
         match $queue {
@@ -97,10 +100,12 @@ pub(crate) enum Queue {
     Rewound,
     Batched,
     Pulled,
+    /// Its jobs have tenants, so it alone begins in format 2.
+    Shared,
 }
 
 impl Queue {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::Narrow,
         Self::Wide,
         Self::Keyed,
@@ -114,6 +119,7 @@ impl Queue {
         Self::Rewound,
         Self::Batched,
         Self::Pulled,
+        Self::Shared,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -127,6 +133,12 @@ impl Queue {
             Self::Paced => Some(Limits::new().rate(RATE, Duration::from_secs(1))),
             Self::Metered => Some(Limits::new().per_key_rate(1, KEY_INTERVAL)),
             Self::Ranked => Some(Limits::new().strict_priority(LIFT_AFTER).concurrency(1)),
+            Self::Shared => {
+                let per_tenant = Limits::new()
+                    .per_tenant_concurrency(TENANT_CAP)
+                    .per_tenant_rate(1, KEY_INTERVAL);
+                Some(per_tenant.per_key_concurrency(1))
+            }
             _ => None,
         }
     }

@@ -22,6 +22,8 @@ pub(crate) const MARK: &str = "job#";
 /// The number that the schedules' jobs share.
 pub(crate) const TICK_JOB: u32 = u32::MAX;
 
+pub(crate) const TENANTS: u8 = 3;
+
 const MAX_ATTEMPTS: u32 = 3;
 
 /// All that is decided about a job before the run.
@@ -37,6 +39,20 @@ pub(crate) struct Part {
 impl Part {
     pub(crate) fn new(script: Script, queue: Queue) -> Self {
         Self { script, role: Role::Ordinary, queue, key: None, priority: Priority::Normal }
+    }
+
+    /// On the queue that has tenants, a key's number stands for a tenant and one of its keys.
+    pub(crate) fn tenant(&self) -> Option<String> {
+        self.key
+            .filter(|_| self.queue == Queue::Shared)
+            .map(|key| format!("tenant-{{{}}}", key % TENANTS))
+    }
+
+    /// Each tenant has keys of the same names.
+    pub(crate) fn key_name(&self) -> Option<String> {
+        self.key.map(|key| {
+            format!("key-{}", if self.queue == Queue::Shared { key / TENANTS } else { key })
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use clap_complete::Shell;
 use crate::{
     commands::{
         dead, delayed, doctor, enqueue, groups, history, import, job, limits, pause, pending,
-        queues, result, schedules, serve, signal, stats, suspended, unique, workers,
+        queues, result, schedules, serve, signal, stats, suspended, tenants, unique, workers,
     },
     failure::Result,
     output::Output,
@@ -99,6 +99,8 @@ enum Command {
     Resume(OneGroup),
     /// List or override limits on rate and concurrency
     Limits(OrList<limits::Verb>),
+    /// List tenants by backlog, or limit, pause or resume one
+    Tenants(OrList<tenants::Verb>),
     /// List and change schedules
     Schedules(OrList<schedules::Verb>),
     /// List, create, delete or rewind groups
@@ -159,6 +161,7 @@ impl Command {
             Self::Pause(args) => pause::pause(session, args).await,
             Self::Resume(target) => pause::resume(session, target).await,
             Self::Limits(given) => limits::run(session, given.verb.unwrap_or_default()).await,
+            Self::Tenants(given) => tenants::run(session, given.verb.unwrap_or_default()).await,
             Self::Schedules(given) => schedules::run(session, given.verb.unwrap_or_default()).await,
             Self::Groups(given) => groups::run(session, given.verb.unwrap_or_default()).await,
             Self::Queues(given) => queues::run(session, given.verb.unwrap_or_default()).await,

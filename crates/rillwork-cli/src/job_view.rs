@@ -18,6 +18,7 @@ pub(crate) struct JobView {
     pub(crate) group: Option<String>,
     kind: Option<String>,
     priority: Option<String>,
+    tenant: Option<String>,
     key: Option<String>,
     parent: Option<String>,
     headers: BTreeMap<String, String>,
@@ -45,6 +46,7 @@ impl JobView {
             group: group.map(str::to_owned),
             kind: job.and_then(StoredJob::kind).map(str::to_owned),
             priority: job.map(|job| job.priority().to_string()),
+            tenant: job.and_then(StoredJob::tenant).map(str::to_owned),
             key: job.and_then(StoredJob::key).map(str::to_owned),
             parent: job.and_then(StoredJob::parent).map(|parent| parent.to_string()),
             headers: headers.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
@@ -82,6 +84,7 @@ impl JobView {
         lines.extend([
             Cell::maybe("Enqueued", self.enqueued_at),
             Cell::maybe("Priority", self.priority.as_ref()),
+            Cell::maybe("Tenant", self.tenant.as_ref()),
             Cell::maybe("Key", self.key.as_ref()),
             Cell::maybe("Parent", self.parent.as_ref()),
             Cell::maybe("Failures", self.failures.filter(|&count| count > 0)),

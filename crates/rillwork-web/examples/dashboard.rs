@@ -9,7 +9,9 @@ use std::{
 };
 
 use axum::Router;
-use rillwork::{Client, Context, Job, JobError, JobResult, Limits, NewJob, Schedule, Worker};
+use rillwork::{
+    Client, Context, Job, JobError, JobResult, Limits, NewJob, Schedule, TenantLimits, Worker,
+};
 use rillwork_web::Dashboard;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use testbed::{Server, redis};
@@ -18,6 +20,7 @@ use tokio::{net::TcpListener, signal, task::JoinSet, time};
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
 const HOUR: Duration = Duration::from_secs(3600);
+const SHOPS: [&str; 4] = ["birch-and-bark", "fern-books", "kettle-co", "north-socks"];
 const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize, Job)]
@@ -42,8 +45,9 @@ struct Thumbnail {
 }
 
 #[derive(Serialize, Deserialize, Job)]
-#[job(kind = "webhooks", max_retries = 2, backoff = "2s")]
+#[job(kind = "webhooks", tenant = "{shop}", max_retries = 2, backoff = "2s")]
 struct Webhook {
+    shop: String,
     endpoint: u32,
     event: String,
 }
@@ -131,7 +135,7 @@ fn workers() -> Vec<Worker> {
     vec![mailer("mail-1"), mailer("mail-2"), media, shop, analytics]
 }
 
-/// Leaves dead letters, a paused group, a queue with no worker, delayed jobs, workflows and schedules.
+/// Leaves dead letters, a paused group, a queue with no worker, tenants, delayed jobs, workflows and schedules.
 async fn set_scene(client: &Client) -> Outcome {
     client.create_group("orders", "shop").await?;
     client.create_group("orders", "analytics").await?;
@@ -155,6 +159,12 @@ async fn set_scene(client: &Client) -> Outcome {
         let job = |id| NewJob::json(queue, queue, format!(r#"{{"product":{id}}}"#));
         client.enqueue_all((0..jobs).map(job).collect::<Result<Vec<_>, _>>()?).await?;
     }
+    client.create_group("webhooks", "shop").await?;
+    let tenant = |shop| client.tenant("webhooks", "shop", shop);
+    tenant("mega-mart").set_limits(TenantLimits::new().rate(2, Duration::from_secs(1))).await?;
+    tenant("old-prints").pause().await?;
+    client.enqueue_all((0..5000).map(|_| webhook("mega-mart"))).await?;
+    client.enqueue_all((0..23).map(|_| webhook("old-prints"))).await?;
     client.enqueue_all((1..=240).map(|step| email("reminder").delay(HOUR / 6 * step))).await?;
     client.enqueue_all((10_500..10_504).map(|order| Fulfil { order })).await?;
     let report = |topic: &str| Report { topic: topic.into() };
@@ -163,6 +173,11 @@ async fn set_scene(client: &Client) -> Outcome {
     client.set_schedule(Schedule::cron("weekly-digest", "0 9 * * MON", email("digest"))).await?;
     let stock = Schedule::every("stock-check", Duration::from_secs(15), report("stock"));
     Ok(client.set_schedule(stock.skip_overlap()).await?)
+}
+
+fn webhook(shop: &str) -> NewJob {
+    let endpoint = fastrand::u32(10_000..100_000);
+    NewJob::new(Webhook { shop: shop.into(), endpoint, event: "order.paid".into() })
 }
 
 fn email(template: &str) -> NewJob {
@@ -209,7 +224,7 @@ async fn produce(client: Client) -> Outcome {
         let some = |usual: u64| 0..(usual * demand(unix_secs()) + fastrand::u64(..100)) / 100;
         let id = || fastrand::u32(10_000..100_000);
         let order = |_| NewJob::new(Order { number: id(), cents: fastrand::u32(500..20_000) });
-        let hook = |_| NewJob::new(Webhook { endpoint: id(), event: "order.paid".into() });
+        let hook = |_| webhook(SHOPS[fastrand::usize(..SHOPS.len())]);
         let image =
             |_| NewJob::new(Thumbnail { image: format!("{}.jpg", id()), widths: vec![160, 640] });
         let jobs = some(6).map(|_| email("receipt")).chain(some(4).map(order));

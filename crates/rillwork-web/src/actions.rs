@@ -49,6 +49,9 @@ pub(crate) fn notice(visit: &Visit) -> Option<String> {
         "signal" => "Sent the signal.",
         "cancel" => "Cancelled the job.",
         "stop" => "The job is running. Its handler is told to stop, and may finish.",
+        "pause" => "Paused the tenant. Its running jobs finish.",
+        "resume" => "Resumed the tenant.",
+        "limit" => "Saved the tenant's limits.",
         _ => return None,
     };
     Some(text.to_owned())

@@ -19,6 +19,7 @@ mod guard;
 mod metrics;
 mod pages;
 mod problem;
+mod steering;
 mod sweep;
 mod view;
 mod visit;

@@ -11,19 +11,19 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use rillwork::{ScheduleInfo, Stats, Survey};
+use rillwork::{ScheduleInfo, Stats, Survey, TenantStats, Tenants};
 
 use crate::{
     App,
-    data::{Census, Data, Row},
+    data::{ByGroup, Census, Data, QueueGroup, Row},
 };
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// A name, its help text, and its value.
-type Gauge = (&'static str, &'static str, fn(&Stats) -> String);
+type Gauge<T> = (&'static str, &'static str, fn(&T) -> String);
 
-const GAUGES: [Gauge; 8] = [
+const GAUGES: [Gauge<Stats>; 8] = [
     ("waiting_jobs", "Jobs that are due and that no worker has taken.", |stats| {
         stats.waiting().to_string()
     }),
@@ -44,6 +44,35 @@ const GAUGES: [Gauge; 8] = [
     }),
 ];
 
+/// Over all of a group's tenants.
+const TENANTS_GAUGES: [Gauge<[TenantStats]>; 3] = [
+    ("tenants", "Tenants that have jobs, a pause or limits of their own.", |all| {
+        all.len().to_string()
+    }),
+    ("paused_tenants", "Tenants that are paused.", |all| {
+        all.iter().filter(|tenant| tenant.is_paused()).count().to_string()
+    }),
+    ("paused_tenants_waiting_jobs", "Waiting jobs whose tenant is paused.", |all| {
+        all.iter()
+            .filter(|tenant| tenant.is_paused())
+            .map(TenantStats::waiting)
+            .sum::<u64>()
+            .to_string()
+    }),
+];
+
+/// Of each group, only this many tenants with the most jobs waiting are named, which bounds the series.
+const MOST_TENANTS: usize = 10;
+const TENANT_GAUGES: [Gauge<TenantStats>; 3] = [
+    ("tenant_waiting_jobs", "Waiting jobs of each of the 10 tenants with the most.", |tenant| {
+        tenant.waiting().to_string()
+    }),
+    ("tenant_oldest_waiting_seconds", "How long their oldest has been ready.", |tenant| {
+        tenant.oldest_waiting().unwrap_or_default().as_secs_f64().to_string()
+    }),
+    ("tenant_running_jobs", "Their jobs that workers hold.", |tenant| tenant.running().to_string()),
+];
+
 pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Response {
     match Exposition::read(&app.data).await {
         Ok(gauges) => ([(header::CONTENT_TYPE, CONTENT_TYPE)], gauges.to_string()).into_response(),
@@ -56,13 +85,43 @@ pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Response {
 
 struct Exposition {
     census: Arc<Census>,
+    tenants: Arc<ByGroup<Tenants>>,
     schedules: Arc<Survey<Vec<ScheduleInfo>>>,
 }
 
 impl Exposition {
     async fn read(data: &Data) -> rillwork::Result<Self> {
         let census = data.census().await?;
-        Ok(Self { schedules: data.schedules(&census).await?, census })
+        Ok(Self {
+            tenants: data.tenants(&census).await?,
+            schedules: data.schedules(&census).await?,
+            census,
+        })
+    }
+
+    fn write_tenants(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (name, help, value) in TENANTS_GAUGES {
+            heading(f, name, help)?;
+            for (target, tenants) in &self.tenants.found {
+                writeln!(
+                    f,
+                    "rillwork_{name}{{{}}} {}",
+                    labels_of(target),
+                    value(tenants.by_backlog())
+                )?;
+            }
+        }
+        for (name, help, value) in TENANT_GAUGES {
+            heading(f, name, help)?;
+            for (target, tenants) in &self.tenants.found {
+                let fullest = tenants.by_backlog().iter().take(MOST_TENANTS);
+                for tenant in fullest.filter(|tenant| tenant.waiting() > 0) {
+                    let labels = [labels_of(target), label("tenant", tenant.name())];
+                    writeln!(f, "rillwork_{name}{{{}}} {}", labels.join(","), value(tenant))?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -71,10 +130,10 @@ impl Display for Exposition {
         for (name, help, value) in GAUGES {
             heading(f, name, help)?;
             for Row { target, stats } in &self.census.rows {
-                let labels = [label("queue", &target.queue), label("group", &target.group)];
-                writeln!(f, "rillwork_{name}{{{}}} {}", labels.join(","), value(stats))?;
+                writeln!(f, "rillwork_{name}{{{}}} {}", labels_of(target), value(stats))?;
             }
         }
+        self.write_tenants(f)?;
 
         heading(f, "schedule_late_seconds", "How long ago the next tick was due, or 0.")?;
         for (queue, schedules) in self.schedules.found() {
@@ -88,7 +147,12 @@ impl Display for Exposition {
 
         // A missing series fires no alert.
         heading(f, "unreadable", "1 for a queue whose gauges could not be read.")?;
-        let unreadable = self.census.unreadable.iter().chain(self.schedules.unreadable());
+        let unreadable = self
+            .census
+            .unreadable
+            .iter()
+            .chain(&self.tenants.unreadable)
+            .chain(self.schedules.unreadable());
         for queue in unreadable.map(|(queue, _)| queue).collect::<BTreeSet<_>>() {
             writeln!(f, "rillwork_unreadable{{{}}} 1", label("queue", queue))?;
         }
@@ -100,7 +164,11 @@ fn heading(f: &mut Formatter<'_>, name: &str, help: &str) -> fmt::Result {
     writeln!(f, "# HELP rillwork_{name} {help}\n# TYPE rillwork_{name} gauge")
 }
 
-/// A queue may be unreadable because it breaks the rule for names.
+fn labels_of(target: &QueueGroup) -> String {
+    [label("queue", &target.queue), label("group", &target.group)].join(",")
+}
+
+/// A tenant's name is any text, and a queue may be unreadable because it breaks the rule for names.
 fn label(name: &str, value: &str) -> String {
     let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
     format!(r#"{name}="{value}""#)

@@ -36,6 +36,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
            released the stock of order 2\n\
            order 2 is dead"],
     ),
+    ("webhook_sender", &["touchy answers 429", "corner has had", "giant has had event 300"]),
     (SERVICE, &["transcoded video 1", "transcoded video 2", "stopped"]),
 ];
 

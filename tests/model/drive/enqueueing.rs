@@ -17,6 +17,7 @@ macro_rules! with_options {
         let job = $job.priority($spec.priority);
         let job = if $spec.is_delayed { job.delay(HOUR) } else { job };
         let job = if $spec.is_tracked { job.track() } else { job };
+        let job = if let Some(tenant) = $spec.tenant { job.tenant(tenant) } else { job };
         let job = if let Some(key) = $spec.key { job.key(key) } else { job };
         let job = match $spec.unique {
             Some((Uniqueness::UntilEnded, key)) => job.unique(key),

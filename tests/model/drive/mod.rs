@@ -9,7 +9,7 @@ use std::{fmt::Debug, time::Duration};
 
 use crate::{
     breach::{Checked, Kind},
-    case::{Change, Operation, Outcome, Step},
+    case::{Change, Operation, Outcome, Steering, Step},
     reference::{Phase, Queue, State},
     rig::{QUEUE, Rig},
 };
@@ -61,6 +61,7 @@ impl Rig<'_> {
             Operation::Pause(group) => self.set_paused(group, true).await,
             Operation::Resume(group) => self.set_paused(group, false).await,
             Operation::Limit(group, limits) => self.set_limits(group, limits).await,
+            Operation::Steer(group, tenant, steering) => self.steer(group, tenant, steering).await,
             Operation::BacklogCap(cap) => self.set_backlog_cap(cap).await,
             Operation::DeadCap(group, cap) => self.set_dead_cap(group, cap).await,
             Operation::CreateGroup(group) => self.create_group(group).await,
@@ -116,6 +117,10 @@ fn next_to_finish(queue: &Queue) -> Option<Operation> {
             let running = group.jobs_that(State::is_running).pop();
             let steps = [
                 group.is_paused.then_some(Operation::Resume(name)),
+                group
+                    .paused_tenants
+                    .first()
+                    .map(|tenant| Operation::Steer(name, tenant, Steering::Resume)),
                 running.map(|job| Operation::End(name, job, Outcome::Done(Vec::new()))),
                 one(State::Retrying).map(|job| Operation::Retry(name, job, Change::RunNow)),
                 group
@@ -124,6 +129,11 @@ fn next_to_finish(queue: &Queue) -> Option<Operation> {
                     .find(|&&job| queue.waits_for_a_signal(job))
                     .map(|&job| Operation::Signal(job)),
                 one(State::Waiting).map(|_| Operation::Work(name)),
+                group
+                    .tenant_limits
+                    .keys()
+                    .next()
+                    .map(|tenant| Operation::Steer(name, tenant, Steering::Limit(None))),
                 group.letters.first().map(|_| Operation::Purge(name, None)),
             ];
             steps.into_iter().flatten().next()

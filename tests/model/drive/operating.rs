@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rillwork::ErrorKind;
+use rillwork::{ErrorKind, TenantLimits};
 
 use crate::{
     breach::{Checked, Kind},
-    case::{Change, GroupName, Limits, Number, Outcome},
+    case::{Change, GroupName, Limits, Number, Outcome, Steering, TenantName},
     reference::State,
     rig::{HOUR, Item, Place, QUEUE, Rig, Wait},
 };
@@ -99,6 +99,7 @@ impl Rig<'_> {
         let (stored, real) = (self.client.limits(QUEUE, group), rillwork::Limits::new());
         let real = limits.concurrency.map_or(real, |most| real.concurrency(most));
         let real = limits.per_key.map_or(real, |most| real.per_key_concurrency(most));
+        let real = limits.per_tenant.map_or(real, |most| real.per_tenant_concurrency(most));
         let real = if limits.is_strict { real.strict_priority(HOUR) } else { real };
         let call = async || {
             if limits == Limits::default() {
@@ -106,6 +107,25 @@ impl Rig<'_> {
             } else {
                 stored.set_override(real).await
             }
+        };
+        Ok(self.call(call).await?)
+    }
+
+    pub(super) async fn steer(
+        &mut self,
+        group: GroupName,
+        name: TenantName,
+        steering: Steering,
+    ) -> Checked {
+        self.expected.group_mut(group).steer(name, steering);
+        let tenant = self.client.tenant(QUEUE, group, name);
+        let call = async || match steering {
+            Steering::Pause => tenant.pause().await,
+            Steering::Resume => tenant.resume().await,
+            Steering::Limit(Some(jobs)) => {
+                tenant.set_limits(TenantLimits::new().concurrency(jobs).weight(jobs)).await
+            }
+            Steering::Limit(None) => tenant.clear_limits().await,
         };
         Ok(self.call(call).await?)
     }

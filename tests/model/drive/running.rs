@@ -139,9 +139,9 @@ impl Rig<'_> {
         let (job, progress) =
             (&self.expected.jobs[&number], &self.expected.group(group).jobs[&number]);
         Kind::Start.unless_equal(
-            format_args!("{what} with the payload, attempt, priority and key"),
-            &(payload, ctx.attempt(), ctx.priority(), ctx.key()),
-            &(job.payload, progress.failures + 1, job.spec.priority, job.spec.key),
+            format_args!("{what} with the payload, attempt, priority, tenant and key"),
+            &(payload, ctx.attempt(), ctx.priority(), ctx.tenant(), ctx.key()),
+            &(job.payload, progress.failures + 1, job.spec.priority, job.spec.tenant, job.spec.key),
         )?;
         self.check_batch_outcome(number, ctx)?;
         Ok(number)

@@ -1,10 +1,10 @@
 //! One group's states of the published jobs, and which of them may start.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rillwork::DeadReason;
+use rillwork::{DeadReason, Priority};
 
-use crate::case::{GroupName, Limits, Number, Spec};
+use crate::case::{GroupName, Limits, Number, Spec, Steering, TenantName};
 
 #[derive(Debug, Default)]
 pub(crate) struct Group {
@@ -14,6 +14,10 @@ pub(crate) struct Group {
     pub(crate) letters: Vec<Number>,
     pub(crate) letters_dropped: usize,
     pub(crate) is_paused: bool,
+    pub(crate) paused_tenants: BTreeSet<TenantName>,
+    /// Their own concurrency.
+    pub(crate) tenant_limits: BTreeMap<TenantName, u32>,
+    last_ticket: u32,
     dead_cap: Option<usize>,
     limits: Limits,
 }
@@ -45,7 +49,11 @@ pub(crate) struct Progress {
     pub(super) has_started: bool,
     /// A replay is no part of its batch, and reports nothing.
     pub(super) is_replay: bool,
+    pub(crate) tenant: Option<TenantName>,
     key: Option<&'static str>,
+    priority: Priority,
+    /// Rises with the order in which jobs became ready. One that has started, or has no fixed place, has none.
+    ticket: Option<u32>,
     holds_key: Holds,
 }
 
@@ -56,6 +64,13 @@ enum Holds {
     No,
     Maybe,
     Yes,
+}
+
+impl Progress {
+    fn is_ahead_of(&self, other: &Self) -> bool {
+        let is_earlier = self.ticket.zip(other.ticket).is_some_and(|(own, others)| own < others);
+        is_earlier && self.priority == other.priority && !self.is_overdue
+    }
 }
 
 impl State {
@@ -86,6 +101,7 @@ impl Group {
     }
 
     pub(super) fn receive(&mut self, spec: &Spec) {
+        self.last_ticket += 1;
         let progress = Progress {
             state: State::Waiting,
             failures: 0,
@@ -93,7 +109,10 @@ impl Group {
             is_overdue: super::is_overdue(spec),
             has_started: false,
             is_replay: false,
+            tenant: spec.tenant,
             key: spec.key,
+            priority: spec.priority,
+            ticket: Some(self.last_ticket),
             holds_key: Holds::No,
         };
         self.jobs.insert(spec.number, progress);
@@ -104,7 +123,30 @@ impl Group {
         self.move_to(number, State::Waiting);
         let job = self.job_mut(number);
         (job.failures, job.crashes, job.is_overdue, job.holds_key) = (0, 0, false, Holds::No);
-        (job.has_started, job.is_replay) = (false, is_replay);
+        (job.has_started, job.is_replay, job.ticket) = (false, is_replay, None);
+    }
+
+    /// Under a limit for each key, a replay joins the back of its line.
+    pub(super) fn line_up_replay(&mut self, number: Number) {
+        self.last_ticket += 1;
+        self.job_mut(number).ticket = self.limits.per_key.map(|_| self.last_ticket);
+    }
+
+    pub(super) fn forget_order_of(&mut self, number: Number) {
+        self.jobs.entry(number).and_modify(|job| job.ticket = None);
+    }
+
+    pub(super) fn forget_order(&mut self) {
+        self.jobs.values_mut().for_each(|job| job.ticket = None);
+    }
+
+    pub(crate) fn steer(&mut self, tenant: TenantName, steering: Steering) {
+        match steering {
+            Steering::Pause => drop(self.paused_tenants.insert(tenant)),
+            Steering::Resume => drop(self.paused_tenants.remove(tenant)),
+            Steering::Limit(Some(jobs)) => drop(self.tenant_limits.insert(tenant, jobs)),
+            Steering::Limit(None) => drop(self.tenant_limits.remove(tenant)),
+        }
     }
 
     pub(super) fn move_to(&mut self, number: Number, state: State) {
@@ -135,6 +177,7 @@ impl Group {
 
     /// A job that moves gives up its place under its key's limit.
     pub(super) fn forget_holders_of_keys(&mut self) {
+        self.forget_order();
         for job in self.jobs.values_mut().filter(|job| !job.state.is_running()) {
             job.holds_key = if job.holds_key == Holds::No { Holds::No } else { Holds::Maybe };
         }
@@ -143,7 +186,7 @@ impl Group {
     /// Starts a job, or says why it may not.
     pub(crate) fn start(&mut self, number: Number) -> Result<(), String> {
         let job = self.jobs.get(&number).ok_or("it is not published")?;
-        let holders = self.count_with_key(job.key, |other| other.holds_key == Holds::Yes);
+        let holders = self.count_with_key(job, |other| other.holds_key == Holds::Yes);
         let key_limit = job.key.and(self.limits.per_key);
         if job.state != State::Waiting {
             return Err(format!("it is {:?}", job.state));
@@ -153,9 +196,15 @@ impl Group {
             return Err("the group is paused, or at its limit".into());
         } else if job.holds_key == Holds::No && key_limit.is_some_and(|limit| holders >= limit) {
             return Err("its key is at its limit".into());
+        } else if !self.has_room_for(job.tenant) {
+            return Err("its tenant is paused, or at its limit".into());
+        } else if key_limit == Some(1)
+            && self.count_with_key(job, |other| other.is_ahead_of(job)) > 0
+        {
+            return Err("an earlier job of its key waits".into());
         }
         let job = self.job_mut(number);
-        (job.state, job.has_started) = (State::Running, true);
+        (job.state, job.has_started, job.ticket) = (State::Running, true, None);
         if key_limit.is_some() {
             job.holds_key = Holds::Yes;
         }
@@ -170,8 +219,10 @@ impl Group {
         let mut waiting = self.jobs_that(|state| state == State::Waiting && self.has_room());
         waiting.retain(|number| {
             let job = &self.jobs[number];
-            let has_vacancy = |limit| self.count_with_key(job.key, is_under_way) < limit;
-            job.holds_key == Holds::Yes || job.key.and(self.limits.per_key).is_none_or(has_vacancy)
+            let has_vacancy = |limit| self.count_with_key(job, is_under_way) < limit;
+            self.has_room_for(job.tenant)
+                && (job.holds_key == Holds::Yes
+                    || job.key.and(self.limits.per_key).is_none_or(has_vacancy))
         });
         waiting
     }
@@ -181,8 +232,22 @@ impl Group {
         !self.is_paused && self.limits.concurrency.is_none_or(|limit| running < limit as usize)
     }
 
-    fn count_with_key(&self, key: Option<&str>, counts: impl Fn(&Progress) -> bool) -> u32 {
-        let unfinished = self.jobs.values().filter(|job| job.key == key && !job.state.has_ended());
+    fn has_room_for(&self, tenant: Option<TenantName>) -> bool {
+        let Some(tenant) = tenant else { return true };
+        let limit = self.tenant_limits.get(tenant).copied().or(self.limits.per_tenant);
+        let running = self.count_for(tenant, State::is_running);
+        !self.paused_tenants.contains(tenant) && limit.is_none_or(|limit| running < limit.into())
+    }
+
+    pub(crate) fn count_for(&self, tenant: TenantName, counts: impl Fn(State) -> bool) -> u64 {
+        self.jobs.values().filter(|job| job.tenant == Some(tenant) && counts(job.state)).count()
+            as u64
+    }
+
+    /// A key lies within its tenant.
+    fn count_with_key(&self, like: &Progress, counts: impl Fn(&Progress) -> bool) -> u32 {
+        let has_key = |job: &&Progress| (job.tenant, job.key) == (like.tenant, like.key);
+        let unfinished = self.jobs.values().filter(has_key).filter(|job| !job.state.has_ended());
         unfinished.map(|job| u32::from(counts(job))).sum()
     }
 }

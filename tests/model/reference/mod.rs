@@ -169,6 +169,8 @@ impl Queue {
         for callback in self.in_phase(Phase::Blocked) {
             if self.batches[&callback].values().all(Option::is_some) {
                 self.let_in(callback);
+                // Reports travel by themselves.
+                self.groups.iter_mut().for_each(|group| group.forget_order_of(callback));
             }
         }
     }
@@ -265,6 +267,7 @@ impl Job {
         let spec = &mut self.spec;
         self.payload = later.number;
         (spec.key, spec.deadline) = (later.key.or(spec.key), later.deadline.or(spec.deadline));
+        spec.tenant = later.tenant.or(spec.tenant);
         (spec.unique, spec.is_tracked) = (later.unique, spec.is_tracked || later.is_tracked);
         if later.priority != Priority::Normal {
             spec.priority = later.priority;

@@ -12,6 +12,7 @@ impl Queue {
     /// rewind or a change of groups.
     pub(crate) fn foresees(&self, operation: &Operation) -> bool {
         self.foresees_for_workflows(operation)
+            && !(self.is_in_format_1 && operation.uses_tenants())
             && match operation {
                 Operation::Move => self.formers.is_empty() && self.primary != NEXT_GROUP,
                 Operation::Rewind(..)
@@ -85,6 +86,9 @@ impl Queue {
         let letters = self.letters(name, only);
         for &number in &letters {
             self.group_mut(name).start_over(number, true);
+            if !self.is_in_format_1 {
+                self.group_mut(name).line_up_replay(number);
+            }
             if let Some((Uniqueness::UntilEnded, key)) = self.jobs[&number].spec.unique
                 && name == self.primary
             {
@@ -131,6 +135,7 @@ impl Queue {
                 group.move_to(number, State::Missed);
             }
         }
+        group.forget_order();
         if self.primary == NEXT_GROUP {
             (self.groups, self.primary) = (Vec::new(), name);
         }

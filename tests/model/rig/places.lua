@@ -8,8 +8,12 @@ local function add(place, group, id, detail)
   rows[#rows + 1] = { place, group, id, detail or '' }
 end
 
+local function id_at(bytes, position)
+  return string.format('%08x-%04x-%04x-%04x-%04x%08x', struct.unpack('>I4I2I2I2I2I4', bytes, position))
+end
+
 local function id_in(entry)
-  return string.format('%08x-%04x-%04x-%04x-%04x%08x', struct.unpack('>I4I2I2I2I2I4', entry[2][2], 5))
+  return id_at(entry[2][2], 5)
 end
 
 local function padded(entry_id)
@@ -69,6 +73,11 @@ for i = 2, #ARGV do
   end
   for _, id in ipairs(redis.call('HKEYS', own .. 'holders')) do
     add('holder', group, id)
+  end
+  for place, hash in pairs({ filed = 'turns:filed', holder = 'turns:started' }) do
+    for _, id in ipairs(redis.call('HKEYS', own .. hash)) do
+      add(place, group, id_at(id, 1))
+    end
   end
   for _, key in ipairs(redis.call('KEYS', base .. 'batch:' .. string.rep('?', 36))) do
     -- A batch that expires was never sealed.

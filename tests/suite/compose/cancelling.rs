@@ -235,7 +235,7 @@ async fn a_key_goes_to_the_next_job_that_is_not_cancelled() {
 
     counts_become(&client, CHORES, GROUP, [0; 4]).await;
     assert_eq!(actor.starts.in_order(), [0, 2, 3]);
-    assert_eq!([keys_with(&server, "parked"), keys_with(&server, "holders")].concat(), [""; 0]);
+    assert_eq!(keys_with(&server, ":turns"), [""; 0]);
 }
 
 #[tokio::test]

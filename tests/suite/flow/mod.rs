@@ -1,8 +1,10 @@
 //! Priorities, limits and pauses: which job may start, and when.
 
+mod changing_order;
 mod concurrency;
 mod cost;
 mod endings;
+mod filed;
 mod looks;
 mod order;
 mod pausing;
@@ -13,3 +15,4 @@ mod rig;
 mod shards;
 mod shares;
 mod stored_limits;
+mod tenants;

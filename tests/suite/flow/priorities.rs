@@ -7,7 +7,6 @@ use rillwork::{
     Priority::{High, Low, Normal},
 };
 use serde::{Deserialize, Serialize};
-use testbed::eventually;
 
 use super::{
     probe::Probe,
@@ -124,9 +123,7 @@ async fn the_jobs_that_wait_for_one_key_go_by_priority() {
         rig.add_keyed("tenant", 1999..2000).await;
         probe.started.reaches(1).await;
         add_of_each(&rig, 20, Some("tenant")).await;
-        let filed = "rill:{task}:group:workers:turns:filed";
-        eventually("all are filed", async || rig.server.query::<u32>(&["HLEN", filed]) == 60)
-            .await;
+        rig.files(60).await;
         probe.release_all();
         rig.empties().await;
 

@@ -2,20 +2,25 @@
 
 use std::time::{Duration, Instant};
 
-use rillwork::{Context, JobResult, Limits};
+use rillwork::{Context, Job, JobResult, Limits, NewJob};
+use serde::{Deserialize, Serialize};
 
 use super::{
     probe::{Probe, Start},
     rig::{HOUR, Rig, one_per_key, over_keys, stop_all},
 };
-use crate::support::{QUEUE, Running, Task, drain};
+use crate::support::{QUEUE, Running, Seen, Task, drain, worker};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// How far a limit may run ahead of its pace, to make up for timers that fire late.
 const SLACK: Duration = Duration::from_millis(21);
 
 #[track_caller]
-fn assert_paced(starts: impl IntoIterator<Item = Start>, since: Instant, interval: Duration) {
+pub(super) fn assert_paced(
+    starts: impl IntoIterator<Item = Start>,
+    since: Instant,
+    interval: Duration,
+) {
     for (before, start) in (0..).zip(starts) {
         let after = start.at - since;
         assert!(after + SLACK >= interval * before, "start {before} came after {after:?}");
@@ -176,4 +181,65 @@ async fn a_change_of_other_limits_gives_no_extra_start() {
     let declarer = Running::start(rig.worker(&probe).limits(QUEUE, one_per_key())).await;
     probe.stops_at(&rig, 1).await;
     stop_all(vec![worker, declarer]).await;
+}
+
+#[tokio::test]
+async fn a_further_rate_lets_its_count_start_early_and_no_more_in_its_period() {
+    const PERIOD: Duration = Duration::from_millis(400);
+    let limits = Limits::new().rate(1000, SECOND).also_rate(10, PERIOD).also_rate(35, HOUR);
+    let (rig, probe) = (Rig::with(limits).await, Probe::instant());
+    let (workers, since) = (rig.fleet(2, &probe).await, Instant::now());
+    rig.add(0..50).await;
+    probe.stops_at(&rig, 35).await;
+    assert_paced(probe.starts().into_iter().step_by(10), since, PERIOD);
+
+    rig.limits().set_override(limits.also_rate(40, HOUR)).await.unwrap();
+    probe.stops_at(&rig, 40).await;
+    stop_all(workers).await;
+}
+
+#[tokio::test]
+async fn a_fast_rate_of_few_starts_is_never_ahead_of_its_pace() {
+    const JOBS: u32 = 200;
+    let (rig, probe) = (Rig::with(Limits::new().rate(1, SECOND / 1000)).await, Probe::instant());
+    rig.add(0..JOBS).await;
+    let running = rig.start(&probe).await;
+    probe.started.reaches(JOBS as usize).await;
+    // Two jobs from one admission would be two in a period.
+    assert!(rig.server.calls("EVALSHA") >= JOBS.into());
+    running.stop().await;
+}
+
+#[tokio::test]
+async fn a_job_that_is_put_back_for_want_of_a_handler_spends_no_start() {
+    #[derive(Serialize, Deserialize, Job)]
+    #[job(queue = "task")]
+    struct Text(u32);
+
+    let (none, budget) = (Limits::new(), 12);
+    for (limits, tenant) in [
+        (none.rate(1, HOUR).burst(budget), None),
+        (none.rate(1000, SECOND).also_rate(budget, HOUR), Some("acme")),
+        (none.per_tenant_rate(1000, SECOND).also_per_tenant_rate(budget, HOUR), Some("acme")),
+    ] {
+        let (rig, tasks, texts) = (Rig::with(limits).await, Seen::new(), Seen::new());
+        let for_tenant = |job: NewJob| tenant.into_iter().fold(job, NewJob::tenant);
+        // Each worker learns from one job, which does spend a start, that it lacks the other's kind.
+        let pair = |number| [NewJob::new(Text(number)), NewJob::new(Task(number))].map(for_tenant);
+        rig.add_all((0..5).flat_map(pair)).await;
+        let send = {
+            let texts = texts.clone();
+            move |Text(number), _: Context| {
+                texts.add(number);
+                async { Ok(()) }
+            }
+        };
+        let services = [rig.worker(&tasks), worker(&rig.client).register(send)];
+        let running =
+            futures_util::future::join_all(services.map(|it| Running::start(it.concurrency(1))))
+                .await;
+        rig.empties().await;
+        assert_eq!((tasks.len(), texts.len()), (5, 5), "{limits:?}");
+        stop_all(running).await;
+    }
 }

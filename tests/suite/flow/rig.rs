@@ -87,10 +87,20 @@ impl Rig {
         self.counts_become([0; 4]).await;
     }
 
-    /// Waits until Redis has nothing left of what limits for each key need.
+    /// Waits until this many jobs have left the stream for their lines.
+    pub(super) async fn files(&self, jobs: u32) {
+        let filed = ["HLEN", "rill:{task}:group:workers:turns:filed"];
+        eventually(&format!("{jobs} jobs are filed"), async || {
+            self.server.query::<u32>(&filed) == jobs
+        })
+        .await;
+    }
+
+    /// Waits until Redis has nothing left of what keys and tenants need.
     pub(super) async fn forgets_all_keys(&self) {
-        let is_for_keys =
-            |name: &String| [":keys", ":holders", ":parked", ":turns"].iter().any(|part| name.contains(part));
+        let is_for_keys = |name: &String| {
+            [":keys", ":holders", ":parked", ":turns"].iter().any(|part| name.contains(part))
+        };
         eventually("no key is remembered", async || !self.server.keys().iter().any(is_for_keys))
             .await;
     }

@@ -74,6 +74,8 @@ async fn an_override_wins_until_it_is_cleared() {
 async fn every_limit_is_read_back_as_it_was_set() {
     let limits = one_per_key().rate(u32::MAX, HOUR).burst(7).concurrency(9);
     let limits = limits.per_key_rate(3, Duration::from_millis(1)).strict_priority(HOUR);
+    let limits = limits.also_rate(900, 2 * HOUR).also_rate(901, 3 * HOUR).per_tenant_concurrency(4);
+    let limits = limits.per_tenant_rate(5, HOUR).also_per_tenant_rate(6, 2 * HOUR);
     let (rig, probe) = (Rig::with(limits).await, Probe::instant());
     assert_eq!(rig.limits().get().await.unwrap(), limits);
     rig.add_keyed("tenant", 0..20).await;

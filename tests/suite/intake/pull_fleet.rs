@@ -105,9 +105,10 @@ async fn a_job_whose_delivery_is_lost_or_abandoned_comes_again() {
     let (server, client) = server_and_client().await;
     let (proxy, consumer) = behind_proxy(&server).await;
     assert!(has_none(&consumer).await);
-    // Only a look ends with a count of one after the consumer's name.
+    // Only a look has a count of one after the consumer's name, and then three more arguments.
     let is_look = |request: &testbed::Request<'_>| {
-        request.is("EVALSHA") && matches!(request.args(), [_, _, _, _, _, _, most] if most == b"1")
+        request.is("EVALSHA")
+            && matches!(request.args(), [_, _, _, _, _, _, most, _, _, _] if most == b"1")
     };
 
     client.enqueue(Task(0)).await.unwrap();

@@ -186,7 +186,9 @@ impl Scene<'_> {
         self.payment("parked first", "ada").await;
         self.payment("parked second", "ada").await;
         self.payment("done with a key", "bob").await;
-        self.has_key("rill:{payment}:group:workers:parked").await;
+        let is_new = self.client.queue_format("payment").await.unwrap() > 1;
+        let place = if is_new { "turns:filed" } else { "parked" };
+        self.has_key(&format!("rill:{{payment}}:group:workers:{place}")).await;
         counts_become(&self.client, "payment", GROUP, [2, 1, 0, 0]).await;
     }
 

@@ -104,7 +104,7 @@ async fn retrying_parked_and_dead_jobs_start_afresh_in_their_order() {
     let seen = Seen::new();
     drain(worker(&client).register(seen.clone())).await;
     assert_eq!(seen.in_order(), [0, 1, 2, 3]);
-    let is_left = |key: &&String| ["holders", "parked", "retry"].iter().any(|it| key.contains(it));
+    let is_left = |key: &&String| [":turns", "retry"].iter().any(|it| key.contains(it));
     assert_eq!(server.keys().iter().find(is_left), None);
 }
 

@@ -6,10 +6,10 @@ use rillwork::Priority;
 
 use super::{Breach, Case, Story, TRANSIT, excuse::Excuses};
 use crate::{
-    kinds::{CAP, KEY_INTERVAL, Queue, RATE},
+    kinds::{CAP, KEY_INTERVAL, Queue, RATE, TENANT_CAP},
     ledger::{Answer, Run, Topic},
     time::{Micros, SECOND, Span, micros},
-    workload::{GROUPS, priority_code},
+    workload::{GROUPS, Part, priority_code},
 };
 
 /// Longer than the rate's period, since a busy machine bunches the starts of jobs that were let
@@ -25,16 +25,39 @@ pub(super) fn sets<'s, 'a>(
     story: &'s Story<'a>,
     queue: Queue,
 ) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
+    sets_by(story, queue, |part| part.key)
+}
+
+fn sets_by<'s, 'a, T: Ord>(
+    story: &'s Story<'a>,
+    queue: Queue,
+    shared: fn(&Part) -> T,
+) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
     let mut sets = BTreeMap::<_, Vec<_>>::new();
     for case in story.cases().filter(|case| case.enqueue.part.queue == queue) {
-        sets.entry((case.group, case.enqueue.part.key)).or_default().push(case);
+        sets.entry((case.group, shared(&case.enqueue.part))).or_default().push(case);
     }
     sets.into_values()
 }
 
+/// Those whose key lets one job be under way.
+pub(super) fn ordered_sets<'s, 'a>(
+    story: &'s Story<'a>,
+) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
+    sets(story, Queue::Keyed).chain(sets(story, Queue::Shared))
+}
+
+pub(super) fn tenant_sets<'s, 'a>(story: &'s Story<'a>) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
+    sets_by(story, Queue::Shared, Part::tenant)
+}
+
 /// For each set, the most runs that counted against its limit at one time. `counts` gives for how
 /// long a run does, from the time for which it was leased.
-fn crowds<'a>(story: &Story<'a>, queue: Queue, counts: fn(Span) -> Span) -> Vec<Vec<&'a Run>> {
+fn crowds<'s, 'a: 's>(
+    story: &Story<'a>,
+    sets: impl Iterator<Item = Vec<&'s Case<'a>>>,
+    counts: fn(Span) -> Span,
+) -> Vec<Vec<&'a Run>> {
     let largest = |cases: Vec<&Case<'a>>| {
         let runs = cases.iter().flat_map(|case| case.runs);
         let mut runs: Vec<_> =
@@ -50,22 +73,26 @@ fn crowds<'a>(story: &Story<'a>, queue: Queue, counts: fn(Span) -> Span) -> Vec<
         }
         largest
     };
-    sets(story, queue).map(largest).collect()
+    sets.map(largest).collect()
 }
 
-fn at_once<'a>(story: &Story<'a>, queue: Queue) -> Vec<Vec<&'a Run>> {
-    crowds(story, queue, |leased| leased)
+fn at_once<'s, 'a: 's>(
+    story: &Story<'a>,
+    sets: impl Iterator<Item = Vec<&'s Case<'a>>>,
+) -> Vec<Vec<&'a Run>> {
+    crowds(story, sets, |leased| leased)
 }
 
 fn in_one_window<'a>(story: &Story<'a>) -> Vec<Vec<&'a Run>> {
-    crowds(story, Queue::Paced, |leased| Span { to: leased.from + WINDOW, ..leased })
+    crowds(story, sets(story, Queue::Paced), |leased| Span { to: leased.from + WINDOW, ..leased })
 }
 
-pub(super) fn peaks(story: &Story<'_>) -> [(&'static str, usize); 3] {
+pub(super) fn peaks(story: &Story<'_>) -> [(&'static str, usize); 4] {
     let peak = |crowds: Vec<Vec<_>>| crowds.iter().map(Vec::len).max().unwrap_or_default();
     [
-        ("at once with one key", peak(at_once(story, Queue::Keyed))),
-        ("at once under the cap", peak(at_once(story, Queue::Capped))),
+        ("at once with one key", peak(at_once(story, ordered_sets(story)))),
+        ("at once for one tenant", peak(at_once(story, tenant_sets(story)))),
+        ("at once under the cap", peak(at_once(story, sets(story, Queue::Capped)))),
         ("in one window of the rate", peak(in_one_window(story))),
     ]
 }
@@ -80,22 +107,43 @@ fn above(limit: u32, crowds: Vec<Vec<&Run>>, what: &str) -> Vec<Breach> {
 }
 
 pub(super) fn key_shared(story: &Story<'_>) -> Vec<Breach> {
-    above(1, at_once(story, Queue::Keyed), "had one key at once")
+    above(1, at_once(story, ordered_sets(story)), "had one key at once")
+}
+
+pub(super) fn too_many_of_a_tenant(story: &Story<'_>) -> Vec<Breach> {
+    above(TENANT_CAP, at_once(story, tenant_sets(story)), "were for one tenant at once")
 }
 
 pub(super) fn too_many_at_once(story: &Story<'_>) -> Vec<Breach> {
-    above(CAP, at_once(story, Queue::Capped), "went on at once")
+    above(CAP, at_once(story, sets(story, Queue::Capped)), "went on at once")
 }
 
 pub(super) fn too_fast(story: &Story<'_>) -> Vec<Breach> {
     above(MOST_IN_WINDOW, in_one_window(story), &format!("began within {WINDOW_SECONDS} s"))
 }
 
-/// For each enqueue of a key's jobs: its start, and the runs of the jobs from then on until a server
-/// next lost writes, and with them the key's record.
-pub(super) fn key_stretches<'a>(story: &Story<'a>) -> Vec<(Micros, Vec<&'a Run>)> {
+/// A start, and the runs from then on.
+pub(super) type Stretch<'a> = (Micros, Vec<&'a Run>);
+
+pub(super) fn key_stretches<'a>(story: &Story<'a>) -> Vec<Stretch<'a>> {
+    stretches(
+        story,
+        sets(story, Queue::Metered).filter(|cases| cases[0].enqueue.part.key.is_some()),
+    )
+}
+
+pub(super) fn tenant_stretches<'a>(story: &Story<'a>) -> Vec<Stretch<'a>> {
+    stretches(story, tenant_sets(story))
+}
+
+/// For each enqueue of a set's jobs: its start, and the runs of the jobs from then on until a server
+/// next lost writes, and with them the record of their rate.
+fn stretches<'s, 'a: 's>(
+    story: &Story<'a>,
+    sets: impl Iterator<Item = Vec<&'s Case<'a>>>,
+) -> Vec<Stretch<'a>> {
     let mut stretches = Vec::new();
-    for cases in sets(story, Queue::Metered).filter(|cases| cases[0].enqueue.part.key.is_some()) {
+    for cases in sets {
         for from in cases.iter().map(|case| case.enqueue.call.from).collect::<BTreeSet<_>>() {
             let later = cases.iter().filter(|case| case.enqueue.call.from >= from);
             let mut runs: Vec<_> = later.flat_map(|case| case.runs).copied().collect();
@@ -108,17 +156,28 @@ pub(super) fn key_stretches<'a>(story: &Story<'a>) -> Vec<(Micros, Vec<&'a Run>)
     stretches
 }
 
-/// Counts from an enqueue and not from a start, so that a worker that stalls cannot seem too fast.
 pub(super) fn key_too_fast(story: &Story<'_>) -> Vec<Breach> {
-    let breach = |(from, runs): (Micros, Vec<&Run>)| {
+    off_pace(key_stretches(story), "key")
+}
+
+pub(super) fn tenant_too_fast(story: &Story<'_>) -> Vec<Breach> {
+    off_pace(tenant_stretches(story), "tenant")
+}
+
+/// Counts from an enqueue and not from a start, so that a worker that stalls cannot seem too fast.
+fn off_pace(stretches: Vec<Stretch<'_>>, owner: &str) -> Vec<Breach> {
+    let breach = |(from, runs): Stretch<'_>| {
         let is_early = |&(before, run): &(u64, &Run)| {
             run.start + PACE_SLACK < from + before * micros(KEY_INTERVAL)
         };
         let (before, run) = (0..).zip(runs).find(is_early)?;
         let (group, time) = (GROUPS[run.group], run.start.saturating_sub(from));
-        Some((vec![run.job], format!("in {group}, its key had {} starts in {time} µs", before + 1)))
+        Some((
+            vec![run.job],
+            format!("in {group}, its {owner} had {} starts in {time} µs", before + 1),
+        ))
     };
-    key_stretches(story).into_iter().filter_map(breach).collect()
+    stretches.into_iter().filter_map(breach).collect()
 }
 
 /// The runs under strict priority that Redis chose while jobs of another priority were surely waiting,
@@ -170,7 +229,7 @@ pub(super) fn priority_passed_over(story: &Story<'_>) -> Vec<Breach> {
 /// No run of a job may begin after that of a later one with its key and priority.
 pub(super) fn out_of_order(story: &Story<'_>) -> Vec<Breach> {
     let (excuses, mut breaches) = (&story.excuses, Vec::new());
-    for cases in sets(story, Queue::Keyed) {
+    for cases in ordered_sets(story) {
         let with_starts = cases.into_iter().filter_map(|case| {
             let sound = || case.runs.iter().filter(|run| !excuses.met_loss(run));
             let last = sound().rfind(|run| !excuses.is_stale(run)).map(|run| run.start);

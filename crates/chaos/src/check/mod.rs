@@ -41,7 +41,7 @@ pub(crate) struct Verdict {
     /// How many follow-ups and callbacks lost writes would excuse, and how many of those never ran.
     pub(crate) shaken: (usize, usize),
     /// How near the runs came to each limit.
-    pub(crate) peaks: [(&'static str, usize); 3],
+    pub(crate) peaks: [(&'static str, usize); 4],
     /// How often the features had something to do, counting a job once for each group.
     pub(crate) uses: Vec<(&'static str, usize)>,
 }

@@ -35,7 +35,7 @@ pub(super) const OF_EACH_JOB: [(&str, JobRule); 13] = [
 ];
 
 /// A rule that relates jobs to each other, such as an order or a limit, belongs here.
-pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 30] = [
+pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 32] = [
     ("left behind", left_behind),
     ("never enqueued", never_enqueued),
     ("worker failed", worker_failed),
@@ -44,6 +44,8 @@ pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 30] = [
     ("too many at once", flow::too_many_at_once),
     ("too fast", flow::too_fast),
     ("key too fast", flow::key_too_fast),
+    ("too many of a tenant", flow::too_many_of_a_tenant),
+    ("tenant too fast", flow::tenant_too_fast),
     ("priority passed over", flow::priority_passed_over),
     ("ran though paused", pauses::ran_though_paused),
     ("ran though expired", pauses::ran_though_expired),

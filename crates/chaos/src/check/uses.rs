@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use super::{Case, Story, caps, debounce, delivery, flow, handles, orders, pauses, rewinds, ticks};
 use crate::{
-    kinds::Queue,
     ledger::{Answer, Topic},
     workload::Role,
 };
@@ -24,10 +23,17 @@ pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
         ("follow-ups", cases(is_follow_up)),
         ("callbacks", noted(Topic::BatchTotal)),
         ("of them told of dead jobs", noted(Topic::BatchDead)),
-        ("paced for their key", paced_for_their_key(story)),
+        ("paced for their key", paced(&flow::key_stretches(story))),
+        ("paced for their tenant", paced(&flow::tenant_stretches(story))),
         ("chosen by strict priority", flow::choices(story).len()),
         ("debounced", debounce::replacements(story)),
         ("enqueued in a pause", pauses::enqueued_in_a_pause(story).count()),
+        (
+            "of them in their tenant's",
+            pauses::enqueued_in_a_pause(story)
+                .filter(|(_, case)| case.enqueue.part.tenant().is_some())
+                .count(),
+        ),
         ("outwaited a deadline", pauses::outwaited_deadline(story).count()),
         ("refused by a cap", cases(|case| case.enqueue.answer == Answer::Full)),
         ("letters dropped by a cap", story.cases().filter(|case| caps::lacks_letter(case)).count()),
@@ -58,9 +64,8 @@ pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
     counts
 }
 
-/// The runs that a key's rate had to hold back for an interval or more.
-fn paced_for_their_key(story: &Story<'_>) -> usize {
-    let stretches = flow::key_stretches(story);
+/// The runs that a rate had to hold back for an interval or more.
+fn paced(stretches: &[flow::Stretch<'_>]) -> usize {
     let paced = stretches.iter().flat_map(|(_, runs)| runs.iter().skip(1));
     paced.map(|run| (run.job, run.group)).collect::<HashSet<_>>().len()
 }
@@ -73,5 +78,5 @@ fn waited_for_a_key(story: &Story<'_>) -> usize {
             cases.iter().filter_map(|case| Some(case.enqueue.call.to..case.runs.first()?.start));
         waits.filter(|wait| ends.iter().any(|end| wait.contains(end))).count()
     };
-    flow::sets(story, Queue::Keyed).map(waited).sum()
+    flow::ordered_sets(story).map(waited).sum()
 }

@@ -11,14 +11,14 @@ use std::{
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use rillwork::{Client, ErrorKind};
+use rillwork::{Client, ErrorKind, Tenant};
 use tokio::time::sleep;
 
 use crate::{
     kinds::{MAX_BACKLOG, MAX_DEAD, Queue, RETENTION},
     ledger::{Capping, Operations, Pause, Rewind},
     time::{Span, micros, now},
-    workload::GROUPS,
+    workload::{GROUPS, Part},
 };
 
 const SHORT_PAUSE: Duration = Duration::from_millis(400);
@@ -56,6 +56,8 @@ pub(crate) struct Operator {
 struct Cast {
     queue: &'static str,
     group: usize,
+    /// If the jobs have one, a pause is for it alone.
+    tenant: Option<String>,
     jobs: Range<usize>,
 }
 
@@ -68,11 +70,11 @@ impl Operator {
     pub(crate) async fn play(
         &self,
         Scene { group, plot }: Scene,
-        (queue, jobs): (Queue, Range<usize>),
+        (first, jobs): (Part, Range<usize>),
         enqueue: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let _turn = self.turns[queue as usize].lock().await;
-        let cast = Cast { queue: queue.name(), group, jobs };
+        let _turn = self.turns[first.queue as usize].lock().await;
+        let cast = Cast { queue: first.queue.name(), group, tenant: first.tenant(), jobs };
         match plot {
             Plot::TimedPause => self.pause_around(cast, SHORT_PAUSE, enqueue).await,
             Plot::Pause => self.pause_around(cast, LONG_PAUSE, enqueue).await,
@@ -96,18 +98,24 @@ impl Operator {
 
     async fn pause_around(
         &self,
-        Cast { queue, group, jobs }: Cast,
+        Cast { queue, group, tenant, jobs }: Cast,
         length: Duration,
         enqueue: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         let from = now();
-        let is_paused = self.client.pause(queue, GROUPS[group]).duration(length).await.is_ok();
+        let tenant = tenant.map(|name| self.client.tenant(queue, GROUPS[group], &name));
+        let pause =
+            tenant.as_ref().map_or_else(|| self.client.pause(queue, GROUPS[group]), Tenant::pause);
+        let is_paused = pause.duration(length).await.is_ok();
         enqueue.await?;
         sleep(SHORT_PAUSE).await;
         let mut span = Span { from, to: from + micros(length) };
         if length == LONG_PAUSE {
             span.to = span.to.min(now());
-            let _ = self.client.resume(queue, GROUPS[group]).await;
+            let _ = match tenant {
+                Some(tenant) => tenant.resume().await,
+                None => self.client.resume(queue, GROUPS[group]).await,
+            };
         }
         self.log.lock().pauses.extend(is_paused.then_some(Pause { group, jobs, span }));
         Ok(())
@@ -123,7 +131,7 @@ impl Operator {
 
     async fn rewind_after(
         &self,
-        Cast { queue, group, jobs }: Cast,
+        Cast { queue, group, jobs, .. }: Cast,
         enqueue: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         let (client, name, began) = (&self.client, GROUPS[group], now());

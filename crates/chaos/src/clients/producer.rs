@@ -103,7 +103,7 @@ pub(crate) async fn produce(
         tasks.spawn(async move {
             let (_permit, part) = (permit, call.parts[0]);
             match scene {
-                Some(scene) => operator.play(scene, (part.queue, jobs), call.make()).await,
+                Some(scene) => operator.play(scene, (part, jobs), call.make()).await,
                 None if matches!(part.role, Role::Debounced { .. }) => call.make_in_turn().await,
                 None if matches!(part.role, Role::Freed { .. }) => call.make_around_freeing().await,
                 None => call.make().await,
@@ -125,8 +125,11 @@ macro_rules! with_options {
             let is_debounced = matches!($part.role, Role::Debounced { .. });
             job = if is_debounced { job.debounce(delay) } else { job.delay(delay) };
         }
-        if let Some(key) = $part.key {
-            job = job.key(format!("key-{key}"));
+        if let Some(key) = $part.key_name() {
+            job = job.key(key);
+        }
+        if let Some(tenant) = $part.tenant() {
+            job = job.tenant(tenant);
         }
         if let Some(key) = $part.role.unique_key() {
             job = job.unique(key);

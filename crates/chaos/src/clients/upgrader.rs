@@ -1,4 +1,4 @@
-//! Every queue begins in format 1, and is upgraded at its own point among the faults.
+//! Every queue that can begins in format 1, and is upgraded at its own point among the faults.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ const RETRY: Duration = Duration::from_millis(200);
 
 /// Must come before any program declares a queue.
 pub(crate) fn begin_in_format_1(servers: &Servers) -> Result<()> {
-    for queue in Queue::ALL {
+    for queue in Queue::ALL.into_iter().filter(|&queue| queue != Queue::Shared) {
         let command = ["HSET", &format!("rill:{{{}}}:meta", queue.name()), "format", "1"];
         // On a cluster only one of them takes it.
         let mut primaries = servers.primaries().into_iter();

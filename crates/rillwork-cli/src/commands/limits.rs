@@ -4,7 +4,7 @@ use rillwork::{Client, Limits};
 use serde::Serialize;
 
 use crate::{
-    failure::Result,
+    failure::{Exit, Result},
     output::{Cell, Millis, Row},
     parse::{self, OrNone},
     scope::{OneGroup, Queue, Scope},
@@ -20,7 +20,7 @@ pub(crate) enum Verb {
         #[command(flatten)]
         target: OneGroup,
         #[command(flatten)]
-        changes: Changes,
+        changes: Box<Changes>,
     },
     /// Put the limits that workers declare back in force
     Reset(OneGroup),
@@ -38,6 +38,9 @@ pub(crate) struct Changes {
     /// How many attempts may start in a time, such as 100/s
     #[arg(long, value_parser = parse::or_none(parse::rate))]
     rate: Option<OrNone<(u32, Duration)>>,
+    /// How many may start in a longer time besides, such as 2000/min. May be repeated, and replaces all such rates
+    #[arg(long, value_name = "RATE", value_parser = parse::or_none(parse::rate))]
+    also_rate: Vec<OrNone<(u32, Duration)>>,
     /// How many may start at once after a lull, before the rate applies
     #[arg(long, value_name = "COUNT", value_parser = parse::or_none(parse::positive::<u32>))]
     burst: Option<OrNone<u32>>,
@@ -50,31 +53,70 @@ pub(crate) struct Changes {
     /// How many jobs of each key may be under way
     #[arg(long, value_name = "COUNT", value_parser = parse::or_none(parse::positive::<u32>))]
     per_key_concurrency: Option<OrNone<u32>>,
+    /// The rate for each tenant that has none of its own
+    #[arg(long, value_name = "RATE", value_parser = parse::or_none(parse::rate))]
+    per_tenant_rate: Option<OrNone<(u32, Duration)>>,
+    /// Like --also-rate, beside the rate for each tenant
+    #[arg(long, value_name = "RATE", value_parser = parse::or_none(parse::rate))]
+    also_per_tenant_rate: Vec<OrNone<(u32, Duration)>>,
+    /// How many jobs of each tenant may run at once, unless it has a number of its own
+    #[arg(long, value_name = "COUNT", value_parser = parse::or_none(parse::positive::<u32>))]
+    per_tenant_concurrency: Option<OrNone<u32>>,
     /// Serve priorities in order, but first the jobs that have waited this long
     #[arg(long, value_name = "DURATION", value_parser = parse::or_none(parse::duration))]
     strict_priority: Option<OrNone<Duration>>,
 }
 
 impl Changes {
-    fn applied_to(&self, old: Limits) -> Limits {
-        fn with<T>(
-            limits: Limits,
-            (change, old): (Option<OrNone<T>>, Option<T>),
-            set: fn(Limits, T) -> Limits,
-        ) -> Limits {
-            change.map_or(old, |new| new.0).map_or(limits, |value| set(limits, value))
-        }
+    fn applied_to(&self, old: Limits) -> Result<Limits> {
         let mut new = Limits::new();
-        new = with(new, (self.rate, old.get_rate()), |new, (jobs, time)| new.rate(jobs, time));
-        // A burst goes with its rate.
-        new = with(new, (self.burst, new.get_rate().and(old.get_burst())), Limits::burst);
-        new = with(new, (self.concurrency, old.get_concurrency()), Limits::concurrency);
-        new = with(new, (self.per_key_rate, old.get_per_key_rate()), |new, (jobs, time)| {
+        new = changed(new, (self.rate, old.get_rate()), |new, (jobs, time)| new.rate(jobs, time));
+        // A burst and further rates go with their rate.
+        new = changed(new, (self.burst, new.get_rate().and(old.get_burst())), Limits::burst);
+        let further = further_rates(&self.also_rate, new.get_rate().map(|_| old.get_also_rates()))?;
+        new = further.into_iter().fold(new, |new, (jobs, time)| new.also_rate(jobs, time));
+        new = changed(new, (self.concurrency, old.get_concurrency()), Limits::concurrency);
+        new = changed(new, (self.per_key_rate, old.get_per_key_rate()), |new, (jobs, time)| {
             new.per_key_rate(jobs, time)
         });
         let per_key = (self.per_key_concurrency, old.get_per_key_concurrency());
-        new = with(new, per_key, Limits::per_key_concurrency);
-        with(new, (self.strict_priority, old.get_strict_priority()), Limits::strict_priority)
+        new = changed(new, per_key, Limits::per_key_concurrency);
+        new =
+            changed(new, (self.per_tenant_rate, old.get_per_tenant_rate()), |new, (jobs, time)| {
+                new.per_tenant_rate(jobs, time)
+            });
+        let kept = new.get_per_tenant_rate().map(|_| old.get_also_per_tenant_rates());
+        let further = further_rates(&self.also_per_tenant_rate, kept)?;
+        new =
+            further.into_iter().fold(new, |new, (jobs, time)| new.also_per_tenant_rate(jobs, time));
+        let per_tenant = (self.per_tenant_concurrency, old.get_per_tenant_concurrency());
+        new = changed(new, per_tenant, Limits::per_tenant_concurrency);
+        Ok(changed(new, (self.strict_priority, old.get_strict_priority()), Limits::strict_priority))
+    }
+}
+
+/// Sets the value that was given, or else the old one.
+pub(super) fn changed<L: Copy, T>(
+    limits: L,
+    (change, old): (Option<OrNone<T>>, Option<T>),
+    set: fn(L, T) -> L,
+) -> L {
+    change.map_or(old, |new| new.0).map_or(limits, |value| set(limits, value))
+}
+
+/// Those that were given, or else the ones to keep.
+pub(super) fn further_rates(
+    given: &[OrNone<(u32, Duration)>],
+    kept: Option<Vec<(u32, Duration)>>,
+) -> Result<Vec<(u32, Duration)>> {
+    match given {
+        [] => Ok(kept.unwrap_or_default()),
+        [OrNone(None)] => Ok(Vec::new()),
+        _ => given
+            .iter()
+            .map(|rate| rate.0)
+            .collect::<Option<_>>()
+            .ok_or_else(|| Exit::Usage.because("give either further rates or `none`, not both")),
     }
 }
 
@@ -97,7 +139,7 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
     let (queue, group) = target.resolve(client).await?;
     let limits = client.limits(&queue, &group);
     match changes {
-        Some(changes) => limits.set_override(changes.applied_to(limits.get().await?)).await?,
+        Some(changes) => limits.set_override(changes.applied_to(limits.get().await?)?).await?,
         None => limits.clear_override().await?,
     }
     out.changed(InForce::read(client, &queue, &group).await?)
@@ -132,11 +174,17 @@ impl Row for InForce {
         vec![
             Cell::text("QUEUE", &self.queue),
             Cell::text("GROUP", &self.group),
-            Cell::maybe("RATE", self.limits.rate).right(),
+            Cell::maybe("RATE", Rate::in_words(self.limits.rate, &self.limits.also_rates)).right(),
             Cell::maybe("BURST", self.limits.burst).right(),
             Cell::maybe("CONCURRENCY", self.limits.concurrency).right(),
             Cell::maybe("PER-KEY RATE", self.limits.per_key_rate).right(),
             Cell::maybe("PER-KEY CONCURRENCY", self.limits.per_key_concurrency).right(),
+            Cell::maybe(
+                "PER-TENANT RATE",
+                Rate::in_words(self.limits.per_tenant_rate, &self.limits.also_per_tenant_rates),
+            )
+            .right(),
+            Cell::maybe("PER-TENANT CONCURRENCY", self.limits.per_tenant_concurrency).right(),
             Cell::maybe("STRICT PRIORITY", self.limits.strict_priority_ms).right(),
             Cell::text("SOURCE", if self.overridden { "override" } else { "workers" }),
         ]
@@ -146,10 +194,14 @@ impl Row for InForce {
 #[derive(Serialize)]
 struct Values {
     rate: Option<Rate>,
+    also_rates: Vec<Rate>,
     burst: Option<u32>,
     concurrency: Option<u32>,
     per_key_rate: Option<Rate>,
     per_key_concurrency: Option<u32>,
+    per_tenant_rate: Option<Rate>,
+    also_per_tenant_rates: Vec<Rate>,
+    per_tenant_concurrency: Option<u32>,
     strict_priority_ms: Option<Millis>,
 }
 
@@ -157,10 +209,14 @@ impl From<Limits> for Values {
     fn from(limits: Limits) -> Self {
         Self {
             rate: limits.get_rate().map(Rate::from),
+            also_rates: Rate::all(limits.get_also_rates()),
             burst: limits.get_burst(),
             concurrency: limits.get_concurrency(),
             per_key_rate: limits.get_per_key_rate().map(Rate::from),
             per_key_concurrency: limits.get_per_key_concurrency(),
+            per_tenant_rate: limits.get_per_tenant_rate().map(Rate::from),
+            also_per_tenant_rates: Rate::all(limits.get_also_per_tenant_rates()),
+            per_tenant_concurrency: limits.get_per_tenant_concurrency(),
             strict_priority_ms: limits.get_strict_priority().map(Millis),
         }
     }
@@ -170,6 +226,18 @@ impl From<Limits> for Values {
 pub(crate) struct Rate {
     count: u32,
     period_ms: Millis,
+}
+
+impl Rate {
+    pub(crate) fn all(rates: Vec<(u32, Duration)>) -> Vec<Self> {
+        rates.into_iter().map(Self::from).collect()
+    }
+
+    /// A rate with its further ones.
+    pub(super) fn in_words(first: Option<Self>, further: &[Self]) -> Option<String> {
+        let all: Vec<_> = [first?].iter().chain(further).map(Self::to_string).collect();
+        Some(all.join(", "))
+    }
 }
 
 impl From<(u32, Duration)> for Rate {

@@ -19,6 +19,7 @@ pub(crate) mod serve;
 pub(crate) mod signal;
 pub(crate) mod stats;
 pub(crate) mod suspended;
+pub(crate) mod tenants;
 pub(crate) mod unique;
 mod upgrade;
 pub(crate) mod workers;

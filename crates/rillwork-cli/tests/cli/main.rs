@@ -18,6 +18,7 @@ mod no_record;
 mod pty;
 mod serve;
 mod support;
+mod tenants;
 mod terminal;
 mod upgrade;
 mod workflows;

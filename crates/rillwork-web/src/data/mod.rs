@@ -9,7 +9,8 @@ mod trend;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rillwork::{
-    Client, Cursor, DeadLetters, Error, QueueInfo, Result, ScheduleInfo, Survey, WorkerInfo,
+    Client, Cursor, DeadLetters, Error, QueueInfo, Result, ScheduleInfo, Survey, Tenants,
+    WorkerInfo,
 };
 use tokio::sync::Semaphore;
 
@@ -22,6 +23,8 @@ pub(crate) use self::{
 };
 
 const COUNTS_LIFE: Duration = Duration::from_secs(1);
+/// Counting them takes longer the more there are.
+const TENANTS_LIFE: Duration = Duration::from_secs(3);
 const DIGEST_LIFE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Data {
@@ -29,6 +32,7 @@ pub(crate) struct Data {
     census: Cache<(), Census>,
     trends: Cache<Range, ByGroup<Trend>>,
     workers: Cache<(), ByGroup<Vec<WorkerInfo>>>,
+    tenants: Cache<(), ByGroup<Tenants>>,
     schedules: Cache<(), Survey<Vec<ScheduleInfo>>>,
     digests: Cache<(QueueGroup, Option<String>, usize), Digest>,
 }
@@ -40,6 +44,7 @@ impl Data {
             census: Cache::new(),
             trends: Cache::new(),
             workers: Cache::new(),
+            tenants: Cache::new(),
             schedules: Cache::new(),
             digests: Cache::new(),
         }
@@ -82,6 +87,14 @@ impl Data {
         self.workers.get((), COUNTS_LIFE, read).await
     }
 
+    pub(crate) async fn tenants(&self, census: &Census) -> Result<Arc<ByGroup<Tenants>>> {
+        let targets = census.rows.iter().map(|row| row.target.clone()).collect();
+        let read = read_groups(&self.client, targets, |target| async move {
+            self.client.tenants(&target.queue, target.group_to_ask()).await
+        });
+        self.tenants.get((), TENANTS_LIFE, read).await
+    }
+
     pub(crate) async fn schedules(
         &self,
         census: &Census,
@@ -113,6 +126,7 @@ impl Data {
     /// After a change, so that the next page shows it.
     pub(crate) fn forget(&self) {
         self.census.clear();
+        self.tenants.clear();
         self.digests.clear();
     }
 }

@@ -160,6 +160,7 @@ fn facts(
                         div { dt { "Started by" } dd { a.link href=(visit.job_link(&parent, "")) { (parent.queue()) " " code { (parent.id()) } } } }
                     }
                     div { dt { "Priority" } dd { (job.priority()) } }
+                    @if let Some(tenant) = job.tenant() { div { dt { "Tenant" } dd { code { (tenant) } } } }
                     @if let Some(key) = job.key() { div { dt { "Key" } dd { code { (key) } } } }
                     @for (name, value) in job.headers() {
                         div { dt { "Header " code { (name) } } dd { code { (value) } } }

@@ -11,6 +11,8 @@ mod queues;
 mod schedules;
 mod scope;
 mod suspended;
+mod tenant;
+mod tenants;
 mod timeline;
 mod workers;
 mod workflow;
@@ -27,6 +29,7 @@ use axum::{
 use crate::{
     App, actions,
     problem::Result,
+    steering,
     sweep::{self, Verb},
     view::{Screen, Tab, respond},
     visit::Visit,
@@ -37,6 +40,11 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/", page(Tab::Queues, queues::show))
         .route("/queues", page(Tab::Queues, queues::show))
         .route("/queue", page(Tab::Queues, queue::show))
+        .route("/tenants", page(Tab::Tenants, tenants::show))
+        .route(
+            "/tenant",
+            page(Tab::Tenants, tenant::show).merge(action(Tab::Tenants, steering::steer)),
+        )
         .route("/workers", page(Tab::Workers, workers::show))
         .route("/pending", page(Tab::Pending, pending::show))
         .route("/delayed", page(Tab::Delayed, delayed::show))

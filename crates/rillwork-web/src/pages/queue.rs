@@ -1,7 +1,5 @@
 //! One group on one queue.
 
-use std::time::Duration;
-
 use maud::{Markup, html};
 use rillwork::{Client, Limits};
 
@@ -9,7 +7,7 @@ use super::{queues::ranges, workers};
 use crate::{
     data::{QueueGroup, Range, Row},
     problem::Result,
-    view::{Screen, charts, counted, health, length, number, tiles},
+    view::{Screen, charts, counted, health, number, rates, tiles},
     visit::Visit,
 };
 
@@ -84,12 +82,16 @@ fn advice(Row { target, stats }: &Row) -> Markup {
 
 fn limit_facts(limits: &Limits) -> Markup {
     let jobs = |count: u32| number(count.into());
-    let rate = |(count, period): (u32, Duration)| format!("{} per {}", jobs(count), length(period));
     let facts = [
         ("Concurrency", limits.get_concurrency().map(jobs)),
-        ("Rate", limits.get_rate().map(rate)),
+        ("Rate", rates(limits.get_rate(), &limits.get_also_rates())),
         ("Concurrency per key", limits.get_per_key_concurrency().map(jobs)),
-        ("Rate per key", limits.get_per_key_rate().map(rate)),
+        ("Rate per key", rates(limits.get_per_key_rate(), &[])),
+        ("Concurrency per tenant", limits.get_per_tenant_concurrency().map(jobs)),
+        (
+            "Rate per tenant",
+            rates(limits.get_per_tenant_rate(), &limits.get_also_per_tenant_rates()),
+        ),
     ];
     html! {
         @for (name, value) in facts {

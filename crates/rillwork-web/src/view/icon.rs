@@ -5,6 +5,7 @@ use maud::{Markup, Render, html};
 #[derive(Clone, Copy)]
 pub(crate) enum Icon {
     Layers,
+    People,
     Servers,
     Play,
     Clock,
@@ -19,6 +20,9 @@ impl Render for Icon {
     fn render(&self) -> Markup {
         let path = match self {
             Self::Layers => "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 16.5l9 5 9-5",
+            Self::People => {
+                "M5.5 8a3.5 3.5 0 1 0 7 0 3.5 3.5 0 1 0-7 0M2.5 20a6.5 6 0 0 1 13 0M16 4.8a3.5 3.5 0 0 1 0 6.4M18 14.6a6.5 6 0 0 1 3.5 5.4"
+            }
             Self::Servers => "M4 4h16v6.5H4zM4 13.5h16V20H4zM7.5 7.25h1M7.5 16.75h1",
             Self::Play => "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0M10 8.5v7l5.5-3.5z",
             Self::Clock => "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0M12 7v5l3.5 2",

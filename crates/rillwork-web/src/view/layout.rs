@@ -17,6 +17,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tab {
     Queues,
+    Tenants,
     Workers,
     Pending,
     Delayed,
@@ -26,8 +27,9 @@ pub(crate) enum Tab {
     None,
 }
 
-const TABS: [(Tab, &str, &str, Icon); 7] = [
+const TABS: [(Tab, &str, &str, Icon); 8] = [
     (Tab::Queues, "queues", "Queues", Icon::Layers),
+    (Tab::Tenants, "tenants", "Tenants", Icon::People),
     (Tab::Workers, "workers", "Workers", Icon::Servers),
     (Tab::Pending, "pending", "Pending", Icon::Play),
     (Tab::Delayed, "delayed", "Delayed", Icon::Clock),

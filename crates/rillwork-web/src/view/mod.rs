@@ -16,5 +16,5 @@ pub(crate) use self::{
         Tone, badge, empty, group_title, health, job_cell, left_out, pager, picker, tiles,
         unreadable,
     },
-    text::{counted, length, moment, number, percent, quantity, relative},
+    text::{counted, length, moment, number, percent, quantity, rates, relative},
 };

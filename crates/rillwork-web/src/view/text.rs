@@ -50,6 +50,14 @@ pub(crate) fn length(duration: Duration) -> String {
     }
 }
 
+/// Such as `100 per 1s, 2,000 per 1m`, unless there is no first rate.
+pub(crate) fn rates(first: Option<(u32, Duration)>, further: &[(u32, Duration)]) -> Option<String> {
+    let in_words = |&(count, period): &(u32, Duration)| {
+        format!("{} per {}", number(count.into()), length(period))
+    };
+    Some([first?].iter().chain(further).map(in_words).collect::<Vec<_>>().join(", "))
+}
+
 pub(super) fn timestamp(time: SystemTime) -> Timestamp {
     time.try_into().unwrap_or(Timestamp::MAX)
 }

@@ -10,4 +10,5 @@ mod metrics;
 mod mounting;
 mod queues;
 mod support;
+mod tenants;
 mod workflows;

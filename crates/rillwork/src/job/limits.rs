@@ -13,8 +13,7 @@ use super::time::MAX_DELAY;
 use crate::error::{Error, Result};
 
 const OWN_RATES: Names = Names { prefix: "", what: "rate", method: "rate" };
-const KEY_RATES: Names =
-    Names { prefix: "key_", what: "per-key rate", method: "per_key_rate" };
+const KEY_RATES: Names = Names { prefix: "key_", what: "per-key rate", method: "per_key_rate" };
 const TENANT_RATES: Names =
     Names { prefix: "tenant_", what: "per-tenant rate", method: "per_tenant_rate" };
 
@@ -35,7 +34,7 @@ pub struct Limits {
     rates: Rates,
     burst: Option<u32>,
     concurrency: Option<u32>,
-    key_rates: Rates,
+    key_rate: Option<(u32, Duration)>,
     key_concurrency: Option<u32>,
     lift_after: Option<Duration>,
     tenant_rates: Rates,
@@ -71,7 +70,7 @@ impl Limits {
 
     /// Like [`rate`](Self::rate), for the jobs of each key. Jobs with no key are not limited.
     pub fn per_key_rate(self, count: u32, period: Duration) -> Self {
-        Self { key_rates: self.key_rates.with_first((count, period)), ..self }
+        Self { key_rate: Some((count, period)), ..self }
     }
 
     /// Lets this many jobs of each key be under way, which includes waiting for a retry. With 1, a
@@ -125,7 +124,7 @@ impl Limits {
 
     /// The count and the period given to [`per_key_rate`](Self::per_key_rate).
     pub fn get_per_key_rate(&self) -> Option<(u32, Duration)> {
-        self.key_rates.first
+        self.key_rate
     }
 
     /// The number given to [`per_key_concurrency`](Self::per_key_concurrency).
@@ -170,7 +169,7 @@ impl Limits {
         self.rates.write(&mut text, &OWN_RATES)?;
         text.number("burst", "burst", self.burst)?;
         text.number("concurrency", "concurrency", self.concurrency)?;
-        self.key_rates.write(&mut text, &KEY_RATES)?;
+        Rates::only(self.key_rate).write(&mut text, &KEY_RATES)?;
         text.number("key_concurrency", "concurrency for each key", self.key_concurrency)?;
         text.time("lift_after", "age at which a job is lifted", self.lift_after)?;
         self.tenant_rates.write(&mut text, &TENANT_RATES)?;
@@ -184,7 +183,7 @@ impl Limits {
             rates: Rates::read(&text, &OWN_RATES),
             burst: text.count("burst"),
             concurrency: text.count("concurrency"),
-            key_rates: Rates::read(&text, &KEY_RATES),
+            key_rate: Rates::read(&text, &KEY_RATES).first,
             key_concurrency: text.count("key_concurrency"),
             lift_after: text.time("lift_after"),
             tenant_rates: Rates::read(&text, &TENANT_RATES),

@@ -34,8 +34,15 @@ pub(crate) fn check_schedule(name: &str) -> Result<()> {
     check("schedule name", name, "_-.:/")
 }
 
+/// Space around a name would make a second tenant that looks like the first.
 pub(crate) fn check_tenant(name: &str) -> Result<()> {
-    check_text("tenant's name", name)
+    check_text("tenant's name", name)?;
+    if name.trim() != name {
+        return Err(Error::invalid(format!(
+            "the tenant's name {name:?} starts or ends with white space"
+        )));
+    }
+    Ok(())
 }
 
 /// A key or a tenant is data, so any text of a bounded length will do.

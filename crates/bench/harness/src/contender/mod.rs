@@ -81,6 +81,8 @@ pub enum Limit {
     OnePerKey {
         /// How many keys the jobs have, in rotation.
         keys: usize,
+        /// Among how many tenants those are shared out, if they have any.
+        tenants: Option<usize>,
     },
     /// Starts are evenly spaced.
     Rate {

@@ -13,30 +13,64 @@ use crate::trial::{Drain, Workload};
 const CONCURRENCY: usize = 100;
 
 pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
-    vec![keyed(scaled(100_000, scale)), rate_limited(scaled(10, scale))]
+    let jobs = scaled(100_000, scale);
+    vec![keyed(jobs), keyed_growth(jobs), rate_limited(scaled(10, scale))]
+}
+
+fn one_per_key(jobs: usize, keys: usize, tenants: Option<usize>) -> Drain {
+    let limit = Some(Limit::OnePerKey { keys, tenants });
+    Drain { jobs, concurrency: CONCURRENCY, more_workers: 1, limit, ..Drain::default() }
 }
 
 fn keyed(jobs: usize) -> Scenario {
-    let (many, few, peer) = ("10,000 keys", "100 keys", "bullmq-official, no keys");
-    let plain = Drain { jobs, concurrency: CONCURRENCY, ..Drain::default() };
-    let with = |label, keys| case(label, Drain { limit: Some(Limit::OnePerKey { keys }), ..plain });
+    let (few, many, tenants) = ("100 keys", "10,000 keys", "10,000 tenants of 10 keys");
+    let (plain, peer) = ("no keys", "bullmq-official, no keys");
+    let unlimited = Drain { jobs, concurrency: CONCURRENCY, ..Drain::default() };
     let bullmq = Case {
         contender: Contender::Bullmq,
         caveat: (BULLMQ_BACKLOG < jobs).then(|| format!("only {} jobs", grouped(BULLMQ_BACKLOG))),
-        ..case(peer, Drain { jobs: jobs.min(BULLMQ_BACKLOG), ..plain })
+        ..case(peer, Drain { jobs: jobs.min(BULLMQ_BACKLOG), ..unlimited })
     };
-    // Either will do. The ratio is the one that holds on any machine.
-    let targets = |label| {
-        let rate = Target::on(Rate, label);
-        [rate.over(peer).must(AtLeast(1.5)), rate.aim(AtLeast(30_000.0))]
-    };
+    let cost = |label, must, aim| Target::on(ServerCpu, label).over(plain).must(AtMost(must)).aim(AtMost(aim));
     Scenario {
         name: "keyed",
-        title: format!("Drain {} jobs, one of each key at a time", grouped(jobs)),
+        title: format!("Drain {} jobs with two workers, one job of each key at a time", grouped(jobs)),
         family: Family::Limits,
-        cases: vec![with(many, 10_000), with(few, 100), bullmq],
+        cases: vec![
+            case(few, one_per_key(jobs, 100, None)),
+            case(many, one_per_key(jobs, 10_000, None)),
+            case(tenants, one_per_key(jobs, 100_000, Some(10_000))),
+            case(plain, Drain { more_workers: 1, ..unlimited }),
+            bullmq,
+        ],
         metrics: &[Rate, ServerCpu, ClientCpu, SlowestScript],
-        targets: [many, few].map(targets).concat(),
+        targets: vec![
+            cost(few, 6.0, 3.0),
+            cost(many, 8.0, 5.0),
+            cost(tenants, 10.0, 6.0),
+            Target::on(Rate, few).over(peer).must(AtLeast(3.0)),
+        ],
+    }
+}
+
+/// Each case has ten times as much of one thing as the first.
+fn keyed_growth(jobs: usize) -> Scenario {
+    let (base, tenants) = ("1,000 tenants of 10 keys", "ten times the tenants");
+    let (keys, backlog) = ("ten times the keys", "ten times the backlog");
+    // A larger table misses the processor's caches more often.
+    let no_dearer = |label| Target::on(ServerCpu, label).over(base).must(AtMost(1.25)).aim(AtMost(1.0));
+    Scenario {
+        name: "keyed-growth",
+        title: format!("Drain {} jobs of tenants, and ten times as much", grouped(jobs)),
+        family: Family::Limits,
+        cases: vec![
+            case(base, one_per_key(jobs, 10_000, Some(1000))),
+            case(tenants, one_per_key(jobs, 100_000, Some(10_000))),
+            case(keys, one_per_key(jobs, 100_000, Some(1000))),
+            case(backlog, one_per_key(10 * jobs, 10_000, Some(1000))),
+        ],
+        metrics: &[Rate, ServerCpu, SlowestScript],
+        targets: [tenants, keys, backlog].map(no_dearer).into(),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use futures_util::future::select_all;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 use tokio::time;
@@ -23,6 +24,8 @@ const TRIM_LIMIT: Duration = Duration::from_secs(10);
 pub(crate) struct Drain {
     pub(crate) jobs: usize,
     pub(crate) concurrency: usize,
+    /// Further workers in the same process, each with that concurrency and its own connections.
+    pub(crate) more_workers: usize,
     pub(crate) behaviour: Behaviour,
     /// How many of the jobs, at the start of the backlog, are also timed on their own.
     pub(crate) opening: usize,
@@ -73,8 +76,9 @@ impl Drain {
         let tally = Tally::with_opening(self.behaviour, self.jobs, self.opening);
 
         let (server_cpu, client_cpu, start) = (probe.cpu().await?, usage::cpu(), Instant::now());
-        let worker = Q::work(order.url.clone(), self.concurrency, tally);
-        beside_worker(worker, tally, async move {
+        let start_one = |_| tokio::spawn(Q::work(order.url.clone(), self.concurrency, tally));
+        let first_to_end = select_all((0..=self.more_workers).map(start_one));
+        beside_worker(async { first_to_end.await.0? }, tally, async move {
             let mut sample = Sample::new();
             while self.watch_held && tally.succeeded() < self.jobs {
                 let held = probe.pending(&streams).await? as f64;

@@ -8,10 +8,10 @@ use super::{
     letter, run, span,
 };
 use crate::{
-    kinds::{CAP, Queue, RATE},
+    kinds::{CAP, Queue, RATE, TENANT_CAP},
     ledger::{Answer, Cancel, Effect, Ending, Fate, Ledger, Run, Topic, Word},
     time::{SECOND, Span},
-    workload::{Part, Role, Script, priority_code},
+    workload::{Part, Role, Script, TENANTS, priority_code},
 };
 
 fn keyed(times: [Span; 2]) -> Ledger {
@@ -68,6 +68,31 @@ fn a_job_keeps_its_priority_and_may_overtake_by_it() {
     assert_eq!(broken(&ledger), NOTHING);
     ledger.runs.pop();
     assert_eq!(broken(&ledger), ["lost"]);
+}
+
+fn of_tenants(jobs: impl IntoIterator<Item = (u8, Span)>) -> Ledger {
+    ran(jobs.into_iter().map(|(key, time)| (Part { key: Some(key), ..plain(Queue::Shared) }, time)))
+}
+
+#[test]
+fn a_tenant_runs_no_more_than_its_cap_and_its_keys_are_its_own() {
+    let at_once = |keys: &[u8]| broken(&of_tenants(keys.iter().map(|&key| (key, span(10, 11)))));
+    let of_one: Vec<_> = (0..).step_by(TENANTS.into()).take(TENANT_CAP as usize + 1).collect();
+    assert_eq!(at_once(&of_one[1..]), NOTHING);
+    assert_eq!(at_once(&of_one), ["too many of a tenant"]);
+    assert_eq!(at_once(&[0, 1, 2]), NOTHING);
+    assert_eq!(at_once(&[0, 0]), ["key shared"]);
+}
+
+#[test]
+fn a_tenant_starts_no_more_than_its_rate() {
+    let soon_after_the_enqueue = |keys: [u8; 2]| {
+        let mut ledger = of_tenants(keys.map(|key| (key, span(10, 11))));
+        ledger.enqueues.iter_mut().for_each(|enqueue| enqueue.call = span(10, 10));
+        broken(&ledger)
+    };
+    assert_eq!(soon_after_the_enqueue([0, 1]), NOTHING);
+    assert_eq!(soon_after_the_enqueue([0, TENANTS]), ["tenant too fast"]);
 }
 
 #[test]

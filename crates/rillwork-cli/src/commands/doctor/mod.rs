@@ -3,6 +3,7 @@
 mod jobs;
 mod queue;
 mod server;
+mod tenants;
 mod workers;
 mod workflows;
 
@@ -36,6 +37,7 @@ enum Cause {
     NoWorker,
     AbandonedGroup,
     Paused,
+    PausedTenant,
     Limited,
     Backlog,
     QueueFull,

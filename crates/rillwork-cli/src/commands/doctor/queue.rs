@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use rillwork::{Client, Limits, Result, ScheduleInfo, Stats};
 
-use super::{Cause, Finding, Subject, jobs, workers, workflows};
+use super::{Cause, Finding, Subject, jobs, tenants, workers, workflows};
 use crate::{
     commands::limits::Rate,
     output::{Millis, counted},
@@ -149,7 +149,13 @@ async fn held_back(
     stats: &Stats,
 ) -> Result<Vec<Finding>> {
     let subject = Subject::of(queue, Some(group));
-    let limited = limited(&subject, stats, client.limits(queue, group).get().await?);
+    let tenants = client.tenants(queue, group).await?;
+    let paused = tenants::paused(&subject, &tenants);
+    if tenants::paused_jobs(&tenants) >= stats.waiting() {
+        return Ok(paused.into_iter().collect());
+    }
+    let limited = limited(&subject, stats, client.limits(queue, group).get().await?)
+        .or_else(|| tenants::limited(&subject, &tenants));
     let mut backlog = backlog(&subject, stats);
     if limited.is_some() && backlog.is_some() {
         // A limit explains a slow group, but not one whose running jobs never end.
@@ -157,7 +163,7 @@ async fn held_back(
         let is_moving = recent.iter().any(|minute| minute.done() + minute.failed() > 0);
         backlog = backlog.filter(|_| stats.running() > 0 && !is_moving);
     }
-    Ok(limited.into_iter().chain(backlog).collect())
+    Ok(paused.into_iter().chain(limited).chain(backlog).collect())
 }
 
 fn limited(subject: &Subject, stats: &Stats, limits: Limits) -> Option<Finding> {
@@ -167,8 +173,14 @@ fn limited(subject: &Subject, stats: &Stats, limits: Limits) -> Option<Finding> 
         reached.map(|jobs| format!("--concurrency {jobs}")),
         limits.get_per_key_rate().map(|rate| format!("--per-key-rate {}", Rate::from(rate))),
         limits.get_per_key_concurrency().map(|jobs| format!("--per-key-concurrency {jobs}")),
+        limits.get_per_tenant_rate().map(|rate| format!("--per-tenant-rate {}", Rate::from(rate))),
+        limits.get_per_tenant_concurrency().map(|jobs| format!("--per-tenant-concurrency {jobs}")),
     ];
-    let options: Vec<_> = options.into_iter().flatten().collect();
+    let further =
+        |option, rates| Rate::all(rates).into_iter().map(move |rate| format!("{option} {rate}"));
+    let further = further("--also-rate", limits.get_also_rates())
+        .chain(further("--also-per-tenant-rate", limits.get_also_per_tenant_rates()));
+    let options: Vec<_> = options.into_iter().flatten().chain(further).collect();
     let message = format!("It has {}, under the limits {}.", waiting(stats), options.join(" "));
     let fix =
         format!("Unless that is meant, raise them with {}.", subject.command("limits set", ""));

@@ -19,6 +19,7 @@ pub(super) fn longest_line(max_payload: usize) -> usize {
 #[derive(Deserialize)]
 struct Line<'a> {
     kind: Option<String>,
+    tenant: Option<String>,
     key: Option<String>,
     priority: String,
     headers: BTreeMap<String, String>,
@@ -37,8 +38,9 @@ pub(super) struct Exported {
 }
 
 pub(super) fn check(line: u64, text: &str, max_payload: usize) -> Result<Checked, String> {
-    let Line { kind, key, priority, headers, payload, payload_hex } = serde_json::from_str(text)
-        .map_err(|error| format!("is not from `dead export` without --payloads: {error}"))?;
+    let Line { kind, tenant, key, priority, headers, payload, payload_hex } =
+        serde_json::from_str(text)
+            .map_err(|error| format!("is not from `dead export` without --payloads: {error}"))?;
     let kind = kind.ok_or("is an entry that never was a job; leave it out")?;
     NewJob::json(&kind, &kind, "null")
         .map(drop)
@@ -57,7 +59,7 @@ pub(super) fn check(line: u64, text: &str, max_payload: usize) -> Result<Checked
     }
     let json = if payload_hex.is_some() { String::new() } else { payload.get().to_owned() };
     let exported = Some(Exported { kind, priority, headers, message_pack_hex: payload_hex });
-    Ok(Checked { line, json, key, unique: None, exported })
+    Ok(Checked { line, json, tenant, key, unique: None, exported })
 }
 
 fn message_pack_size(kind: &str, text: &str, shown: &RawValue) -> Option<usize> {

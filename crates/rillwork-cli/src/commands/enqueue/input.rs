@@ -27,6 +27,7 @@ const SPLIT_ARRAY: &str = "for a job of each item, pipe it through `jq -c '.[]'`
 pub(super) struct Checked {
     pub(super) line: u64,
     pub(super) json: String,
+    pub(super) tenant: Option<String>,
     pub(super) key: Option<String>,
     pub(super) unique: Option<String>,
     pub(super) exported: Option<Exported>,
@@ -34,6 +35,7 @@ pub(super) struct Checked {
 
 pub(super) struct Rules<'a> {
     pub(super) max_payload: usize,
+    pub(super) tenant_field: Option<&'a str>,
     pub(super) key_field: Option<&'a str>,
     pub(super) unique_field: Option<&'a str>,
     pub(super) allows_array: bool,
@@ -113,7 +115,18 @@ impl Rules<'_> {
             .map_err(|error| not_json(line, json, &error))?;
         let key_in = |field: Option<&str>| field.map(|field| key(json, field)).transpose();
         let (key, unique) = (key_in(self.key_field)?, key_in(self.unique_field)?);
-        Ok(Checked { line, json: json.trim_ascii().to_owned(), key, unique, exported: None })
+        let tenant = key_in(self.tenant_field)?;
+        if let Some(name) = tenant.as_ref().filter(|name| name.trim() != *name) {
+            return Err(format!("has white space around its tenant {name:?}").into());
+        }
+        Ok(Checked {
+            line,
+            json: json.trim_ascii().to_owned(),
+            tenant,
+            key,
+            unique,
+            exported: None,
+        })
     }
 
     fn longest_line(&self) -> usize {

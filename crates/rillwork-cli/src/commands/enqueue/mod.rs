@@ -54,8 +54,8 @@ pub(crate) struct Args {
     /// Take an input that is one JSON array for one job's payload
     #[arg(long)]
     allow_array: bool,
-    /// Read the lines of `dead export`, and keep each job's kind, key, priority, headers and exact payload
-    #[arg(long, conflicts_with_all = ["payload", "allow_array", "kind", "priority", "key", "key_field", "unique_field"])]
+    /// Read the lines of `dead export`, and keep each job's kind, tenant, key, priority, headers and exact payload
+    #[arg(long, conflicts_with_all = ["payload", "allow_array", "kind", "priority", "tenant", "tenant_field", "key", "key_field", "unique_field"])]
     exported: bool,
     #[command(flatten)]
     pub(crate) payloads: Payloads,
@@ -76,6 +76,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     let Session { client, out, .. } = session;
     let rules = Rules {
         max_payload: args.payloads.max_payload,
+        tenant_field: args.options.tenant_field.as_deref(),
         key_field: args.options.key_field.as_deref(),
         unique_field: args.options.unique_field.as_deref(),
         allows_array: args.allow_array,

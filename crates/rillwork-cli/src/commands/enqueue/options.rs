@@ -24,6 +24,12 @@ pub(super) struct JobOptions {
     /// How urgent the jobs are within their queue
     #[arg(long, ignore_case = true, default_value = "normal")]
     priority: Urgency,
+    /// Whom the jobs are for. Tenants take turns
+    #[arg(long, value_parser = parse::name, allow_negative_numbers = true)]
+    tenant: Option<String>,
+    /// Take the tenant from this field of each payload
+    #[arg(long, value_name = "FIELD", conflicts_with = "tenant", value_parser = parse::name)]
+    pub(super) tenant_field: Option<String>,
     /// The key, for limits on each key
     #[arg(long, value_parser = parse::name)]
     key: Option<String>,
@@ -89,6 +95,7 @@ impl JobOptions {
         };
         job = with(job, self.delay, NewJob::delay);
         job = with(job, self.at, NewJob::at);
+        job = with(job, input.tenant.or_else(|| self.tenant.clone()), NewJob::tenant);
         job = with(job, input.key.or_else(|| self.key.clone()), NewJob::key);
         job = with(job, input.unique.or_else(|| self.unique.clone()), NewJob::unique);
         job = with(job, self.unique_for, NewJob::unique_for);

@@ -79,8 +79,8 @@ macro_rules! option_setters {
             self
         }
 
-        /// Says whom the job is for, in 1 to 512 bytes. [Tenants](crate::Client::tenant) take turns, and a key
-        /// lies within its tenant. Jobs with one tenant go to one shard, whatever their keys.
+        /// Says whom the job is for, in 1 to 512 bytes with no space around them. [Tenants](crate::Client::tenant)
+        /// take turns, and a key lies within its tenant. Jobs with one tenant go to one shard, whatever their keys.
         pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
             self.options.overrides.tenant = Some(tenant.into());
             self

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::stored::{Reader, Writer};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    job::time::{self, MAX_DELAY},
+};
 
 const MOST_FURTHER: usize = 3;
 
@@ -12,9 +15,10 @@ pub(super) type Rate = (u32, Duration);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Rates {
     pub(super) first: Option<Rate>,
-    further: [Option<Rate>; MOST_FURTHER],
-    /// A builder cannot fail, so this is refused when the limits are stored.
-    has_too_many: bool,
+    /// With their periods in milliseconds, which keeps `Limits` small enough to copy.
+    further: [(u32, u64); MOST_FURTHER],
+    /// A builder cannot fail, so too many are refused when the limits are stored.
+    further_given: u8,
 }
 
 /// How a set of rates is stored, and spoken of.
@@ -25,30 +29,37 @@ pub(super) struct Names {
 }
 
 impl Rates {
+    pub(super) fn only(first: Option<Rate>) -> Self {
+        Self { first, ..Self::default() }
+    }
+
     pub(super) fn with_first(self, rate: Rate) -> Self {
         Self { first: Some(rate), ..self }
     }
 
-    pub(super) fn with_further(mut self, rate: Rate) -> Self {
-        let is_free = |place: &&mut Option<Rate>| place.is_none_or(|(_, period)| period == rate.1);
-        match self.further.iter_mut().find(is_free) {
-            Some(place) => *place = Some(rate),
-            None => self.has_too_many = true,
+    pub(super) fn with_further(mut self, (count, period): Rate) -> Self {
+        let (millis, given) =
+            (time::millis(period.min(MAX_DELAY)), usize::from(self.further_given));
+        let twin = self.further.iter().take(given).position(|&(_, known)| known == millis);
+        self.further_given = self.further_given.saturating_add(twin.is_none().into());
+        if let Some(place) = self.further.get_mut(twin.unwrap_or(given)) {
+            *place = (count, millis);
         }
         self
     }
 
     pub(super) fn further(&self) -> Vec<Rate> {
-        self.further.into_iter().flatten().collect()
+        let given = self.further.iter().take(self.further_given.into());
+        given.map(|&(count, millis)| (count, Duration::from_millis(millis))).collect()
     }
 
     pub(super) fn write(&self, text: &mut Writer, names: &Names) -> Result<()> {
         let Names { prefix, what, method } = names;
-        if self.has_too_many {
+        if usize::from(self.further_given) > MOST_FURTHER {
             return Err(Error::invalid(format!(
                 "`also_{method}` can be given for at most {MOST_FURTHER} periods"
             )));
-        } else if self.first.is_none() && !self.further().is_empty() {
+        } else if self.first.is_none() && self.further_given > 0 {
             return Err(Error::invalid(format!(
                 "`also_{method}` adds to a `{method}`, and there is none"
             )));
@@ -67,12 +78,12 @@ impl Rates {
     }
 
     pub(super) fn read(text: &Reader<'_>, Names { prefix, .. }: &Names) -> Self {
-        let mut rates = suffixes().map(|suffix| {
+        let mut rates = suffixes().map_while(|suffix| {
             let count = text.count(&format!("{prefix}rate{suffix}"));
             count.zip(text.time(&format!("{prefix}period{suffix}")))
         });
-        let mut next = || rates.next().flatten();
-        Self { first: next(), further: std::array::from_fn(|_| next()), has_too_many: false }
+        let first = Self::only(rates.next());
+        rates.fold(first, Self::with_further)
     }
 }
 

@@ -52,7 +52,7 @@ mod tests {
         let script = script!("flow/admit");
         for (file, text, wanted) in [
             ("flow/scan", include_str!("../flow/scan.lua"), "'XREADGROUP'"),
-            ("flow/admit", include_str!("../flow/admit.lua"), "mode.is_on(group)"),
+            ("flow/admit", include_str!("../flow/admit.lua"), "local fleet_room ="),
         ] {
             let line_in =
                 |text: &str| text.lines().position(|line| line.contains(wanted)).unwrap() + 1;
