@@ -40,14 +40,12 @@ async fn a_rate_limit_goes_on() {
 
 #[tokio::test]
 async fn a_keys_rate_limit_goes_on() {
-    // The record ends with the time, unless that has passed.
     const SHIFT: &str = r"
-        local name = '\0\0same'
+        local name, later = '\7\0\4same', redis.call('TIME')[1] * 1000 + ARGV[1]
         local record = redis.call('HGET', KEYS[1], name)
-        local at = select(8, struct.unpack('>I4I4I6I6I6I2c0I2c0', record))
-        local later = redis.call('TIME')[1] * 1000 + ARGV[1]
-        record = record:sub(1, 8) .. struct.pack('>I6', 0) .. record:sub(15, at - 1)
-        redis.call('HSET', KEYS[1], name, record .. struct.pack('>BBI4d', 0, 0, 0, later))
+        local extras_at = select(8, struct.unpack('>I4I4I6I6I6Hc0Hc0', record))
+        local unlisted = record:sub(1, 8) .. struct.pack('>I6', 0) .. record:sub(15, extras_at - 1)
+        redis.call('HSET', KEYS[1], name, unlisted .. cmsgpack.pack({ later, 0, 0, 0, false }))
         redis.call('ZADD', KEYS[2], later, 'l' .. name)
         redis.call('HINCRBY', KEYS[3], 'audited', ARGV[1])";
     goes_on_after(Limits::new().per_key_rate(1, BEAT), false, |server| {

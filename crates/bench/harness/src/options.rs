@@ -18,7 +18,7 @@ Options:
                      `workflows` (default: all)
   --contenders A,B   rillwork, chasquimq, apalis, bullmq, floor, node (default: all of these); and
                      release, which is built from git history and takes turns with rillwork in every
-                     case that has no workflows
+                     case that has no workflows or tenants
   --rounds N         Runs of each contender in each scenario (default: 3)
   --scale X          Multiplies every job count, as in 0.05 for a smoke test (default: 1)
   --wrap COMMAND     Runs each measured process under COMMAND, split at spaces: `perf record -g`

@@ -37,7 +37,7 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
                 let mut sides = vec![("", &present, &mut runs.present)];
                 if let Some(release) = &release
                     && case.contender == Contender::Rillwork
-                    && !matches!(case.workload, Workload::Flow(_))
+                    && case.workload.runs_on_the_release()
                 {
                     // Back to back, since the machine's speed drifts, and first by turns.
                     let runs = runs.release.get_or_insert_default();

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    job::Envelope,
+    job::{Envelope, Tag},
     store::{Address, Delivery, LocalAddress, Member},
 };
 
@@ -73,8 +73,6 @@ pub(crate) struct Attempt {
     pub(crate) job: Envelope,
     pub(crate) scope: Arc<AttemptScope>,
     pub(crate) delivery: Delivery,
-    /// In Unix milliseconds.
-    pub(crate) ready_since: u64,
     /// Never started for a pulled job, which has no timeout.
     pub(crate) running: RunningTime,
     /// Whether Redis has thrown the outcome away, since the worker no longer held the job.
@@ -102,7 +100,6 @@ impl Attempt {
             job,
             scope,
             delivery,
-            ready_since: delivery.entry.millis,
             running: RunningTime::default(),
             is_outcome_refused: false.into(),
             notes: OnceLock::new(),
@@ -117,12 +114,6 @@ impl Attempt {
         }
     }
 
-    /// For a job that has waited for its turn, and so is older than its entry.
-    pub(crate) fn ready_since(mut self, unix_millis: u64) -> Self {
-        self.ready_since = unix_millis;
-        self
-    }
-
     pub(crate) fn address(&self) -> Address {
         let local = LocalAddress::of(&self.job, Some(self.delivery));
         Address { partition: Arc::clone(&self.scope.member.partition), local }
@@ -133,12 +124,21 @@ impl Attempt {
     pub(crate) fn job_to_store(&self) -> Envelope {
         let mut job =
             Envelope { crashes: self.crashes(), is_noted: self.is_noted(), ..self.job.clone() };
+        job.extensions.remove(Tag::TICKET);
         if let (Some(entry), None) =
             (LocalAddress::of(&job, Some(self.delivery)).entry, job.origin())
         {
             job.set_origin(entry);
         }
         job
+    }
+
+    /// In Unix milliseconds. A job that has waited for its turn is older than its entry.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn ready_since(&self) -> u64 {
+        let stamp = self.job.extensions.get(Tag::TICKET).and_then(<[u8]>::last_chunk::<8>);
+        // As in `turns/waiting.lua`: it ends with seven bytes, which count 1,024 to the millisecond.
+        stamp.map_or(self.delivery.entry.millis, |stamp| u64::from_be_bytes(*stamp) << 8 >> 18)
     }
 
     /// How many leases on the job have expired. Only a takeover delivers an entry again.

@@ -29,7 +29,7 @@ pub(crate) use self::largest::Largest;
 pub use self::largest::{Carrier, Passage};
 pub(crate) use self::latency::Latency;
 pub(crate) use self::shards::Shards;
-use crate::contender::{self, Contender, Queue};
+use crate::contender::{self, Contender, Limit, Queue};
 use crate::metric::Sample;
 use crate::tally::Tally;
 
@@ -48,6 +48,17 @@ pub(crate) enum Workload {
     Trickle(Trickle),
     Largest(Largest),
     Flow(Flow),
+}
+
+impl Workload {
+    /// The release has no workflows and no tenants.
+    pub(crate) fn runs_on_the_release(self) -> bool {
+        let has_tenants = |limit| matches!(limit, Some(Limit::OnePerKey { tenants: Some(_), .. }));
+        match self {
+            Self::Drain(drain) => !has_tenants(drain.limit),
+            other => !matches!(other, Self::Flow(_)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -43,6 +43,8 @@ impl Tag {
     /// One record for each wait of a suspended job.
     pub(crate) const WAIT: Self = Self(21);
     pub(crate) const TENANT: Self = Self(22);
+    /// Where and since when the job has waited for its turn.
+    pub(crate) const TICKET: Self = Self(23);
 }
 
 /// A well-formed run of extension records.

@@ -21,7 +21,7 @@ end
 local function replay(from, job)
   if require('turns/mode').is_on(group) then
     -- From the redo stream it would return to the front of its line.
-    transition.move(group, from, places.FILED, from.id, job, string.format('%d-0', require('script/clock').now()))
+    transition.move(group, from, places.FILED, from.id, job, { millis = require('script/clock').now(), sequence = 0 })
   else
     transition.move(group, from, places.REDO, from.id, job)
   end

@@ -21,8 +21,6 @@ pub(crate) struct Delivery {
 pub(crate) struct Entry {
     pub(crate) delivery: Delivery,
     pub(crate) job: Envelope,
-    /// In Unix milliseconds. A job that has waited for its turn is older than its entry.
-    pub(crate) ready_since: u64,
 }
 
 impl Entry {
@@ -60,7 +58,7 @@ impl Entry {
             // A plain XADD gives its priority by the stream that it picks.
             job.priority = lane.priority();
         }
-        Ok(Self { delivery, job, ready_since: delivery.entry.millis })
+        Ok(Self { delivery, job })
     }
 }
 

@@ -32,8 +32,8 @@ local function append(added)
   additions[stream] = nil
 end
 
--- `detail` may have the `lane`, `is_named` if the job's handle or its record will name the entry, and `is_taken` if
--- this call will read it. Gives a list and a position in it, where the entry's id is after the commit.
+-- `detail` may have the `lane`, `is_named` if the job's handle will name the entry, and `is_taken` if this call will
+-- read it. Gives a list and a position in it, where the entry's id is after the commit.
 function lanes:put(group, id, job, detail)
   local rank = group.partition.has_priorities and header.rank_of(job) or 0
   local stream = keys.lane(group, detail and detail.lane or self.first_lane + 2 * rank)
@@ -137,7 +137,7 @@ function lanes:locate(group, wanted)
   local record = not location and self.first_lane == 1 and group.format > 1
     and redis.call('HGET', group.started, header.bytes_of(wanted.id))
   if record then
-    local lane, _, entry_id = struct.unpack(require('turns/started').LAYOUT, record)
+    local lane, entry_id = struct.unpack(require('turns/books').STARTED, record)
     location = lane == 1 and locate_at(self, group, wanted, lane, entry_id)
   end
   return location or nil

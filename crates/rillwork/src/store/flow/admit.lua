@@ -11,11 +11,9 @@
 --   kinds that the worker has no handler for, each between spaces; then maybe successes, as for turns/finish.lua.
 -- Reply: {whether the gate is still up; whether jobs must not be read ahead; whether keys are contended; whether jobs
 --   take turns; whether there is more to file; whether these jobs have used up the rate; microseconds until it pays to
---   ask again, or -1 to wait for a hint; how many jobs had expired; then four lists, with each job's lane unless all
---   are on the first redo lane, its entry's id, since when it was ready unless that id says so, and itself or else its
---   entry's fields; a list of a lane, an id and a job for each job apart}. A list for each job that may start would
---   cost much more.
-local caps = require('flow/caps')
+--   ask again, or -1 to wait for a hint; how many jobs had expired; then three lists, with each job's lane unless all
+--   are on the first redo lane, its entry's id, and itself or else its entry's fields; a list of a lane, an id and a
+--   job for each job apart}. A list for each job that may start would cost much more.
 local clock = require('script/clock')
 local commit = require('script/commit')
 local keys = require('queues/keys')
@@ -25,7 +23,6 @@ local mode = require('turns/mode')
 local rate = require('flow/rate')
 local scan = require('flow/scan')
 local server = require('script/server')
-local tombstones = require('lifecycle/tombstones')
 local group, consumer, most = meta.open_group(KEYS[1], ARGV[1]), ARGV[2], tonumber(ARGV[3])
 local partition, expired_jobs, foreign_kinds = group.partition, ARGV[5], ARGV[6]
 
@@ -47,20 +44,21 @@ end
 local allowed = limits.parse(override or declared)
 group.limits = allowed
 local pace, takes_turns, is_paused = allowed.pace, mode.is_on(group), paused_until > clock.now()
-local ended = ARGV[7] and require('turns/started').finish(group, 7) or 0
+local ended = ARGV[7] and require('turns/ended').finish(group, 7) or 0
 
 -- Filing goes on through a pause, unless that is for a rewind.
 local resumes_at = math.min(paused_until, clock.now() + clock.DAY)
 if is_paused and (not takes_turns or (tonumber(rewinding) or 0) > clock.now()) then
   commit.run()
-  return { 1, 1, 0, 0, 0, 0, clock.wait_for(resumes_at), 0, {}, {}, {}, {}, {} }
+  return { 1, 1, 0, 0, 0, 0, clock.wait_for(resumes_at), 0, {}, {}, {}, {} }
 end
 
 local fleet_room = allowed.concurrency and allowed.concurrency + ended or math.huge
 for lane = 1, allowed.concurrency and partition.lanes_in_use or 0 do
   fleet_room = fleet_room - redis.call('XPENDING', keys.lane(group, lane), group.name)[1]
 end
-local ready_at, windows = rate.within_reach(pace, was_ready_at), allowed.caps and caps.open(allowed.caps, spent)
+local caps = allowed.caps and require('flow/caps')
+local ready_at, windows = rate.within_reach(pace, was_ready_at), caps and caps.open(allowed.caps, spent)
 
 local function starts_allowed()
   return pace and math.min(rate.starts_allowed(pace, ready_at), windows and caps.room(windows) or math.huge)
@@ -69,7 +67,7 @@ end
 
 local group_room = is_paused and 0 or math.min(fleet_room, starts_allowed())
 local pass = {
-  group = group, consumer = consumer, taken = {}, lanes = {}, entry_ids = {}, ready_since = {}, apart = {}, expired = 0,
+  group = group, consumer = consumer, taken = {}, lanes = {}, entry_ids = {}, apart = {}, expired = 0,
   -- With more room than one call scans, low priority would lose its turns, since it is read last.
   room = math.min(most, scan.MOST, group_room), is_bound_by_slots = most < group_room, foreign = 0,
 }
@@ -108,7 +106,7 @@ if windows and starts > 0 then
 end
 
 local is_gated = pass.is_gated or is_paused or allowed.any or partition.has_priorities
-  or tombstones.are_ahead(group, 1) or tombstones.are_ahead(group, 2)
+  or require('lifecycle/tombstones').are_ahead(group, 1) or require('lifecycle/tombstones').are_ahead(group, 2)
   or (group.rewound_to and require('retention/rewound').is_ahead(group))
 if not is_gated then
   require('flow/gate').lower(group)
@@ -153,5 +151,5 @@ end
 return {
   flag(is_gated), flag(allowed.any or takes_turns), flag(pass.is_contended), flag(pass.takes_turns),
   flag(pass.has_unfiled), flag(has_spent_rate), clock.wait_for(next_look), pass.expired, pass.lanes, pass.entry_ids,
-  pass.ready_since, pass.taken, pass.apart,
+  pass.taken, pass.apart,
 }

@@ -99,14 +99,10 @@ impl Store {
 }
 
 fn entries_in(reply: &mut Items, member: &Member) -> Result<Vec<Entry>> {
-    let (mut lanes, mut ids, mut times) = (reply.list()?, reply.list()?, reply.list()?);
+    let (mut lanes, mut ids) = (reply.list()?, reply.list()?);
     let entry_with = |contents| {
         let lane = lanes.next().map_or(Ok(Lane::REDO), Reply::number)?;
-        let entry = entry(lane, ids.entry_id()?, contents, member)?;
-        Ok(Entry {
-            ready_since: times.next().map_or(Ok(entry.ready_since), Reply::number)?,
-            ..entry
-        })
+        entry(lane, ids.entry_id()?, contents, member)
     };
     reply.list()?.map(entry_with).collect()
 }

@@ -6,13 +6,16 @@ local commit = require('script/commit')
 local key_records = require('format1/key_records')
 local lines = require('turns/lines')
 local places = require('lifecycle/places')
-local rate = require('flow/rate')
 local server = require('script/server')
 local started = require('turns/started')
 local transition = require('lifecycle/transition')
 local unparking = {}
 
 local PER_STEP = 250
+
+local function line_of(it, key)
+  return lines.of(it, lines.name_in({ [lines.KEY] = key }))
+end
 
 -- The set is in the order of keys, and within each of their jobs.
 local function file_parked(group)
@@ -22,7 +25,7 @@ local function file_parked(group)
     local from = places.PARKED:locate(group, { id = id }) or { row = places.PARKED, id = id }
     from.key, from.member = key, member
     if from.job then
-      transition.move(group, from, places.FILED, id, from.job, string.format('%.0f-%.0f', millis, sequence))
+      transition.move(group, from, places.FILED, id, from.job, { millis = millis, sequence = sequence })
     else
       transition.discard(group, from)
     end
@@ -47,7 +50,7 @@ function unparking.step(group)
   elseif redis.call('EXISTS', group.holders) == 1 then
     empty_some(group.holders, function(text_id, holder)
       local key, _, lane, entry_id = key_records.parse_holder(holder)
-      local id, line = require('lifecycle/header').bytes_of(text_id), lines.of(it, lines.name_for('', key))
+      local id, line = require('lifecycle/header').bytes_of(text_id), line_of(it, key)
       local is_running = entry_id ~= '' and require('delivery/entries').pending_row(group, lane, entry_id)
       if not started.record_of(group, id) then
         started.add(it, id, line, 0, is_running and lane or 0, is_running and entry_id or '')
@@ -56,8 +59,8 @@ function unparking.step(group)
     end)
   else
     empty_some(group.keys, function(key, record)
-      local line = lines.of(it, lines.name_for('', key))
-      line.ready_at = rate.within_reach(line.pace, (select(5, struct.unpack(key_records.LAYOUT, record))))
+      local line = line_of(it, key)
+      require('turns/line_extras').set_ready_at(it, line, (select(5, struct.unpack(key_records.LAYOUT, record))))
       lines.review_with_tenant(it, line)
     end)
   end

@@ -94,6 +94,6 @@ impl Store {
 
 fn found(entry: Reply, partition: &Partition, lane: Lane) -> Result<Lookup> {
     // Only an entry of first deliveries can take its id from its stream.
-    let Entry { job, delivery, .. } = Entry::parse(entry, &partition.stream("", lane), lane, 1)?;
+    let Entry { job, delivery } = Entry::parse(entry, &partition.stream("", lane), lane, 1)?;
     Ok(Lookup::Job(job.unwrapped_if_readable(), Some(delivery)))
 }

@@ -1,12 +1,13 @@
 -- Reads and edits the header of a stored job. A payload is never decoded, and a damaged header reads as an empty one.
 local header = {
   KIND = 1, KEY = 7, UNIQUE = 8, EXPIRES = 9, TRACK = 10, BATCH = 11, BATCH_COUNTS = 12, BATCH_FAILED = 13, ORIGIN = 15,
-  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18, PARENT = 19, AWAITED = 20, TENANT = 22,
+  TIME_TO_START = 16, DEBOUNCE_AT_MOST = 18, PARENT = 19, AWAITED = 20, TENANT = 22, TICKET = 23,
   -- Flags.
   NO_ENTRY = 16, NOTED = 32,
+  PREFIX_BYTES = 28,
 }
 
-local PREFIX_BYTES, PARENT = 28, header.PARENT
+local PREFIX_BYTES, PARENT = header.PREFIX_BYTES, header.PARENT
 local byte, sub = string.byte, string.sub
 local last_time, id_pattern, last_records, last_extensions
 

@@ -56,12 +56,13 @@ end
 -- A job that was read past the gate goes back to its own place in its line, as do all others like it.
 local has_taken_strays
 local function is_taken_back()
-  local filing = lane % 2 == 0 and does_take_turns() and require('turns/filing')
-  if not (filing and filing.is_stray(group, lane, from.entry_id)) then
+  local adopting = lane % 2 == 0 and does_take_turns() and require('turns/adopting')
+  if not (adopting and adopting.is_stray(group, lane, from.entry_id)) then
     return false
-  elseif not has_taken_strays then
+  elseif not (has_taken_strays or group.adopting) then
+    -- Until jobs from before are known, and whatever is beyond a bound, admission does that.
     has_taken_strays = true
-    filing.take_strays(group, lane)
+    adopting.take_strays(group, lane)
   end
   return true
 end

@@ -139,7 +139,7 @@ for lane = 2, group.partition.lanes_in_use, 2 do
 end
 keep_paused(has_more)
 commit.write('HDEL', group.state, 'read_to')
-require('turns/filing').on_rewind(group)
+require('turns/adopting').on_rewind(group)
 -- It wakes readers, and some of the entries may have tombstones.
 gate.raise(group)
 return once.answer(group.partition, ARGV[1], ARGV[2], { 0, first == math.huge and 0 or first, has_more and 1 or 0 })

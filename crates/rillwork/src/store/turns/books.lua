@@ -15,7 +15,8 @@
 -- This module has a group's *books*: all of that which one call has read. They are changed in memory, and saved
 -- before the commit.
 local commit = require('script/commit')
-local books = {}
+-- `STARTED` is the layout of a record of turns/started.lua.
+local books = { STARTED = '>BBc0I7Hc0' }
 
 -- How many outdated items one call drops from the queues.
 local MOST_SKIPS = 1000
@@ -23,10 +24,11 @@ local MOST_SKIPS = 1000
 -- `jobs`, `started` and `chunks` have what is to be written to those hashes, and false for what is to be deleted.
 function books.of(group)
   if not group.books then
+    local allowed = require('flow/limits').of(group)
     local it = {
-      group = group, allowed = require('flow/limits').of(group), lines = {}, tenants = {}, jobs = {}, started = {},
+      group = group, allowed = allowed, lines = {}, tenants = {}, jobs = {}, started = {},
       chunks = {}, rota = nil, first_timer = math.huge, has_listed = false, has_returned = false,
-      skips_left = MOST_SKIPS,
+      skips_left = MOST_SKIPS, key_limit = allowed.key_concurrency or math.huge,
     }
     group.books = it
     commit.before(function()
@@ -36,7 +38,7 @@ function books.of(group)
   return group.books
 end
 
-local function save_hash(key, changes)
+local function changes_in(changes)
   local pairs_to_set, size, gone = {}, 0, {}
   for field, value in pairs(changes) do
     if value then
@@ -45,6 +47,10 @@ local function save_hash(key, changes)
       gone[#gone + 1] = field
     end
   end
+  return pairs_to_set, gone
+end
+
+local function save_hash(key, pairs_to_set, gone)
   commit.write_each('HSET', key, pairs_to_set)
   commit.write_each_last('HDEL', key, gone)
 end
@@ -64,13 +70,13 @@ function books.save(it)
   if group.books ~= it then
     return
   end
-  save_hash(group.filed, it.jobs)
-  save_hash(group.started, it.started)
+  save_hash(group.filed, changes_in(it.jobs))
+  save_hash(group.started, changes_in(it.started))
   if next(it.tenants) then
     save_hash(group.lines, require('turns/lines').changes(it))
     save_hash(group.tenants, require('turns/tenants').changes(it))
   end
-  save_hash(group.chunks, it.chunks)
+  save_hash(group.chunks, changes_in(it.chunks))
   if it.rota then
     require('turns/rota').save(it)
   end

@@ -2,9 +2,9 @@
 -- Keys: the partition. Arguments: group; consumer; the jobs' ids as bytes; then the ids of their entries.
 -- Reply: {0}.
 local commit = require('script/commit')
+local ended = require('turns/ended')
 local meta = require('queues/meta')
-local started = require('turns/started')
 
-started.finish(meta.open_group(KEYS[1], ARGV[1]), 3)
+ended.finish(meta.open_group(KEYS[1], ARGV[1]), 3)
 commit.run()
 return { 0 }

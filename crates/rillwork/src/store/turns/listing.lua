@@ -2,9 +2,9 @@
 local books = require('turns/books')
 local budget = require('script/budget')
 local fifo = require('turns/fifo')
-local filed = require('turns/filed')
 local lines = require('turns/lines')
 local ranks = require('turns/ranks')
+local returned = require('turns/returned')
 local listing = {}
 
 local MOST_LISTED, LINES_PER_SCAN, ID_BYTES = 250, 8, 16
@@ -28,14 +28,19 @@ local function next_ids(it, walk)
   local line, ids, marks = lines.of(it, walk.names[#walk.names]), {}, {}
   local queue = ranks.queue(line, math.floor(walk.part / 2))
   if walk.part % 2 == 0 then
-    for i, member in ipairs(queue.returned > 0 and filed.returned_in(it.group, line, queue, walk.got, 16) or {}) do
+    for i, member in ipairs(queue.returned > 0 and returned.members(it.group, line, queue, walk.got, 16) or {}) do
       ids[i], marks[i] = member:sub(-ID_BYTES), member
     end
     return ids, marks
   end
   local first = math.max(walk.got or 0, queue.first)
   if first < queue.after then
-    local run, after = fifo.run_from(it, queue, first, ID_BYTES)
+    local start = first - first % fifo.CHUNK
+    local chunk = start <= queue.first and queue.front
+      or queue.after - start < fifo.CHUNK and queue.back
+      or redis.call('HGET', it.group.chunks, fifo.field_of(queue, first)) or ''
+    local run = chunk:sub(ID_BYTES * (first - math.max(start, queue.first)) + 1)
+    local after = math.min(start + fifo.CHUNK, queue.after)
     for i = 1, after - first do
       ids[i], marks[i] = run:sub(ID_BYTES * (i - 1) + 1, ID_BYTES * i), first + i
     end
@@ -52,9 +57,6 @@ local function scan_on(group, walk)
 end
 
 function listing.page(row, group, cursor)
-  if group.format == 1 or redis.call('HLEN', group.filed) == 0 then
-    return {}
-  end
   local it, found, work = books.of(group), {}, 0
   local walk = cursor and from_text(cursor) or { scan = '0', names = {}, part = 0 }
   while work < MOST_LISTED and not budget.is_spent() do

@@ -1,33 +1,51 @@
--- A line and a tenant have a queue for each priority. That of normal priority is the owner itself, and the others are
--- under their ranks, once they are needed.
+-- A line and a tenant have a queue for each priority. That of normal priority is the owner itself. Once another is
+-- needed, the owner has both others as its `ranks`.
 local clock = require('script/clock')
 local fifo = require('turns/fifo')
 local limits = require('flow/limits')
 local ranks = {}
 
-function ranks.queue(owner, rank)
-  if rank == limits.NORMAL then
-    return owner
+local MOST_CLEARED = 2000
+
+-- `stored` is what `pack` gave, if anything.
+function ranks.unpack(owner, stored)
+  owner.ranks = {}
+  for rank = limits.HIGH, limits.LOW do
+    local first, after, returned, front, back = unpack(stored and stored[rank] or { 0, 0, 0, '', '' })
+    owner.ranks[rank] = {
+      name = owner.name, tag = owner.tag + rank, first = first, after = after, returned = returned, front = front,
+      back = back,
+    }
   end
-  owner[rank] = owner[rank] or fifo.new(owner.name, owner.tag + rank)
-  return owner[rank]
 end
 
 function ranks.pack(owner)
-  return fifo.pack(ranks.queue(owner, limits.HIGH)) .. fifo.pack(ranks.queue(owner, limits.LOW))
-end
-
-function ranks.unpack(owner, text, at)
-  for rank = limits.HIGH, limits.LOW do
-    owner[rank], at = fifo.unpack(text, at, owner.name, owner.tag + rank)
+  local stored = {}
+  for rank, queue in ipairs(owner.ranks) do
+    stored[rank] = { queue.first, queue.after, queue.returned, queue.front, queue.back }
   end
+  return stored
 end
 
+function ranks.queue(owner, rank)
+  if rank == limits.NORMAL then
+    return owner
+  elseif not owner.ranks then
+    ranks.unpack(owner)
+  end
+  return owner.ranks[rank]
+end
+
+-- Drops all items, which are outdated. Chunks beyond a bound go with their hash, when the group has no jobs filed.
 function ranks.clear(books, owner)
-  for rank = limits.NORMAL, limits.LOW do
-    fifo.clear(books, ranks.queue(owner, rank))
+  for _, queue in ipairs({ owner, unpack(owner.ranks or {}) }) do
+    local last = math.min(queue.after - 1, queue.first + fifo.CHUNK * MOST_CLEARED)
+    for position = queue.first + fifo.CHUNK, last, fifo.CHUNK do
+      books.chunks[fifo.field_of(queue, position)] = false
+    end
+    queue.first, queue.front, queue.back = queue.after, '', ''
   end
-  owner[limits.HIGH], owner[limits.LOW] = nil, nil
+  owner.ranks = false
 end
 
 -- The most urgent that has anything.

@@ -13,10 +13,11 @@ local it = books.of(group)
 local tenant = tenants.of(it, ARGV[2])
 
 if change == 'limits' then
-  tenants.change_settings(it, tenant, ARGV[4])
+  require('turns/tenant_extras').set_limits(tenant, ARGV[4])
 elseif change == 'pause_for' then
   -- A handler's short pause must not end an operator's.
   tenant.paused_until = math.max(tenant.paused_until or 0, clock.after(tonumber(ARGV[4])))
+  tenant.has_extras = true
   mode.expect_tenants(group.partition)
 else
   tenant.paused_until = nil

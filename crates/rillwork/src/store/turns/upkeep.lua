@@ -12,7 +12,7 @@ local PER_CALL, AUDITED_PER_SECOND = 200, 20
 -- `sort` is `l` for a line, and `t` for a tenant.
 local function look_at(it, sort, name)
   local owner = sort == 'l' and lines.of(it, name) or tenants.of(it, name)
-  owner.may_have_timer = true
+  owner.may_have_timer, owner.has_extras = true, true
   if sort == 'l' then
     lines.review(it, owner)
   end
@@ -21,19 +21,12 @@ end
 
 -- Gives the time of the first timer that it has left.
 function upkeep.fire_timers(it)
-  local function time_at(rank)
-    return tonumber(redis.call('ZRANGE', it.group.timers, rank, rank, 'WITHSCORES')[2]) or math.huge
-  end
-  local first = time_at(0)
-  if first > clock.exact() then
-    return first
-  end
   local now = server.as_text(clock.exact())
   local due = redis.call('ZRANGE', it.group.timers, '-inf', now, 'BYSCORE', 'LIMIT', 0, PER_CALL)
   for _, member in ipairs(due) do
     look_at(it, member:sub(1, 1), member:sub(2))
   end
-  return time_at(#due)
+  return tonumber(redis.call('ZRANGE', it.group.timers, #due, #due, 'WITHSCORES')[2]) or math.huge
 end
 
 -- A change of limits may have made room for any line or tenant. The cursor is a scan's over the lines, and after a `t`
@@ -55,7 +48,7 @@ function upkeep.rescan(it, cursor)
 end
 
 local function is_under_way(group, id, record)
-  local lane, _, entry_id = struct.unpack(started.LAYOUT, record)
+  local lane, entry_id = struct.unpack(require('turns/books').STARTED, record)
   if lane > 0 and require('delivery/entries').pending_row(group, lane, entry_id) then
     return true
   end

@@ -23,11 +23,12 @@ pub(crate) struct Held {
 /// Enters deliveries in the ledger, but for any that are there already.
 pub(crate) fn hold(partition: &Arc<ServedPartition>, entries: Vec<Entry>) -> Vec<Held> {
     let since = Instant::now();
-    let held = entries.into_iter().map(|Entry { delivery, job, ready_since }| Held {
-        attempt: Arc::new(
-            Attempt::new(job.unwrapped_if_readable(), Arc::clone(&partition.scope), delivery)
-                .ready_since(ready_since),
-        ),
+    let held = entries.into_iter().map(|Entry { delivery, job }| Held {
+        attempt: Arc::new(Attempt::new(
+            job.unwrapped_if_readable(),
+            Arc::clone(&partition.scope),
+            delivery,
+        )),
         partition: Arc::clone(partition),
         receipt: Receipt::blank(delivery),
         since,

@@ -35,7 +35,7 @@ pub(crate) fn startable(worker: &WorkerState, held: Held) -> Option<Held> {
     }
     #[cfg(feature = "metrics")]
     let held = {
-        let waited = worker.store.unix_millis().saturating_sub(held.attempt.ready_since);
+        let waited = worker.store.unix_millis().saturating_sub(held.attempt.ready_since());
         held.partition.meter.metrics.wait.record(Duration::from_millis(waited));
         Held { since: tokio::time::Instant::now(), ..held }
     };

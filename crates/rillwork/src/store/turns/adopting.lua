@@ -1,0 +1,115 @@
+-- Workers may have been reading a group's streams plainly before its jobs took turns, and some hear of the gate late.
+--
+-- So the first call that files notes each lane's last delivered entry, as `filing_after`. What is pending up to there
+-- may be running, and is *adopted*: it counts for its key and its tenant. A later entry that a worker holds is a
+-- *stray*. Its worker sees the gate up and will not start it, so it is taken back, and filed ahead of the unread ones.
+local books = require('turns/books')
+local budget = require('script/budget')
+local commit = require('script/commit')
+local entries = require('delivery/entries')
+local filing = require('turns/filing')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local lines = require('turns/lines')
+local mode = require('turns/mode')
+local started = require('turns/started')
+local adopting = {}
+
+local MOST_PENDING = 250
+
+-- Gives some of the entries in a range that are pending, and whether those are all.
+local function pending_in(group, lane, from, to)
+  local stream, found = keys.lane(group, lane), {}
+  local rows = redis.call('XPENDING', stream, group.name, from, to, MOST_PENDING)
+  for i, row in ipairs(rows) do
+    found[i] = { row[1], entries.fields_at(stream, row[1]) }
+    if budget.is_spent() then
+      break
+    end
+  end
+  return found, #found == #rows and #rows < MOST_PENDING
+end
+
+local function begin(group)
+  local marks = ''
+  for lane = 1, group.partition.lanes_in_use do
+    marks = marks .. ' ' .. lane .. '/' .. ((entries.reader(group, lane) or {}).last or '0-0')
+  end
+  group.filing_after, group.adopting = marks, '1/-'
+  commit.write('HSET', group.state, 'filing_after', marks, 'adopting', group.adopting)
+end
+
+local function adopt(group, lane, entry_id, fields)
+  local job = fields and header.job_in(fields)
+  local name = job and lines.name_in(header.extensions_of(job)) or ''
+  if name ~= '' then
+    local it, id = books.of(group), job:sub(5, 20)
+    if it.started[id] == nil and not started.record_of(group, id) then
+      local line = lines.of(it, name)
+      started.add(it, id, line, started.stamp_of(entry_id), lane, entry_id)
+      lines.review_with_tenant(it, line)
+    end
+  end
+end
+
+-- `adopting` has the lane and the start of the range in which to go on.
+local function adopt_some(group)
+  local first_lane, from = group.adopting:match('^(%d)/(.+)$')
+  for lane = tonumber(first_lane), group.partition.lanes_in_use do
+    local found, is_whole = pending_in(group, lane, from, filing.began_after(group, lane))
+    for _, entry in ipairs(found) do
+      adopt(group, lane, entry[1], entry[2])
+    end
+    if not is_whole then
+      group.adopting = lane .. '/(' .. found[#found][1]
+      return commit.write('HSET', group.state, 'adopting', group.adopting)
+    end
+    from = '-'
+  end
+  group.adopting = false
+  commit.write('HDEL', group.state, 'adopting')
+end
+
+-- Takes a step in learning of the jobs that are under way. Says whether all are known.
+function adopting.go_on(group)
+  if not group.filing_after then
+    begin(group)
+  end
+  if mode.has_old_records(group) then
+    require('format1/unparking').step(group)
+    return false
+  end
+  if group.adopting then
+    adopt_some(group)
+  end
+  return not group.adopting
+end
+
+-- Says whether it has taken all.
+function adopting.take_strays(group, lane)
+  local found, is_whole = pending_in(group, lane, '(' .. filing.began_after(group, lane), '+')
+  local present = {}
+  for _, entry in ipairs(found) do
+    present[#present + 1] = entry[2] and entry or nil
+    if not entry[2] then
+      commit.gather_last('XACK', keys.lane(group, lane), entry[1], group.name)
+    end
+  end
+  if present[1] then
+    filing.file(group, lane, present)
+  end
+  return is_whole
+end
+
+function adopting.is_stray(group, lane, entry_id)
+  return group.filing_after and lane % 2 == 0 and entries.is_below(filing.began_after(group, lane), entry_id)
+end
+
+-- A rewind has nothing running, and makes earlier entries unread again.
+function adopting.on_rewind(group)
+  if mode.is_on(group) and group.filing_after then
+    commit.write('HSET', group.state, 'filing_after', ' ')
+  end
+end
+
+return adopting

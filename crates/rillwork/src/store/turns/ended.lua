@@ -1,0 +1,41 @@
+-- Ends plain successes on the first redo lane, many at a time.
+local books = require('turns/books')
+local commit = require('script/commit')
+local lines = require('turns/lines')
+local tenants = require('turns/tenants')
+local ended = {}
+
+-- The script's arguments from `first` on are the jobs' ids, and then those of their entries. The work is done, whoever
+-- did it, so the only fence is that a job's record must still name the entry. Gives how many did.
+function ended.finish(group, first)
+  local argv, count = ARGV, (#ARGV - first + 1) / 2
+  local records = redis.call('HMGET', group.started, unpack(argv, first, first + count - 1))
+  local it, names, counted, read = books.of(group), {}, 0, struct.unpack
+  local changes, known, review = it.started, it.lines, lines.review
+  for i = 1, count do
+    if records[i] then
+      local lane, entry_id, _, name = read(books.STARTED, records[i])
+      if lane == 1 and entry_id == argv[first + count + i - 1] then
+        counted = counted + 1
+        names[counted], changes[argv[first + i - 1]] = name, false
+      end
+    else
+      -- So that this call does not take it for running.
+      changes[argv[first + i - 1]] = false
+    end
+  end
+  lines.load(it, names)
+  for i = 1, counted do
+    local line = known[names[i]]
+    local tenant, held = line.tenant, line.held
+    line.held, tenant.running = held > 0 and held - 1 or 0, tenant.running > 0 and tenant.running - 1 or 0
+    review(it, line)
+    if tenant.listed == 0 then
+      tenants.review(it, tenant)
+    end
+  end
+  commit.write_each_last('XACK', group.redo, { unpack(argv, first + count) }, group.name)
+  return counted
+end
+
+return ended
