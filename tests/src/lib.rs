@@ -17,6 +17,10 @@ struct Guarantees;
 struct FlowControl;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/tenants.md")]
+struct Tenants;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/composing.md")]
 struct Composing;
 

@@ -6,11 +6,14 @@ use serde_json::Value;
 
 use crate::support::{SET_ASIDE, Site, hang, start};
 
-const JOB: &str = "id handle queue group kind priority key parent headers enqueued_at failures crashes \
-                   unhandled_since undecodable_since payload history";
+const JOB: &str = "id handle queue group kind priority tenant key parent headers enqueued_at failures \
+                   crashes unhandled_since undecodable_since payload history";
 const ENQUEUED: &str = "line queue id handle duplicate";
 const GROUP: &str = "queue group primary paused workers waiting";
-const LIMITS: &str = "rate burst concurrency per_key_rate per_key_concurrency strict_priority_ms";
+const LIMITS: &str = "rate also_rates burst concurrency per_key_rate per_key_concurrency per_tenant_rate \
+                      also_per_tenant_rates per_tenant_concurrency strict_priority_ms";
+const TENANT: &str = "queue group tenant waiting waiting_is_exact oldest_waiting_ms running paused \
+                      resumes_in_ms rate also_rates concurrency weight";
 const SCHEDULE: &str = "queue schedule kind cron time_zone every_ms paused orphaned skip_overlap \
                         next_tick_at last_tick_at last_handle";
 
@@ -53,6 +56,7 @@ async fn what_is_shown_has_its_documented_fields() {
     assert_fields(&site.json("dead")[0]["history"], "attempt failed_at worker error causes");
     check("limits", &format!("queue group overridden declared {LIMITS}"));
     assert_fields(&site.json("limits")[0]["declared"], LIMITS);
+    check("tenants show mail acme", TENANT);
     check("groups", GROUP);
     check("queues", "queue format shards max_backlog retention_ms groups");
     let report = site.json("doctor --ignore persistence");
@@ -74,6 +78,7 @@ async fn changes_report_their_documented_fields() {
         ("dead cap mail 5", "queue group cap"),
         ("pause mail", "queue group paused"),
         ("resume mail", "queue group paused"),
+        ("tenants set mail acme --weight 2", TENANT),
         ("schedules set mail hourly 1 --every 1h", SCHEDULE),
         ("schedules trigger mail hourly", ENQUEUED),
         ("schedules delete mail hourly", "queue schedule deleted"),

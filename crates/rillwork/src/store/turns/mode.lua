@@ -12,7 +12,7 @@ function mode.has_old_records(group)
   return group.partition.upgrade and redis.call('EXISTS', group.keys, group.holders, group.parked) > 0
 end
 
--- The first call that files jobs sets `filing_after`: see turns/filing.lua.
+-- The first call that files jobs sets `filing_after`: see turns/adopting.lua.
 function mode.is_on(group)
   if group.format == 1 then
     return false
