@@ -78,7 +78,10 @@ impl Queue for OneKind {
     async fn limit(&mut self, limit: Limit) -> Result<()> {
         let limits = match limit {
             Limit::OnePerKey { keys, tenants } => {
-                ensure!(tenants.is_none() || cfg!(not(feature = "released")), "this build has no tenants");
+                ensure!(
+                    tenants.is_none() || cfg!(not(feature = "released")),
+                    "this build has no tenants"
+                );
                 self.keys = Some((keys, tenants));
                 Limits::new().per_key_concurrency(1)
             }

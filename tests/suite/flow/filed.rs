@@ -85,9 +85,9 @@ async fn long_lines_keep_their_order_and_their_counts_through_random_cancels() {
         // One that was asked to stop before it began has not run.
         let ran = probe.started.sorted();
         let may_not_run = |number: &u32| !handles.iter().any(|(.., kept)| kept == number);
-        wanted.values_mut().for_each(|numbers| {
-            numbers.retain(|number| ran.contains(number) || !may_not_run(number))
-        });
+        for numbers in wanted.values_mut() {
+            numbers.retain(|number| ran.contains(number) || !may_not_run(number));
+        }
         wanted.retain(|_, numbers| !numbers.is_empty());
         assert_eq!(probe.by_key(), wanted, "seed {seed}");
         rig.forgets_all_keys().await;

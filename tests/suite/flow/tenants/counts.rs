@@ -91,7 +91,8 @@ async fn the_oldest_age_is_never_too_low_and_follows_the_backlog_closely() {
 
     for started in (1..JOBS).step_by(9) {
         rig.tenant_counts_become("acme", [(JOBS - started).into(), 1]).await;
-        let least = (first + APART * started).elapsed().unwrap() - Duration::from_millis(2);
+        let least =
+            (first + APART * started).elapsed().unwrap().saturating_sub(Duration::from_millis(2));
         let of_group = rig.client.stats(QUEUE, GROUP).await.unwrap().oldest_waiting();
         for age in [rig.tenant("acme").stats().await.unwrap().oldest_waiting(), of_group] {
             assert!(

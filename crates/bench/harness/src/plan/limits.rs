@@ -31,10 +31,15 @@ fn keyed(jobs: usize) -> Scenario {
         caveat: (BULLMQ_BACKLOG < jobs).then(|| format!("only {} jobs", grouped(BULLMQ_BACKLOG))),
         ..case(peer, Drain { jobs: jobs.min(BULLMQ_BACKLOG), ..unlimited })
     };
-    let cost = |label, must, aim| Target::on(ServerCpu, label).over(plain).must(AtMost(must)).aim(AtMost(aim));
+    let cost = |label, must, aim| {
+        Target::on(ServerCpu, label).over(plain).must(AtMost(must)).aim(AtMost(aim))
+    };
     Scenario {
         name: "keyed",
-        title: format!("Drain {} jobs with two workers, one job of each key at a time", grouped(jobs)),
+        title: format!(
+            "Drain {} jobs with two workers, one job of each key at a time",
+            grouped(jobs)
+        ),
         family: Family::Limits,
         cases: vec![
             case(few, one_per_key(jobs, 100, None)),
@@ -58,7 +63,8 @@ fn keyed_growth(jobs: usize) -> Scenario {
     let (base, tenants) = ("1,000 tenants of 10 keys", "ten times the tenants");
     let (keys, backlog) = ("ten times the keys", "ten times the backlog");
     // A larger table misses the processor's caches more often.
-    let no_dearer = |label| Target::on(ServerCpu, label).over(base).must(AtMost(1.25)).aim(AtMost(1.0));
+    let no_dearer =
+        |label| Target::on(ServerCpu, label).over(base).must(AtMost(1.25)).aim(AtMost(1.0));
     Scenario {
         name: "keyed-growth",
         title: format!("Drain {} jobs of tenants, and ten times as much", grouped(jobs)),
