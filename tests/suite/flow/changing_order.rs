@@ -183,15 +183,44 @@ async fn filed_jobs_keep_their_order_in_another_queue() {
     assert_eq!(probe.by_key(), in_order_over(3, JOBS));
 }
 
-async fn file_on_the_old_queue(Rig { server, client }: &Rig, jobs: u32) {
-    #[derive(serde::Serialize, serde::Deserialize, rillwork::Job)]
-    #[job(kind = "task", queue = "old")]
-    struct Old(u32);
+#[tokio::test]
+async fn a_retry_then_filed_jobs_then_unread_ones_keep_their_order_in_another_queue() {
+    let (rig, probe) = (Rig::with(one_per_key()).await, Probe::instant());
+    rig.client.create_group("old", GROUP).await.unwrap();
+    rig.client.limits("old", GROUP).set_override(one_per_key()).await.unwrap();
+    let add = async |number| rig.client.enqueue(Old(number)).key("door").await.unwrap();
+    let [first, ..] = [add(0).await, add(1).await, add(2).await];
+    file_on_the_old_queue(&rig, 2).await;
+    let _ = (add(3).await, add(4).await);
+    // So that the unread ones move for one group, as the filed ones do.
+    rig.client.create_group("old", "audit").await.unwrap();
+    rig.server.run(&["XGROUP", "SETID", "rill:{old}:stream", "audit", "$"]);
+    assert_eq!(rig.client.move_queue("old", QUEUE).await.unwrap().left(), 0);
 
+    let running = rig.start(&probe).await;
+    probe.stops_at(&rig, 0).await;
+    assert!(rig.client.retries(QUEUE, GROUP).run_now(first.id()).await.unwrap());
+    rig.empties().await;
+    assert_eq!(probe.by_key()["door"], [0, 1, 2, 3, 4]);
+    rig.forgets_all_keys().await;
+    running.stop().await;
+}
+
+#[derive(serde::Serialize, serde::Deserialize, rillwork::Job)]
+#[job(kind = "task", queue = "old")]
+struct Old(u32);
+
+/// A job that starts meanwhile is snoozed.
+async fn file_on_the_old_queue(Rig { server, client }: &Rig, jobs: u32) {
+    let snooze = async |_: Old, _: Context| -> JobResult { Err(JobError::snooze(HOUR)) };
     let worker = Worker::new(GROUP).client(Client::clone(client));
-    let running = Running::start(worker.register(async |_: Old, _: Context| Ok(()))).await;
+    let running = Running::start(worker.register(snooze)).await;
     let filed = ["HLEN", "rill:{old}:group:workers:turns:filed"];
-    testbed::eventually("all are filed", async || server.query::<u32>(&filed) == jobs).await;
+    testbed::eventually("all are filed", async || {
+        server.query::<u32>(&filed) == jobs
+            && client.stats("old", GROUP).await.unwrap().running() == 0
+    })
+    .await;
     running.stop().await;
 }
 

@@ -8,7 +8,7 @@ use testbed::eventually;
 
 use super::{
     probe::Probe,
-    rig::{Rig, one_per_key},
+    rig::{HOUR, LEASE, Rig, one_per_key},
 };
 use crate::support::{GROUP, QUEUE, Running, Seen, Task, drain};
 
@@ -165,4 +165,49 @@ async fn a_consumer_that_pulls_gets_jobs_by_turns() {
     assert_eq!(order, [0, 1, 5, 2, 3, 4]);
     rig.forgets_all_keys().await;
     consumer.close().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_late_success_of_a_job_that_is_back_in_its_line_leaves_its_key_usable() {
+    const REDO: &str = "rill:{task}:group:workers:redo";
+    let (rig, probe) = (Rig::with(one_per_key()).await, Probe::holding());
+    let acme = rig.client.tenant(QUEUE, GROUP, "acme");
+    rig.add_all((0..3).map(|number| NewJob::new(Task(number)).tenant("acme").key("door"))).await;
+    let late = Running::start(rig.worker(&probe).concurrency(1).lease(HOUR)).await;
+    probe.started.reaches(1).await;
+
+    acme.pause().await.unwrap();
+    let entry: String = rig.server.query(&[
+        "EVAL",
+        "return redis.call('XRANGE', KEYS[1], '-', '+')[1][1]",
+        "1",
+        REDO,
+    ]);
+    rig.server.run(&["XCLAIM", REDO, GROUP, "ghost", "0", &entry, "IDLE", "3600000", "JUSTID"]);
+    let rescuer = Running::start(rig.worker(&probe).lease(LEASE)).await;
+    rig.files(3).await;
+    rescuer.stop().await;
+    acme.resume().await.unwrap();
+
+    probe.release_all();
+    rig.empties().await;
+    assert_eq!(probe.started.in_order(), [0, 0, 1, 2]);
+    rig.forgets_all_keys().await;
+    late.stop().await;
+}
+
+#[tokio::test]
+async fn a_job_that_is_cancelled_after_somebody_has_read_it_past_the_gate_has_its_ending() {
+    let (rig, seen) = (Rig::with(one_per_key()).await, Seen::new());
+    rig.add_keyed("door", 0..1).await;
+    drain(rig.worker(&seen)).await;
+    let job = rig.client.enqueue(Task(1)).key("door").track().await.unwrap();
+    rig.add_keyed("door", 2..3).await;
+    rig.server.run(&["XREADGROUP", "GROUP", GROUP, "late", "STREAMS", STREAM, ">"]);
+    job.cancel().await.unwrap();
+
+    drain(rig.worker(&seen)).await;
+    assert_eq!(seen.in_order(), [0, 2]);
+    assert_eq!(job.status().await.unwrap().state(), JobState::Cancelled);
+    assert!(!rig.server.keys().iter().any(|key| key.ends_with(":stopping")));
 }

@@ -9,9 +9,9 @@ use crate::{
     flow::{
         probe::Probe,
         rates::assert_paced,
-        rig::{HOUR, Rig, stop_all},
+        rig::{HOUR, Rig, stop_all, tasks},
     },
-    support::{Seen, Task, drain},
+    support::{GROUP, QUEUE, Running, Seen, Task, drain},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -194,4 +194,48 @@ async fn a_job_with_no_tenant_cannot_pause_one() {
     rig.add(0..1).await;
     drain(rig.worker(&handler)).await;
     assert_eq!(errors.in_order(), [true]);
+}
+
+#[tokio::test]
+async fn more_pauses_than_one_call_looks_at_can_end_together() {
+    const TENANTS: u32 = 450;
+    let (rig, seen) = (Rig::new().await, Seen::new());
+    let names = || (0..TENANTS).map(|number| format!("shop {number}"));
+    rig.add_all(tasks(0..TENANTS).zip(names()).map(|(job, name)| job.tenant(name))).await;
+    rig.client.pause(QUEUE, GROUP).await.unwrap();
+    let filer = rig.start(&seen).await;
+    rig.files(TENANTS).await;
+    filer.stop().await;
+    for name in names() {
+        rig.tenant(&name).pause().duration(Duration::from_millis(20)).await.unwrap();
+    }
+    rig.pauses_end().await;
+
+    rig.client.resume(QUEUE, GROUP).await.unwrap();
+    let running = Running::start(rig.worker(&seen).concurrency(1000)).await;
+    seen.reaches(TENANTS as usize).await;
+    rig.forgets_all_keys().await;
+    running.stop().await;
+}
+
+#[tokio::test]
+async fn a_pause_or_a_rate_that_has_run_out_is_not_forgotten_by_a_call_that_only_reads_it() {
+    let limits = Limits::new().per_key_rate(1, Duration::from_millis(300));
+    let (rig, seen, acme) = (Rig::with(limits).await, Seen::new(), "acme");
+    rig.client.create_group(QUEUE, "audit").await.unwrap();
+    rig.tenant(acme).pause().await.unwrap();
+    rig.add_for(acme, 0..1).await;
+    rig.add_keyed("door", 1..5).await;
+    let first = rig.start(&seen).await;
+    seen.reaches(1).await;
+    first.stop().await;
+    rig.tenant(acme).resume().await.unwrap();
+    rig.tenant(acme).pause().duration(Duration::from_millis(300)).await.unwrap();
+    rig.pauses_end().await;
+
+    // That lists every job of the former primary group.
+    rig.client.set_primary_group(QUEUE, "audit").await.unwrap();
+    let running = rig.start(&seen).await;
+    seen.reaches(5).await;
+    running.stop().await;
 }

@@ -7,7 +7,7 @@ mod refusals;
 
 use std::ops::Range;
 
-use rillwork::{NewJob, Tenant};
+use rillwork::{NewJob, Tenant, TenantStats};
 use testbed::eventually;
 
 use super::rig::{Rig, tasks};
@@ -31,6 +31,14 @@ impl Rig {
 
     async fn add_for(&self, tenant: &str, numbers: Range<u32>) {
         self.add_all(jobs_of(tenant, numbers)).await;
+    }
+
+    async fn pauses_end(&self) {
+        eventually("no tenant is paused", async || {
+            let tenants = self.client.tenants(QUEUE, GROUP).await.unwrap();
+            !tenants.by_backlog().iter().any(TenantStats::is_paused)
+        })
+        .await;
     }
 
     /// Waiting and running.

@@ -109,7 +109,9 @@ end
 
 local function settle(action, i, next_job, write)
   local was_asked_to_stop = any_stopping and stopping.has(group, from.id)
-  if was_asked_to_stop then
+  if action == 'later' and has_gate ~= false and is_taken_back() then
+    return was_asked_to_stop and 'c' or 'm'
+  elseif was_asked_to_stop then
     stopping.clear(group, from.id)
   end
   if action == 'done' then
@@ -118,8 +120,6 @@ local function settle(action, i, next_job, write)
     end
     write_journal(write)
     transition.finish(group, from, { state = 'done', output = ARGV[i] })
-  elseif action == 'later' and has_gate ~= false and is_taken_back() then
-    return was_asked_to_stop and 'c' or 'm'
   elseif was_asked_to_stop then
     transition.cancel(group, from, true)
     return 'c'

@@ -19,9 +19,15 @@ local ROW = '>BBI8I2c0I2c0I2c0'
 -- For how long after it is due a job's old handle still finds it.
 local KEEP_FORWARD = 30 * clock.DAY
 
--- The places by their number, and after the last one the dead letters.
+-- The places by their number, and after the last one the dead letters. A key's jobs keep the order in which they
+-- arrive, so its retry goes first, and those that are unread last.
 function moving.source(number)
-  return places.ALL[number] or number == #places.ALL + 1 and require('dead/letters') or nil
+  local rows = { places.RETRYING }
+  for _, row in ipairs(places.ALL) do
+    rows[#rows + 1] = row ~= places.RETRYING and row ~= places.FIRST and row or nil
+  end
+  rows[#rows + 1] = places.FIRST
+  return rows[number] or number == #rows + 1 and require('dead/letters') or nil
 end
 
 -- A job that has no kind takes its queue's name, and its handle's entry is left behind.
@@ -72,6 +78,10 @@ function moving.arrive(partition, row)
     later, now = places.DELAYED, places.FIRST
   end
   transition.move(group, nil, due > 0 and later or now, id, job, due > 0 and due or nil)
+  if due > 0 and name ~= '' and require('turns/mode').is_on(group) then
+    -- It is older than any entry here.
+    require('turns/started').on_retry(group, { job = job, entry_id = '0-0' })
+  end
   if holds_key == 1 then
     unique.on_arrival(group, job)
   end

@@ -85,14 +85,30 @@ function adopting.go_on(group)
   return not group.adopting
 end
 
+-- A cancel has only asked the stray's worker to stop it. Says whether there was one.
+local function end_if_cancelled(group, lane, entry_id, fields)
+  local stopping = require('lifecycle/stopping')
+  local job = stopping.any(group)
+    and (header.job_in(fields) or require('lifecycle/wrapping').header_for(group, lane, entry_id, fields))
+  local id = job and header.id_of(job)
+  if not (id and stopping.has(group, id)) then
+    return false
+  end
+  stopping.clear(group, id)
+  local FIRST = require('lifecycle/places').FIRST
+  local from = { row = FIRST, lane = lane, entry_id = entry_id, id = id, job = job, is_held = true }
+  return require('lifecycle/transition').cancel(group, from, true)
+end
+
 -- Says whether it has taken all.
 function adopting.take_strays(group, lane)
   local found, is_whole = pending_in(group, lane, '(' .. filing.began_after(group, lane), '+')
   local present = {}
   for _, entry in ipairs(found) do
-    present[#present + 1] = entry[2] and entry or nil
     if not entry[2] then
       commit.gather_last('XACK', keys.lane(group, lane), entry[1], group.name)
+    elseif not end_if_cancelled(group, lane, entry[1], entry[2]) then
+      present[#present + 1] = entry
     end
   end
   if present[1] then

@@ -124,6 +124,10 @@ local function take_turn(pass, it, taken, tenant, most)
       jobs[number], starts = job, starts + 1
       if line.name ~= '' then
         taken.ids[number], taken.names[number], taken.recorded = id, line.name, taken.recorded + 1
+        if it.started[id] == false then
+          -- After a late success of its earlier entry. That deletion would come last, and hit the new record.
+          it.started[id] = nil
+        end
         taken.stamps[number] = flags % 2 == waiting.RETURNED and place or stamp
         line.held, tenant.running = line.held + (line.limit and 1 or 0), tenant.running + 1
       end

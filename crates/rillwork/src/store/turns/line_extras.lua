@@ -30,8 +30,10 @@ end
 function line_extras.pack(it, line)
   local ready_at = (line.ready_at or 0) > clock.exact() and line.ready_at
   if ready_at or line.may_have_timer then
-    local is_held_up = ready_at and line.waiting > 0 and line.held < line.limit and line_extras.is_cooling(it, line)
-    local time = is_held_up and rate.next_start(it.allowed.key_pace, ready_at)
+    -- One that has cooled is still out of its ring if this call has only read it.
+    local is_held_up = line.listed == 0 and line.waiting > 0 and line.held < (line.limit or math.huge)
+    local time = is_held_up
+      and (line_extras.is_cooling(it, line) and rate.next_start(it.allowed.key_pace, line.ready_at) or clock.now())
     books.set_timer(it, 'l' .. line.name, time or line.waiting + line.held == 0 and ready_at)
   end
   local ranks = line.ranks and require('turns/ranks').pack(line) or false

@@ -62,7 +62,10 @@ function tenant_extras.pack(it, tenant)
   local idle_at = math.max(tenant.paused_until or 0, tenant.ready_at or 0, all_free_at)
   idle_at = idle_at > clock.exact() and idle_at
   if idle_at or tenant.may_have_timer then
+    -- A call that has only read the tenant has not put it back on the rota.
+    local is_overdue = tenant.listed == 0 and require('turns/tenants').is_ready(tenant)
     local time = tenant.waiting > 0 and tenant_extras.held_until(tenant) or tenant.waiting == 0 and idle_at
+      or is_overdue and clock.now()
     books.set_timer(it, 't' .. tenant.name, time)
   end
   local ranks = tenant.ranks and require('turns/ranks').pack(tenant) or false
