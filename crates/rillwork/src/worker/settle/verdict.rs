@@ -18,8 +18,8 @@ use crate::{
 /// A job that waits for another worker is put back for a tenth of the time that it has waited, within these
 /// bounds.
 const PUT_BACK_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
-/// A peer may well have the handler, so until the lower bound the delay doubles from this.
-const FIRST_PUT_BACK_AMONG_PEERS: Duration = Duration::from_millis(50);
+/// The lower bound where a peer may well have the handler, and would have nothing to start meanwhile.
+const LEAST_PUT_BACK_AMONG_PEERS: Duration = Duration::from_millis(50);
 
 /// Gives the job back, unless it must not start and has been dealt with.
 #[inline]
@@ -120,11 +120,9 @@ fn put_back(worker: &WorkerState, held: &Held, tag: Tag, limit: Duration) -> boo
     let waited = Duration::from_millis(now.saturating_sub(since));
     if waited < limit {
         job.extensions.set_number(tag, since);
-        let mut delay = (waited / 10).clamp(PUT_BACK_DELAYS.0, PUT_BACK_DELAYS.1);
-        if held.partition.lease.has_peers.load(Relaxed) {
-            delay = delay.min(waited.max(FIRST_PUT_BACK_AMONG_PEERS));
-        }
-        retry(held, job, delay, Event::HandedBack);
+        let has_peers = held.partition.lease.has_peers.load(Relaxed);
+        let least = if has_peers { LEAST_PUT_BACK_AMONG_PEERS } else { PUT_BACK_DELAYS.0 };
+        retry(held, job, (waited / 10).clamp(least, PUT_BACK_DELAYS.1), Event::HandedBack);
     }
     waited < limit
 }
