@@ -79,6 +79,10 @@ async function tour(page, check) {
   }
   await open(page.locator("a.job"));
   await check();
+  for (const name of ["Tenants", "mega-mart"]) {
+    await follow(page, name);
+    await check();
+  }
   await follow(page, "Suspended");
   await check();
   await open(page.locator("a.job"));
@@ -191,6 +195,17 @@ visit("a workflow is signalled from its page, and its tree grows in place", {}, 
   const step = await page.locator(".tree li", { hasText: "reserve" }).locator("rect").boundingBox();
   const sleep = await sleeps.first().locator("rect").boundingBox();
   assert(step && sleep && step.x + step.width <= sleep.x);
+});
+
+visit("a tenant is given a weight and paused from its page", {}, async (page) => {
+  await follow(page, "Tenants");
+  await follow(page, "mega-mart");
+  await page.getByLabel("Weight").fill("7");
+  await open(page.getByRole("button", { name: "Save" }));
+  await page.getByText("7 (its own)").waitFor();
+  await page.getByText("2 per 1s (its own)").waitFor();
+  await open(page.getByRole("button", { name: "Pause", exact: true }));
+  await page.getByRole("button", { name: "Resume" }).waitFor();
 });
 
 visit("the pages work without the script", { javaScriptEnabled: false }, async (page) => {
