@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
-use rillwork::{Cancellation, Context, DeadReason, JobState, NewJob, Priority};
+use rillwork::{Cancellation, Context, DeadReason, Job, JobState, NewJob, Priority};
+use serde::{Deserialize, Serialize};
 use testbed::eventually;
 
 use super::{
@@ -13,6 +14,9 @@ use super::{
 use crate::support::{GROUP, QUEUE, Running, Seen, Task, drain};
 
 const STREAM: &str = "rill:{task}:stream";
+
+#[derive(Serialize, Deserialize, Job)]
+struct Summary;
 
 #[tokio::test]
 async fn status_pending_and_cancel_find_a_job_once_its_first_entry_is_freed() {
@@ -210,4 +214,26 @@ async fn a_job_that_is_cancelled_after_somebody_has_read_it_past_the_gate_has_it
     assert_eq!(seen.in_order(), [0, 2]);
     assert_eq!(job.status().await.unwrap().state(), JobState::Cancelled);
     assert!(!rig.server.keys().iter().any(|key| key.ends_with(":stopping")));
+}
+
+#[tokio::test]
+async fn deleting_its_group_or_its_queue_cancels_a_filed_job_for_its_batch_and_leaves_nothing() {
+    for deletes_the_queue in [true, false] {
+        let rig = Rig::with(one_per_key().per_tenant_rate(1, HOUR)).await;
+        rig.client.tenant(QUEUE, GROUP, "acme").pause().duration(HOUR).await.unwrap();
+        let job = |n| NewJob::new(Task(n)).tenant("acme").key(format!("{}", n % 20));
+        let batch = rig.client.enqueue_all((0..1200).map(job)).then(Summary).await.unwrap();
+        let running = rig.start(&Probe::instant()).await;
+        rig.files(1200).await;
+        running.stop().await;
+
+        if deletes_the_queue {
+            rig.client.delete_queue(QUEUE).await.unwrap();
+        } else {
+            rig.client.delete_group(QUEUE, GROUP).await.unwrap();
+        }
+        rig.forgets_all_keys().await;
+        let callback = batch.callback().status().await.unwrap();
+        assert_eq!(callback.state(), JobState::Waiting, "queue deleted: {deletes_the_queue}");
+    }
 }

@@ -223,6 +223,29 @@ async fn a_limit_of_one_per_key_keeps_a_keys_jobs_in_order_and_in_separate_batch
 }
 
 #[tokio::test]
+async fn tenants_share_a_batch_and_a_row_that_is_retried_keeps_its_place_in_its_key() {
+    let (server, client) = server_and_client().await;
+    let job = |n| NewJob::new(Task(n)).tenant(format!("{}", n / 10)).key("door");
+    client.enqueue_all([0, 1, 2, 10, 11, 12, 13].map(job)).await.unwrap();
+    let (batches, limits) = (Seen::new(), Limits::new().per_key_concurrency(1));
+    let handler = noting(&batches, |jobs| {
+        let judge = |(task, ctx): &(Task, Context)| match (task.0, ctx.attempt()) {
+            (1, 1) => Err(JobError::retry_after(SOON, "a deadlock")),
+            _ => Ok(()),
+        };
+        Ok(jobs.iter().map(judge).collect())
+    });
+    drain(worker(&client).limits(QUEUE, limits).register_batch(handler, 2, HOUR)).await;
+
+    let mut batches = batches.in_order();
+    for batch in &mut batches {
+        batch.sort_unstable();
+    }
+    assert_eq!(batches, [[0, 10], [1, 11], [1, 12], [2, 13]]);
+    assert_eq!(server.keys().iter().find(|key| key.contains(":turns")), None);
+}
+
+#[tokio::test]
 async fn a_bad_size_or_a_second_handler_is_refused() {
     let (_server, client) = server_and_client().await;
     let sized = |size| worker(&client).register_batch(noting(&Seen::new(), accept), size, SOON);
