@@ -127,11 +127,9 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let operations = Operations { moved, ..runtime.block_on(operator.finish())? };
 
     let purchases = runtime.block_on(shopping)?;
-    if options.topology == Topology::Cluster {
-        runtime
-            .block_on(shopper::cancel_orphans(&inspector, &stage.incidents))
-            .context("cannot cancel the orphans")?;
-    }
+    runtime
+        .block_on(shopper::cancel_orphans(&inspector, options.topology, &stage.incidents))
+        .context("cannot cancel the orphans")?;
 
     runtime.block_on(wait_for_drain(&inspector));
     runtime.block_on(shopper::purge_letters(&inspector)).context("cannot purge the dead orders")?;

@@ -18,6 +18,7 @@ use crate::{
     check::TRANSIT,
     ledger::{Fate, Incident},
     orders::{Course, Fulfil, Purchase, QUEUES, Ship, payment_for},
+    servers::Topology,
     time::{Span, micros, now},
     workload::{GROUPS, PRIMARY},
 };
@@ -105,11 +106,17 @@ async fn insist<T, F: IntoFuture<Output = rillwork::Result<T>>>(call: impl Fn() 
 }
 
 /// Cancels the children that are still suspended though every order has ended, if a loss of writes may have taken
-/// their parent's note of them. That takes a cluster, where a child can outlive the node of its parent.
-pub(crate) async fn cancel_orphans(client: &Client, incidents: &[Incident]) -> Result<()> {
+/// their parent's note of them. On a cluster a child can outlive the node of its parent. Elsewhere they are lost
+/// together, unless a worker was just carrying the child to its queue.
+pub(crate) async fn cancel_orphans(
+    client: &Client,
+    topology: Topology,
+    incidents: &[Incident],
+) -> Result<()> {
+    let exposure = if topology == Topology::Cluster { micros(LONGEST_CHILDHOOD) } else { TRANSIT };
     for child in &client.suspended(Ship::KIND, GROUPS[PRIMARY]).limit(1000).await? {
         let born = micros(child.enqueued_at().duration_since(UNIX_EPOCH)?);
-        let exposed = Span { from: born - TRANSIT, to: born + micros(LONGEST_CHILDHOOD) };
+        let exposed = Span { from: born - TRANSIT, to: born + exposure };
         if incidents.iter().any(|incident| incident.is_loss_in(exposed)) {
             eprintln!("Cancelling {}, whose parent met a loss", child.id());
             child.handle().cancel().await?;
