@@ -100,6 +100,8 @@ pub(crate) enum Signal {
     PendingLimit(usize),
     /// Another cluster node has the slot, or none has.
     Moved,
+    /// The request was not sent, since it rests on what an earlier primary has said.
+    Deposed,
     CrossSlot,
     NoScript,
     NoGroup,

@@ -4,6 +4,7 @@ mod children;
 mod compensation;
 mod deaths;
 mod endings;
+mod failover;
 mod faults;
 mod fixtures;
 mod groups;

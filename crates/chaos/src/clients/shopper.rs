@@ -106,14 +106,18 @@ async fn insist<T, F: IntoFuture<Output = rillwork::Result<T>>>(call: impl Fn() 
 }
 
 /// Cancels the children that are still suspended though every order has ended, if a loss of writes may have taken
-/// their parent's note of them. On a cluster a child can outlive the node of its parent. Elsewhere they are lost
+/// their parent's note of them. On a cluster a child can outlive the node of its parent. A lone server loses them
 /// together, unless a worker was just carrying the child to its queue.
 pub(crate) async fn cancel_orphans(
     client: &Client,
     topology: Topology,
     incidents: &[Incident],
 ) -> Result<()> {
-    let exposure = if topology == Topology::Cluster { micros(LONGEST_CHILDHOOD) } else { TRANSIT };
+    let exposure = match topology {
+        Topology::Cluster => micros(LONGEST_CHILDHOOD),
+        Topology::Standalone => TRANSIT,
+        Topology::Sentinel => return Ok(()),
+    };
     for child in &client.suspended(Ship::KIND, GROUPS[PRIMARY]).limit(1000).await? {
         let born = micros(child.enqueued_at().duration_since(UNIX_EPOCH)?);
         let exposed = Span { from: born - TRANSIT, to: born + exposure };

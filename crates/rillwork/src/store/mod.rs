@@ -55,7 +55,7 @@ pub use self::{
     workflow::SignalOutcome,
 };
 use self::{
-    net::{Command, Items, Link, Reply, Retry},
+    net::{Command, Items, Link, Pin, Reply, Retry},
     queues::{KnownFormats, keys, listing},
     script::Script,
 };
@@ -63,7 +63,9 @@ use crate::error::Result;
 
 /// A handle on the data under one key prefix, with connections of its own.
 pub(crate) struct Store {
-    link: Link,
+    link: Arc<Link>,
+    /// See [`Self::on_one_primary`].
+    pin: Option<Pin>,
     prefix: Arc<str>,
     formats: Arc<KnownFormats>,
     /// For how long a failed call is tried again. With none, it is tried once.
@@ -76,7 +78,8 @@ pub(crate) struct Store {
 impl Store {
     pub(crate) fn new(endpoint: Endpoint, prefix: &str, timeout: Duration) -> Self {
         Self {
-            link: Link::new(Arc::new(endpoint), prefix.into()),
+            link: Arc::new(Link::new(Arc::new(endpoint), prefix.into())),
+            pin: None,
             prefix: prefix.into(),
             formats: Arc::default(),
             timeout: Some(timeout),
@@ -87,8 +90,13 @@ impl Store {
 
     /// The same data over other connections, for callers that do their own retrying.
     pub(crate) fn sibling(&self) -> Self {
+        self.over(Arc::new(self.link.sibling()))
+    }
+
+    fn over(&self, link: Arc<Link>) -> Self {
         Self {
-            link: self.link.sibling(),
+            link,
+            pin: None,
             prefix: Arc::clone(&self.prefix),
             formats: Arc::clone(&self.formats),
             timeout: None,
@@ -100,6 +108,13 @@ impl Store {
     /// Like [`Self::sibling`], but it retries as this store does.
     pub(crate) fn patient_sibling(&self) -> Self {
         Self { timeout: self.timeout, ..self.sibling() }
+    }
+
+    /// For calls of which one carries what another has read. Under Sentinel a deposed primary goes on for a while, and
+    /// what only it has done must not reach its successor. So a call fails once the primary has changed.
+    fn on_one_primary(&self) -> Self {
+        let pin = self.pin.clone().or_else(|| self.endpoint().is_sentinel().then(Pin::default));
+        Self { pin, timeout: self.timeout, ..self.over(Arc::clone(&self.link)) }
     }
 
     pub(crate) fn endpoint(&self) -> &Endpoint {
@@ -125,17 +140,24 @@ impl Store {
     async fn call(&self, command: &Command) -> Result<Reply> {
         match self.timeout {
             Some(timeout) => Box::pin(self.call_until(command, Instant::now() + timeout)).await,
-            None => Box::pin(self.link.send(command, None)).await,
+            None => Box::pin(self.send(command, None)).await,
         }
     }
 
     async fn call_until(&self, command: &Command, deadline: Instant) -> Result<Reply> {
         let mut retry = Retry::until(deadline);
         loop {
-            match self.link.send(command, Some(retry.deadline)).await {
+            match self.send(command, Some(retry.deadline)).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => retry.after(error).await?,
             }
+        }
+    }
+
+    async fn send(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
+        match &self.pin {
+            Some(pin) => Box::pin(self.link.send_pinned(command, limit, pin)).await,
+            None => self.link.send(command, limit).await,
         }
     }
 

@@ -217,7 +217,7 @@ impl Simulation {
                         self.end(child, vec![Report::CANCELLED])?;
                     }
                 }
-                Effect::Claim | Effect::Post(_) | Effect::Check | Effect::Take => {}
+                Effect::Claim { .. } | Effect::Post(_) | Effect::Check | Effect::Take => {}
             }
         }
         signalled.iter().try_for_each(|(id, name)| self.wake_for(*id, &signal_token(name)))

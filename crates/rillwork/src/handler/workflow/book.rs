@@ -118,9 +118,13 @@ impl Book {
         self.unconfirmed.is_none() && (self.unsent.len() < 2 || weight(&self.unsent) <= WRITE_BYTES)
     }
 
+    fn claim(&self) -> Option<Effect> {
+        self.is_workflow.then_some(Effect::Claim { mail_seen: self.journal.mail_length })
+    }
+
     pub(super) fn take_write(&mut self) -> JournalWrite {
         let (mut entries, mut weight) = (Vec::new(), 0);
-        let mut effects = Vec::from_iter(self.is_workflow.then_some(Effect::Claim));
+        let mut effects = Vec::from_iter(self.claim());
         while weight <= WRITE_BYTES
             && let Some(addition) = self.unsent.pop_front()
         {
@@ -225,13 +229,12 @@ impl Attempt {
                 Answer::Conflict if self.book().read.is_none() => {
                     self.read().await?;
                     let book = &mut *self.book();
-                    let effects = Vec::from_iter(book.is_workflow.then_some(Effect::Claim));
+                    let effects = Vec::from_iter(book.claim());
                     let (offset, entries) = (book.length, write.entries.clone());
                     book.unconfirmed = Some(Arc::new(JournalWrite { offset, entries, effects }));
                 }
                 Answer::Conflict => {
-                    let message =
-                        "another delivery of the job has written to its journal meanwhile";
+                    let message = "the job's journal has changed meanwhile, by another delivery or a failover";
                     return Err(Error::new(ErrorKind::InUse, message));
                 }
                 Answer::Again | Answer::NotHeld | Answer::Page(_) => {}

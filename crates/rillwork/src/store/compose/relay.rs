@@ -8,7 +8,10 @@ use crate::store::{
     net::slot_of,
     script::{Script, script},
 };
-use crate::{error::Result, job::JobId};
+use crate::{
+    error::{Result, Signal},
+    job::JobId,
+};
 
 const ROWS_PER_CALL: usize = 250;
 /// A row that arrives may set off others, which are carried on this many times. Their queue's workers see to the rest.
@@ -135,7 +138,16 @@ impl Store {
     }
 
     /// Says whether the target's own outbox has grown.
-    async fn relay_to(&self, source: &Bytes, target: &Bytes, mut left: usize) -> Result<bool> {
+    async fn relay_to(&self, source: &Bytes, target: &Bytes, rows: usize) -> Result<bool> {
+        match self.on_one_primary().carry(source, target, rows).await {
+            Err(error) if error.signal() == Some(Signal::Deposed) => {
+                self.on_one_primary().carry(source, target, rows).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn carry(&self, source: &Bytes, target: &Bytes, mut left: usize) -> Result<bool> {
         let (mut arrived, mut has_grown) = (None::<Bytes>, false);
         loop {
             let command = on_base(script!("compose/outbox_page"), source)
@@ -149,7 +161,7 @@ impl Store {
                 Ok([id, fields.bytes()?])
             })?;
             let Some([last, _]) = rows.last() else { return Ok(has_grown) };
-            // A deposed primary may take the rows, and its successor then be told to drop them.
+            // A primary may take the rows and then lose them, as when it is a replica for a while.
             // Under Sentinel one server has both queues, so it can see for itself what has arrived.
             arrived = Some(if self.endpoint().is_sentinel() { "ask".into() } else { last.clone() });
             left = left.saturating_sub(rows.len());

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -35,6 +35,10 @@ pub(crate) struct Link {
     /// Whether the next connection replaces one that has failed.
     has_lost_one: AtomicBool,
 }
+
+/// Keeps several requests on one server.
+#[derive(Clone, Default)]
+pub(crate) struct Pin(Arc<OnceLock<Address>>);
 
 #[derive(Default)]
 struct Node {
@@ -83,6 +87,24 @@ impl Link {
     pub(crate) async fn send(&self, command: &Command, limit: Option<Instant>) -> Result<Reply> {
         let connection = self.connection_for(command.slot, limit).await?;
         connection.call(command, limit).await.inspect_err(|error| self.learn_from(error))
+    }
+
+    /// Like [`Self::send`], but only to the server that first answered a request with this `pin`.
+    pub(crate) async fn send_pinned(
+        &self,
+        command: &Command,
+        limit: Option<Instant>,
+        pin: &Pin,
+    ) -> Result<Reply> {
+        let connection = self.connection_for(command.slot, limit).await?;
+        if let Some(deposed) = pin.0.get().filter(|first| **first != connection.address) {
+            let message = format!("the primary at {deposed} has been replaced meanwhile");
+            return Err(Error::new(ErrorKind::Unavailable, message).with_signal(Signal::Deposed));
+        }
+        let reply =
+            connection.call(command, limit).await.inspect_err(|error| self.learn_from(error))?;
+        pin.0.get_or_init(|| connection.address.clone());
+        Ok(reply)
     }
 
     /// Connects to whichever primary answers first, so that none is needed.

@@ -22,7 +22,7 @@ use self::clock::Clock;
 pub(super) use self::{
     cluster::{SLOTS, slot_of},
     command::Command,
-    link::Link,
+    link::{Link, Pin},
     probe::info_fields,
     reply::{Items, Reply, unexpected},
     retry::Retry,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{self, Instant};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Signal};
 
 const FIRST: Duration = Duration::from_millis(10);
 
@@ -47,6 +47,7 @@ impl Retry {
         let pause = self.pauses.next();
         // An attempt with no time left would turn a clear failure into an unknown outcome.
         if !error.is_transient()
+            || error.signal() == Some(Signal::Deposed)
             || Instant::now() + pause + Self::LEAST_FOR_AN_ATTEMPT >= self.deadline
         {
             return Err(error.with_unknown_outcome(self.outcome_unknown));

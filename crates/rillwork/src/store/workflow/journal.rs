@@ -23,8 +23,9 @@ const BUNDLE_BYTES: usize = 128 * 1024;
 /// What happens in the same step as some entries are stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// Makes the job a workflow of this group, whose keys do not expire.
-    Claim,
+    /// Makes the job a workflow of this group, whose keys do not expire. It comes first, and has the write refused
+    /// unless Redis has as much mail as the attempt has read.
+    Claim { mail_seen: u64 },
     /// Enqueues a job.
     Post(FollowUp),
     /// Expects a child's report, under the token of its family. `place` is how its handle starts.
@@ -65,7 +66,7 @@ impl<'a> Encoder<'a> {
 
     fn add(&mut self, effect: &'a Effect) {
         match effect {
-            Effect::Claim => self.put(1, b"", b""),
+            Effect::Claim { mail_seen } => self.put(1, mail_seen.to_string().as_bytes(), b""),
             Effect::Post(job) => self.post(job),
             Effect::Await { id, token, replay, priority, place } => {
                 let next = self.effects.len();
@@ -169,7 +170,7 @@ pub(crate) enum Ask {
 pub(crate) enum Answer {
     Written,
     NotHeld,
-    /// The journal is not as long as the write says, or the job waits in another group.
+    /// The journal is not as long as the write says, mail is missing, or the job waits in another group.
     Conflict,
     /// Steps have to go to the job's record.
     NoJournal,

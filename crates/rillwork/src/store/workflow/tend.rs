@@ -45,7 +45,9 @@ struct Findings {
 impl Store {
     /// Takes one bounded turn.
     pub(crate) async fn tend(&self, partition: &Partition, only_urgent: bool) -> Result<Tended> {
-        let mut reply = self.eval(on(script!("workflow/tend"), partition).arg(only_urgent)).await?;
+        let store = self.on_one_primary();
+        let mut reply =
+            store.eval(on(script!("workflow/tend"), partition).arg(only_urgent)).await?;
         let (next, is_next_urgent) = (wait_from(reply.number()?), reply.flag()?);
         let (has_outbox_rows, source) = (reply.flag()?, Arc::new(partition.clone()));
         let probes = reply.rows(|mut row| {
@@ -53,7 +55,7 @@ impl Store {
             let child = self.parse_address(&row.text()?)?;
             Ok(Probe { action, parent, child, source: Arc::clone(&source), moves: 0 })
         })?;
-        let nested = self.probe(partition, probes).await?.nested;
+        let nested = store.probe(partition, probes).await?.nested;
         if has_outbox_rows {
             self.relay(partition).await?;
         }

@@ -40,6 +40,14 @@ local function apply(workflow, group, effect, first, second)
   end
 end
 
+-- A worker may have read its mail from a primary that has been replaced since. Entries name places in the mail, so they
+-- would hide what arrives there next.
+local function lacks_mail(workflow, effects)
+  local effect, seen = struct.unpack('>BI2c0', effects)
+  seen = effect == CLAIM and tonumber(seen) or 0
+  return seen > 0 and require('workflow/mail').length(workflow) < seen
+end
+
 -- A job that only has steps has no effects, and its journal expires.
 function writing.append(group, id, offset, entries, effects)
   if not writing.keeps_journals(group) then
@@ -52,7 +60,8 @@ function writing.append(group, id, offset, entries, effects)
     return is_resend and writing.WRITTEN or writing.CONFLICT
   end
   local workflow = effects ~= '' and require('workflow/state').open(group.partition, id)
-  if workflow and (workflow.ended or require('workflow/state').owner(workflow) ~= group.name) then
+  if workflow and (workflow.ended or require('workflow/state').owner(workflow) ~= group.name
+    or lacks_mail(workflow, effects)) then
     return writing.CONFLICT
   end
   if entries ~= '' then
