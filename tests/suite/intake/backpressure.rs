@@ -3,12 +3,15 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rillwork::{Client, Context, ErrorKind, Job, JobError, JobResult, Priority};
 use serde::{Deserialize, Serialize};
-use testbed::{DEADLINE, Server, eventually};
+use testbed::{DEADLINE, Fault, Proxy, Server, eventually};
 use tokio::time::{self, Instant};
 
 use super::{HOUR, SOON, assert_refused, bury_next, consumer, run_all, take};
-use crate::support::{
-    GROUP, QUEUE, Running, Seen, Task, counts, counts_become, server_and_client, worker,
+use crate::{
+    compose::fixtures::keys_with,
+    support::{
+        GROUP, QUEUE, Running, Seen, Task, counts, counts_become, server_and_client, worker,
+    },
 };
 
 #[derive(Debug, Serialize, Deserialize, Job)]
@@ -43,6 +46,27 @@ async fn at_the_cap_an_enqueue_fails_by_name_until_the_cap_is_raised_or_lifted()
     assert_eq!(client.max_backlog(QUEUE).await.unwrap(), None);
     assert!(is_accepted(&client, 3).await);
     assert_eq!(run_all(&client).await, [0, 1, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_resend_that_finds_no_room_does_not_deny_the_copy_that_got_no_answer() {
+    let (server, _) = capped(2).await;
+    let proxy = Proxy::start(server.port());
+    let client = Client::connect(proxy.url()).await.unwrap();
+    client.enqueue(Task(0)).await.unwrap();
+    proxy.refuse();
+    let lost = proxy.fail_on(Fault::DropReply, |request| request.contains(":sent:"));
+    let fail_over = async {
+        eventually("the reply is lost", async || lost.fired()).await;
+        // This leaves the server as a successor would be that is full, and knows nothing of the first copy.
+        for record in keys_with(&server, ":sent:") {
+            server.run(&["DEL", &record]);
+        }
+        proxy.accept();
+    };
+    let (refusal, ()) = tokio::join!(client.enqueue(Task(1)).into_future(), fail_over);
+    let refusal = refusal.unwrap_err();
+    assert_eq!((refusal.kind(), refusal.maybe_stored()), (ErrorKind::QueueFull, true));
 }
 
 #[tokio::test]

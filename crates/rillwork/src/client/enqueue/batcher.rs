@@ -214,7 +214,8 @@ impl Batcher {
         loop {
             writer.declare_again(client, deadline).await?;
             let sent = self.store.enqueue(producer, sequence, jobs, false, deadline).await?;
-            if let Enqueued::Placed(placed) = sent {
+            if let Enqueued::Placed(mut placed) = sent {
+                placed.iter_mut().for_each(Placed::doubt_refusal);
                 return Ok(placed);
             }
         }

@@ -131,7 +131,10 @@ impl HandleDraft {
                     (LocalAddress { entry: *entry, ..self.address }, false)
                 }
                 Some(Placed::Duplicate(first)) => (**first, true),
-                Some(Placed::NoRoom) | None => return Err(stored.refusal()),
+                Some(Placed::NoRoom { is_in_doubt: true }) => {
+                    return Err(stored.refusal().with_unknown_outcome(true));
+                }
+                Some(Placed::NoRoom { .. }) | None => return Err(stored.refusal()),
             };
             let address = Address { partition: Arc::clone(&stored.partition), local };
             Ok(JobHandle::new(client, address).duplicate(is_duplicate))

@@ -224,7 +224,7 @@ impl QueueWriter {
             let refused = jobs
                 .iter()
                 .zip(&mut stored.placed)
-                .filter(|(_, placed)| matches!(placed, Placed::NoRoom));
+                .filter(|(_, placed)| matches!(placed, Placed::NoRoom { .. }));
             let (mut jobs, outcomes): (Few<_>, Vec<_>) =
                 refused.map(|(job, placed)| (job.clone(), placed)).unzip();
             if jobs.is_empty() || Instant::now() >= end {
@@ -233,8 +233,11 @@ impl QueueWriter {
             time::sleep_until(end.min(Instant::now() + pauses.next())).await;
             let deadline = Instant::now() + client.timeout();
             let again = self.send_once(client, shard, &mut jobs, sending.confirm, deadline).await?;
-            for (outcome, placed) in outcomes.into_iter().zip(again.placed) {
-                if !matches!(placed, Placed::NoRoom) {
+            for (outcome, mut placed) in outcomes.into_iter().zip(again.placed) {
+                if matches!(outcome, Placed::NoRoom { is_in_doubt: true }) {
+                    placed.doubt_refusal();
+                }
+                if !matches!(placed, Placed::NoRoom { .. }) {
                     // The queue is moving, so it pays to come back soon.
                     pauses = Pauses::up_to(LONGEST_PAUSE_FOR_ROOM);
                 }

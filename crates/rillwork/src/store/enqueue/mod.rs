@@ -60,14 +60,21 @@ pub(crate) enum Placed {
     Stored(Option<EntryId>),
     /// The job that holds its unique key.
     Duplicate(Box<LocalAddress>),
-    NoRoom,
+    /// It is in doubt if an earlier copy got no answer, since a primary that was then deposed may have taken that.
+    NoRoom { is_in_doubt: bool },
 }
 
 impl Placed {
+    pub(crate) fn doubt_refusal(&mut self) {
+        if let Self::NoRoom { is_in_doubt } = self {
+            *is_in_doubt = true;
+        }
+    }
+
     fn parse(word: &[u8]) -> Option<Self> {
         Some(match word {
             b"-" => Self::Stored(None),
-            b"!" => Self::NoRoom,
+            b"!" => Self::NoRoom { is_in_doubt: false },
             [b'=', address @ ..] => {
                 Self::Duplicate(Box::new(LocalAddress::parse(std::str::from_utf8(address).ok()?)?))
             }
@@ -154,7 +161,12 @@ impl Store {
                 Ok(Some(ids)) if ids.len() != jobs.len() => {
                     return Err(unexpected("an id for each job").with_unknown_outcome(true));
                 }
-                Ok(Some(ids)) => return Ok(Enqueued::Placed(ids)),
+                Ok(Some(mut placed)) => {
+                    if retry.outcome_unknown {
+                        placed.iter_mut().for_each(Placed::doubt_refusal);
+                    }
+                    return Ok(Enqueued::Placed(placed));
+                }
                 Ok(None) if retry.outcome_unknown => return Ok(Enqueued::UndeclaredInDoubt),
                 Ok(None) => return Ok(Enqueued::Undeclared),
                 Err(error) if error.kind() == ErrorKind::Unconfirmed => {
