@@ -50,13 +50,14 @@ pub use rillwork_macros::{Handler, Job};
 
 pub use crate::{
     client::{
-        AwaitResult, Batch, BulkError, ChildJob, Client, ClientBuilder, Cursor, DeadLetter,
+        AwaitResult, Batch, BulkError, Cause, ChildJob, Client, ClientBuilder, Cursor, DeadLetter,
         DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch,
-        EnqueueMiddleware, GroupLimits, Imported, IntoNewJob, JobHandle, JobState, JobStatus, List,
-        ListImport, Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
-        PendingSummary, QueueInfo, QueueMove, Replay, Schedule, ScheduleInfo, Schedules,
-        SendSignal, ServerInfo, Stats, StoredJob, Survey, SuspendedJob, Tenant, TenantStats,
-        Tenants, Timeline, TimelineEntry, TimelineKind, TimelineState, UpgradeQueue, WorkerInfo,
+        EnqueueMiddleware, Examine, Finding, GroupLimits, Imported, IntoNewJob, JobHandle,
+        JobState, JobStatus, List, ListImport, Minute, NewJob, Outgoing, Page, Pause, Pending,
+        PendingEntries, PendingEntry, PendingSummary, QueueInfo, QueueMove, Replay, Schedule,
+        ScheduleInfo, Schedules, SendSignal, ServerInfo, Severity, Stats, StoredJob, Survey,
+        SuspendedJob, Tenant, TenantStats, Tenants, Timeline, TimelineEntry, TimelineKind,
+        TimelineState, UpgradeQueue, WorkerInfo,
     },
     error::{Error, ErrorKind, Result},
     handler::{

@@ -3,6 +3,7 @@
 mod admin;
 mod builder;
 mod compose;
+mod doctor;
 mod enqueue;
 mod follow;
 mod inspect;
@@ -25,6 +26,7 @@ pub use self::{
     },
     builder::ClientBuilder,
     compose::{Batch, EnqueueBatch},
+    doctor::{Cause, Examine, Finding, Severity},
     enqueue::{BulkError, Enqueue, EnqueueAll, EnqueueMiddleware, Imported, ListImport, Outgoing},
     follow::{AwaitResult, JobHandle, JobState, JobStatus},
     inspect::{

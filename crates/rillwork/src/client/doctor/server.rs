@@ -1,9 +1,10 @@
 //! What about the servers can lose jobs, or stop them.
 
-use indicatif::HumanBytes;
-use rillwork::{Client, ErrorKind, Result, ServerInfo};
-
-use super::{Cause, Finding, Subject};
+use super::{Cause, Finding, Subject, words::size};
+use crate::{
+    client::{Client, ServerInfo},
+    error::{ErrorKind, Result},
+};
 
 const NEARLY_FULL_PERCENT: u64 = 90;
 const USE_AOF: &str = "Set `appendonly yes`.";
@@ -19,7 +20,7 @@ pub(super) async fn examine(client: &Client) -> Result<Vec<Finding>> {
         Err(error) => return Err(error),
     };
     let checks = servers.iter().flat_map(|server| {
-        let subject = Subject { server: Some(server.address().to_owned()), ..Subject::default() };
+        let subject = Subject::server(server.address());
         [memory, eviction, persistence].map(|check| check(&subject, server))
     });
     Ok(checks.flatten().collect())
@@ -45,8 +46,8 @@ fn memory(subject: &Subject, server: &ServerInfo) -> Option<Finding> {
     let percent = used.saturating_mul(100) / most;
     let message = format!(
         "It uses {} of its {} ({percent}%). When it is full, enqueues fail.",
-        HumanBytes(used),
-        HumanBytes(most)
+        size(used),
+        size(most)
     );
     let fix =
         "Raise `maxmemory`; or work off backlogs, purge dead letters and delete unused groups.";

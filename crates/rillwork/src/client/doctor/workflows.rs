@@ -2,33 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::{StreamExt, TryStreamExt};
-use rillwork::{
-    Client, Result, Stats, SuspendedJob, Timeline, TimelineKind, TimelineState, WaitKind,
+use super::{Cause, Examine, Finding, Subject, sample::Sample, words::counted};
+use crate::{
+    client::{Stats, SuspendedJob, Timeline, TimelineEntry, TimelineKind, TimelineState},
+    error::Result,
+    job::WaitKind,
 };
 
-use super::{Cause, Finding, Subject};
-use crate::{output::counted, pages};
-
-const SAMPLE: usize = 2000;
 /// Each of these costs a read of the job's timeline.
 const SIGNALS_SAMPLE: usize = 100;
 const MOST_BYTES: usize = 16 << 20;
 const WAITS_SHOWN: usize = 3;
 
-pub(super) async fn examine(
-    client: &Client,
-    queue: &str,
-    group: &str,
-    stats: &Stats,
-) -> Result<Vec<Finding>> {
+pub(super) async fn examine(exam: &Examine, group: &str, stats: &Stats) -> Result<Vec<Finding>> {
     if stats.suspended() == 0 {
         return Ok(Vec::new());
     }
+    let Examine { client, queue, sample, .. } = exam;
     let subject = Subject::of(queue, Some(group));
-    let mut jobs = pages::suspended(client, queue, group).take(SAMPLE);
+    let mut jobs =
+        Sample::of(*sample, |size, after| client.suspended(queue, group).limit(size).after(after));
     let (mut by_wait, mut unread, mut looked_at, mut bytes) = (BTreeMap::new(), None, 0, 0);
-    while let Some(job) = jobs.try_next().await? {
+    while let Some(job) = jobs.next().await? {
         for wait in job.waiting_for() {
             *by_wait.entry(wait.to_string()).or_insert(0_usize) += 1;
         }
@@ -54,11 +49,11 @@ pub(super) async fn examine(
     let mut by_wait = Vec::from_iter(by_wait);
     by_wait.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     let commonest: Vec<_> = by_wait.into_iter().take(WAITS_SHOWN).map(|(wait, _)| wait).collect();
-    let message = format!(
-        "It has {}, most often at: {}.",
-        counted(stats.suspended(), "suspended job"),
-        commonest.join(", ")
-    );
+    let count = counted(stats.suspended(), "suspended job");
+    let message = match &*commonest {
+        [] => format!("It has {count}."),
+        waits => format!("It has {count}, most often at: {}.", waits.join(", ")),
+    };
     let fix = format!(
         "Nothing, unless they have waited too long. See {}.",
         subject.command("suspended", "")
@@ -71,7 +66,5 @@ fn unread_signal<'a>(job: &SuspendedJob, timeline: &'a Timeline) -> Option<&'a s
     let (entries, waits) = (timeline.entries().iter(), job.waiting_for());
     let unread = entries
         .filter(|it| (it.kind(), it.state()) == (TimelineKind::UnreadSignal, TimelineState::Open));
-    unread
-        .map(rillwork::TimelineEntry::name)
-        .find(|name| waits.iter().all(|wait| wait.name() != *name))
+    unread.map(TimelineEntry::name).find(|name| waits.iter().all(|wait| wait.name() != *name))
 }

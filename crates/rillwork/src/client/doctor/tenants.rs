@@ -1,9 +1,10 @@
 //! Jobs that wait for what is set for their tenant.
 
-use rillwork::{TenantLimits, TenantStats, Tenants};
-
-use super::{Cause, Finding, Subject};
-use crate::output::counted;
+use super::{Cause, Finding, Subject, words::counted};
+use crate::{
+    client::{TenantStats, Tenants},
+    job::TenantLimits,
+};
 
 const MOST_NAMED: usize = 3;
 

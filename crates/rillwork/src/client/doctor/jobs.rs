@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use futures_util::{StreamExt, TryStreamExt};
-use rillwork::{Client, DeadReason, JobId, Result, Stats, StoredJob, WorkerInfo};
+use super::{Cause, Examine, Finding, Subject, sample::Sample, words::counted};
+use crate::{
+    client::{Stats, StoredJob, WorkerInfo},
+    error::Result,
+    job::{DeadReason, JobId},
+};
 
-use super::{Cause, Finding, Subject};
-use crate::{output::counted, pages};
-
-/// How many of the pending jobs, of the retries and of the dead letters are read.
-const SAMPLE: usize = 2000;
 /// One crash may be a machine's fault.
 const LOOP_CRASHES: u32 = 2;
 const KINDS_SHOWN: usize = 5;
@@ -36,7 +35,7 @@ impl Found {
 }
 
 #[derive(Default)]
-struct Sample {
+struct Troubles {
     unhandled: Found,
     undecodable: Found,
     crashing: Found,
@@ -44,67 +43,65 @@ struct Sample {
     died_crashing: Found,
 }
 
-impl Sample {
-    async fn read(client: &Client, queue: &str, group: &str, stats: &Stats) -> Result<Self> {
-        let mut sample = Self::default();
-        let mut retries = pages::delayed(client.retries(queue, group)).take(SAMPLE);
-        while let Some(job) = retries.try_next().await? {
-            sample.unhandled.add_if(job.unhandled_since().is_some(), &job);
-            sample.undecodable.add_if(job.undecodable_since().is_some(), &job);
-            sample.crashing.add_if(job.crashes() >= LOOP_CRASHES, &job);
+impl Troubles {
+    async fn read(exam: &Examine, group: &str, stats: &Stats) -> Result<Self> {
+        let Examine { client, queue, sample: most, .. } = exam;
+        let mut found = Self::default();
+        let retries = client.retries(queue, group);
+        let mut retries = Sample::of(*most, |size, after| retries.list().limit(size).after(after));
+        while let Some(job) = retries.next().await? {
+            found.unhandled.add_if(job.unhandled_since().is_some(), &job);
+            found.undecodable.add_if(job.undecodable_since().is_some(), &job);
+            found.crashing.add_if(job.crashes() >= LOOP_CRASHES, &job);
         }
-        if stats.running() > 0 {
+        if stats.running() > 0 && *most > 0 {
             let workers = client.workers(queue, group).await?;
             let alive: BTreeSet<_> =
                 workers.iter().filter(|worker| worker.is_alive()).map(WorkerInfo::name).collect();
             let entries = client.xpending(queue, group).entries();
             let mut pending =
-                pages::all(move |size, after| entries.clone().limit(size).after(after))
-                    .take(SAMPLE);
-            while let Some(job) = pending.try_next().await? {
+                Sample::of(*most, |size, after| entries.clone().limit(size).after(after));
+            while let Some(job) = pending.next().await? {
                 // Each delivery ended in a crash, except one whose worker is still there.
                 let lost = job.deliveries().saturating_sub(alive.contains(job.consumer()).into());
-                sample.crashing.add_if(job.crashes().saturating_add(lost) >= LOOP_CRASHES, &job);
+                found.crashing.add_if(job.crashes().saturating_add(lost) >= LOOP_CRASHES, &job);
             }
         }
         if stats.dead() > 0 {
-            let mut letters = pages::letters(client.dead_letters(queue, group)).take(SAMPLE);
-            while let Some(letter) = letters.try_next().await? {
-                sample.died_unhandled.add_if(letter.reason() == DeadReason::Unhandled, &letter);
-                sample.died_crashing.add_if(letter.reason() == DeadReason::Crashed, &letter);
+            let dead = client.dead_letters(queue, group);
+            let mut letters = Sample::of(*most, |size, after| dead.list().limit(size).after(after));
+            while let Some(letter) = letters.next().await? {
+                found.died_unhandled.add_if(letter.reason() == DeadReason::Unhandled, &letter);
+                found.died_crashing.add_if(letter.reason() == DeadReason::Crashed, &letter);
             }
         }
-        Ok(sample)
+        Ok(found)
     }
 }
 
-pub(super) async fn examine(
-    client: &Client,
-    queue: &str,
-    group: &str,
-    stats: &Stats,
-) -> Result<Vec<Finding>> {
+pub(super) async fn examine(exam: &Examine, group: &str, stats: &Stats) -> Result<Vec<Finding>> {
+    let queue = &exam.queue;
     let subject = Subject::of(queue, Some(group));
-    let sample = Sample::read(client, queue, group, stats).await?;
+    let found = Troubles::read(exam, group, stats).await?;
     let replay = |reason| subject.command("dead replay", &format!("--reason {reason}"));
     let findings = [
-        sample.unhandled.describe().map(|jobs| {
+        found.unhandled.describe().map(|jobs| {
             let fix = "Deploy a worker that registers the kind, or have this group `ignore` it. \
                        If the kind is mistyped, cancel the jobs.";
             subject.problem(Cause::UnknownKind, format!("No worker handles {jobs}."), fix)
         }),
-        sample.died_unhandled.describe().map(|jobs| {
+        found.died_unhandled.describe().map(|jobs| {
             let fix = format!("Deploy a handler, and run {}.", replay(DeadReason::Unhandled));
             let message = format!("For want of a handler the group has given up on {jobs}.");
             subject.problem(Cause::UnknownKind, message, fix)
         }),
-        sample.undecodable.describe().map(|jobs| {
+        found.undecodable.describe().map(|jobs| {
             let fix = "Deploy workers whose type reads them, or they become dead letters after the \
                        workers' `undecodable_timeout`. The workers' logs say what does not fit.";
             let message = format!("The workers' type does not fit the payload of {jobs}.");
             subject.problem(Cause::Undecodable, message, fix)
         }),
-        sample.crashing.describe().map(|jobs| {
+        found.crashing.describe().map(|jobs| {
             let fix = format!(
                 "Look in the workers' logs for an abort or an out-of-memory kill. Keep restarting \
                  them, and the guilty job becomes a dead letter; or run `rillwork cancel {queue} ID`."
@@ -112,7 +109,7 @@ pub(super) async fn examine(
             let message = format!("Workers have died again and again while holding {jobs}.");
             subject.problem(Cause::CrashLoop, message, fix)
         }),
-        sample.died_crashing.describe().map(|jobs| {
+        found.died_crashing.describe().map(|jobs| {
             let fix = format!("Mend the handler, and run {}.", replay(DeadReason::Crashed));
             let message = format!("For killing its workers the group has given up on {jobs}.");
             subject.problem(Cause::CrashLoop, message, fix)

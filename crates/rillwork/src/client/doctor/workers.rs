@@ -1,9 +1,10 @@
 //! What a group's workers report of themselves.
 
-use rillwork::{Client, Result};
-
-use super::{Cause, Finding, Subject};
-use crate::output::counted;
+use super::{Cause, Finding, Subject, words::counted};
+use crate::{
+    client::{Client, WorkerInfo},
+    error::Result,
+};
 
 const WORKERS_SHOWN: usize = 5;
 
@@ -13,7 +14,7 @@ pub(super) async fn examine(client: &Client, queue: &str, group: &str) -> Result
     workers.retain(|worker| worker.is_alive() && worker.overdue_attempts() > 0);
     let Some(first) = workers.first() else { return Ok(None) };
 
-    let attempts: u64 = workers.iter().map(rillwork::WorkerInfo::overdue_attempts).sum();
+    let attempts: u64 = workers.iter().map(WorkerInfo::overdue_attempts).sum();
     let mut names: Vec<_> =
         workers.iter().take(WORKERS_SHOWN).map(|worker| worker.name().to_owned()).collect();
     if workers.len() > WORKERS_SHOWN {

@@ -2,42 +2,43 @@
 
 use std::time::{Duration, SystemTime};
 
-use rillwork::{Client, Limits, Result, ScheduleInfo, Stats};
-
-use super::{Cause, Finding, Subject, jobs, tenants, workers, workflows};
+use super::{
+    Cause, Examine, Finding, Subject, jobs, tenants,
+    words::{counted, rate, roughly},
+    workers, workflows,
+};
 use crate::{
-    commands::limits::Rate,
-    output::{Millis, counted},
-    scope::Queue,
+    client::{Client, ScheduleInfo, Stats},
+    error::Result,
+    job::Limits,
 };
 
 /// Any job waits for a moment.
 const HELD_BACK_AFTER: Duration = Duration::from_secs(1);
 const BACKLOG_AFTER: Duration = Duration::from_secs(60);
 
-pub(super) async fn examine(client: &Client, queue: &Queue) -> Result<Vec<Finding>> {
+pub(super) async fn examine(exam: &Examine) -> Result<Vec<Finding>> {
     // Groups outside the scope still tell whether one inside it has been left behind.
-    let all = queue.info.stats().await?;
-    let schedules = client.schedules(&queue.name).list().await?;
+    let Examine { client, queue, counts: all, .. } = exam;
+    let schedules = client.schedules(queue).list().await?;
     let is_overdue = |schedule: &ScheduleInfo| {
         !schedule.is_paused() && schedule.next_tick().is_some_and(|tick| tick < SystemTime::now())
     };
     let has_overdue_tick = schedules.iter().any(is_overdue);
 
     let mut findings = Vec::new();
-    for (group, stats) in &all {
-        if group.as_ref().is_some_and(|group| !queue.groups.contains(group)) {
+    for (group, stats) in all {
+        if exam.group.is_some() && exam.group != *group {
             continue;
         }
-        let subject = Subject::of(&queue.name, group.as_deref());
+        let subject = Subject::of(queue, group.as_deref());
         if stats.workers() == 0 {
             let is_served = |other: &Stats| other.workers() > 0 || unfinished(other) == 0;
             let is_behind = unfinished(stats) > 0 && all.iter().any(|(_, other)| is_served(other));
             findings.push(match group {
                 Some(group) if is_behind => {
-                    let is_primary =
-                        client.primary_group(&queue.name).await?.as_ref() == Some(group);
-                    abandoned(&subject, (&queue.name, group), is_primary, stats)
+                    let is_primary = client.primary_group(queue).await?.as_ref() == Some(group);
+                    abandoned(&subject, (queue, group), is_primary, stats)
                 }
                 _ => no_worker(&subject, stats, has_overdue_tick),
             });
@@ -48,18 +49,18 @@ pub(super) async fn examine(client: &Client, queue: &Queue) -> Result<Vec<Findin
             let fix = format!("Run {}.", subject.command("resume", ""));
             findings.push(subject.problem(Cause::Paused, message, fix));
         } else if stats.workers() > 0 && stats.oldest_waiting() >= Some(HELD_BACK_AFTER) {
-            findings.extend(held_back(client, &queue.name, group, stats).await?);
+            findings.extend(held_back(client, queue, group, stats).await?);
         }
         if stats.workers() > 0 {
-            findings.extend(workers::examine(client, &queue.name, group).await?);
+            findings.extend(workers::examine(client, queue, group).await?);
         }
-        findings.extend(jobs::examine(client, &queue.name, group, stats).await?);
-        findings.extend(workflows::examine(client, &queue.name, group, stats).await?);
+        findings.extend(jobs::examine(exam, group, stats).await?);
+        findings.extend(workflows::examine(exam, group, stats).await?);
     }
 
-    let subject = Subject::of(&queue.name, None);
+    let subject = Subject::of(queue, None);
     let backlog = all.iter().map(|(_, stats)| unfinished(stats) + stats.delayed()).max();
-    if let Some(cap) = client.max_backlog(&queue.name).await?.filter(|&cap| backlog >= Some(cap)) {
+    if let Some(cap) = client.max_backlog(queue).await?.filter(|&cap| backlog >= Some(cap)) {
         let message = format!("It is at its cap of {}, so enqueues fail.", counted(cap, "job"));
         let raise = subject.command("queues set", "--max-backlog COUNT");
         let fix = format!("Let its slowest group catch up, or raise the cap with {raise}.");
@@ -93,7 +94,7 @@ fn unfinished(stats: &Stats) -> u64 {
 }
 
 fn waiting(stats: &Stats) -> String {
-    let age = stats.oldest_waiting().map(|age| format!(" for up to {}", Millis(age).roughly()));
+    let age = stats.oldest_waiting().map(|age| format!(" for up to {}", roughly(age)));
     format!("{} waiting{}", counted(stats.waiting(), "job"), age.unwrap_or_default())
 }
 
@@ -169,15 +170,16 @@ async fn held_back(
 fn limited(subject: &Subject, stats: &Stats, limits: Limits) -> Option<Finding> {
     let reached = limits.get_concurrency().filter(|&jobs| stats.running() >= u64::from(jobs));
     let options = [
-        limits.get_rate().map(|rate| format!("--rate {}", Rate::from(rate))),
+        limits.get_rate().map(|limit| format!("--rate {}", rate(limit))),
         reached.map(|jobs| format!("--concurrency {jobs}")),
-        limits.get_per_key_rate().map(|rate| format!("--per-key-rate {}", Rate::from(rate))),
+        limits.get_per_key_rate().map(|limit| format!("--per-key-rate {}", rate(limit))),
         limits.get_per_key_concurrency().map(|jobs| format!("--per-key-concurrency {jobs}")),
-        limits.get_per_tenant_rate().map(|rate| format!("--per-tenant-rate {}", Rate::from(rate))),
+        limits.get_per_tenant_rate().map(|limit| format!("--per-tenant-rate {}", rate(limit))),
         limits.get_per_tenant_concurrency().map(|jobs| format!("--per-tenant-concurrency {jobs}")),
     ];
-    let further =
-        |option, rates| Rate::all(rates).into_iter().map(move |rate| format!("{option} {rate}"));
+    let further = |option, rates: Vec<_>| {
+        rates.into_iter().map(move |limit| format!("{option} {}", rate(limit)))
+    };
     let further = further("--also-rate", limits.get_also_rates())
         .chain(further("--also-per-tenant-rate", limits.get_also_per_tenant_rates()));
     let options: Vec<_> = options.into_iter().flatten().chain(further).collect();
