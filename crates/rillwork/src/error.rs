@@ -85,6 +85,10 @@ pub enum ErrorKind {
     Refused,
     /// Redis gave an error or a reply that has no other kind.
     Server,
+    /// A stored value needs a [codec](crate::Codec) or a key that this client lacks.
+    MissingCodec,
+    /// A stored value has been changed since a [codec](crate::Codec) made it, or would grow too large.
+    Damaged,
 }
 
 /// A condition that the library acts on by itself.

@@ -48,6 +48,10 @@ mod worker;
 pub use async_trait::async_trait;
 pub use rillwork_macros::{Handler, Job};
 
+#[cfg(feature = "compression")]
+pub use crate::job::Compression;
+#[cfg(feature = "encryption")]
+pub use crate::job::Encryption;
 pub use crate::{
     client::{
         AwaitResult, Batch, BulkError, Cause, ChildJob, Client, ClientBuilder, Cursor, DeadLetter,
@@ -66,8 +70,8 @@ pub use crate::{
         Sleep, Spawn, Wait, Winner,
     },
     job::{
-        Backoff, BatchFailure, BatchOutcome, DeadReason, FailedAttempt, Job, JobId, JobOptions,
-        Limits, Priority, TenantLimits, WaitKind, WaitingFor,
+        Backoff, BatchFailure, BatchOutcome, Codec, CodecError, DeadReason, FailedAttempt, Job,
+        JobId, JobOptions, Limits, Priority, TenantLimits, WaitKind, WaitingFor,
     },
     store::{Cancellation, Confirm, Credentials, SignalOutcome, Tls},
     worker::{Consumer, Health, Pulled, Worker},

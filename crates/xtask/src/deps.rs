@@ -5,11 +5,21 @@ use anyhow::{Context, Result, ensure};
 use crate::workspace::{self, cargo};
 
 /// None, then each alone.
-const FEATURES: [&str; 4] = ["", "metrics", "opentelemetry", "testing"];
+const FEATURES: [&str; 6] =
+    ["", "compression", "encryption", "metrics", "opentelemetry", "testing"];
 
 /// Starts of the names of crates that only a feature, the command or the dashboard may bring.
-const OPTIONAL: [&str; 7] =
-    ["axum", "clap", "http", "hyper", "metrics", "opentelemetry", "tracing-opentelemetry"];
+const OPTIONAL: [&str; 9] = [
+    "axum",
+    "chacha20poly1305",
+    "clap",
+    "http",
+    "hyper",
+    "lz4",
+    "metrics",
+    "opentelemetry",
+    "tracing-opentelemetry",
+];
 
 pub(crate) fn run() -> Result<()> {
     workspace::run(&mut cargo("deny --all-features check licenses sources"))

@@ -3,7 +3,7 @@ use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
 use super::{Client, EnqueueMiddleware, Inner, URL_VAR, url_from_env};
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::name,
+    job::{Codec, Codecs, name},
     store::{Confirm, CredentialSource, Credentials, Endpoint, Store, Tls},
 };
 
@@ -32,6 +32,7 @@ pub struct ClientBuilder {
     tls: Option<Tls>,
     credentials: Option<CredentialSource>,
     middleware: Vec<Arc<dyn EnqueueMiddleware>>,
+    codecs: Codecs,
 }
 
 impl ClientBuilder {
@@ -45,6 +46,7 @@ impl ClientBuilder {
             tls: None,
             credentials: None,
             middleware: Vec::new(),
+            codecs: Codecs::default(),
         }
     }
 
@@ -68,7 +70,7 @@ impl ClientBuilder {
         Self { prefix: Some(prefix.into()), ..self }
     }
 
-    /// The largest payload that may be enqueued, in bytes: 1 MiB by default, 64 MiB at most.
+    /// The largest payload that may be enqueued, in bytes before any codec: 1 MiB by default, 64 MiB at most.
     pub fn max_payload(self, max_payload: usize) -> Self {
         Self { max_payload, ..self }
     }
@@ -86,6 +88,23 @@ impl ClientBuilder {
     /// Has `middleware` see every job that the client enqueues, after any that was added before.
     pub fn middleware(mut self, middleware: impl EnqueueMiddleware) -> Self {
         self.middleware.push(Arc::new(middleware));
+        self
+    }
+
+    /// Puts payloads, outputs, steps, signals and progress through `codec` before they are stored, after any that
+    /// was added before. So add compression first, and then encryption. Values that were stored plain are still read.
+    ///
+    /// It also holds for the workers that are given this client. Their queues, and those that it enqueues to, must be
+    /// in format 2.
+    #[expect(dead_code, reason = "payloads are not encoded yet")]
+    pub(crate) fn codec(mut self, codec: impl Codec) -> Self {
+        self.codecs.add(codec);
+        self
+    }
+
+    /// Reads values that `codec` has made, and stores none with it: for a codec that is on its way in or out.
+    pub fn decoder(mut self, codec: impl Codec) -> Self {
+        self.codecs.add_decoder(codec);
         self
     }
 
@@ -136,6 +155,7 @@ impl ClientBuilder {
         if !TIMEOUTS.contains(&timeout) {
             return Err(Error::invalid("the client's timeout must be from 10 ms to an hour"));
         }
+        self.codecs.check()?;
         let endpoint = match url {
             Some(url) => Endpoint::new(&url, tls, credentials)?,
             None => {
@@ -162,7 +182,7 @@ impl ClientBuilder {
     }
 
     fn into_inner(self, store: Store) -> Inner {
-        let Self { max_payload, timeout, confirm, middleware, .. } = self;
+        let Self { max_payload, timeout, confirm, middleware, codecs, .. } = self;
         let (confirming, writers, end_waiters) = Default::default();
         Inner {
             store: Arc::new(store),
@@ -171,6 +191,7 @@ impl ClientBuilder {
             max_payload,
             timeout,
             middleware,
+            codecs,
             writers,
             end_waiters,
             #[cfg(feature = "testing")]
@@ -198,6 +219,7 @@ impl fmt::Debug for ClientBuilder {
             .field("timeout", &self.timeout)
             .field("confirm", &self.confirm)
             .field("tls", &self.tls)
+            .field("codecs", &self.codecs)
             .finish_non_exhaustive()
     }
 }

@@ -43,6 +43,7 @@ pub use self::{
 use self::{enqueue::QueueWriters, follow::EndWaiters};
 use crate::{
     error::{Error, ErrorKind, Result},
+    job::Codecs,
     store::{Confirm, Store},
 };
 
@@ -76,6 +77,7 @@ struct Inner {
     max_payload: usize,
     timeout: Duration,
     middleware: Vec<Arc<dyn EnqueueMiddleware>>,
+    codecs: Codecs,
     writers: QueueWriters,
     end_waiters: Arc<EndWaiters>,
     #[cfg(feature = "testing")]
@@ -118,6 +120,11 @@ impl Client {
 
     pub(crate) fn max_payload(&self) -> usize {
         self.0.max_payload
+    }
+
+    #[inline]
+    pub(crate) fn codecs(&self) -> &Codecs {
+        &self.0.codecs
     }
 
     pub(crate) fn timeout(&self) -> Duration {

@@ -16,7 +16,8 @@ use tracing::Instrument;
 
 use super::{
     Attempt, BatchHandler, Context, Handler, Interrupt, JobError, JobResult, Middleware, Next,
-    batch::Collector, job_error::Cause, running::RunningBatches, span, workflow::until_suspended,
+    UnreadableValue, batch::Collector, job_error::Cause, running::RunningBatches, span,
+    workflow::until_suspended,
 };
 use crate::{
     job::{Job, JobOptions, time::MAX_DELAY},
@@ -46,6 +47,7 @@ pub(crate) enum Outcome {
     /// Cut short by the worker, at no cost.
     Interrupted,
     Undecodable(String),
+    Unreadable(UnreadableValue),
     Suspended(Box<Suspension>),
 }
 
@@ -179,7 +181,7 @@ struct Typed<H, J>(H, PhantomData<fn(J)>);
 
 impl<J: Job, H: Handler<J>> Erased for Typed<H, J> {
     fn start<'a>(&'a self, attempt: &'a Arc<Attempt>, cx: &mut task::Context<'_>) -> Started<'a> {
-        match decode(attempt) {
+        match attempt.decode_payload() {
             Ok(job) => {
                 let handler = self.0.handle(job, Context(Arc::clone(attempt)));
                 poll_once(handler, attempt, cx, |output| attempt.keep_output(&output))
@@ -190,14 +192,10 @@ impl<J: Job, H: Handler<J>> Erased for Typed<H, J> {
 
     fn run(&self, ctx: Context) -> BoxFuture<'_, JobResult> {
         Box::pin(async move {
-            let output = self.0.handle(decode(&ctx.0)?, ctx.clone()).await?;
+            let output = self.0.handle(ctx.0.decode_payload()?, ctx.clone()).await?;
             ctx.0.keep_output(&output)
         })
     }
-}
-
-pub(crate) fn decode<J: Job>(attempt: &Attempt) -> JobResult<J> {
-    attempt.job.decode().map_err(|error| JobError(Cause::Undecodable(error.to_string())))
 }
 
 fn poll_once<'a, T: 'a>(
@@ -214,11 +212,16 @@ fn poll_once<'a, T: 'a>(
 }
 
 pub(crate) fn outcome_of(result: JobResult, attempt: &Attempt) -> Outcome {
+    if let Some(outcome) = attempt.outcome_if_unreadable(&result) {
+        return outcome;
+    }
     let interrupted =
         || attempt.has_reached(Interrupt::WindDown) && attempt.timed_out_after.get().is_none();
     match result {
         Ok(()) => Outcome::Done,
         Err(JobError(Cause::Undecodable(why))) => Outcome::Undecodable(why),
+        // It is the value of another job of its batch.
+        Err(JobError(Cause::Unreadable(_))) => Outcome::Interrupted,
         Err(JobError(Cause::Snoozed(delay))) => Outcome::Postponed(delay),
         Err(JobError(Cause::Failed(_, Retry::Backoff))) if interrupted() => Outcome::Interrupted,
         Err(JobError(Cause::Failed(_, Retry::After(delay)))) if interrupted() => {

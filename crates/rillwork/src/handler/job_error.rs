@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::{executor::Retry, panic_message};
+use crate::error::Error;
 
 /// Sources may form a cycle.
 const MOST_SOURCES: usize = 16;
@@ -45,6 +46,8 @@ pub(super) enum Cause {
     Snoozed(Duration),
     /// The payload does not fit the job's type.
     Undecodable(String),
+    /// The client's codecs cannot decode a value. The attempt itself remembers that.
+    Unreadable(Error),
     /// With the panic's message.
     Panicked(String),
     TimedOut(Duration),
@@ -66,6 +69,9 @@ pub enum JobErrorKind {
     Panicked,
     /// The attempt has run for its whole timeout.
     TimedOut,
+    /// The client's [codecs](crate::Codec) cannot read the payload, a step, a signal or a child's output. The job
+    /// waits for a worker that can, unless the value is damaged.
+    Unreadable,
 }
 
 impl JobError {
@@ -91,6 +97,7 @@ impl JobError {
             Cause::Failed(..) => JobErrorKind::Failed,
             Cause::Snoozed(_) => JobErrorKind::Snoozed,
             Cause::Undecodable(_) => JobErrorKind::Undecodable,
+            Cause::Unreadable(_) => JobErrorKind::Unreadable,
             Cause::Panicked(_) => JobErrorKind::Panicked,
             Cause::TimedOut(_) => JobErrorKind::TimedOut,
         }
@@ -143,6 +150,9 @@ impl JobError {
             Cause::Undecodable(why) => {
                 Box::new(repeat_with(move || Self(Cause::Undecodable(why.clone()))))
             }
+            Cause::Unreadable(error) => {
+                Box::new(repeat_with(move || Self(Cause::Unreadable(error.clone()))))
+            }
             Cause::Panicked(why) => {
                 Box::new(repeat_with(move || Self(Cause::Panicked(why.clone()))))
             }
@@ -162,6 +172,7 @@ impl fmt::Display for JobError {
         match &self.0 {
             Cause::Failed(error, _) => error.fmt(f),
             Cause::Undecodable(why) => f.write_str(why),
+            Cause::Unreadable(error) => error.fmt(f),
             Cause::Snoozed(delay) => write!(f, "snoozed for {delay:?}"),
             Cause::Panicked(why) => write!(f, "the handler panicked: {why}"),
             Cause::TimedOut(timeout) => write!(f, "the attempt timed out after {timeout:?}"),

@@ -11,6 +11,7 @@ mod next_state;
 mod notes;
 mod running;
 mod span;
+mod unreadable;
 mod workflow;
 
 use std::sync::Arc;
@@ -19,9 +20,10 @@ use async_trait::async_trait;
 
 pub(crate) use self::{
     attempt::{Attempt, AttemptScope, Interrupt, SUSPECT_CRASHES},
-    executor::{Executor, Outcome, Started, decode, outcome_of, panic_message},
+    executor::{Executor, Outcome, Started, outcome_of, panic_message},
     next_state::NextState,
     running::RunningTime,
+    unreadable::UnreadableValue,
 };
 pub use self::{
     batch::BatchHandler,

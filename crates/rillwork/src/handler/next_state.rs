@@ -44,7 +44,6 @@ impl NextState {
     pub(crate) fn after(outcome: Outcome, job: &Envelope, options: &JobOptions) -> Self {
         match outcome {
             Outcome::Done => Self::Done,
-            Outcome::Interrupted => Self::HandedBack,
             Outcome::Postponed(delay) => Self::Snoozed(delay.min(MAX_DELAY)),
             Outcome::Suspended(suspension) => Self::Suspended(suspension),
             Outcome::Failed(chain, retry) => match wait_before_retry(retry, job, options) {
@@ -55,6 +54,11 @@ impl NextState {
                 let error = format!("the payload does not fit the job's type: {why}");
                 Self::Dead(DeadReason::Undecodable, Failure(vec![error]))
             }
+            Outcome::Unreadable(value) if value.is_damaged() => {
+                Self::Dead(DeadReason::Damaged, Failure(vec![value.error.to_string()]))
+            }
+            // A worker puts a job that it cannot read back for a time of its own choosing.
+            Outcome::Interrupted | Outcome::Unreadable(_) => Self::HandedBack,
         }
     }
 
@@ -72,13 +76,16 @@ impl NextState {
                 WaitingFor::write_all(&suspension.waits, &mut job.extensions);
                 None
             }
-            Self::Done | Self::Snoozed(_) | Self::Dead(DeadReason::Undecodable, _) => None,
+            Self::Done
+            | Self::Snoozed(_)
+            | Self::Dead(DeadReason::Undecodable | DeadReason::Damaged, _) => None,
             Self::Retrying(_, failure) | Self::Dead(_, failure) => Some(failure),
         };
         // A job that has run to an outcome is neither a suspect nor unhandled.
         job.crashes = 0;
-        job.extensions.remove(Tag::UNHANDLED_SINCE);
-        job.extensions.remove(Tag::UNDECODABLE_SINCE);
+        for tag in Tag::PUT_BACK {
+            job.extensions.remove(tag);
+        }
         if let Some(Failure(chain)) = failure {
             job.failures = job.failures.saturating_add(1);
             FailedAttempt::new(job.failures, unix_millis, worker, chain.iter().cloned())

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use parking_lot::MutexGuard;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Attempt, Context, Interrupt, JobError, JobResult};
+use super::{Attempt, Context, Interrupt, JobError, JobResult, UnreadableValue};
 use crate::{
     error::{Error, ErrorKind, Result},
     job::{Tag, payload},
@@ -18,6 +18,7 @@ pub(super) struct Notes {
     has_written: bool,
     pub(super) follow_ups: Vec<FollowUp>,
     output: Bytes,
+    pub(super) unreadable: Option<UnreadableValue>,
 }
 
 impl Context {
@@ -27,8 +28,9 @@ impl Context {
         &self,
         progress: P,
     ) -> impl Future<Output = Result<()>> + Send + use<P> {
-        let (attempt, bytes) =
-            (self.clone(), payload::encode_unchecked(&progress, MAX_PROGRESS_BYTES));
+        let attempt = self.clone();
+        let bytes = payload::encode_unchecked(&progress, MAX_PROGRESS_BYTES)
+            .and_then(|bytes| self.client().codecs().encode_value(bytes));
         async move {
             let bytes = bytes.map_err(|error| match error.kind() {
                 ErrorKind::PayloadTooLarge => Error::new(
@@ -70,7 +72,12 @@ impl Attempt {
     #[inline]
     pub(crate) fn keep_output(&self, output: &(impl Serialize + DeserializeOwned)) -> JobResult {
         if self.job.extensions.get(Tag::TRACK).is_some() {
-            let bytes = payload::encode_result(output, self.scope.client.max_payload());
+            let client = &self.scope.client;
+            let mut bytes = payload::encode_result(output, client.max_payload());
+            // A type with one value, such as `()`, has nothing to hide.
+            if size_of_val(output) > 0 {
+                bytes = bytes.and_then(|bytes| client.codecs().encode_value(bytes));
+            }
             // The work is done, so trying again would only repeat it.
             let trouble = "the handler did its work, but the worker cannot store the output";
             let bytes = bytes.map_err(|error| JobError::permanent(error.context(trouble)))?;

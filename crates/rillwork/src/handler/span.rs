@@ -33,6 +33,9 @@ pub(super) fn end(span: &Span, outcome: Outcome) -> Outcome {
             crate::trace::fail(span, "failed", chain.first().map_or("", |error| error));
         }
         Outcome::Undecodable(why) => crate::trace::fail(span, "undecodable", why),
+        Outcome::Unreadable(value) => {
+            crate::trace::fail(span, "unreadable", &value.error.to_string());
+        }
         Outcome::Done | Outcome::Postponed(_) | Outcome::Interrupted | Outcome::Suspended(_) => {}
     }
     outcome

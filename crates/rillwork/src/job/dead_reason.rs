@@ -20,10 +20,12 @@ pub enum DeadReason {
     Expired,
     /// A reason that a later release recorded.
     Other,
+    /// Its payload, a step, a signal or a child's output has been changed since a [codec](crate::Codec) made it.
+    Damaged,
 }
 
 impl DeadReason {
-    const KNOWN: [Self; 7] = [
+    const KNOWN: [Self; 8] = [
         Self::Exhausted,
         Self::Permanent,
         Self::Undecodable,
@@ -31,6 +33,7 @@ impl DeadReason {
         Self::Unhandled,
         Self::Crashed,
         Self::Expired,
+        Self::Damaged,
     ];
 
     /// The word stored in Redis.
@@ -43,6 +46,7 @@ impl DeadReason {
             Self::Unhandled => "unhandled",
             Self::Crashed => "crashed",
             Self::Expired => "expired",
+            Self::Damaged => "damaged",
             Self::Other => "other",
         }
     }

@@ -4,14 +4,14 @@ pub(super) mod extensions;
 mod foreign;
 pub(super) mod headers;
 pub(super) mod history;
+mod put_back;
 
 use std::time::SystemTime;
 
 use bytes::{Buf, BufMut, Bytes};
-use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::{EntryId, Extensions, JobId, Lineage, Priority, Tag, json, payload, time};
+use super::{Codecs, EntryId, Extensions, JobId, Lineage, Priority, Tag, payload, time};
 
 /// The name of a job entry's only field.
 const ENTRY_FIELD: &[u8] = b"job";
@@ -20,6 +20,7 @@ const ENTRY_FIELD: &[u8] = b"job";
 const MAGIC: u8 = 0xc1;
 const VERSION: u8 = 1;
 const PREFIX_BYTES: usize = 28;
+const FORMAT_BYTE: usize = 3;
 const FORMAT_BITS: u16 = 0b11;
 const PRIORITY_SHIFT: u16 = 2;
 const NO_ENTRY: u16 = 1 << 4;
@@ -38,6 +39,18 @@ pub(crate) enum Format {
     /// The fields of an entry that could not be read, as a MessagePack list of byte strings.
     Wrapped = 1,
     Json = 2,
+    /// MessagePack or JSON that has been through codecs.
+    Coded = 3,
+}
+
+impl Format {
+    /// For the byte in front of a signal's value.
+    pub(crate) fn of_signal(byte: u8) -> Self {
+        [Self::Json, Self::Coded]
+            .into_iter()
+            .find(|&it| it as u8 == byte)
+            .unwrap_or(Self::MessagePack)
+    }
 }
 
 /// Why an entry could not be read.
@@ -163,6 +176,7 @@ impl Envelope {
             (VERSION, 0, 0) => Format::MessagePack,
             (VERSION, 0, 1) => Format::Wrapped,
             (VERSION, 0, 2) => Format::Json,
+            (VERSION, 0, 3) => Format::Coded,
             _ => return Err(Unreadable::Newer(id)),
         };
         let priority = Priority::from_rank((flags >> PRIORITY_SHIFT & 0b11).into());
@@ -187,13 +201,19 @@ impl Envelope {
         })
     }
 
-    #[inline]
-    pub(crate) fn decode<T: DeserializeOwned>(&self) -> crate::error::Result<T> {
-        if self.format == Format::Json {
-            json::decode(&self.payload)
-        } else {
-            payload::decode(&self.payload)
+    /// Puts the payload that follows a header of this size through the codecs.
+    #[expect(dead_code, reason = "payloads are not encoded yet")]
+    pub(crate) fn encode_payload(
+        mut job: Vec<u8>,
+        header_size: usize,
+        format: Format,
+        codecs: &Codecs,
+    ) -> crate::error::Result<Vec<u8>> {
+        if let Some(coded) = codecs.encode(format, &job[header_size..])? {
+            job.splice(header_size.., coded);
+            job[FORMAT_BYTE] |= Format::Coded as u8;
         }
+        Ok(job)
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -281,9 +301,8 @@ impl Envelope {
 
     /// The job as if it had never been tried. Its batch has had its report.
     pub(crate) fn renewed(mut self) -> Self {
-        let spent =
-            [Tag::FAILURE, Tag::UNHANDLED_SINCE, Tag::UNDECODABLE_SINCE, Tag::EXPIRES, Tag::BATCH];
-        self.extensions.retain(|tag| !spent.contains(&tag));
+        let spent = [Tag::FAILURE, Tag::EXPIRES, Tag::BATCH];
+        self.extensions.retain(|tag| !spent.contains(&tag) && !Tag::PUT_BACK.contains(&tag));
         Self { failures: 0, crashes: 0, ..self }
     }
 }

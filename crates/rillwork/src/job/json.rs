@@ -64,6 +64,7 @@ pub(crate) fn show(job: &Envelope) -> String {
             return String::from_utf8_lossy(job.payload.trim_ascii()).into_owned();
         }
         Format::Json => text_or_bytes(&job.payload),
+        Format::Coded => Value::from(&job.payload[..]),
         Format::MessagePack => return show_message_pack(&job.payload),
         Format::Wrapped => job.wrapped_fields().iter().map(|field| text_or_bytes(field)).collect(),
     };
@@ -87,7 +88,7 @@ pub(crate) fn is_exact(job: &Envelope) -> bool {
             payload::decode(&job.payload).is_ok_and(|value| fits_json(&value))
                 && check(show(job).as_bytes()).is_ok()
         }
-        Format::Wrapped => false,
+        Format::Wrapped | Format::Coded => false,
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a job is, and how it is stored. Nothing here does I/O.
 
 mod batch;
+mod codec;
 mod dead_reason;
 mod entry_id;
 mod envelope;
@@ -17,8 +18,13 @@ mod workflow;
 
 use serde::{Serialize, de::DeserializeOwned};
 
+#[cfg(feature = "compression")]
+pub use self::codec::Compression;
+#[cfg(feature = "encryption")]
+pub use self::codec::Encryption;
 pub use self::{
     batch::{BatchFailure, BatchOutcome},
+    codec::{Codec, CodecError},
     dead_reason::DeadReason,
     envelope::history::FailedAttempt,
     id::JobId,
@@ -29,6 +35,7 @@ pub use self::{
     workflow::waiting_for::{WaitKind, WaitingFor},
 };
 pub(crate) use self::{
+    codec::{Codecs, Plain},
     entry_id::EntryId,
     envelope::extensions::{Extensions, Tag},
     envelope::headers::Headers,

@@ -10,7 +10,7 @@ use crate::{
     Client, DeadReason, Error, Job, NewJob, Result, WaitingFor,
     client::Recorder,
     handler::{Attempt, AttemptScope, Executor, Interrupt, NextState, Started},
-    job::{EntryId, Envelope, JobType, Tag, payload},
+    job::{EntryId, Envelope, JobType, Tag},
     store::{Delivery, Lane, Member, Partition},
 };
 
@@ -114,7 +114,9 @@ impl Stored {
 impl Made {
     pub(super) fn outcome<T: DeserializeOwned + 'static>(&self) -> Result<Outcome<T>> {
         Ok(match &self.next {
-            NextState::Done => Outcome::Done(payload::decode_output(&self.output)?),
+            NextState::Done => {
+                Outcome::Done(self.attempt.scope.client.codecs().decode_output(&self.output)?)
+            }
             NextState::HandedBack => Outcome::Snoozed(Duration::ZERO),
             NextState::Snoozed(delay) => Outcome::Snoozed(*delay),
             NextState::Suspended(suspension) => Outcome::Suspended(suspension.waits.clone()),

@@ -24,7 +24,7 @@ impl Harness {
         Self::with_client(Client::builder())
     }
 
-    /// One whose client has this builder's middleware and limit on payloads.
+    /// One whose client has this builder's middleware, codecs and limit on payloads.
     pub fn with_client(builder: ClientBuilder) -> Self {
         Self { client: builder.into_recorder() }
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     BatchFailure, BatchOutcome, Client, Error, Handler, Job, JobId, Middleware, NewJob, Result,
-    handler::Executor, job::payload, store::Note,
+    handler::Executor, store::Note,
 };
 
 /// An attempt that is made when this is awaited. Made by [`Harness::run`](super::Harness::run).
@@ -130,9 +130,9 @@ impl<J: Job> Run<J> {
 
     /// The last [progress](crate::Context::progress) that the job reported.
     pub fn progress<P: DeserializeOwned>(&self) -> Result<Option<P>> {
-        let stored =
-            recorder(&self.stored.scope.client)?.note(self.stored.job.id, Note::Progress, None);
-        stored.as_deref().map(payload::decode).transpose()
+        let client = &self.stored.scope.client;
+        let stored = recorder(client)?.note(self.stored.job.id, Note::Progress, None);
+        stored.map(|stored| client.codecs().decode_value(&stored)?.decode()).transpose()
     }
 
     /// For how long the job last asked to [pause its queue](crate::Context::pause_queue).

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    handler::{Context, Interrupt, JobError, JobResult, Outcome, decode, outcome_of},
+    handler::{Context, Interrupt, JobError, JobResult, Outcome, outcome_of},
     job::{Job, JobOptions, JobType, time::MAX_DELAY},
     store::Pauses,
 };
@@ -170,7 +170,8 @@ impl<J: Job> Consumer<J> {
         let (ctx, options) = (Context(Arc::clone(&held.attempt)), &JobType::of::<J>().options);
         held.attempt.max_retries.store(options.max_retries, Relaxed);
         let lease = Lease { worker: Arc::clone(worker), ctx, held, options };
-        let job = decode(&lease.held.attempt).map_err(|error| lease.conclude(Err(error))).ok()?;
+        let job =
+            lease.held.attempt.decode_payload().map_err(|error| lease.conclude(Err(error))).ok()?;
         Some(Pulled { job, lease })
     }
 }

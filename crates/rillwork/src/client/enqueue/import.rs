@@ -80,6 +80,9 @@ impl ListImport {
     pub async fn step(&self) -> Result<Imported> {
         JobType::named(&self.queue, &self.kind, Format::Json)?;
         let (store, mut rejected, mut jobs) = (self.client.store(), Vec::new(), Vec::new());
+        if self.client.codecs().encodes() {
+            store.expect_room_for_codec(&self.queue).await?;
+        }
         let items = store.take_items(&self.keys, self.is_rpushed).await?;
         if items.is_empty() {
             return Ok(Imported { moved: 0, rejected, remaining: 0 });

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     client::{Client, builder::USUAL_PAYLOAD},
     error::{Error, ErrorKind, Result},
-    job::{JobType, Priority, time::MAX_DELAY},
+    job::{Format, JobType, Priority, time::MAX_DELAY},
     store::{Confirm, Layout, Partition, Pauses, Placed, Plan, Staged},
 };
 
@@ -58,6 +58,9 @@ impl Client {
         #[cfg(feature = "testing")]
         if self.recorder().is_some() {
             return Ok((writer, None));
+        }
+        if self.codecs().encodes() || route.job_type.format == Format::Coded {
+            self.store().expect_room_for_codec(&writer.queue).await?;
         }
         let Some(hash) = route.key_hash else { return Ok((writer, None)) };
         loop {

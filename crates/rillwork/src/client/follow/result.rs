@@ -10,7 +10,7 @@ use super::handle::MOST_MOVES;
 use crate::{
     client::{Boxed, JobHandle},
     error::{Error, ErrorKind, Result},
-    job::{DeadReason, json, name, payload, time::MAX_DELAY},
+    job::{DeadReason, name, time::MAX_DELAY},
     store::{Depth, Stage},
 };
 
@@ -45,8 +45,7 @@ impl<T> AwaitResult<T> {
     /// Waits, and gives the output as JSON text whatever its type, as
     /// [`payload_json`](crate::StoredJob::payload_json) does for a payload. A job with no output gives `null`.
     pub async fn json(self) -> Result<String> {
-        let output = self.output().await?;
-        Ok(if output.is_empty() { "null".to_owned() } else { json::show_message_pack(&output) })
+        self.handle.client.codecs().show_output(&self.output().await?)
     }
 
     /// However short the timeout was, a job that has ended gives its result.
@@ -111,7 +110,7 @@ impl<T: DeserializeOwned + 'static> IntoFuture for AwaitResult<T> {
     type IntoFuture = Boxed<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { payload::decode_output(&self.output().await?) })
+        Box::pin(async move { self.handle.client.codecs().decode_output(&self.output().await?) })
     }
 }
 

@@ -8,7 +8,7 @@ use super::handle::MOST_MOVES;
 use crate::{
     client::JobHandle,
     error::{Error, ErrorKind, Result},
-    job::{DeadReason, FailedAttempt, WaitingFor, payload, time},
+    job::{Codecs, DeadReason, FailedAttempt, WaitingFor, time},
     store::{Depth, Stage, Standing},
 };
 
@@ -17,7 +17,8 @@ impl<T> JobHandle<T> {
     /// time that this takes does not depend on how many jobs the queue has.
     pub async fn status(&self) -> Result<JobStatus> {
         let (_, standing) = self.follow(Depth::Full).await?;
-        Ok(JobStatus { standing, is_tracked: self.address.local.is_tracked })
+        let codecs = self.client.codecs().clone();
+        Ok(JobStatus { standing, is_tracked: self.address.local.is_tracked, codecs })
     }
 
     /// The job's handle in the queue that has it now, and where it stands there.
@@ -104,6 +105,7 @@ impl fmt::Display for JobState {
 pub struct JobStatus {
     standing: Standing,
     is_tracked: bool,
+    codecs: Codecs,
 }
 
 impl JobStatus {
@@ -190,7 +192,14 @@ impl JobStatus {
     /// What the handler last gave to [`Context::progress`](crate::Context::progress). A job that is
     /// done keeps it only if it is tracked.
     pub fn progress<P: DeserializeOwned>(&self) -> Result<Option<P>> {
-        let progress = self.standing.progress.as_deref().map(payload::decode).transpose();
-        progress.map_err(|error| error.context("the job's progress is of another type"))
+        let Some(stored) = &self.standing.progress else { return Ok(None) };
+        let progress = self
+            .codecs
+            .decode_value(stored)
+            .map_err(|error| error.context("the job's progress"))?;
+        progress
+            .decode()
+            .map(Some)
+            .map_err(|error| error.context("the job's progress is of another type"))
     }
 }

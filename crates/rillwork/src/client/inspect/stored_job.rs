@@ -1,19 +1,38 @@
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    borrow::Cow,
+    fmt,
+    sync::{Arc, OnceLock},
+    time::SystemTime,
+};
+
+use bytes::Bytes;
 
 use crate::{
     client::{Client, JobHandle},
     error::{Error, ErrorKind, Result},
     job::{
-        Envelope, FailedAttempt, Format, Headers, Job, JobId, Priority, Tag, WaitingFor, json, time,
+        Envelope, FailedAttempt, Format, Headers, Job, JobId, Plain, Priority, Tag, WaitingFor,
+        json, time,
     },
     store::{Address, Delivery, LocalAddress, Partition},
 };
 
-/// A job as Redis has it, whatever its type.
+/// A job as Redis has it, whatever its type. Its payload is read with the client's [codecs](crate::Codec).
 #[derive(Debug, Clone)]
 pub struct StoredJob {
     handle: JobHandle,
     envelope: Envelope,
+    /// Kept only for `payload`, which lends it. A page of compressed jobs could otherwise grow many times over.
+    decoded: DecodedPayload,
+}
+
+#[derive(Clone, Default)]
+struct DecodedPayload(OnceLock<Bytes>);
+
+impl fmt::Debug for DecodedPayload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl StoredJob {
@@ -27,7 +46,11 @@ impl StoredJob {
             partition: Arc::new(partition.clone()),
             local: LocalAddress::of(&envelope, delivery),
         };
-        Self { handle: JobHandle::new(client, address), envelope }
+        Self {
+            handle: JobHandle::new(client, address),
+            envelope,
+            decoded: DecodedPayload::default(),
+        }
     }
 
     /// The job's handle.
@@ -111,24 +134,68 @@ impl StoredJob {
         self.envelope.extensions.number(Tag::UNDECODABLE_SINCE).map(time::from_unix_millis)
     }
 
+    /// Since when workers have been putting the job back, because they lack a codec or a key for its payload, or for
+    /// a step, a signal or a child's output.
+    pub fn codec_missing_since(&self) -> Option<SystemTime> {
+        self.envelope.extensions.number(Tag::CODEC_MISSING_SINCE).map(time::from_unix_millis)
+    }
+
+    /// The id of the key with which the payload is encrypted, whether or not the client has it.
+    pub fn encryption_key_id(&self) -> Option<String> {
+        self.handle.client.codecs().key_id(self.coded_payload()?)
+    }
+
+    /// The payload as it is stored, if a codec has changed it. [`NewJob::coded`](crate::NewJob::coded) takes that.
+    pub fn coded_payload(&self) -> Option<&[u8]> {
+        (self.envelope.format == Format::Coded).then_some(&self.envelope.payload)
+    }
+
+    /// The payload's size before any codec. It fails with [`MissingCodec`](ErrorKind::MissingCodec) or
+    /// [`Damaged`](ErrorKind::Damaged) if the client's codecs cannot read the payload.
+    pub fn payload_size(&self) -> Result<usize> {
+        Ok(self.plain()?.bytes.len())
+    }
+
+    fn plain(&self) -> Result<Plain<'_>> {
+        self.handle.client.codecs().decode(self.envelope.format, &self.envelope.payload)
+    }
+
+    fn with_plain_payload(&self) -> Result<Cow<'_, Envelope>> {
+        let Plain { format, bytes, .. } = self.plain()?;
+        Ok(match bytes {
+            Cow::Borrowed(_) => Cow::Borrowed(&self.envelope),
+            Cow::Owned(bytes) => Cow::Owned(Envelope::new(self.id(), format, bytes.into())),
+        })
+    }
+
     /// The payload as JSON text, whatever its type. Bytes, which include UUIDs, become hexadecimal text
     /// after `0x`, and so does damaged MessagePack. A payload that should be JSON and is not becomes a
-    /// string, and an entry that could not be read a list of its field names and values.
+    /// string, and an entry that could not be read a list of its field names and values. One that the
+    /// client's codecs [cannot read](Self::payload_size) becomes a string that says why.
     pub fn payload_json(&self) -> String {
-        json::show(&self.envelope)
+        match self.with_plain_payload() {
+            Ok(job) => json::show(&job),
+            Err(error) => serde_json::Value::from(format!("({error})")).to_string(),
+        }
     }
 
     /// Whether [`payload_json`](Self::payload_json), if it is enqueued, gives the handler the same value as
     /// the payload. It does not for bytes, damaged payloads, numbers that are not finite, a null inside
     /// `Some`, a `RawValue`, and map keys that JSON cannot write or tell apart.
     pub fn payload_json_is_exact(&self) -> bool {
-        json::is_exact(&self.envelope)
+        self.with_plain_payload().is_ok_and(|job| json::is_exact(&job))
     }
 
     /// The payload's bytes: MessagePack, or JSON if it was enqueued as that. For an entry that could not
-    /// be read, they are a MessagePack list of its [`raw_fields`](Self::raw_fields).
+    /// be read, they are a MessagePack list of its [`raw_fields`](Self::raw_fields). If the client's codecs
+    /// cannot read them, they are the [`coded_payload`](Self::coded_payload).
     pub fn payload(&self) -> &[u8] {
-        &self.envelope.payload
+        if self.envelope.format != Format::Coded {
+            return &self.envelope.payload;
+        }
+        self.decoded.0.get_or_init(|| {
+            self.with_plain_payload().as_deref().unwrap_or(&self.envelope).payload.clone()
+        })
     }
 
     /// The names and values, in turn, of an entry that could not be read.
@@ -140,7 +207,7 @@ impl StoredJob {
     /// Decodes the payload, if the job is of this type's kind or one of its aliases.
     pub fn decode<J: Job>(&self) -> Result<J> {
         match self.kind() {
-            Some(kind) if kind == J::KIND || J::ALIASES.contains(&kind) => self.envelope.decode(),
+            Some(kind) if kind == J::KIND || J::ALIASES.contains(&kind) => self.plain()?.decode(),
             kind => {
                 let message =
                     format!("the job's kind is {:?}, not {:?}", kind.unwrap_or(""), J::KIND);

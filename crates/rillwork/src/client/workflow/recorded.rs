@@ -74,11 +74,7 @@ impl RecordedWorkflows {
         } else if id.is_some_and(|id| !job.signal_ids.insert((name.to_owned(), id))) {
             return SignalOutcome::Duplicate;
         }
-        let format = if body.starts_with(&[Format::Json as u8]) {
-            Format::Json
-        } else {
-            Format::MessagePack
-        };
+        let format = Format::of_signal(body.first().copied().unwrap_or_default());
         Entry::new(self.now, name, Event::Signal { format, value: body.slice(1..) })
             .write(&mut job.mail);
         self.signalled.push((to, name.to_owned()));

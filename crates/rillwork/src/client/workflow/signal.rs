@@ -31,8 +31,12 @@ impl<T> JobHandle<T> {
 
     /// Like [`signal`](Self::signal), for a value whose type this program does not have.
     pub fn signal_json(&self, name: &str, value: impl AsRef<[u8]>) -> SendSignal {
-        let start = vec![Format::Json as u8];
-        SendSignal::new(self, name, json::append(start, value.as_ref(), self.client.max_payload()))
+        let value = json::append(Vec::new(), value.as_ref(), self.client.max_payload());
+        SendSignal::new(
+            self,
+            name,
+            value.and_then(|value| self.client.body_of(Format::Json, value)),
+        )
     }
 }
 
@@ -48,10 +52,15 @@ impl Client {
         }
     }
 
-    /// The value after a byte for its format.
     pub(crate) fn signal_body(&self, value: &impl Serialize) -> Result<Vec<u8>> {
-        let value = payload::encode_unchecked(value, self.max_payload())?;
-        Ok([&[Format::MessagePack as u8], &*value].concat())
+        self.body_of(Format::MessagePack, payload::encode_unchecked(value, self.max_payload())?)
+    }
+
+    /// The value as it is stored, after a byte for its format.
+    fn body_of(&self, format: Format, value: Vec<u8>) -> Result<Vec<u8>> {
+        let coded = self.codecs().encode(format, &value)?;
+        let (format, value) = coded.map_or((format, value), |coded| (Format::Coded, coded));
+        Ok([&[format as u8], &*value].concat())
     }
 }
 

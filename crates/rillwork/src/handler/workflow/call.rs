@@ -287,7 +287,7 @@ impl<J: IntoNewJob<Output: DeserializeOwned + Send>, V> Waiting<V> for Calling<J
         blockers.push(Blocker { waiting_for, tokens });
     }
 
-    fn take(self: Box<Self>, _: &Attempt, book: &mut Book) -> JobResult<V> {
+    fn take(self: Box<Self>, attempt: &Attempt, book: &mut Book) -> JobResult<V> {
         if let Some((position, child, report)) = self.failure(book)
             && let Err(error) = report.output(child.id)
         {
@@ -297,7 +297,13 @@ impl<J: IntoNewJob<Output: DeserializeOwned + Send>, V> Waiting<V> for Calling<J
         for (position, (child, report)) in self.children(book).enumerate() {
             let in_call = |error: Error| error.context(self.label_of(position, book));
             outcomes.extend(match report.map(|report| report.output(child.id)) {
-                Some(Ok(output)) => Some(Ok(payload::decode_output(output).map_err(in_call)?)),
+                Some(Ok(output)) => {
+                    let output = attempt.scope.client.codecs().plain_output::<J::Output>(output);
+                    let output = output.map_err(|error| attempt.cannot_read(in_call(error)))?;
+                    let value = payload::decode_output(&output.bytes)
+                        .map_err(|error| in_call(output.without_quotes(error)))?;
+                    Some(Ok(value))
+                }
                 Some(Err(error)) => Some(Err(in_call(error))),
                 None => None,
             });

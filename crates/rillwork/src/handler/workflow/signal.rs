@@ -15,8 +15,8 @@ use crate::{
     error::{Error, ErrorKind, Result},
     handler::{Attempt, Context, JobResult},
     job::{
-        WaitKind, WaitingFor,
-        journal::{Entry, Event, SignalEnd, Signals, Turn},
+        Codecs, WaitKind, WaitingFor,
+        journal::{Entry, Event, Signal, SignalEnd, Signals, Turn},
         name,
     },
     store::{Effect, signal_token},
@@ -63,7 +63,9 @@ impl<T: DeserializeOwned + Send + 'static> AwaitSignal<T> {
         timeout: Option<Duration>,
         finish: fn(Option<T>) -> Option<V>,
     ) -> Pending<V> {
-        Pending::new(self.ctx, Listening { name: self.name, turn: self.turn, timeout, finish })
+        let Self { ctx, name, turn, .. } = self;
+        let codecs = ctx.client().codecs().clone();
+        Pending::new(ctx, Listening { name, turn, timeout, codecs, finish })
     }
 }
 
@@ -102,6 +104,7 @@ struct Listening<T, V> {
     name: String,
     turn: u32,
     timeout: Option<Duration>,
+    codecs: Codecs,
     finish: fn(Option<T>) -> Option<V>,
 }
 
@@ -116,6 +119,14 @@ impl<T: DeserializeOwned, V> Listening<T, V> {
         self.timeout.and(turn.until)
     }
 
+    /// One for which this worker lacks the key is not passed over, since another would take it.
+    fn may_fit(&self, signal: &Signal) -> bool {
+        match signal.value(&self.codecs) {
+            Ok(value) => value.decode::<T>().is_ok(),
+            Err(error) => error.kind() == ErrorKind::MissingCodec,
+        }
+    }
+
     /// How the wait ends, with its time, and whether that is stored.
     fn end(&self, book: &Book) -> Option<(u64, SignalEnd, bool)> {
         let (signals, turn) = self.stored(book)?;
@@ -124,7 +135,7 @@ impl<T: DeserializeOwned, V> Listening<T, V> {
         }
         let unread = (signals.taken..).zip(signals.unread());
         let fitting =
-            unread.clone().find(|(_, it)| signals.unread().len() == 1 || it.decode::<T>().is_ok());
+            unread.clone().find(|(_, it)| signals.unread().len() == 1 || self.may_fit(it));
         let signal = fitting
             .or(unread.clone().next())
             .map(|(number, it)| (it.at, SignalEnd::Took(number), false));
@@ -179,9 +190,12 @@ impl<T: DeserializeOwned, V> Waiting<V> for Listening<T, V> {
                     .arrived
                     .get(number as usize)
                     .ok_or_else(|| misfit("Redis has lost it"))?;
+                let value = signal
+                    .value(&self.codecs)
+                    .map_err(|error| attempt.cannot_read(error.context(self.label())))?;
                 let misfit =
                     |error: Error| misfit(&format!("its value is of another type: {error}"));
-                Some(signal.decode().map_err(misfit)?)
+                Some(value.decode_discreetly().map_err(misfit)?)
             }
             SignalEnd::TimedOut | SignalEnd::LostRace => None,
         };
@@ -197,7 +211,7 @@ impl<T: DeserializeOwned, V> Waiting<V> for Listening<T, V> {
                 tracing::warn!(
                     signal = self.name,
                     count = number - oldest,
-                    "passing over signals of another type"
+                    "passing over signals of another type, or damaged ones"
                 );
                 book.decide((oldest..=number).fold(ending, |ending, _| ending.with(Effect::Take)));
             }

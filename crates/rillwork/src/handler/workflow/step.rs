@@ -55,17 +55,24 @@ impl Context {
         T: Serialize + DeserializeOwned + Send,
         F: Future<Output = JobResult<T>>,
     {
-        let attempt = &*self.0;
+        let (attempt, codecs) = (&*self.0, self.client().codecs());
         attempt.names().take_for_step(name).map_err(JobError::permanent)?;
-        let (unfinished, _busy) = (UnfinishedStep(attempt, name), attempt.busy());
+        let (unfinished, busy) = (UnfinishedStep(attempt, name), attempt.busy());
         let in_step = |error: Error| error.context(format_args!("step {name:?}"));
         let value = if let Some(stored) = attempt.stored_step(name).await.map_err(in_step)? {
+            let plain = match codecs.decode_value(&stored) {
+                Ok(plain) => plain,
+                Err(error) => {
+                    return Err(attempt.stop_at(attempt.cannot_read(in_step(error)), busy).await);
+                }
+            };
             let misfit = |error: Error| error.context("its stored value is of another type");
-            payload::decode(&stored).map_err(|error| in_step(misfit(error)))?
+            plain.decode_discreetly().map_err(|error| in_step(misfit(error)))?
         } else {
             let started_at = attempt.now(&attempt.book());
             let value = INSIDE_STEP.scope(self.id(), work).await?;
-            let bytes = payload::encode_result(&value, self.client().max_payload());
+            let bytes = payload::encode_result(&value, self.client().max_payload())
+                .and_then(|bytes| codecs.encode_value(bytes));
             let bytes = bytes.map_err(|error| JobError::permanent(in_step(error)))?;
             attempt.store_step(name, started_at, bytes.into()).await.map_err(in_step)?;
             value

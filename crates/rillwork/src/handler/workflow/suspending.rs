@@ -14,7 +14,7 @@ use slab::Slab;
 
 use crate::{
     error::{Error, ErrorKind},
-    handler::{Attempt, Interrupt, JobError, Outcome, outcome_of},
+    handler::{Attempt, Interrupt, JobError, Outcome, job_error::Cause, outcome_of},
     job::WaitingFor,
     store::{NEVER, Suspension},
 };
@@ -87,6 +87,17 @@ impl Attempt {
     pub(super) async fn give_up(&self, error: Error, busy: Busy<'_>) -> JobError {
         self.change_activity(|activity| activity.trouble = Some(error));
         self.block(Vec::new(), busy).await
+    }
+
+    /// Keeps the error for an [unreadable](Attempt::cannot_read) value from the handler, which could take it for
+    /// the step's or the wait's own result. It gives that back where the handler cannot be dropped, and any other.
+    pub(super) async fn stop_at(&self, error: JobError, busy: Busy<'_>) -> JobError {
+        match error.0 {
+            Cause::Unreadable(error) if self.check_may_suspend().is_ok() => {
+                self.give_up(error, busy).await
+            }
+            _ => error,
+        }
     }
 
     fn is_idle(&self) -> bool {

@@ -118,7 +118,8 @@ impl<T: Send + 'static> Pending<T> {
                 return Err(attempt.give_up(trouble, busy).await);
             }
             match taken {
-                Ok(result) => result,
+                Ok(Ok(value)) => Ok(value),
+                Ok(Err(error)) => Err(attempt.stop_at(error, busy).await),
                 Err(blockers) => Err(attempt.block(blockers, busy).await),
             }
         })
@@ -142,7 +143,7 @@ pub(super) fn blame(error: Error) -> Result<JobError> {
 }
 
 impl Attempt {
-    fn check_may_suspend(&self) -> Result<()> {
+    pub(super) fn check_may_suspend(&self) -> Result<()> {
         if is_inside_step(self) {
             return Err(Error::invalid(
                 "a step cannot wait, since the job is suspended only when no step is running; move the wait out of it",

@@ -31,6 +31,15 @@ impl Store {
         if self.was_in_format_1(queue) { Err(needs_upgrade(queue, what)) } else { Ok(()) }
     }
 
+    /// Format 1 promises that the first release can read everything. A queue that does not exist yet will do.
+    pub(crate) async fn expect_room_for_codec(&self, queue: &str) -> Result<()> {
+        if self.formats.lock().get(queue).is_some_and(|&format| format > 1) {
+            return Ok(());
+        }
+        Box::pin(self.describe(queue)).await.map_err(|error| error.with_unknown_outcome(false))?;
+        if self.was_in_format_1(queue) { Err(needs_upgrade(queue, "a codec")) } else { Ok(()) }
+    }
+
     /// Moves a queue's partitions to format 2, and says whether any had steps left. Until `deadline` it waits for
     /// workers that know only format 1 to go.
     pub(crate) async fn upgrade(

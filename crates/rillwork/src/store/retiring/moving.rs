@@ -10,7 +10,7 @@ use crate::store::{
 };
 use crate::{
     error::Result,
-    job::{EntryId, Envelope, JobId, Tag, hash_key},
+    job::{EntryId, Envelope, Format, JobId, Tag, hash_key},
 };
 
 /// Where jobs go.
@@ -171,6 +171,9 @@ impl<'a> Target<'a> {
         let partitions = &self.layout.partitions;
         if job.tenant().is_some() {
             store.expect_format_2(&self.layout.home.queue, "a tenant").await?;
+        }
+        if job.format == Format::Coded {
+            store.expect_room_for_codec(&self.layout.home.queue).await?;
         }
         let Some(key) = job.tenant().or(job.extensions.text(Tag::KEY)).or_else(|| job.unique_key())
         else {

@@ -119,6 +119,9 @@ impl Store {
         when: SetWhen,
     ) -> Result<()> {
         let home = Partition::home(&self.prefix, new.queue);
+        if Envelope::parse(new.job.clone()).is_ok_and(|job| job.format == Format::Coded) {
+            self.expect_room_for_codec(new.queue).await?;
+        }
         if !matches!(when, SetWhen::Ownerless) {
             let layout = self.declare(new.queue, &new.plan, None, None).await?;
             self.check_key_fits(&layout, new.is_keyed, new.has_tenant).await?;

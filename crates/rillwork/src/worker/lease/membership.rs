@@ -50,6 +50,9 @@ impl Membership {
     async fn declare(&self, worker: &WorkerState) -> Result<Arc<Layout>> {
         let (store, queue, group) = (&worker.store, self.name, &worker.settings.group);
         let declared = async {
+            if worker.client.codecs().encodes() {
+                store.expect_room_for_codec(queue).await?;
+            }
             let layout =
                 store.declare(queue, &self.queue.plan, Some(group), self.layout.as_deref()).await?;
             if let Some(limits) = &self.queue.limits {

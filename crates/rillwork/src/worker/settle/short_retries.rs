@@ -13,8 +13,6 @@ use crate::{
 const LONGEST: Duration = Duration::from_secs(5);
 /// Covers the server's rounding of due times.
 const MARGIN: Duration = Duration::from_millis(5);
-/// Such jobs wait for another worker.
-const PUT_BACK: [Tag; 2] = [Tag::UNHANDLED_SINCE, Tag::UNDECODABLE_SINCE];
 
 #[derive(Default)]
 pub(crate) struct ShortRetries {
@@ -24,7 +22,7 @@ pub(crate) struct ShortRetries {
 impl ShortRetries {
     /// Notes those among moves that Redis has just made.
     pub(super) fn note<'a>(&self, moves: impl Iterator<Item = &'a Move>, store: &Store) {
-        let handled = moves.filter(|each| !each.job.extensions.has_any(&PUT_BACK));
+        let handled = moves.filter(|each| !each.job.extensions.has_any(&Tag::PUT_BACK));
         let delays = handled.filter_map(|each| match &each.to {
             Destination::Later(delay) => Some(*delay),
             Destination::Suspended(it) => {

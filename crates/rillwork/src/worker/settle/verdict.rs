@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::{Held, outgoing::Outgoing};
 use crate::{
-    handler::{Interrupt, NextState, Outcome},
+    handler::{Interrupt, NextState, Outcome, UnreadableValue},
     job::{DeadReason, Envelope, JobOptions, Tag, Unreadable, shorten_error},
     store::{Destination, Lane, Move},
     worker::{engine::WorkerState, telemetry::Event},
@@ -52,8 +52,13 @@ pub(crate) fn conclude(worker: &WorkerState, held: &Held, options: &JobOptions, 
     if !matches!(outcome, Outcome::Interrupted) {
         held.partition.meter.metrics.run.record(held.since.elapsed());
     }
+    if let Outcome::Unreadable(value) = &outcome
+        && !value.is_damaged()
+    {
+        return wait_for_codec(worker, held, value);
+    }
     if let Outcome::Undecodable(why) = &outcome
-        && put_back(worker, held, Tag::UNDECODABLE_SINCE, worker.settings.undecodable_timeout)
+        && wait_for_newer_type(worker, held)
     {
         return warn_of_put_back(
             worker,
@@ -107,15 +112,39 @@ pub(crate) fn unhandled(worker: &WorkerState, held: Held) {
         },
     };
     let limit = worker.settings.unhandled_timeout;
-    if put_back(worker, &held, Tag::UNHANDLED_SINCE, limit) {
+    if put_back(worker, &held, job.clone(), Tag::UNHANDLED_SINCE, limit) {
         return warn_of_put_back(worker, &held, &what);
     }
     bury(&held, job, DeadReason::Unhandled, format!("for {limit:?} no worker has handled {what}"));
 }
 
+fn wait_for_newer_type(worker: &WorkerState, held: &Held) -> bool {
+    let mut job = held.attempt.job_to_store();
+    job.extensions.remove(Tag::CODEC_MISSING_SINCE);
+    put_back(worker, held, job, Tag::UNDECODABLE_SINCE, worker.settings.undecodable_timeout)
+}
+
+/// However long it takes. This worker has the job's handler, so the waits that end in a dead letter start anew.
+fn wait_for_codec(worker: &WorkerState, held: &Held, value: &UnreadableValue) {
+    let mut job = held.attempt.job_to_store();
+    if !value.is_payload {
+        job = NextState::HandedBack.stamp(job, &worker.consumer, worker.store.unix_millis());
+    }
+    job.extensions.remove(Tag::UNHANDLED_SINCE);
+    job.extensions.remove(Tag::UNDECODABLE_SINCE);
+    put_back(worker, held, job, Tag::CODEC_MISSING_SINCE, Duration::MAX);
+    worker.health.note_missing_codec(held.partition.queue(), &value.error);
+}
+
 /// Leaves a job for a worker with other code, unless it has waited for `limit`. It notes under `tag` since when.
-fn put_back(worker: &WorkerState, held: &Held, tag: Tag, limit: Duration) -> bool {
-    let (mut job, now) = (held.attempt.job_to_store(), worker.store.unix_millis());
+fn put_back(
+    worker: &WorkerState,
+    held: &Held,
+    mut job: Envelope,
+    tag: Tag,
+    limit: Duration,
+) -> bool {
+    let now = worker.store.unix_millis();
     let since = job.extensions.number(tag).unwrap_or(now);
     let waited = Duration::from_millis(now.saturating_sub(since));
     if waited < limit {
@@ -178,8 +207,13 @@ fn retry(held: &Held, job: Envelope, delay: Duration, event: Event) {
 }
 
 fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
-    let after_failure =
-        matches!(reason, DeadReason::Exhausted | DeadReason::Permanent | DeadReason::Undecodable);
+    let after_failure = matches!(
+        reason,
+        DeadReason::Exhausted
+            | DeadReason::Permanent
+            | DeadReason::Undecodable
+            | DeadReason::Damaged
+    );
     let to = Destination::Dead { reason, error: shorten_error(error) };
     send(held, job, to, Event::Dead { after_failure }, None);
 }

@@ -7,6 +7,9 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// However often trouble comes and goes, it is logged only this often.
 const LOG_EVERY: Duration = Duration::from_secs(10);
+/// A job that waits for a codec comes back at least once a minute.
+const MISSING_CODEC_LASTS: Duration = Duration::from_secs(120);
+const LOG_MISSING_CODEC_EVERY: Duration = Duration::from_secs(60);
 
 /// Tells whether a worker can work. Made by [`Worker::health`](crate::Worker::health), and cheap to
 /// clone and to ask.
@@ -35,12 +38,27 @@ struct State {
     reporters: u64,
     warned_at: Option<Instant>,
     owes_all_clear: bool,
+    missing_codec: Option<MissingCodec>,
+}
+
+#[derive(Debug)]
+struct MissingCodec {
+    error: Error,
+    met_at: Instant,
+    logged_at: Instant,
 }
 
 impl Health {
     pub(crate) fn new() -> Self {
         let (phase, problems) = (Phase::NotRun, BTreeMap::new());
-        let state = State { phase, problems, reporters: 0, warned_at: None, owes_all_clear: false };
+        let state = State {
+            phase,
+            problems,
+            reporters: 0,
+            warned_at: None,
+            owes_all_clear: false,
+            missing_codec: None,
+        };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -62,6 +80,29 @@ impl Health {
             (None, Phase::Stopped) => "the worker has stopped",
         };
         Err(Error::new(ErrorKind::Unavailable, why))
+    }
+
+    /// Why the worker has put a job back in the last two minutes, if that was for want of a [codec](crate::Codec)
+    /// or a key. It stays ready meanwhile, since it runs the other jobs.
+    pub fn missing_codec(&self) -> Option<Error> {
+        let state = self.0.lock();
+        let last = state.missing_codec.as_ref()?;
+        (last.met_at.elapsed() < MISSING_CODEC_LASTS).then(|| last.error.clone())
+    }
+
+    pub(crate) fn note_missing_codec(&self, queue: &str, error: &Error) {
+        let (mut state, now) = (self.0.lock(), Instant::now());
+        let logged_at = state.missing_codec.as_ref().map(|last| last.logged_at);
+        let lately = logged_at.filter(|&at| now < at + LOG_MISSING_CODEC_EVERY);
+        state.missing_codec = Some(MissingCodec {
+            error: error.clone().context(format_args!("queue {queue:?}")),
+            met_at: now,
+            logged_at: lately.unwrap_or(now),
+        });
+        drop(state);
+        if lately.is_none() {
+            tracing::warn!(queue, %error, "this worker cannot read some jobs, so they wait for one that can");
+        }
     }
 
     /// Phases only advance.

@@ -240,8 +240,7 @@ impl Event {
             WITHDRAWN => Self::Withdrawn,
             ENDED => Self::Ended { code: body.try_get_u8().ok()? },
             SIGNAL => {
-                let is_json = body.try_get_u8().ok()? == Format::Json as u8;
-                let format = if is_json { Format::Json } else { Format::MessagePack };
+                let format = Format::of_signal(body.try_get_u8().ok()?);
                 Self::Signal { format, value: body }
             }
             _ => Self::Report { body },

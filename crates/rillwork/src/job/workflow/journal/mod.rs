@@ -14,7 +14,7 @@ use bytes::Bytes;
 pub(crate) use self::{
     call::{Call, Child, MAX_CHILDREN, Report},
     entry::{Children, Entry, Event, SignalEnd},
-    signals::{Signals, Turn},
+    signals::{Signal, Signals, Turn},
 };
 use crate::{error::Result, job::JobId};
 

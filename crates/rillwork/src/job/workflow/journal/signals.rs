@@ -2,12 +2,11 @@
 
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::de::DeserializeOwned;
 
 use super::SignalEnd;
 use crate::{
     error::Result,
-    job::{Format, json, payload},
+    job::{Codecs, Format, Plain},
 };
 
 #[derive(Debug, Default)]
@@ -65,11 +64,7 @@ impl Signals {
 }
 
 impl Signal {
-    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        if self.format == Format::Json {
-            json::decode(&self.value)
-        } else {
-            payload::decode(&self.value)
-        }
+    pub(crate) fn value(&self, codecs: &Codecs) -> Result<Plain<'_>> {
+        codecs.decode(self.format, &self.value)
     }
 }

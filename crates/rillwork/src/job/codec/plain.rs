@@ -1,0 +1,41 @@
+//! A value as it was before any codec.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+
+use crate::{
+    error::{Error, ErrorKind, Result},
+    job::{Format, json, payload},
+};
+
+pub(crate) struct Plain<'a> {
+    pub(crate) format: Format,
+    pub(crate) bytes: Cow<'a, [u8]>,
+    /// The key with which it was stored.
+    pub(crate) key_id: Option<String>,
+}
+
+impl Plain<'_> {
+    #[inline]
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        if self.format == Format::Json {
+            json::decode(&self.bytes)
+        } else {
+            payload::decode(&self.bytes)
+        }
+    }
+
+    /// The same for a worker, whose errors are stored in the clear. Most of serde's quote the value.
+    #[inline]
+    pub(crate) fn decode_discreetly<T: DeserializeOwned>(&self) -> Result<T> {
+        self.decode().map_err(|error| self.without_quotes(error))
+    }
+
+    pub(crate) fn without_quotes(&self, error: Error) -> Error {
+        if self.key_id.is_none() || error.to_string().starts_with("missing field `") {
+            return error;
+        }
+        Error::new(ErrorKind::Decode, "the details are left out, since the value is encrypted")
+    }
+}
