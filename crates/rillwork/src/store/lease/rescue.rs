@@ -1,7 +1,7 @@
 //! Taking over jobs that nobody is working on.
 
-use crate::error::Result;
 use crate::store::{Delivery, Entry, Lane, Member, Store, script::script};
+use crate::{error::Result, job::Envelope};
 
 /// One step of a walk over a lane's pending entries.
 pub(crate) struct Claim {
@@ -45,6 +45,9 @@ impl Store {
 
     /// Fetches deliveries whose reply was lost. Also says how many of them it looked at, and whether
     /// they must be handed back.
+    ///
+    /// Such a job may also have run, with only a deposed primary hearing of its outcome. So it may have notes, like one
+    /// that is taken over.
     pub(crate) async fn recover(
         &self,
         member: &Member,
@@ -57,7 +60,9 @@ impl Store {
         let (seen, must_readmit) = (reply.number()?, reply.flag()?);
         let entries = reply.rows(|mut row| {
             let (lane, count) = (row.number()?, row.number()?);
-            Entry::parse(row.item()?, member.stream(lane), lane, count)
+            let Entry { delivery, job } =
+                Entry::parse(row.item()?, member.stream(lane), lane, count)?;
+            Ok(Entry { delivery, job: Envelope { is_noted: true, ..job.unwrapped_if_readable() } })
         })?;
         Ok((seen, must_readmit, entries))
     }

@@ -28,6 +28,16 @@ function transition.finish(group, from, ending)
   from.row:remove(group, from)
 end
 
+-- Only a worker puts the flag in a header, and a job can be taken from a worker before it has.
+local function note_journal(group, from)
+  local header = require('lifecycle/header')
+  local is_unread = from.row.is_shared or (from.row.name == 'FIRST' and not from.is_held)
+  if group.format > 1 and not is_unread and header.is_job(from.job) and not header.has_flag(from.job, header.NOTED)
+    and redis.call('EXISTS', require('queues/keys').journal(group, from.id)) == 1 then
+    from.job = header.with_flag(from.job, header.NOTED)
+  end
+end
+
 -- Gives false if the job is with a worker, which can only be asked to stop it.
 function transition.cancel(group, from, for_all)
   if from.worker then
@@ -35,6 +45,7 @@ function transition.cancel(group, from, for_all)
     require('lifecycle/tombstones').bar_first_entry(group, from, for_all)
     return false
   end
+  note_journal(group, from)
   transition.finish(group, from, { state = 'cancelled', for_all = for_all })
   return true
 end

@@ -53,13 +53,20 @@ local function is_held(i)
     or entries.is_held_by(group, consumer, lane, entry_id, deliveries)
 end
 
+-- A job that was cancelled before it was read has had its ending, so nothing would end a workflow that it began. A
+-- worker runs such a job only if it has also read it from a deposed primary.
+local function has_had_ending(i)
+  return require('lifecycle/tombstones').has(group, tonumber(ARGV[i]), ARGV[i + 1])
+    and not require('lifecycle/stopping').has(group, ARGV[i + 3])
+end
+
 local answers, asked = {}, {}
 for i = 3, #ARGV, 8 do
   local id, offset = ARGV[i + 3], tonumber(ARGV[i + 4])
   local answer
   if asked[id] or (budget.is_spent() and ARGV[i + 5] == 'read') then
     answer = AGAIN
-  elseif not is_held(i) then
+  elseif not is_held(i) or has_had_ending(i) then
     answer = NOT_HELD
   elseif ARGV[i + 5] == 'read' then
     answer = read(id, offset, tonumber(ARGV[i + 6]))
