@@ -14,5 +14,6 @@ mod rates;
 mod rig;
 mod shards;
 mod shares;
+mod startable;
 mod stored_limits;
 mod tenants;
