@@ -25,6 +25,10 @@ struct Tenants;
 struct Composing;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/codecs.md")]
+struct Codecs;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/schedules.md")]
 struct Schedules;
 

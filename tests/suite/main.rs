@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
 mod basics;
+mod codec;
 mod compose;
 mod cost;
 mod deployment;

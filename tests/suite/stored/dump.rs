@@ -24,7 +24,7 @@ pub(super) fn load(server: &Server, text: &str) {
     commands(text).for_each(|command| server.run(&command));
 }
 
-pub(super) fn save(server: &Server) -> String {
+pub(crate) fn save(server: &Server) -> String {
     let mut text = String::new();
     for command in server.keys().iter().flat_map(|key| commands_for(server, key)) {
         let words = command.iter().map(|word| percent_encode(word, ESCAPED).to_string());

@@ -3,7 +3,7 @@
 //! `format-1.jsonl` holds the [`scene`] as the first release stored it. It is never written again.
 //! It was recorded with the clock set back, so that its times are past on any machine.
 
-mod dump;
+pub(crate) mod dump;
 pub(crate) mod formats;
 mod jobs;
 mod reopen;
