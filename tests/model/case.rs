@@ -21,6 +21,8 @@ pub(crate) struct Case {
 pub(crate) struct Setup {
     pub(crate) keeps_finished_jobs: bool,
     pub(crate) starts_in_format_1: bool,
+    /// Only in format 2.
+    pub(crate) is_encrypted: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

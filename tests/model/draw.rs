@@ -157,10 +157,11 @@ impl Dice {
     }
 
     pub(crate) fn setup(&mut self) -> Setup {
-        Setup {
-            keeps_finished_jobs: self.uses("retention", 1),
-            starts_in_format_1: self.uses("format-1", 2),
-        }
+        let (keeps_finished_jobs, starts_in_format_1) =
+            (self.uses("retention", 1), self.uses("format-1", 2));
+        // It changes nothing that the reference knows of, so it takes no other feature's place.
+        let is_encrypted = !starts_in_format_1 && self.rng.clone().bool();
+        Setup { keeps_finished_jobs, starts_in_format_1, is_encrypted }
     }
 
     /// Gives nothing if the features in use leave nothing to do.

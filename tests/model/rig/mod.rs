@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rillwork::{Client, Consumer, Job, JobHandle, JobId, Pulled, Worker};
+use rillwork::{Client, Consumer, Encryption, Job, JobHandle, JobId, Pulled, Worker};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -58,7 +58,11 @@ impl<'a> Rig<'a> {
         if setup.starts_in_format_1 {
             redis.server.run(&["HSET", &format!("{base}meta"), "format", "1"]);
         }
-        let client = Client::builder().url(redis.url()).prefix(prefix).connect().await?;
+        let mut builder = Client::builder().url(redis.url()).prefix(prefix);
+        if setup.is_encrypted {
+            builder = builder.codec(Encryption::new("key", [1; 32])?);
+        }
+        let client = builder.connect().await?;
         client.set_retention(QUEUE, HOUR * u32::from(setup.keeps_finished_jobs)).await?;
         Ok(Self {
             expected: Queue::new(setup.starts_in_format_1),
