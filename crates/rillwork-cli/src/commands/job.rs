@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use rillwork::{Cancellation, ErrorKind, JobHandle, JobState, JobStatus};
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     failure::{Exit, Result},
     job_view::JobView,
-    output::{Cell, Json, Time, notice},
+    output::{Cell, Json, Time},
     parse,
     scope::JobChoice,
     session::Session,
@@ -43,7 +43,7 @@ struct Report {
     batch: Option<Batch>,
     reason: Option<&'static str>,
     error: Option<String>,
-    progress: Option<Value>,
+    progress: Option<Json>,
     output: Option<Json>,
     timeline: Vec<Entry>,
 }
@@ -106,7 +106,7 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
         batch: status.batch_progress().map(|(ended, total)| Batch { ended, total }),
         reason: status.dead_reason().map(rillwork::DeadReason::as_str),
         error: status.error().map(str::to_owned),
-        progress: showable(status.progress())?,
+        progress: status.progress_json()?.as_deref().and_then(Json::compact),
         output: if is_done { output(&handle).await? } else { None },
         timeline: handle.timeline().await?.entries().iter().map(Entry::from).collect(),
     };
@@ -163,17 +163,6 @@ async fn output(job: &JobHandle) -> Result<Option<Json>> {
         output => {
             Ok(Some(output?).filter(|json| json != "null").as_deref().and_then(Json::compact))
         }
-    }
-}
-
-/// A value that JSON cannot hold is no reason to show nothing of the job.
-fn showable(value: rillwork::Result<Option<Value>>) -> Result<Option<Value>> {
-    match value {
-        Err(error) if error.kind() == ErrorKind::Decode => {
-            notice(&format!("cannot show this as JSON: {error}"));
-            Ok(None)
-        }
-        value => Ok(value?),
     }
 }
 

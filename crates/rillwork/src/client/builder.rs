@@ -96,7 +96,8 @@ impl ClientBuilder {
     ///
     /// It also holds for the workers that are given this client. Their queues, and those that it enqueues to, must be
     /// in format 2.
-    pub fn codec(mut self, codec: impl Codec) -> Self {
+    #[expect(dead_code, reason = "payloads are not encoded yet")]
+    pub(crate) fn codec(mut self, codec: impl Codec) -> Self {
         self.codecs.add(codec);
         self
     }

@@ -4,6 +4,7 @@ pub(super) mod extensions;
 mod foreign;
 pub(super) mod headers;
 pub(super) mod history;
+pub(super) mod past_run;
 mod put_back;
 
 use std::time::SystemTime;

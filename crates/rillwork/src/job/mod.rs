@@ -26,7 +26,7 @@ pub use self::{
     batch::{BatchFailure, BatchOutcome},
     codec::{Codec, CodecError},
     dead_reason::DeadReason,
-    envelope::history::FailedAttempt,
+    envelope::{history::FailedAttempt, past_run::PastRun},
     id::JobId,
     limits::{Limits, TenantLimits},
     options::JobOptions,

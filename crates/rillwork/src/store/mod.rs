@@ -40,7 +40,7 @@ pub(crate) use self::{
         ResendToken, Stage, Standing, Waitlist,
     },
     net::{CredentialSource, Endpoint, Pauses},
-    queues::{Lane, Layout, Partition, Plan, Setting, Settings},
+    queues::{Lane, Layout, Partition, Plan, Reachable, Setting, Settings},
     schedules::{Fired, NewSchedule, ScheduleChange, SetWhen, StoredSchedule, Which},
     turns::{EndedTurn, TenantChange, TenantRow},
     workflow::{

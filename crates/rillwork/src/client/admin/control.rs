@@ -1,11 +1,14 @@
 //! Pausing and limiting, from any process.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::{
     client::{Boxed, Client, Tenant},
     error::Result,
-    job::{Limits, time::MAX_DELAY},
+    job::{
+        Limits,
+        time::{self, MAX_DELAY},
+    },
     store::{Setting, Settings},
 };
 
@@ -19,6 +22,13 @@ impl Client {
     /// Ends a [pause](Self::pause).
     pub async fn resume(&self, queue: &str, group: &str) -> Result<()> {
         self.limits(queue, group).change(&[Setting::Resume]).await.map(drop)
+    }
+
+    /// When a group's [pause](Self::pause) ends by itself, if it has one that does.
+    pub async fn resumes_at(&self, queue: &str, group: &str) -> Result<Option<SystemTime>> {
+        let until = self.limits(queue, group).change(&[]).await?.paused_until;
+        let never = self.store().unix_millis().saturating_add(time::millis(MAX_DELAY / 2));
+        Ok(until.filter(|&until| until < never).map(time::from_unix_millis))
     }
 
     /// The limits on a group's work on a queue.

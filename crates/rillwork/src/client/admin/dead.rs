@@ -83,6 +83,14 @@ impl DeadLetters {
         List::new(Box::new(move |window| Box::pin(async move { this.page(window).await })))
     }
 
+    /// Lists the letters, newest first.
+    pub fn list_newest_first(&self) -> List<DeadLetter> {
+        let this = self.clone();
+        List::new(Box::new(move |window| {
+            Box::pin(async move { this.page_backwards(window).await })
+        }))
+    }
+
     /// The letter of one job.
     pub async fn get(&self, id: JobId) -> Result<Option<DeadLetter>> {
         Ok(self
@@ -112,6 +120,7 @@ impl DeadLetters {
             of: self.clone(),
             action: Action::Replay(None),
             filter: Box::new(|_| true),
+            report: Box::new(|_| {}),
         }
     }
 
@@ -158,15 +167,29 @@ impl DeadLetters {
                 let range = (Cursor::start_in(window.after, partition.shard), None);
                 let (rows, _) =
                     self.client.store().dead_page(partition, &self.group, range, most).await?;
-                Ok::<_, Error>(rows.map(|letter| {
-                    (
-                        Cursor::of_entry(letter.entry, partition.shard),
-                        DeadLetter::new(&self.client, partition, letter),
-                    )
-                }))
+                Ok::<_, Error>(rows.map(|letter| self.row(partition, letter)))
             });
         }
         Ok(Page::merge(try_join_all(parts).await?, window.limit))
+    }
+
+    async fn page_backwards(&self, window: Window) -> Result<Page<DeadLetter>> {
+        let (most, layout) = (window.rows()?, self.layout().await?);
+        let mut parts = Vec::new();
+        for partition in &layout.partitions {
+            parts.push(async move {
+                let start = window.after.map(|cursor| cursor.start_backwards_in(partition.shard));
+                let rows =
+                    self.client.store().dead_page_backwards(partition, &self.group, start, most);
+                Ok::<_, Error>(rows.await?.map(|letter| self.row(partition, letter)))
+            });
+        }
+        Ok(Page::merge_backwards(try_join_all(parts).await?, window.limit))
+    }
+
+    fn row(&self, partition: &Partition, letter: StoredLetter) -> (Cursor, DeadLetter) {
+        let cursor = Cursor::of_entry(letter.entry, partition.shard);
+        (cursor, DeadLetter::new(&self.client, partition, letter))
     }
 
     async fn find(&self, id: JobId) -> Result<Option<(Partition, StoredLetter)>> {
@@ -214,6 +237,7 @@ pub struct DeadLetterSweep<'a> {
     of: DeadLetters,
     action: Action,
     filter: Box<dyn FnMut(&DeadLetter) -> bool + Send + 'a>,
+    report: Box<dyn FnMut(u64) + Send + 'a>,
 }
 
 impl<'a> DeadLetterSweep<'a> {
@@ -221,6 +245,11 @@ impl<'a> DeadLetterSweep<'a> {
     pub fn filter(self, mut wanted: impl FnMut(&DeadLetter) -> bool + Send + 'a) -> Self {
         let mut earlier = self.filter;
         Self { filter: Box::new(move |letter| earlier(letter) && wanted(letter)), ..self }
+    }
+
+    /// After each step, calls `report` with the number of letters that it has changed so far.
+    pub fn on_progress(self, report: impl FnMut(u64) + Send + 'a) -> Self {
+        Self { report: Box::new(report), ..self }
     }
 
     async fn sweep(&mut self, partition: &Partition, done: &mut u64) -> Result<()> {
@@ -241,6 +270,7 @@ impl<'a> DeadLetterSweep<'a> {
                 *done +=
                     store.remove_dead(partition, group, letters, self.action.removal()).await?;
             }
+            (self.report)(*done);
             if page.reached_end {
                 return Ok(());
             }

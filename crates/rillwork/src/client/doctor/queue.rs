@@ -1,6 +1,6 @@
 //! What a queue's counts and settings tell.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::{
     Cause, Examine, Finding, Subject, jobs, tenants,
@@ -10,7 +10,7 @@ use super::{
 use crate::{
     client::{Client, ScheduleInfo, Stats},
     error::Result,
-    job::Limits,
+    job::{Limits, time},
 };
 
 /// Any job waits for a moment.
@@ -21,8 +21,9 @@ pub(super) async fn examine(exam: &Examine) -> Result<Vec<Finding>> {
     // Groups outside the scope still tell whether one inside it has been left behind.
     let Examine { client, queue, counts: all, .. } = exam;
     let schedules = client.schedules(queue).list().await?;
+    let now = time::from_unix_millis(client.store().unix_millis());
     let is_overdue = |schedule: &ScheduleInfo| {
-        !schedule.is_paused() && schedule.next_tick().is_some_and(|tick| tick < SystemTime::now())
+        !schedule.is_paused() && schedule.next_tick().is_some_and(|tick| tick < now)
     };
     let has_overdue_tick = schedules.iter().any(is_overdue);
 

@@ -202,4 +202,11 @@ impl JobStatus {
             .map(Some)
             .map_err(|error| error.context("the job's progress is of another type"))
     }
+
+    /// The [progress](Self::progress) as JSON text whatever its type, as
+    /// [`payload_json`](crate::StoredJob::payload_json) does for a payload.
+    pub fn progress_json(&self) -> Result<Option<String>> {
+        let json = self.standing.progress.as_deref().map(|stored| self.codecs.show_output(stored));
+        json.transpose().map_err(|error| error.context("the job's progress"))
+    }
 }

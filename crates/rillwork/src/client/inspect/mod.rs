@@ -3,6 +3,7 @@
 mod history;
 mod page;
 mod pending;
+mod reach;
 mod servers;
 mod stats;
 mod stored_job;
@@ -13,6 +14,7 @@ pub use self::{
     history::Minute,
     page::{Cursor, List, Page},
     pending::{Pending, PendingEntries, PendingEntry, PendingSummary},
+    reach::QueuesInReach,
     servers::ServerInfo,
     stats::Stats,
     stored_job::StoredJob,

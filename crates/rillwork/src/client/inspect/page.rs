@@ -32,9 +32,22 @@ impl Cursor {
     /// Where one part's entries go on. Parts can have equal entry ids.
     pub(in crate::client) fn start_in(cursor: Option<Self>, part: usize) -> Start {
         let Some(cursor) = cursor else { return Start::Oldest };
-        let sequence = u64::try_from(cursor.rest).unwrap_or(u64::MAX);
-        let entry = EntryId { millis: cursor.millis, sequence };
+        let entry = cursor.entry();
         if part > cursor.part { Start::At(entry) } else { Start::After(entry) }
+    }
+
+    /// Where one part's entries go on, in a listing that goes backwards.
+    pub(in crate::client) fn start_backwards_in(self, part: usize) -> Start {
+        if part < self.part { Start::At(self.entry()) } else { Start::After(self.entry()) }
+    }
+
+    fn entry(self) -> EntryId {
+        EntryId { millis: self.millis, sequence: u64::try_from(self.rest).unwrap_or(u64::MAX) }
+    }
+
+    /// A cursor that sorts the other way round.
+    fn mirrored(self) -> Self {
+        Self { millis: !self.millis, rest: !self.rest, part: !self.part }
     }
 
     pub(in crate::client) fn due(self) -> (u64, JobId) {
@@ -90,6 +103,13 @@ impl<T> Page<T> {
         rows.truncate(limit);
         let next = rows.last().filter(|_| more).map(|(cursor, _)| *cursor);
         Self { items: rows.into_iter().map(|(_, item)| item).collect(), next }
+    }
+
+    /// Like [`Self::merge`], for parts that are sorted backwards.
+    pub(in crate::client) fn merge_backwards(parts: Vec<Rows<(Cursor, T)>>, limit: usize) -> Self {
+        let mirror = |part: Rows<(Cursor, T)>| part.map(|(cursor, item)| (cursor.mirrored(), item));
+        let Self { items, next } = Self::merge(parts.into_iter().map(mirror).collect(), limit);
+        Self { items, next: next.map(Cursor::mirrored) }
     }
 }
 

@@ -1,11 +1,18 @@
 //! The servers' own state, as far as jobs depend on it.
 
-use crate::{client::Client, error::Result, store::ServerFacts};
+use std::time::SystemTime;
+
+use crate::{client::Client, error::Result, job::time, store::ServerFacts};
 
 impl Client {
     /// Describes each primary. It needs the right to run `INFO`.
     pub async fn servers(&self) -> Result<Vec<ServerInfo>> {
         Ok(self.store().servers().await?.into_iter().map(ServerInfo).collect())
+    }
+
+    /// Asks Redis for the time. Stored times are by its clock, so compare them with this one.
+    pub async fn server_time(&self) -> Result<SystemTime> {
+        self.store().read_clock().await.map(time::from_unix_millis)
     }
 
     /// Whether the client uses TLS, and has been told not to verify the server's certificate or its name.

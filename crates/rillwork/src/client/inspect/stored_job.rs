@@ -11,8 +11,8 @@ use crate::{
     client::{Client, JobHandle},
     error::{Error, ErrorKind, Result},
     job::{
-        Envelope, FailedAttempt, Format, Headers, Job, JobId, Plain, Priority, Tag, WaitingFor,
-        json, time,
+        Envelope, FailedAttempt, Format, Headers, Job, JobId, PastRun, Plain, Priority, Tag,
+        WaitingFor, json, time,
     },
     store::{Address, Delivery, LocalAddress, Partition},
 };
@@ -112,9 +112,15 @@ impl StoredJob {
         self.envelope.failures
     }
 
-    /// The first failed attempt and the latest ones, 25 at most, oldest first.
+    /// The first failed attempt and the latest ones, 25 at most, oldest first. Those from before a replay
+    /// are in [`past_runs`](Self::past_runs).
     pub fn history(&self) -> Vec<FailedAttempt> {
         FailedAttempt::read_all(&self.envelope.extensions)
+    }
+
+    /// What came before each of its replays: the first such run and the latest ones, 8 at most, oldest first.
+    pub fn past_runs(&self) -> Vec<PastRun> {
+        PastRun::read_all(&self.envelope.extensions)
     }
 
     /// How many of its workers had died while holding it when it was last stored, since it last ran to

@@ -31,6 +31,15 @@ impl Client {
             |row: WorkerRow| WorkerInfo { jobs: held.get(&*row.name).copied().unwrap_or(0), row };
         Ok(rows.into_iter().map(info).collect())
     }
+
+    /// The workers that fell silent within the last day, without stopping in order, and have not come back: the
+    /// last 10, oldest first. One moves here from [`workers`](Self::workers) once its jobs are taken over, which on
+    /// a queue with several shards goes by the first.
+    pub async fn lost_workers(&self, queue: &str, group: &str) -> Result<Vec<WorkerInfo>> {
+        let home = self.layout(queue, Some(group)).await?.home;
+        let rows = self.store().lost_workers(&home, group).await?;
+        Ok(rows.into_iter().map(|row| WorkerInfo { row, jobs: 0 }).collect())
+    }
 }
 
 /// A worker, as its heartbeats show it.

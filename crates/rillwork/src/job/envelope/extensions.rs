@@ -45,6 +45,8 @@ impl Tag {
     pub(crate) const TENANT: Self = Self(22);
     /// Where and since when the job has waited for its turn.
     pub(crate) const TICKET: Self = Self(23);
+    /// One record for each [`PastRun`](crate::job::PastRun) that is kept.
+    pub(crate) const PAST_RUN: Self = Self(27);
 }
 
 /// A well-formed run of extension records.
@@ -114,6 +116,18 @@ impl Extensions {
     pub(crate) fn remove(&mut self, unwanted: Tag) {
         if self.get(unwanted).is_some() {
             self.retain(|tag| tag != unwanted);
+        }
+    }
+
+    /// Makes room for one more record with this tag, of `most` in all. It keeps the first and the latest.
+    pub(in crate::job) fn make_room(&mut self, crowded: Tag, most: usize) {
+        let surplus = (self.all(crowded).count() + 1).saturating_sub(most);
+        if surplus > 0 {
+            let mut seen = 0;
+            self.retain(|tag| {
+                seen += usize::from(tag == crowded);
+                tag != crowded || seen == 1 || seen > 1 + surplus
+            });
         }
     }
 

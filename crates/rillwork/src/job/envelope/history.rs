@@ -14,10 +14,10 @@ const MAX_CAUSE_BYTES: usize = 256;
 
 /// One failed attempt of a job.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct FailedAttempt(Record);
+pub struct FailedAttempt(pub(super) Record);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Record {
+pub(super) struct Record {
     attempt: u32,
     at: u64,
     worker: String,
@@ -62,14 +62,7 @@ impl FailedAttempt {
     }
 
     pub(crate) fn append_to(&self, extensions: &mut Extensions) {
-        let surplus = (extensions.all(Tag::FAILURE).count() + 1).saturating_sub(MAX_KEPT);
-        if surplus > 0 {
-            let mut seen = 0;
-            extensions.retain(|tag| {
-                seen += usize::from(tag == Tag::FAILURE);
-                tag != Tag::FAILURE || seen == 1 || seen > 1 + surplus
-            });
-        }
+        extensions.make_room(Tag::FAILURE, MAX_KEPT);
         // Numbers and strings always serialize.
         extensions.push(Tag::FAILURE, &rmp_serde::to_vec_named(&self.0).unwrap_or_default());
     }

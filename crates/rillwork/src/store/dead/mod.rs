@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::store::{Items, Partition, Rows, Start, Store, delivery::all_bytes, on, script::script};
 use crate::{
     error::Result,
-    job::{DeadReason, EntryId, Envelope, JobId},
+    job::{DeadReason, EntryId, Envelope, JobId, PastRun},
 };
 
 #[derive(Debug, Clone)]
@@ -60,6 +60,22 @@ impl Store {
         Ok((Rows { rows, reached_end }, reply.list()?.entry_id().ok()))
     }
 
+    /// Letters from the newest, or from `start`, to the oldest.
+    pub(crate) async fn dead_page_backwards(
+        &self,
+        partition: &Partition,
+        group: &str,
+        start: Option<Start>,
+        most: usize,
+    ) -> Result<Rows<StoredLetter>> {
+        let start = start.map_or_else(|| "+".to_owned(), Start::text);
+        let command =
+            on(script!("dead/page"), partition).args([group.to_owned(), start, "-".into()]);
+        let mut reply = self.eval(command.arg(most)).await?;
+        let reached_end = reply.flag()?;
+        Ok(Rows { rows: reply.rows(|entry| StoredLetter::parse(entry, partition))?, reached_end })
+    }
+
     pub(crate) async fn dead_letter(
         &self,
         partition: &Partition,
@@ -90,11 +106,13 @@ impl Store {
         }
         let mut command =
             self.once(script!("dead/remove"), partition).arg(group.to_owned()).arg(action);
-        for StoredLetter { entry, job, .. } in letters {
+        for StoredLetter { entry, mut job, reason, error, .. } in letters {
             command = command.args([entry.to_string(), job.id.to_string()]);
             command.push(if removal == Removal::Purge {
                 Bytes::new()
             } else {
+                let (died, now) = (entry.millis, self.unix_millis());
+                PastRun::note(&mut job.extensions, (reason, error), died, now);
                 job.renewed().to_bytes()
             });
         }

@@ -42,8 +42,19 @@ impl Store {
         partition: &Partition,
         group: &str,
     ) -> Result<Vec<WorkerRow>> {
-        let mut reply =
-            self.eval(on(script!("inspect/workers"), partition).arg(group.to_owned())).await?;
+        self.worker_rows(on(script!("inspect/workers"), partition).arg(group.to_owned())).await
+    }
+
+    pub(crate) async fn lost_workers(
+        &self,
+        partition: &Partition,
+        group: &str,
+    ) -> Result<Vec<WorkerRow>> {
+        self.worker_rows(on(script!("inspect/lost_workers"), partition).arg(group.to_owned())).await
+    }
+
+    async fn worker_rows(&self, command: Command) -> Result<Vec<WorkerRow>> {
+        let mut reply = self.eval(command).await?;
         reply.item()?;
         reply.rows(|mut row| {
             let (lease, seen, since) = (row.number()?, row.number()?, row.number()?);

@@ -5,6 +5,7 @@ local commit = require('script/commit')
 local entries = require('delivery/entries')
 local hints = require('delivery/hints')
 local keys = require('queues/keys')
+local lost = require('lease/lost')
 local meta = require('queues/meta')
 local server = require('script/server')
 local name, consumer = ARGV[1], ARGV[2]
@@ -20,6 +21,10 @@ for _, base in ipairs(KEYS) do
   elseif group then
     commit.write('HDEL', group.workers, consumer)
     commit.write('HDEL', group.state, 'alone:' .. consumer)
+    local others, was_lost = lost.read(group, consumer)
+    if was_lost then
+      commit.write('HSET', group.state, 'lost', lost.as_text(others))
+    end
     if redis.call('EXISTS', group.idle) == 1 then
       commit.write('ZREM', group.idle, consumer)
     end

@@ -27,6 +27,9 @@ local function remove_silent(group, known_strangers)
   for name, worker in pairs(records) do
     -- A record from before the clock went back would keep its jobs until that time comes again.
     if not workers.is_alive(worker or nil) and not (holding[name] and worker and worker.seen <= clock.now()) then
+      if worker then
+        require('lease/lost').note(group, name, worker)
+      end
       redis.call('HDEL', group.workers, name)
       redis.call('HDEL', group.state, 'alone:' .. name)
       records[name] = nil

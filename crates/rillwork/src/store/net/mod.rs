@@ -11,6 +11,7 @@ mod link;
 mod probe;
 mod reply;
 mod retry;
+mod roll_call;
 mod router;
 mod sentinel;
 mod silence;
@@ -26,6 +27,7 @@ pub(super) use self::{
     probe::info_fields,
     reply::{Items, Reply, unexpected},
     retry::Retry,
+    roll_call::Absent,
     subscriber::Subscriber,
 };
 pub use self::{endpoint::Credentials, tls::Tls};

@@ -4,6 +4,7 @@ mod declare;
 mod groups;
 pub(super) mod keys;
 pub(super) mod listing;
+mod reach;
 mod settings;
 mod shards;
 
@@ -11,5 +12,6 @@ pub(super) use self::declare::KnownFormats;
 pub(crate) use self::{
     declare::{Layout, Plan},
     keys::{Lane, Partition},
+    reach::Reachable,
     settings::{Setting, Settings},
 };

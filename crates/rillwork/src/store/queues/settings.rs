@@ -33,7 +33,7 @@ pub(crate) struct Settings {
     shard_list: String,
     /// Every group of the queue that may have settings.
     groups: Vec<String>,
-    paused_until: Option<u64>,
+    pub(crate) paused_until: Option<u64>,
     pub(crate) declared: Option<String>,
     pub(crate) overridden: Option<String>,
     pub(crate) dead_cap: Option<u64>,

@@ -1,0 +1,3 @@
+-- Keys: any of the client's, which need not exist.
+-- Reply: {now}.
+return { require('script/clock').now() }
