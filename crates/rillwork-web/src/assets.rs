@@ -1,4 +1,4 @@
-//! The style sheets, the script and the icon, which are part of the binary.
+//! The style sheets, the scripts and the icon, which are part of the binary.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -20,9 +20,11 @@ const STYLE: &str = concat!(
 );
 
 /// A name, its media type, and its text.
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 5] = [
     ("style.css", "text/css; charset=utf-8", STYLE),
     ("live.js", "text/javascript; charset=utf-8", include_str!("../assets/live.js")),
+    ("morph.js", "text/javascript; charset=utf-8", include_str!("../assets/morph.js")),
+    ("controls.js", "text/javascript; charset=utf-8", include_str!("../assets/controls.js")),
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 

@@ -19,8 +19,6 @@ mod guard;
 mod metrics;
 mod pages;
 mod problem;
-mod steering;
-mod sweep;
 mod view;
 mod visit;
 
@@ -28,9 +26,12 @@ use std::{fmt, sync::Arc};
 
 use axum::{Router, middleware, routing::get};
 use rillwork::Client;
-use tokio::sync::Semaphore;
 
-use crate::{data::Data, guard::Rules};
+use crate::{
+    actions::{long::LongActions, once::Answers},
+    data::Data,
+    guard::Rules,
+};
 
 /// Builds the dashboard's [`Router`].
 #[derive(Clone)]
@@ -45,8 +46,8 @@ pub struct Dashboard {
 struct App {
     data: Data,
     read_only: bool,
-    /// A permit for each replay or purge of many letters.
-    sweeps: Arc<Semaphore>,
+    long_actions: LongActions,
+    answers: Answers,
 }
 
 impl Dashboard {
@@ -93,7 +94,8 @@ impl Dashboard {
         let app = App {
             data: Data::new(self.client),
             read_only: self.rules.read_only,
-            sweeps: Arc::new(Semaphore::new(sweep::MOST_AT_ONCE)),
+            long_actions: LongActions::default(),
+            answers: Answers::new(),
         };
         let mut routes = pages::routes().merge(assets::routes());
         if self.metrics {

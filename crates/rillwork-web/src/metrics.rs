@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     fmt::{self, Display, Formatter},
     sync::Arc,
+    time::SystemTime,
 };
 
 use axum::{
@@ -87,15 +88,18 @@ struct Exposition {
     census: Arc<Census>,
     tenants: Arc<ByGroup<Tenants>>,
     schedules: Arc<Survey<Vec<ScheduleInfo>>>,
+    now: SystemTime,
 }
 
 impl Exposition {
     async fn read(data: &Data) -> rillwork::Result<Self> {
+        data.set_clock().await?;
         let census = data.census().await?;
         Ok(Self {
             tenants: data.tenants(&census).await?,
             schedules: data.schedules(&census).await?,
             census,
+            now: data.clock.now(),
         })
     }
 
@@ -140,7 +144,10 @@ impl Display for Exposition {
             for schedule in schedules {
                 let labels = [label("queue", queue), label("schedule", schedule.name())];
                 let due = schedule.next_tick().filter(|_| !schedule.is_paused());
-                let late = due.and_then(|due| due.elapsed().ok()).unwrap_or_default().as_secs();
+                let late = due
+                    .and_then(|due| self.now.duration_since(due).ok())
+                    .unwrap_or_default()
+                    .as_secs();
                 writeln!(f, "rillwork_schedule_late_seconds{{{}}} {late}", labels.join(","))?;
             }
         }
@@ -151,6 +158,7 @@ impl Display for Exposition {
             .census
             .unreadable
             .iter()
+            .chain(self.census.reach.cut_off())
             .chain(&self.tenants.unreadable)
             .chain(self.schedules.unreadable());
         for queue in unreadable.map(|(queue, _)| queue).collect::<BTreeSet<_>>() {

@@ -2,19 +2,22 @@
 
 use axum::http::StatusCode;
 use rillwork::{Error, ErrorKind};
+use tokio::task::JoinError;
 
 pub(crate) type Result<T> = std::result::Result<T, Problem>;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Problem {
     pub(crate) status: StatusCode,
     pub(crate) title: &'static str,
     pub(crate) detail: String,
+    /// Whether the same request may succeed later, so that its page should keep trying.
+    pub(crate) may_pass: bool,
 }
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, title: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, title, detail: detail.into() }
+        Self { status, title, detail: detail.into(), may_pass: false }
     }
 
     pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
@@ -28,6 +31,16 @@ impl Problem {
     pub(crate) fn not_found(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, "Not found", detail)
     }
+
+    fn passing(self) -> Self {
+        Self { may_pass: true, ..self }
+    }
+}
+
+impl From<JoinError> for Problem {
+    fn from(error: JoinError) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "It stopped", error.to_string())
+    }
 }
 
 impl From<Error> for Problem {
@@ -39,13 +52,12 @@ impl From<Error> for Problem {
             | ErrorKind::PayloadTooLarge
             | ErrorKind::PayloadTooDeep => Self::bad_request(detail),
             ErrorKind::InUse | ErrorKind::QueueFull => Self::refused(detail),
-            ErrorKind::UnknownQueue | ErrorKind::UnknownGroup | ErrorKind::UnknownJob => {
-                Self::not_found(detail)
-            }
+            ErrorKind::UnknownQueue | ErrorKind::UnknownGroup => Self::not_found(detail).passing(),
+            ErrorKind::UnknownJob => Self::not_found(detail),
             ErrorKind::Unavailable | ErrorKind::Tls => {
-                Self::new(unavailable, "Redis cannot be reached", detail)
+                Self::new(unavailable, "Redis cannot be reached", detail).passing()
             }
-            _ => Self::new(unavailable, "Redis gave an error", detail),
+            _ => Self::new(unavailable, "Redis gave an error", detail).passing(),
         }
     }
 }

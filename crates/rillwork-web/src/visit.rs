@@ -6,6 +6,7 @@ use std::{
     fmt::{self, Display},
     str::FromStr,
     sync::Arc,
+    time::{Duration, SystemTime},
 };
 
 use axum::{
@@ -16,6 +17,7 @@ use rillwork::JobHandle;
 
 use crate::{
     App,
+    actions::notice,
     data::{Data, QueueGroup},
     problem::{Problem, Result},
 };
@@ -25,6 +27,7 @@ pub(crate) struct Visit {
     pub(crate) app: Arc<App>,
     /// From this request's URL to the dashboard's directory.
     root: String,
+    page: String,
     params: BTreeMap<String, String>,
 }
 
@@ -43,13 +46,22 @@ impl FromRequestParts<Arc<App>> for Visit {
             _ => String::new(),
         };
         let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        Ok(Self { app: Arc::clone(app), root, params: pairs.into_owned().collect() })
+        let page = match parts.uri.path().trim_start_matches('/') {
+            "" => "queues".to_owned(),
+            page => page.to_owned(),
+        };
+        Ok(Self { app: Arc::clone(app), root, page, params: pairs.into_owned().collect() })
     }
 }
 
 impl Visit {
     pub(crate) fn data(&self) -> &Data {
         &self.app.data
+    }
+
+    /// By Redis's clock, as all stored times are.
+    pub(crate) fn now(&self) -> SystemTime {
+        self.data().clock.now()
     }
 
     /// Adds the fields of a form that was posted.
@@ -77,6 +89,12 @@ impl Visit {
         self.text(name).map(str::parse).transpose().map_err(bad)
     }
 
+    pub(crate) fn seconds(&self, name: &str) -> Result<Option<Duration>> {
+        let bad =
+            |_| Problem::bad_request(format!("`{name}` is not valid: give a number of seconds"));
+        self.parse(name)?.map(Duration::try_from_secs_f64).transpose().map_err(bad)
+    }
+
     /// From `queue=QUEUE@GROUP`, or from `queue=QUEUE&group=GROUP`.
     pub(crate) fn queue_and_group(&self) -> (Option<&str>, Option<&str>) {
         match self.text("queue").and_then(|text| text.split_once('@')) {
@@ -100,7 +118,23 @@ impl Visit {
     }
 
     pub(crate) fn link(&self, page: &str) -> Link {
-        Link { path: format!("{}{page}", self.root), params: BTreeMap::new() }
+        Link { root: self.root.clone(), page: page.to_owned(), params: BTreeMap::new() }
+    }
+
+    /// This very page, with its filters and its place in a list.
+    pub(crate) fn here(&self) -> Link {
+        Link { params: self.params.clone(), ..self.link(&self.page) }.without(&notice::PARAMS)
+    }
+
+    /// The page that a link has been told to [return to](Link::returning_to), which can only be one of the dashboard's.
+    pub(crate) fn back_or(&self, default: Link) -> Link {
+        let back = self.text("back").unwrap_or_default();
+        let (page, query) = back.split_once('?').unwrap_or((back, ""));
+        if page.is_empty() || !page.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            return default;
+        }
+        let params = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        Link { params, ..self.link(page) }.without(&notice::PARAMS)
     }
 
     pub(crate) fn link_in(&self, page: &str, target: &QueueGroup) -> Link {
@@ -119,8 +153,9 @@ impl Visit {
 
 #[derive(Clone)]
 pub(crate) struct Link {
-    path: String,
-    params: BTreeMap<&'static str, String>,
+    root: String,
+    page: String,
+    params: BTreeMap<String, String>,
 }
 
 impl Link {
@@ -129,8 +164,18 @@ impl Link {
     }
 
     pub(crate) fn maybe(mut self, name: &'static str, value: Option<impl Display>) -> Self {
-        self.params.extend(value.map(|value| (name, value.to_string())));
+        self.params.extend(value.map(|value| (name.to_owned(), value.to_string())));
         self
+    }
+
+    pub(crate) fn without(mut self, names: &[&str]) -> Self {
+        self.params.retain(|name, _| !names.contains(&name.as_str()));
+        self
+    }
+
+    /// For a change, or the question before one: where the visitor goes afterwards.
+    pub(crate) fn returning_to(self, back: Link) -> Self {
+        self.with("back", Self { root: String::new(), ..back })
     }
 }
 
@@ -138,6 +183,6 @@ impl Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut query = form_urlencoded::Serializer::new(String::new());
         let mark = if self.params.is_empty() { "" } else { "?" };
-        write!(f, "{}{mark}{}", self.path, query.extend_pairs(&self.params).finish())
+        write!(f, "{}{}{mark}{}", self.root, self.page, query.extend_pairs(&self.params).finish())
     }
 }

@@ -8,28 +8,28 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rillwork::Result;
+use rillwork::Error;
 use tokio::sync::OnceCell;
 
 const MOST_ENTRIES: usize = 64;
 
 /// An answer and when it goes stale. Errors are shared too, or each waiter would time out in turn.
-type Slot<V> = Arc<OnceCell<(Result<Arc<V>>, Instant)>>;
+type Slot<V, E> = Arc<OnceCell<(Result<Arc<V>, E>, Instant)>>;
 
-pub(super) struct Cache<K, V>(Mutex<HashMap<K, Slot<V>>>);
+pub(crate) struct Cache<K, V, E = Error>(Mutex<HashMap<K, Slot<V, E>>>);
 
-impl<K: Eq + Hash, V> Cache<K, V> {
-    pub(super) fn new() -> Self {
+impl<K: Eq + Hash, V, E: Clone> Cache<K, V, E> {
+    pub(crate) fn new() -> Self {
         Self(Mutex::default())
     }
 
     /// Callers that come while an answer is being read wait for that one.
-    pub(super) async fn get(
+    pub(crate) async fn get(
         &self,
         key: K,
         life: Duration,
-        read: impl Future<Output = Result<V>>,
-    ) -> Result<Arc<V>> {
+        read: impl Future<Output = Result<V, E>>,
+    ) -> Result<Arc<V>, E> {
         let slot = self.slot(key);
         let fill = || async {
             let answer = read.await.map(Arc::new);
@@ -43,7 +43,7 @@ impl<K: Eq + Hash, V> Cache<K, V> {
         self.0.lock().clear();
     }
 
-    fn slot(&self, key: K) -> Slot<V> {
+    fn slot(&self, key: K) -> Slot<V, E> {
         let (mut slots, now) = (self.0.lock(), Instant::now());
         slots.retain(|_, slot| match slot.get() {
             Some((_, stale_at)) => now < *stale_at,

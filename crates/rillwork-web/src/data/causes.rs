@@ -9,13 +9,13 @@ use std::{
     time::SystemTime,
 };
 
-use rillwork::{Cursor, DeadLetter, DeadLetters, DeadReason, Result};
+use rillwork::{Cursor, DeadLetter, DeadLetters, DeadReason, FailedAttempt, Result};
+
+use super::pattern::without_ids;
 
 const STEP: usize = 1000;
 /// Large payloads make a step short, so steps have a bound of their own.
 const MOST_STEPS: usize = 10;
-/// Shorter numbers, such as HTTP statuses, tell errors apart.
-const SHORTEST_ID: usize = 4;
 
 /// Names a cause in a URL, which keeps the error's text out of access logs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,8 +23,11 @@ pub(crate) struct CauseKey(u64);
 
 impl CauseKey {
     pub(crate) fn of(letter: &DeadLetter) -> Self {
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        Self(hasher.hash_one((letter.reason().as_str(), without_ids(letter.error()))))
+        Self::new(letter.reason(), &without_ids(&full_error(letter)))
+    }
+
+    fn new(reason: DeadReason, pattern: &str) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one((reason.as_str(), pattern)))
     }
 }
 
@@ -42,19 +45,11 @@ impl FromStr for CauseKey {
     }
 }
 
-/// Puts `#` for each long number, hexadecimal id and UUID.
-fn without_ids(error: &str) -> String {
-    let is_separator = |c: char| !c.is_alphanumeric() && c != '-';
-    let mut pattern = String::new();
-    for piece in error.split_inclusive(is_separator) {
-        let word = piece.trim_end_matches(is_separator);
-        let is_id = word.len() >= SHORTEST_ID
-            && word.contains(|c: char| c.is_ascii_digit())
-            && word.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        pattern.push_str(if is_id { "#" } else { word });
-        pattern.push_str(&piece[word.len()..]);
-    }
-    pattern
+/// A letter's error, with what has caused it.
+pub(crate) fn full_error(letter: &DeadLetter) -> String {
+    let last = letter.history().pop().filter(|last| last.error() == letter.error());
+    let causes = last.iter().flat_map(FailedAttempt::causes);
+    causes.fold(letter.error().to_owned(), |text, cause| text + "\ncaused by: " + cause)
 }
 
 /// The letters that have one reason, and one error apart from ids.
@@ -68,7 +63,18 @@ pub(crate) struct Cause {
     pub(crate) newest: SystemTime,
 }
 
-/// The causes in one stretch of a group's dead letters, the commonest first.
+impl Cause {
+    /// Whether its error or its reason has this text, in any case. An error can be pasted with its ids.
+    pub(crate) fn mentions(&self, text: &str) -> bool {
+        let own = format!("{} {}", self.error, self.reason);
+        let has = |all: &str, part: &str| all.to_lowercase().contains(&part.to_lowercase());
+        // An id alone would match every error that has one.
+        let pattern = Some(without_ids(text)).filter(|it| it.contains(char::is_alphabetic));
+        has(&own, text) || pattern.is_some_and(|pattern| has(&own, &pattern))
+    }
+}
+
+/// The causes in one stretch of a group's dead letters, the commonest first. The first stretch has the newest.
 #[derive(Debug)]
 pub(crate) struct Digest {
     pub(crate) causes: Vec<Cause>,
@@ -84,20 +90,22 @@ impl Digest {
     pub(crate) async fn read(dead: DeadLetters, from: Option<Cursor>, most: usize) -> Result<Self> {
         let (mut causes, mut next, mut left) = (HashMap::new(), from, most);
         for _ in 0..MOST_STEPS {
-            let page = dead.list().after(next).limit(left.min(STEP)).await?;
+            let page = dead.list_newest_first().after(next).limit(left.min(STEP)).await?;
             for letter in &page {
-                let key = CauseKey::of(letter);
+                let error = full_error(letter);
+                let pattern = without_ids(&error);
+                let key = CauseKey::new(letter.reason(), &pattern);
                 let cause = causes.entry(key).or_insert_with(|| Cause {
                     key,
-                    error: letter.error().to_owned(),
+                    error: error.clone(),
                     reason: letter.reason(),
                     count: 0,
                     newest: letter.died_at(),
                 });
-                if cause.error != letter.error() {
-                    cause.error = without_ids(letter.error());
+                if cause.error != error {
+                    cause.error = pattern;
                 }
-                (cause.count, cause.newest) = (cause.count + 1, letter.died_at());
+                cause.count += 1;
             }
             (next, left) = (page.next(), left.saturating_sub(page.len()));
             if next.is_none() || left == 0 {
@@ -110,7 +118,7 @@ impl Digest {
     }
 }
 
-/// Up to `most` letters of one cause, and where to look for more. It can stop short of both.
+/// Up to `most` letters of one cause, newest first, and where to look for more. It can stop short of both.
 pub(crate) async fn letters_of(
     dead: &DeadLetters,
     key: CauseKey,
@@ -119,12 +127,12 @@ pub(crate) async fn letters_of(
 ) -> Result<(Vec<DeadLetter>, Option<Cursor>)> {
     let mut found = Vec::new();
     for _ in 0..MOST_STEPS {
-        let mut page = dead.list().after(after).limit(STEP).await?;
+        let mut page = dead.list_newest_first().after(after).limit(STEP).await?;
         let room = most.saturating_sub(found.len());
         let surplus = (0..page.len()).filter(|&index| CauseKey::of(&page[index]) == key).nth(room);
         // Only a page's end has a cursor, so ask again for one that ends at the right letter.
         if let Some(length) = surplus {
-            page = dead.list().after(after).limit(length.max(1)).await?;
+            page = dead.list_newest_first().after(after).limit(length.max(1)).await?;
         }
         after = page.next();
         found.extend(page.into_iter().filter(|letter| CauseKey::of(letter) == key));
@@ -133,22 +141,4 @@ pub(crate) async fn letters_of(
         }
     }
     Ok((found, after))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_ids;
-
-    #[test]
-    fn ids_are_masked_and_statuses_and_words_are_not() {
-        for (error, pattern) in [
-            ("order 10482: HTTP 503", "order #: HTTP 503"),
-            ("no user 0198c0de-7b1f-7c3a-9d2e-0a1b2c3d4e5f", "no user #"),
-            ("cus_9f3a11 is dead, façade «2048»", "cus_# is dead, façade «#»"),
-            ("bad utf8 in sha256", "bad utf8 in sha256"),
-            ("", ""),
-        ] {
-            assert_eq!(without_ids(error), pattern);
-        }
-    }
 }

@@ -2,7 +2,8 @@
 
 use std::{cmp::Reverse, fmt};
 
-use rillwork::{Client, Error, QueueInfo, Result, Stats};
+use parking_lot::Mutex;
+use rillwork::{Client, Error, QueueInfo, QueuesInReach, Result, Stats};
 
 /// A queue that has no group has no history and no lists of a group's, so any name will do to read them.
 const FIRST_GROUP: &str = "first";
@@ -59,13 +60,35 @@ pub(crate) struct Census {
     pub(crate) rows: Vec<Row>,
     /// Queues that could not be read, which must not hide the others.
     pub(crate) unreadable: Vec<(String, Error)>,
+    /// Says which queues are left out since part of a cluster is down.
+    pub(crate) reach: QueuesInReach,
 }
 
 impl Census {
-    pub(super) async fn take(client: &Client) -> Result<Self> {
-        let mut survey = client.survey(&client.queues().await?, Row::read_all).await?;
+    /// `known` has the names of the queues, in case the server with their list is down.
+    pub(super) async fn take(client: &Client, known: &Mutex<Vec<String>>) -> Result<Self> {
+        let names = known.lock().clone();
+        let reach = client.queues_in_reach(&names).await?;
+        if reach.is_complete() {
+            let cut_off = reach.cut_off().iter().map(|(queue, _)| queue);
+            let mut names: Vec<_> = reach.queues().iter().chain(cut_off).cloned().collect();
+            names.sort();
+            *known.lock() = names;
+        }
+        let mut survey = client.survey(reach.queues(), Row::read_all).await?;
         let rows = survey.take_found().into_iter().flat_map(|(_, rows)| rows).collect();
-        Ok(Self { rows, unreadable: survey.unreadable().to_vec() })
+        Ok(Self { rows, unreadable: survey.unreadable().to_vec(), reach })
+    }
+
+    /// The queues that could be read.
+    pub(super) fn queues(&self) -> Vec<String> {
+        let mut queues: Vec<_> = self.rows.iter().map(|row| row.target.queue.clone()).collect();
+        queues.dedup();
+        queues
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rows.is_empty() && self.unreadable.is_empty() && self.reach.outages().is_empty()
     }
 
     /// The groups where `count` is not zero, the highest first, with that count.

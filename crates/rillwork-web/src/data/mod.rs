@@ -3,21 +3,27 @@
 mod cache;
 mod causes;
 mod census;
+mod clock;
+mod findings;
+mod pattern;
 mod tree;
 mod trend;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use rillwork::{
     Client, Cursor, DeadLetters, Error, QueueInfo, Result, ScheduleInfo, Survey, Tenants,
     WorkerInfo,
 };
 use tokio::sync::Semaphore;
 
-use self::cache::Cache;
+use self::clock::Clock;
 pub(crate) use self::{
-    causes::{Cause, CauseKey, Digest, letters_of},
+    cache::Cache,
+    causes::{Cause, CauseKey, Digest, full_error, letters_of},
     census::{Census, QueueGroup, Row},
+    findings::Findings,
     tree::{Branch, Node, Span, Tree},
     trend::{Bucket, Range, Trend},
 };
@@ -26,12 +32,19 @@ const COUNTS_LIFE: Duration = Duration::from_secs(1);
 /// Counting them takes longer the more there are.
 const TENANTS_LIFE: Duration = Duration::from_secs(3);
 const DIGEST_LIFE: Duration = Duration::from_secs(5);
+const FINDINGS_LIFE: Duration = Duration::from_secs(5);
+const OVERDUE_LIFE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Data {
     pub(crate) client: Client,
+    pub(crate) clock: Clock,
+    known_queues: Mutex<Vec<String>>,
     census: Cache<(), Census>,
+    /// Of one queue, or of all.
+    findings: Cache<Option<String>, Findings>,
+    overdue: Cache<(), ByGroup<bool>>,
     trends: Cache<Range, ByGroup<Trend>>,
-    workers: Cache<(), ByGroup<Vec<WorkerInfo>>>,
+    workers: Cache<(), ByGroup<Crew>>,
     tenants: Cache<(), ByGroup<Tenants>>,
     schedules: Cache<(), Survey<Vec<ScheduleInfo>>>,
     digests: Cache<(QueueGroup, Option<String>, usize), Digest>,
@@ -41,7 +54,11 @@ impl Data {
     pub(crate) fn new(client: Client) -> Self {
         Self {
             client,
+            clock: Clock::new(),
+            known_queues: Mutex::default(),
             census: Cache::new(),
+            findings: Cache::new(),
+            overdue: Cache::new(),
             trends: Cache::new(),
             workers: Cache::new(),
             tenants: Cache::new(),
@@ -50,8 +67,39 @@ impl Data {
         }
     }
 
+    /// Comes before anything that shows a time.
+    pub(crate) async fn set_clock(&self) -> Result<()> {
+        self.clock.set(&self.client).await
+    }
+
     pub(crate) async fn census(&self) -> Result<Arc<Census>> {
-        self.census.get((), COUNTS_LIFE, Census::take(&self.client)).await
+        self.census.get((), COUNTS_LIFE, Census::take(&self.client, &self.known_queues)).await
+    }
+
+    pub(crate) async fn findings(&self, census: &Census) -> Result<Arc<Findings>> {
+        self.findings.get(None, FINDINGS_LIFE, Findings::of_all(&self.client, census)).await
+    }
+
+    pub(crate) async fn findings_of(&self, queue: &str) -> Result<Arc<Findings>> {
+        let read = Findings::of_one(&self.client, queue);
+        self.findings.get(Some(queue.to_owned()), FINDINGS_LIFE, read).await
+    }
+
+    /// Which groups have delayed jobs or retries whose time has come. The counts have those as waiting.
+    pub(crate) async fn overdue(&self, census: &Census) -> Result<Arc<ByGroup<bool>>> {
+        let behind = census.rows.iter().filter(|row| row.stats.waiting() > 0);
+        let targets = behind.map(|row| row.target.clone()).collect();
+        let read = read_groups(&self.client, targets, |target| async move {
+            let retries = self.client.retries(&target.queue, target.group_to_ask());
+            for jobs in [self.client.delayed(&target.queue), retries] {
+                let soonest = jobs.list().limit(1).await?;
+                if soonest.iter().any(|job| job.due_at() <= self.clock.now()) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        });
+        self.overdue.get((), OVERDUE_LIFE, read).await
     }
 
     pub(crate) async fn trends(
@@ -76,15 +124,18 @@ impl Data {
         Ok(Trend::new(&minutes, range))
     }
 
-    pub(crate) async fn workers(&self, census: &Census) -> Result<Arc<ByGroup<Vec<WorkerInfo>>>> {
-        // A silent worker matters for as long as it holds jobs.
-        let busy = census.rows.iter().filter(|row| row.stats.workers() + row.stats.running() > 0);
-        let read = read_groups(
-            &self.client,
-            busy.map(|row| row.target.clone()).collect(),
-            |target| async move { self.client.workers(&target.queue, &target.group).await },
-        );
+    pub(crate) async fn workers(&self, census: &Census) -> Result<Arc<ByGroup<Crew>>> {
+        let targets = census.rows.iter().map(|row| row.target.clone()).collect();
+        let read =
+            read_groups(&self.client, targets, |target| async move { self.crew(&target).await });
         self.workers.get((), COUNTS_LIFE, read).await
+    }
+
+    pub(crate) async fn crew(&self, target: &QueueGroup) -> Result<Crew> {
+        let (queue, group) = (&target.queue, target.group_to_ask());
+        // In this order, so that one which is being removed is not missed.
+        let present = self.client.workers(queue, group).await?;
+        Ok(Crew { present, lost: self.client.lost_workers(queue, group).await? })
     }
 
     pub(crate) async fn tenants(&self, census: &Census) -> Result<Arc<ByGroup<Tenants>>> {
@@ -99,8 +150,7 @@ impl Data {
         &self,
         census: &Census,
     ) -> Result<Arc<Survey<Vec<ScheduleInfo>>>> {
-        let mut queues: Vec<_> = census.rows.iter().map(|row| row.target.queue.clone()).collect();
-        queues.dedup();
+        let queues = census.queues();
         let read = self.client.survey(&queues, |queue| async move {
             self.client.schedules(queue.name()).list().await
         });
@@ -126,8 +176,23 @@ impl Data {
     /// After a change, so that the next page shows it.
     pub(crate) fn forget(&self) {
         self.census.clear();
+        self.findings.clear();
+        self.overdue.clear();
         self.tenants.clear();
+        self.schedules.clear();
         self.digests.clear();
+    }
+}
+
+/// A group's workers.
+pub(crate) struct Crew {
+    pub(crate) present: Vec<WorkerInfo>,
+    pub(crate) lost: Vec<WorkerInfo>,
+}
+
+impl Crew {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.present.is_empty() && self.lost.is_empty()
     }
 }
 

@@ -1,16 +1,14 @@
 //! The question before a purge, or before a replay of many letters.
 
-use std::time::SystemTime;
-
 use maud::html;
 use rillwork::{Cursor, DeadLetter, JobId};
 
 use super::dead::error_text;
 use crate::{
-    data::{CauseKey, Digest, QueueGroup},
+    actions::dead::{Verb, unix_millis},
+    data::{CauseKey, Digest, QueueGroup, full_error},
     problem::{Problem, Result},
-    sweep::{Verb, unix_millis},
-    view::{Screen, counted},
+    view::{Screen, change_form, counted},
     visit::{Link, Visit},
 };
 
@@ -25,7 +23,7 @@ struct Question {
 pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
     visit.check_may_change()?;
     let target = visit.required_target().await?;
-    let answer = visit.link_in(verb.page(), &target);
+    let answer = visit.link_in(verb.deed().name, &target).maybe("back", visit.text("back"));
     let Question { letters, error, answer } = match visit.parse::<JobId>("id")? {
         Some(id) => {
             let letter = visit.data().dead_letters(&target).get(id).await?;
@@ -34,13 +32,13 @@ pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
             if verb == Verb::Replay && letter.is_compensated() {
                 return Ok(resume_or_restart(&visit, &letter, &answer));
             }
-            let error = Some(letter.error().to_owned());
+            let error = Some(full_error(&letter));
             Question { letters: counted(1, "dead letter"), error, answer }
         }
         None => about_many(&visit, &target, answer).await?,
     };
     let body = html! {
-        form.card.question method="post" action=(answer) {
+        (change_form("card question", &answer, &html! {
             p {
                 "Of the group " b { (target.group) } " on the queue " b { (target.queue) }
                 @if error.is_some() { ", with this error:" } @else { ", whatever the error." }
@@ -53,18 +51,18 @@ pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
                 }
             }
             div.actions {
-                a.button href=(visit.link_in("dead", &target)) { "Cancel" } " "
-                button.button.solid.danger[verb == Verb::Purge] { (verb.label()) " " (letters) }
+                a.button href=(visit.back_or(visit.link_in("dead", &target))) { "Cancel" } " "
+                button.button.solid.danger[verb == Verb::Purge] { (verb.deed().verb) " " (letters) }
             }
-        }
+        }))
     };
-    Ok(Screen::new(format!("{} {letters}?", verb.label()), body).still())
+    Ok(Screen::new(format!("{} {letters}?", verb.deed().verb), body).still())
 }
 
 fn resume_or_restart(visit: &Visit, letter: &DeadLetter, answer: &Link) -> Screen {
     let way = |how| answer.clone().with("how", how).maybe("job", visit.text("job"));
     let body = html! {
-        form.card.question method="post" action=(way("resume")) {
+        (change_form("card question", &way("resume"), &html! {
             p.message { (error_text(letter.error())) }
             p { "This job's death has set off its compensations, which may have undone its steps." }
             p {
@@ -75,32 +73,37 @@ fn resume_or_restart(visit: &Visit, letter: &DeadLetter, answer: &Link) -> Scree
                 button.button.danger formaction=(way("restart")) { "Restart" } " "
                 button.button.solid { "Resume" }
             }
-        }
+        }))
     };
     Screen::new("Resume or restart?", body).subtitle(html! { code { (letter.id()) } }).still()
 }
 
 async fn about_many(visit: &Visit, target: &QueueGroup, answer: Link) -> Result<Question> {
     let (key, from) = (visit.parse::<CauseKey>("error")?, visit.parse::<Cursor>("from")?);
-    let (data, asked_at) = (visit.data(), SystemTime::now());
-    let digest = Digest::read(data.dead_letters(target), from, Digest::STRETCH).await?;
+    let (data, dead) = (visit.data(), visit.data().dead_letters(target));
+    let last_death = dead.list_newest_first().limit(1).await?.first().map(DeadLetter::died_at);
+    let digest = Digest::read(dead, from, Digest::STRETCH).await?;
     let causes: Vec<_> =
         digest.causes.iter().filter(|cause| key.is_none_or(|key| key == cause.key)).collect();
     let newest = causes.iter().map(|cause| cause.newest).max();
     let newest = newest.ok_or_else(|| Problem::not_found(GONE))?;
-    let read = counted(causes.iter().map(|cause| cause.count).sum(), "dead letter");
-    // Redis's clock is the better one, but its time is known only of the letters that were read.
-    let (letters, until) = match key {
-        _ if from.is_none() && digest.next.is_none() => (read, newest),
-        Some(_) => (format!("at least {read}"), newest.max(asked_at)),
-        None => {
-            let all = data.client.stats(&target.queue, target.group_to_ask()).await?.dead();
-            (counted(all, "dead letter"), newest.max(asked_at))
-        }
+    let until = last_death.map_or(newest, |time| time.max(newest));
+    let read = causes.iter().map(|cause| cause.count).sum();
+    let expected = match key {
+        _ if from.is_none() && digest.next.is_none() => Some(read),
+        Some(_) => None,
+        None => Some(data.client.stats(&target.queue, target.group_to_ask()).await?.dead()),
+    };
+    let letters = match expected {
+        Some(count) => counted(count, "dead letter"),
+        None => format!("at least {}", counted(read, "dead letter")),
     };
     Ok(Question {
         letters,
         error: key.and(causes.first()).map(|cause| cause.error.clone()),
-        answer: answer.maybe("error", key).with("until", unix_millis(until)),
+        answer: answer
+            .maybe("error", key)
+            .with("until", unix_millis(until))
+            .maybe("expected", expected),
     })
 }

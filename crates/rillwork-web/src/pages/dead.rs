@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 use rillwork::{Cursor, DeadLetter, Stats};
 
-use super::scope::Scope;
+use super::{causes, scope::Scope};
 use crate::{
-    data::{Cause, CauseKey, Digest, QueueGroup, letters_of},
+    data::{CauseKey, Digest, QueueGroup, full_error, letters_of},
     problem::Result,
     view::{
-        Icon, Screen, Tone, badge, counted, empty, group_title, job_cell, left_out, number,
+        Icon, Screen, ask_button, buttons, change_button, empty, job_cell, past_the_end,
         payload_preview, relative,
     },
     visit::{Link, Visit},
@@ -27,7 +27,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let mut cards = Vec::new();
     for (target, digest) in &read.found {
         if digest.letters > 0 {
-            cards.push(causes(&visit, &scope, target, digest, from));
+            cards.push(causes::card(&visit, &scope, (target, digest), from)?);
             if scope.chosen.is_some() {
                 cards.push(letters(&visit, &scope, target, from).await?);
             }
@@ -35,7 +35,9 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     }
     let lists = html! {
         @for card in &cards { (card) }
-        @if cards.is_empty() {
+        @if cards.is_empty() && from.is_some() {
+            (past_the_end(&visit.here().without(&["from", "after"])))
+        } @else if cards.is_empty() {
             (empty(Icon::Check, "No dead letters", &html! {
                 "A job that fails for good stays here until it is replayed or purged."
             }))
@@ -47,79 +49,8 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     Ok(if visit.text("error").is_some() { screen.still() } else { screen })
 }
 
-fn causes(
-    visit: &Visit,
-    scope: &Scope<'_>,
-    target: &QueueGroup,
-    digest: &Digest,
-    from: Option<Cursor>,
-) -> Markup {
-    let link = |page: &str| visit.link_in(page, target);
-    let total = scope.count_in(target).max(digest.letters);
-    let is_part = from.is_some() || digest.next.is_some();
-    html! {
-        section.card {
-            header {
-                h2 { (group_title(visit, target)) } " "
-                span.faint { (counted(total, "dead letter")) }
-                (ask_first(visit, " all", link))
-            }
-            ul.causes {
-                @for cause in digest.causes.iter().take(scope.rows) {
-                    (cause_row(visit, cause, |page| link(page).with("error", cause.key).maybe("from", from)))
-                }
-            }
-            (left_out(digest.causes.len(), scope.rows, "rarer error", ""))
-            @if is_part {
-                p.note {
-                    "These counts are of " @if from.is_none() { "the oldest " } (number(digest.letters))
-                    " of the letters. A replay or a purge covers every letter with the error."
-                }
-            }
-            @if scope.chosen.is_none() {
-                footer { a.button href=(link("dead")) { "Show the letters" } }
-            } @else if is_part {
-                footer {
-                    @if from.is_some() { a.button href=(link("dead")) { "Group the oldest" } }
-                    @if let Some(next) = digest.next {
-                        a.button href=(link("dead").with("from", next)) { "Group the next ones" }
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn cause_row(visit: &Visit, cause: &Cause, link: impl Fn(&str) -> Link) -> Markup {
-    let is_chosen = visit.text("error") == Some(&cause.key.to_string());
-    html! {
-        li aria-current=[is_chosen.then_some("true")] {
-            b.count { (number(cause.count)) } " "
-            div {
-                a.message href=(link("dead")) { (error_text(&cause.error)) } " "
-                p.faint {
-                    (badge(Tone::Plain, cause.reason.as_str())) " latest " (relative(cause.newest))
-                }
-            }
-            (ask_first(visit, "", link))
-        }
-    }
-}
-
 pub(super) fn error_text(error: &str) -> &str {
     if error.trim().is_empty() { "(no message)" } else { error }
-}
-
-/// Links to the questions that come before a change to many letters.
-fn ask_first(visit: &Visit, suffix: &str, link: impl Fn(&str) -> Link) -> Markup {
-    html! {
-        @if !visit.app.read_only {
-            div.actions {
-                a.button href=(link("replay")) { "Replay" (suffix) } " "
-                a.button.danger href=(link("purge")) { "Purge" (suffix) }
-            }
-        }
-    }
 }
 
 /// One letter is replayed at once, since that destroys nothing, unless its steps may have been undone.
@@ -128,21 +59,18 @@ pub(super) fn letter_actions(
     target: &QueueGroup,
     letter: &DeadLetter,
     replay_label: &str,
+    after_purge: Link,
 ) -> Markup {
     let link = |page| visit.link_in(page, target).with("id", letter.id());
-    let replay = link("replay").maybe("job", visit.text("job").map(|_| letter.handle()));
-    html! {
-        @if !visit.app.read_only {
-            form.actions method="post" action=(replay) {
-                @if letter.is_compensated() {
-                    a.button href=(replay) { (replay_label) }
-                } @else {
-                    button.button { (replay_label) }
-                }
-                " " a.button.danger href=(link("purge")) { "Purge" }
-            }
+    let both = html! {
+        @if letter.is_compensated() {
+            (ask_button(visit, link("replay"), replay_label, false))
+        } @else {
+            (change_button(visit, link("replay"), replay_label))
         }
-    }
+        " " a.button.danger href=(link("purge").returning_to(after_purge)) { "Purge" }
+    };
+    buttons(visit, &both)
 }
 
 async fn letters(
@@ -156,16 +84,16 @@ async fn letters(
     let (letters, next) = if let Some(cause) = cause {
         letters_of(&dead, cause, after, scope.rows).await?
     } else {
-        let page = dead.list().after(after).limit(scope.rows).await?;
+        let page = dead.list_newest_first().after(after).limit(scope.rows).await?;
         let next = page.next();
         (page.into_iter().collect(), next)
     };
-    let unfiltered = visit.link_in("dead", target).maybe("from", from);
+    let unfiltered = visit.here().without(&["error", "after"]);
     Ok(html! {
         section.card {
             header {
                 h2 { "Letters" @if cause.is_some() { " with this error" } } " "
-                span.faint { "Oldest first" }
+                span.faint { "Newest first" }
                 @if cause.is_some() { div.actions { a.button href=(unfiltered) { "Show every error" } } }
             }
             @if letters.is_empty() {
@@ -189,9 +117,9 @@ fn letter_row(visit: &Visit, target: &QueueGroup, letter: &DeadLetter) -> Markup
         tr {
             (job_cell(visit, letter, &target.group))
             td.long { (payload_preview(letter)) }
-            td.long { span.preview { (error_text(letter.error())) } }
-            td.number data-label="Died" { (relative(letter.died_at())) }
-            @if !visit.app.read_only { td.buttons { (letter_actions(visit, target, letter, "Replay")) } }
+            td.long { span.preview { (error_text(&full_error(letter))) } }
+            td.number data-label="Died" { (relative(visit, letter.died_at())) }
+            @if !visit.app.read_only { td.buttons { (letter_actions(visit, target, letter, "Replay", visit.here())) } }
         }
     }
 }

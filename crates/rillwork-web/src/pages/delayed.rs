@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use maud::{Markup, html};
 use rillwork::{DelayedJob, Page, Stats};
 
-use super::scope::Scope;
+use super::{job::job_buttons, schedules::is_overdue, scope::Scope};
 use crate::{
     data::QueueGroup,
     problem::{Problem, Result},
-    view::{Icon, Screen, empty, group_title, job_cell, payload_preview, relative},
+    view::{Icon, Screen, Tone, badge, empty, group_title, job_cell, payload_preview, relative},
     visit::Visit,
 };
 
@@ -24,8 +24,11 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         Some(RETRIES) => &[RETRIES],
         Some(_) => return Err(Problem::bad_request("`list` is not valid: use later or retries")),
     };
-    let (scope, client) =
-        (&Scope::new(&visit, "delayed", Stats::delayed).await?, &visit.data().client);
+    let mut scope = Scope::new(&visit, "delayed", Stats::delayed).await?;
+    if scope.chosen.is_none() {
+        put_overdue_first(&visit, &mut scope).await?;
+    }
+    let (scope, client) = (&scope, &visit.data().client);
     let read = scope.read(|target| async move {
         let mut pages = Vec::new();
         for &name in names {
@@ -50,13 +53,24 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let lists = html! {
         @for list in &lists { (list) }
         @if lists.is_empty() {
-            (empty(Icon::Clock, "No delayed jobs", &html! {
+            (scope.nothing(empty(Icon::Clock, "No delayed jobs", &html! {
                 "Jobs that are enqueued for later show here, and so do those that wait for a retry."
-            }))
+            })))
         }
     };
     let subtitle = html! { "Jobs that wait for their time or for a retry, soonest first." };
     Ok(scope.screen("Delayed", &read, &lists).subtitle(subtitle))
+}
+
+async fn put_overdue_first(visit: &Visit, scope: &mut Scope<'_>) -> Result<()> {
+    let checked = visit.data().overdue(&scope.census).await?;
+    let overdue = checked.found.iter().filter(|(_, is_overdue)| *is_overdue);
+    let mut ranked: Vec<_> =
+        overdue.map(|(target, _)| (target.clone(), scope.count_in(target))).collect();
+    scope.ranked.retain(|list| !ranked.contains(list));
+    ranked.append(&mut scope.ranked);
+    scope.ranked = ranked;
+    Ok(())
 }
 
 fn list(
@@ -82,6 +96,7 @@ fn list(
                     th { "Job" } th { "Payload" }
                     @if is_retries { th { "Last error" } th.number { "Failures" } }
                     th.number { "Due" }
+                    @if !visit.app.read_only { th.buttons {} }
                 } }
                 tbody {
                     @for job in page {
@@ -94,7 +109,13 @@ fn list(
                                 }
                                 td.number data-label="Failures" { (job.failures()) }
                             }
-                            td.number data-label="Due" { (relative(job.due_at())) }
+                            td.number data-label="Due" {
+                                (relative(visit, job.due_at()))
+                                @if is_overdue(visit, job.due_at()) { br; (badge(Tone::Bad, "Overdue")) }
+                            }
+                            @if !visit.app.read_only {
+                                td.buttons { (job_buttons(visit, job.handle(), &target.group, true)) }
+                            }
                         }
                     }
                 }

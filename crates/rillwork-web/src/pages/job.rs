@@ -6,7 +6,6 @@ use maud::{Markup, html};
 use rillwork::{
     ErrorKind, JobHandle, JobId, JobState, JobStatus, StoredJob, TimelineKind, TimelineState,
 };
-use serde_json::Value;
 
 use super::{
     dead::letter_actions,
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     data::{QueueGroup, Tree},
     problem::{Problem, Result},
-    view::{Screen, pretty_json},
+    view::{Screen, ask_button, buttons, change_button, pretty_json},
     visit::Visit,
 };
 
@@ -80,8 +79,8 @@ async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
         }
         _ => {}
     }
-    let progress = status.progress::<Value>().map(|value| Value::from(value).to_string());
-    let progress = value_card("Progress", progress)?;
+    let progress =
+        value_card("Progress", status.progress_json().map(|json| json.unwrap_or("null".into())))?;
     let steps = handle.timeline().await?;
     let tree = Tree::read(&steps).await?;
     let has_waits = steps.entries().iter().any(|entry| entry.kind() != TimelineKind::Step);
@@ -92,7 +91,7 @@ async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
             div {
                 section.card {
                     header { h2 { "Timeline" } }
-                    (timeline(&status, job.as_ref(), letter.as_ref(), has_waits))
+                    (timeline(visit, &status, job.as_ref(), letter.as_ref()))
                 }
                 section.card {
                     header { h2 { "Payload" } }
@@ -111,16 +110,45 @@ async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
         }
     };
     let title = job.as_ref().and_then(StoredJob::kind).unwrap_or("Job");
-    let subtitle = html! { code { (handle.id()) } " " (state_badge(&status)) };
+    let subtitle = html! { code { (handle.id()) } " " (states(&status, &by_group)) };
     let has_failed_child = steps.entries().iter().any(|it| it.state() == TimelineState::Failed);
     let replay = if has_failed_child { "Replay from the failed child" } else { "Replay" };
-    let cancel = visit.link("cancel").with("job", &handle).with("group", &target.group);
+    let waits_for_a_time = matches!(status.state(), JobState::Delayed | JobState::Retrying);
     let tools = html! {
-        @if let Some(letter) = &letter { (letter_actions(visit, &target, letter, replay)) }
-        @if may_change { div.actions { a.button.danger href=(cancel) { "Cancel" } } }
+        @if let Some(letter) = &letter {
+            // A job that is purged has no page to return to.
+            (letter_actions(visit, &target, letter, replay, visit.link_in("dead", &target)))
+        }
+        @if may_change { (job_buttons(visit, &handle, &target.group, waits_for_a_time)) }
     };
     let screen = Screen::new(title, body).subtitle(subtitle).tools(tools);
     Ok(if tree.is_heavy() { screen.still() } else { screen })
+}
+
+/// One group's state must not pass for the job's, where another's differs.
+fn states(status: &JobStatus, by_group: &[(JobStatus, String)]) -> Markup {
+    html! {
+        @if by_group.iter().all(|(other, _)| other.state() == status.state()) {
+            (state_badge(status))
+        } @else {
+            @for (status, group) in by_group { (state_badge(status)) " in " (group) " " }
+        }
+    }
+}
+
+/// For a job that has not ended.
+pub(super) fn job_buttons(
+    visit: &Visit,
+    job: &JobHandle,
+    group: &str,
+    waits_for_a_time: bool,
+) -> Markup {
+    let link = |page| visit.link(page).with("job", job).with("group", group);
+    let both = html! {
+        @if waits_for_a_time { (change_button(visit, link("run-now"), "Run now")) " " }
+        (ask_button(visit, link("cancel"), "Cancel", true))
+    };
+    buttons(visit, &both)
 }
 
 fn value_card(title: &str, json: rillwork::Result<String>) -> Result<Option<Markup>> {

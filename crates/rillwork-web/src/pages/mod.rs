@@ -1,11 +1,14 @@
 //! The pages, and their routes.
 
 mod cancel;
+mod causes;
 mod confirm;
 mod dead;
 mod delayed;
 mod job;
+mod limits;
 mod pending;
+mod progress;
 mod queue;
 mod queues;
 mod schedules;
@@ -27,35 +30,44 @@ use axum::{
 };
 
 use crate::{
-    App, actions,
+    App,
+    actions::{self, dead::Verb, once},
     problem::Result,
-    steering,
-    sweep::{self, Verb},
     view::{Screen, Tab, respond},
-    visit::Visit,
+    visit::{Link, Visit},
 };
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/", page(Tab::Queues, queues::show))
         .route("/queues", page(Tab::Queues, queues::show))
-        .route("/queue", page(Tab::Queues, queue::show))
+        .route(
+            "/queue",
+            page(Tab::Queues, queue::show).merge(action(Tab::Queues, actions::group::steer)),
+        )
+        .route("/limits", page(Tab::Queues, limits::show))
         .route("/tenants", page(Tab::Tenants, tenants::show))
         .route(
             "/tenant",
-            page(Tab::Tenants, tenant::show).merge(action(Tab::Tenants, steering::steer)),
+            page(Tab::Tenants, tenant::show).merge(action(Tab::Tenants, actions::tenant::steer)),
         )
         .route("/workers", page(Tab::Workers, workers::show))
         .route("/pending", page(Tab::Pending, pending::show))
         .route("/delayed", page(Tab::Delayed, delayed::show))
         .route("/suspended", page(Tab::Suspended, suspended::show))
         .route("/schedules", page(Tab::Schedules, schedules::show))
+        .route("/schedule", action(Tab::Schedules, actions::schedule::steer))
         .route("/dead", page(Tab::Dead, dead::show))
         .route("/job", page(Tab::None, job::show))
-        .route("/signal", action(Tab::None, actions::signal))
-        .route("/cancel", page(Tab::None, cancel::ask).merge(action(Tab::None, actions::cancel)))
+        .route("/signal", action(Tab::None, actions::job::signal))
+        .route("/run-now", action(Tab::None, actions::job::run_now))
+        .route(
+            "/cancel",
+            page(Tab::None, cancel::ask).merge(action(Tab::None, actions::job::cancel)),
+        )
         .route("/replay", change(Verb::Replay))
         .route("/purge", change(Verb::Purge))
+        .route("/progress", get(progress::show).merge(action(Tab::None, actions::long::stop)))
 }
 
 fn page<F: Future<Output = Result<Screen>> + Send>(
@@ -63,18 +75,21 @@ fn page<F: Future<Output = Result<Screen>> + Send>(
     show: impl Fn(Visit) -> F + Copy + Send + Sync + 'static,
 ) -> MethodRouter<Arc<App>> {
     get(move |visit: Visit| async move {
-        let screen = show(visit.clone()).await;
-        respond(&visit, tab, screen, true)
+        let screen = async {
+            visit.data().set_clock().await?;
+            show(visit.clone()).await
+        };
+        respond(&visit, tab, screen.await, true)
     })
 }
 
-fn action<F: Future<Output = Result<Redirect>> + Send>(
+fn action<F: Future<Output = Result<Link>> + Send>(
     tab: Tab,
     act: impl Fn(Visit) -> F + Copy + Send + Sync + 'static,
 ) -> MethodRouter<Arc<App>> {
     post(move |visit: Visit, form: Bytes| async move {
-        match act(visit.clone().with_form(&form)).await {
-            Ok(back) => back.into_response(),
+        match once::run(visit.clone().with_form(&form), act).await {
+            Ok(next) => Redirect::to(&next.to_string()).into_response(),
             Err(problem) => respond(&visit, tab, Err(problem), false),
         }
     })
@@ -82,6 +97,6 @@ fn action<F: Future<Output = Result<Redirect>> + Send>(
 
 /// GET asks the question, and POST is the answer.
 fn change(verb: Verb) -> MethodRouter<Arc<App>> {
-    let answer = action(Tab::Dead, move |visit| sweep::run(visit, verb));
+    let answer = action(Tab::Dead, move |visit| actions::dead::run(visit, verb));
     page(Tab::Dead, move |visit| confirm::show(visit, verb)).merge(answer)
 }

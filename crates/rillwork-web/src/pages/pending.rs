@@ -1,7 +1,7 @@
 //! The jobs that workers hold.
 
 use maud::{Markup, html};
-use rillwork::{Page, PendingEntry, Stats};
+use rillwork::{Page, PendingEntries, PendingEntry, Stats};
 
 use super::scope::Scope;
 use crate::{
@@ -12,9 +12,19 @@ use crate::{
 };
 
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
-    let scope = Scope::new(&visit, "pending", Stats::running).await?;
+    let (mut scope, worker) =
+        (Scope::new(&visit, "pending", Stats::running).await?, visit.text("worker"));
+    if let Some(worker) = worker {
+        let crews = visit.data().workers(&scope.census).await?;
+        let held = crews.found.iter().filter_map(|(target, crew)| {
+            let jobs = crew.present.iter().find(|it| it.name() == worker)?.running();
+            (jobs > 0).then(|| (target.clone(), jobs))
+        });
+        scope.ranked = held.collect();
+    }
     let read = scope.read(|target| {
         let entries = visit.data().client.xpending(&target.queue, target.group_to_ask()).entries();
+        let entries = worker.into_iter().fold(entries, PendingEntries::consumer);
         entries.limit(scope.rows).after(scope.after).into_future()
     });
     let read = read.await?;
@@ -23,10 +33,15 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
             (list(&visit, &scope, target, page))
         }
         @if read.found.iter().all(|(_, page)| page.is_empty()) {
-            (empty(Icon::Play, "No pending jobs", &html! { "No worker holds a job just now." }))
+            (scope.nothing(empty(Icon::Play, "No pending jobs", &html! {
+                @if worker.is_some() { "This worker holds no job just now." } @else { "No worker holds a job just now." }
+            })))
         }
     };
-    let subtitle = html! { "Jobs that workers have taken and not finished, oldest first." };
+    let subtitle = html! {
+        "Jobs that " @if let Some(worker) = worker { b { (worker) } " has" } @else { "workers have" }
+        " taken and not finished, oldest first."
+    };
     Ok(scope.screen("Pending", &read, &lists).subtitle(subtitle))
 }
 
@@ -62,7 +77,7 @@ fn list(
                     }
                 }
             }
-            (scope.footer(visit.link_in("pending", target), page.next()))
+            (scope.footer(visit.link_in("pending", target).maybe("worker", visit.text("worker")), page.next()))
         }
     }
 }

@@ -1,34 +1,53 @@
 //! One group on one queue.
 
+use std::time::SystemTime;
+
 use maud::{Markup, html};
 use rillwork::{Client, Limits};
 
-use super::{queues::ranges, workers};
+use super::{limits, queues::ranges, workers};
 use crate::{
     data::{QueueGroup, Range, Row},
     problem::Result,
-    view::{Screen, charts, counted, health, number, rates, tiles},
+    view::{
+        Screen, ask_button, buttons, change_button, change_form, charts, counted, findings_card,
+        health, moment, number, relative, tiles,
+    },
     visit::Visit,
 };
+
+const PAUSES: [(&str, u32); 3] =
+    [("for 15 minutes", 900), ("for an hour", 3600), ("for a day", 86_400)];
 
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let range = visit.parse::<Range>("range")?.unwrap_or_default();
     let (target, client) = (visit.required_target().await?, &visit.data().client);
     let (queue, group) = (&target.queue, target.group_to_ask());
-    let (row, limits) = read_group(client, &target).await?;
+    let (row, in_force, is_overridden) = read_group(client, &target).await?;
     let trend = visit.data().trend(&target, range).await?;
     let (shards, cap) = (client.shards(queue).await?, client.max_backlog(queue).await?);
     let format = client.queue_format(queue).await?;
-    let workers_here = [(target.clone(), client.workers(queue, group).await?)];
+    let workers_here = [(target.clone(), visit.data().crew(&target).await?)];
+    let resumes_at =
+        if row.stats.is_paused() { client.resumes_at(queue, group).await? } else { None };
+    let findings = visit.data().findings_of(queue).await?;
+    let (findings, has_group) = (findings.about(&target), !target.group.is_empty());
 
     let body = html! {
-        (advice(&row))
+        (advice(&visit, &row, resumes_at))
         (tiles(&visit, &[&row], Some(&target)))
+        (findings_card(&findings))
         (charts(&trend, range))
         section.card {
-            header { h2 { "Limits" } }
+            header {
+                h2 { "Limits" }
+                @if is_overridden { " " span.faint { "They override what the workers declare." } }
+                @if has_group {
+                    (buttons(&visit, &ask_button(&visit, visit.link_in("limits", &target), "Change", false)))
+                }
+            }
             dl.facts.wide {
-                (limit_facts(&limits))
+                (limits::facts(&in_force))
                 div { dt { "Backlog cap" } dd { (cap.map_or("none".to_owned(), number)) } }
                 div { dt { "Shards" } dd { (shards) } }
                 div { dt { "Format" } dd { (format) } }
@@ -39,63 +58,67 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
         }
     };
     let subtitle = html! {
-        @if !target.group.is_empty() { "Group " b { (target.group) } " " } (health(&row.stats))
+        @if has_group { "Group " b { (target.group) } " " } (health(&row.stats, &findings))
     };
-    let tools = ranges(&visit.link_in("queue", &target), range);
+    let tools = html! {
+        @if has_group { (buttons(&visit, &pause_or_resume(&visit, &row))) }
+        (ranges(&visit.link_in("queue", &target), range))
+    };
     Ok(Screen::new(queue, body).subtitle(subtitle).tools(tools))
 }
 
-async fn read_group(client: &Client, target: &QueueGroup) -> Result<(Row, Limits)> {
+/// Also gives its limits, and whether they are an override.
+async fn read_group(client: &Client, target: &QueueGroup) -> Result<(Row, Limits, bool)> {
     let (queue, group) = (&target.queue, target.group_to_ask());
     if target.group.is_empty()
         && let Some(row) = Row::read_all(client.queue_info(queue).await?).await?.pop()
     {
-        return Ok((row, Limits::new()));
+        return Ok((row, Limits::new(), false));
     }
     let row = Row { stats: client.stats(queue, group).await?, target: target.clone() };
-    Ok((row, client.limits(queue, group).get().await?))
+    let limits = client.limits(queue, group);
+    Ok(match limits.get_override().await? {
+        Some(overridden) => (row, overridden, true),
+        None => (row, limits.declared().await?, false),
+    })
 }
 
-/// Why jobs are not running, where the counts show it.
-fn advice(Row { target, stats }: &Row) -> Markup {
+fn pause_or_resume(visit: &Visit, Row { target, stats }: &Row) -> Markup {
+    let action = |verb| visit.link_in("queue", target).with("do", verb);
+    if stats.is_paused() {
+        return change_button(visit, action("resume"), "Resume");
+    }
+    let fields = html! {
+        button.button { "Pause" }
+        select name="seconds" aria-label="For how long to pause" {
+            option value="" { "until resumed" }
+            @for (label, seconds) in PAUSES { option value=(seconds) { (label) } }
+        }
+    };
+    change_form("change", &action("pause").returning_to(visit.here()), &fields)
+}
+
+/// What the findings do not tell, or would tell too late.
+fn advice(visit: &Visit, Row { target, stats }: &Row, resumes_at: Option<SystemTime>) -> Markup {
     html! {
         @if stats.is_paused() {
             p.banner.warn {
                 "This group is paused, so it starts no job. "
-                code { "rillwork resume " (target.queue) " --group " (target.group) } " ends that."
+                @if let Some(time) = resumes_at {
+                    "The pause ends " span.dated { (relative(visit, time)) } ", at " (moment(time)) "."
+                } @else {
+                    "The pause lasts until it is resumed."
+                }
             }
         } @else if target.group.is_empty() {
             p.banner.warn { "No worker has ever joined this queue. Its jobs wait for the first." }
         } @else if stats.workers() == 0 && stats.waiting() + stats.running() > 0 {
-            p.banner.bad {
-                "This group has jobs and no live worker. Start one, or delete the group if it is no "
-                "longer used, since it keeps every job in memory."
-            }
+            p.banner.bad { "This group has jobs and no live worker." }
         }
         @if stats.dead_dropped() > 0 {
             p.banner.warn {
                 "The cap on dead letters has dropped " (counted(stats.dead_dropped(), "letter")) "."
             }
-        }
-    }
-}
-
-fn limit_facts(limits: &Limits) -> Markup {
-    let jobs = |count: u32| number(count.into());
-    let facts = [
-        ("Concurrency", limits.get_concurrency().map(jobs)),
-        ("Rate", rates(limits.get_rate(), &limits.get_also_rates())),
-        ("Concurrency per key", limits.get_per_key_concurrency().map(jobs)),
-        ("Rate per key", rates(limits.get_per_key_rate(), &[])),
-        ("Concurrency per tenant", limits.get_per_tenant_concurrency().map(jobs)),
-        (
-            "Rate per tenant",
-            rates(limits.get_per_tenant_rate(), &limits.get_also_per_tenant_rates()),
-        ),
-    ];
-    html! {
-        @for (name, value) in facts {
-            div { dt { (name) } dd { (value.as_deref().unwrap_or("none")) } }
         }
     }
 }

@@ -10,11 +10,11 @@ use maud::{Markup, html};
 use rillwork::Stats;
 
 use crate::{
-    data::{QueueGroup, Range, Row, Trend},
+    data::{Findings, QueueGroup, Range, Row, Trend},
     problem::{Problem, Result},
     view::{
-        Icon, Screen, charts, counted, empty, group_title, health, length, number, pager, percent,
-        quantity, sparkline, tiles, unreadable,
+        Icon, Screen, charts, counted, empty, filter, group_title, health, length, number, pager,
+        percent, quantity, sparkline, tiles, unreadable,
     },
     visit::{Link, Visit},
 };
@@ -37,7 +37,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let range = visit.parse::<Range>("range")?.unwrap_or_default();
     let page = visit.parse::<NonZero<usize>>("page")?.map_or(1, NonZero::get);
     let census = visit.data().census().await?;
-    if census.rows.is_empty() && census.unreadable.is_empty() {
+    if census.is_empty() {
         let advice = html! {
             "A queue appears with its first job or worker. If you expected some, check the URL's "
             "database and the key prefix."
@@ -47,6 +47,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let survey = visit.data().trends(&census, range).await?;
     let trends: HashMap<_, _> =
         survey.found.iter().map(|(target, trend)| (target, trend)).collect();
+    let findings = visit.data().findings(&census).await?;
     let rows = selection(&visit, &census.rows)?;
     let total = Trend::sum(rows.iter().filter_map(|row| trends.get(&row.target).copied()));
 
@@ -54,15 +55,15 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let shown = rows.chunks(ROWS).nth(page - 1).unwrap_or_default();
     let next = (page < rows.len().div_ceil(ROWS)).then(|| here.clone().with("page", page + 1));
     let body = html! {
-        (unreadable(census.unreadable.iter().chain(&survey.unreadable)))
+        (unreadable(&census, &survey.unreadable))
         (tiles(&visit, &rows, None))
         (charts(&total, range))
         section.card {
-            header { h2 { "Queues and groups" } (filter(&visit)) }
+            header { h2 { "Queues and groups" } (filter(&visit, "queues", "Filter by name", &["sort", "range"])) }
             @if shown.is_empty() {
                 p.note { "No queue or group matches." }
             } @else {
-                (table(&visit, shown, &trends, range))
+                (table(&visit, shown, (&trends, range), &findings))
             }
             (pager((page > 1).then(|| here.clone()), next))
         }
@@ -100,29 +101,16 @@ pub(super) fn ranges(here: &Link, chosen: Range) -> Markup {
     }
 }
 
-fn filter(visit: &Visit) -> Markup {
-    html! {
-        form.search action=(visit.link("queues")) {
-            (Icon::Search)
-            input type="search" name="q" value=[visit.text("q")] placeholder="Filter by name"
-                aria-label="Filter by name" autocomplete="off";
-            @for name in ["sort", "range"] {
-                @if let Some(value) = visit.text(name) { input type="hidden" name=(name) value=(value); }
-            }
-        }
-    }
-}
-
 fn table(
     visit: &Visit,
     rows: &[&Row],
-    trends: &HashMap<&QueueGroup, &Trend>,
-    range: Range,
+    (trends, range): (&HashMap<&QueueGroup, &Trend>, Range),
+    findings: &Findings,
 ) -> Markup {
     let unsorted = visit.link_keeping("queues", &["q", "range"]);
     html! {
         table.queues {
-            thead { tr {
+            thead.sortable { tr {
                 th { a href=(unsorted) { "Queue" } }
                 th { "Status" }
                 @for (heading, name, _) in ORDERS {
@@ -134,13 +122,18 @@ fn table(
                 th.number { "Failed" }
             } }
             tbody {
-                @for row in rows { (table_row(visit, row, trends.get(&row.target).copied())) }
+                @for row in rows { (table_row(visit, row, trends.get(&row.target).copied(), findings)) }
             }
         }
     }
 }
 
-fn table_row(visit: &Visit, Row { target, stats }: &Row, trend: Option<&Trend>) -> Markup {
+fn table_row(
+    visit: &Visit,
+    Row { target, stats }: &Row,
+    trend: Option<&Trend>,
+    findings: &Findings,
+) -> Markup {
     let total = trend.map(Trend::total).unwrap_or_default();
     let count = |count, page| {
         html! {
@@ -154,7 +147,7 @@ fn table_row(visit: &Visit, Row { target, stats }: &Row, trend: Option<&Trend>) 
     html! {
         tr {
             td.lead { (group_title(visit, target)) }
-            td.state { (health(stats)) }
+            td.state { (health(stats, &findings.about(target))) }
             td.number data-label="Backlog" {
                 @if !stats.waiting_is_exact() { "≤ " } (quantity(stats.waiting()))
             }

@@ -8,7 +8,7 @@ use rillwork::{Cursor, Stats};
 use crate::{
     data::{ByGroup, Census, QueueGroup, read_groups},
     problem::Result,
-    view::{Screen, left_out, pager, picker, unreadable},
+    view::{Screen, left_out, pager, past_the_end, picker, unreadable},
     visit::{Link, Visit},
 };
 
@@ -19,9 +19,9 @@ const ROWS_OF_EACH: usize = 5;
 pub(super) struct Scope<'a> {
     visit: &'a Visit,
     page: &'static str,
-    census: Arc<Census>,
-    /// By how many they have of what is listed.
-    ranked: Vec<(QueueGroup, u64)>,
+    pub(super) census: Arc<Census>,
+    /// Those that have any of what is listed, with how many, in the order in which they deserve a list.
+    pub(super) ranked: Vec<(QueueGroup, u64)>,
     pub(super) chosen: Option<QueueGroup>,
     pub(super) after: Option<Cursor>,
     pub(super) rows: usize,
@@ -68,9 +68,18 @@ impl<'a> Scope<'a> {
         pager(self.after.map(|_| list.clone()), next.map(|next| list.with("after", next)))
     }
 
+    /// What stands in for the lists when they are all empty.
+    pub(super) fn nothing(&self, at_all: Markup) -> Markup {
+        if self.after.is_some() {
+            past_the_end(&self.visit.here().without(&["after"]))
+        } else {
+            at_all
+        }
+    }
+
     pub(super) fn screen<T>(&self, title: &str, read: &ByGroup<T>, lists: &Markup) -> Screen {
         let body = html! {
-            (unreadable(self.census.unreadable.iter().chain(&read.unreadable)))
+            (unreadable(&self.census, &read.unreadable))
             (lists)
             @if self.chosen.is_none() {
                 (left_out(self.ranked.len(), MOST_LISTS, "shorter list", "Choose a queue above."))

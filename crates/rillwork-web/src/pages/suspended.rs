@@ -23,9 +23,9 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let lists = html! {
         @for (target, page) in &pages { (list(&visit, scope, target, page)) }
         @if pages.is_empty() {
-            (empty(Icon::Pause, "No suspended jobs", &html! {
+            (scope.nothing(empty(Icon::Pause, "No suspended jobs", &html! {
                 "A job shows here while its handler waits for a time, a signal or its children."
-            }))
+            })))
         }
     };
     let subtitle = html! { "Workflows that wait, and take up no worker meanwhile." };
@@ -54,7 +54,7 @@ fn list(
                             td.long { (payload_preview(job)) }
                             td.long { span.preview { (in_words(&job.waiting_for())) } }
                             td.number data-label="Until" {
-                                @if let Some(due) = job.due_at() { (relative(due)) } @else { span.faint { "–" } }
+                                @if let Some(due) = job.due_at() { (relative(visit, due)) } @else { span.faint { "–" } }
                             }
                         }
                     }

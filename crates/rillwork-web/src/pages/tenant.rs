@@ -5,17 +5,20 @@ use rillwork::{Limits, TenantLimits};
 
 use super::tenants::{state, waiting};
 use crate::{
+    actions::{
+        rates::RateFields,
+        tenant::{chosen_tenant, link},
+    },
     problem::Result,
-    steering::{self, RATE_FIELDS},
-    view::{Screen, group_title, length, number, rates},
+    view::{Screen, change_form, count_field, group_title, length, number, rate_fields, rates},
     visit::{Link, Visit},
 };
 
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
-    let (target, name, tenant) = steering::chosen_tenant(&visit).await?;
+    let (target, name, tenant) = chosen_tenant(&visit).await?;
     let stats = tenant.stats().await?;
     let usual = visit.data().client.limits(&target.queue, target.group_to_ask()).get().await?;
-    let (action, may_change) = (steering::link(&visit, &target, name), !visit.app.read_only);
+    let (action, may_change) = (link(&visit, &target, name), !visit.app.read_only);
     let body = html! {
         section.card {
             header { h2 { "Now" } }
@@ -31,7 +34,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let (verb, label) = if stats.is_paused() { ("resume", "Resume") } else { ("pause", "Pause") };
     let tools = html! {
         @if may_change {
-            form.actions method="post" action=(action.clone().with("do", verb)) { button.button { (label) } }
+            (change_form("actions", &action.clone().with("do", verb), &html! { button.button { (label) } }))
         }
     };
     let subtitle = html! { "A tenant of " (group_title(&visit, &target)) " " (state(&stats)) };
@@ -64,27 +67,16 @@ fn in_force(own: TenantLimits, usual: &Limits) -> Markup {
 }
 
 fn limits_form(own: TenantLimits, action: &Link) -> Markup {
-    let set: Vec<_> = own.get_rate().into_iter().chain(own.get_also_rates()).collect();
+    let fields = html! {
+        (rate_fields(RateFields::OWN, own.get_rate(), &own.get_also_rates()))
+        (count_field("Jobs at once", "concurrency", own.get_concurrency()))
+        label { "Weight" input type="number" min="1" max="1000" name="weight" value=[own.get_weight()]; }
+        div.actions { button.button.solid { "Save" } }
+    };
     html! {
         section.card {
             header { h2 { "Its own limits" } " " span.faint { "A blank field leaves that to the group." } }
-            form.fields.pairs method="post" action=(action.clone().with("do", "limit")) {
-                @for (index, (count, seconds)) in RATE_FIELDS.into_iter().enumerate().take(set.len() + 1) {
-                    @let rate = set.get(index);
-                    label {
-                        @if index == 0 { "Starts, evenly spaced" } @else { "Also at most" }
-                        input type="number" min="1" name=(count) value=[rate.map(|rate| rate.0)];
-                    }
-                    label {
-                        "In this many seconds"
-                        input type="number" min="0.001" step="any" name=(seconds)
-                            value=(rate.map_or(if index == 0 { 1.0 } else { 60.0 }, |rate| rate.1.as_secs_f64()));
-                    }
-                }
-                label { "Jobs at once" input type="number" min="1" name="concurrency" value=[own.get_concurrency()]; }
-                label { "Weight" input type="number" min="1" max="1000" name="weight" value=[own.get_weight()]; }
-                div.actions { button.button.solid { "Save" } }
-            }
+            (change_form("fields pairs", &action.clone().with("do", "limit"), &fields))
         }
     }
 }

@@ -4,9 +4,9 @@ use maud::{Markup, html};
 use rillwork::{TenantStats, Tenants};
 
 use crate::{
+    actions,
     data::QueueGroup,
     problem::Result,
-    steering,
     view::{
         Icon, Screen, Tone, badge, counted, empty, group_title, left_out, length, number, picker,
         quantity, rates, unreadable,
@@ -28,7 +28,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let lists: Vec<_> = all.found.iter().filter(is_shown).collect();
     let rows = if chosen.is_some() { ROWS_OF_ONE } else { ROWS_OF_EACH };
     let body = html! {
-        (unreadable(census.unreadable.iter().chain(&all.unreadable)))
+        (unreadable(&census, &all.unreadable))
         @for (target, tenants) in lists.iter().take(MOST_LISTS) { (list(&visit, target, tenants, rows)) }
         (left_out(lists.len(), MOST_LISTS, "group", "Choose a queue above."))
         @if lists.is_empty() {
@@ -79,7 +79,7 @@ fn row(visit: &Visit, target: &QueueGroup, tenant: &TenantStats) -> Markup {
         rates(limits.get_rate(), &limits.get_also_rates()).into_iter().chain(at_once).collect();
     html! {
         tr {
-            td.lead { a.name.preview href=(steering::link(visit, target, tenant.name())) { (tenant.name()) } }
+            td.lead { a.name.preview href=(actions::tenant::link(visit, target, tenant.name())) { (tenant.name()) } }
             td.state { (state(tenant)) }
             td.number data-label="Waiting" { (waiting(tenant)) }
             td.number data-label="Oldest" { (tenant.oldest_waiting().map_or("–".to_owned(), length)) }

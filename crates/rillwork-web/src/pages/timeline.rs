@@ -3,10 +3,13 @@
 use std::time::SystemTime;
 
 use maud::{Markup, html};
-use rillwork::{DeadLetter, FailedAttempt, JobState, JobStatus, StoredJob};
+use rillwork::{DeadLetter, FailedAttempt, JobState, JobStatus, PastRun, StoredJob};
 
 use super::{dead::error_text, suspended::in_words};
-use crate::view::{Tone, badge, counted, moment, relative};
+use crate::{
+    view::{Tone, badge, counted, moment, relative},
+    visit::Visit,
+};
 
 pub(super) fn tone(status: &JobStatus) -> Tone {
     match status.state() {
@@ -25,55 +28,112 @@ pub(super) fn state_badge(status: &JobStatus) -> Markup {
     badge(tone(status), &name)
 }
 
+/// A line of the timeline.
+struct Event {
+    tone: Tone,
+    title: String,
+    time: Option<SystemTime>,
+    detail: Markup,
+}
+
+impl Event {
+    fn new(tone: Tone, title: impl Into<String>, time: Option<SystemTime>) -> Self {
+        Self { tone, title: title.into(), time, detail: html! {} }
+    }
+
+    fn not_kept(count: u32, noun: &str) -> Option<Self> {
+        let title = format!("{} not kept", counted(count.into(), noun));
+        (count > 0).then(|| Self::new(Tone::Plain, title, None))
+    }
+}
+
 pub(super) fn timeline(
+    visit: &Visit,
     status: &JobStatus,
     job: Option<&StoredJob>,
     letter: Option<&DeadLetter>,
-    has_waits: bool,
 ) -> Markup {
-    let (mut events, mut previous) = (Vec::new(), 0);
-    events.push(event(Tone::Plain, "Enqueued", job.map(StoredJob::enqueued_at), &html! {}));
-    for failure in status.history() {
-        // Attempts count from 1 again after a replay, and after a wait.
-        if failure.attempt() <= previous {
-            let title = if has_waits { "Resumed or replayed" } else { "Replayed" };
-            events.push(event(Tone::Plain, title, None, &html! {}));
-        } else if let missing @ 1.. = failure.attempt() - previous - 1 {
-            let title = format!("{} not kept", counted(missing.into(), "failed attempt"));
-            events.push(event(Tone::Plain, &title, None, &html! {}));
+    let mut events = vec![Event::new(Tone::Plain, "Enqueued", job.map(StoredJob::enqueued_at))];
+    events.extend(past_runs(&job.map(StoredJob::past_runs).unwrap_or_default()));
+    events.extend(failures(&status.history()));
+    events.extend(job.into_iter().flat_map(setbacks));
+    events.push(present(status, letter));
+    html! {
+        ol.timeline {
+            @for Event { tone, title, time, detail } in events {
+                li class=(tone.class()) {
+                    div {
+                        b { (title) } " "
+                        @if let Some(time) = time { span.faint.dated { (relative(visit, time)) " · " (moment(time)) } }
+                    }
+                    (detail)
+                }
+            }
         }
-        events.push(failed(&failure));
+    }
+}
+
+fn past_runs(runs: &[PastRun]) -> Vec<Event> {
+    let (mut events, mut previous) = (Vec::new(), 0);
+    for run in runs {
+        let history = run.history();
+        events.extend(Event::not_kept(
+            run.number().saturating_sub(previous).saturating_sub(1),
+            "replay",
+        ));
+        events.extend(failures(&history));
+        let death = Event::new(Tone::Bad, format!("Dead: {}", run.reason()), Some(run.died_at()));
+        events.push(Event { detail: error_unless_told(run.error(), &history), ..death });
+        events.push(Event::new(Tone::Busy, "Replayed", Some(run.replayed_at())));
+        previous = run.number();
+    }
+    events
+}
+
+fn failures(history: &[FailedAttempt]) -> Vec<Event> {
+    let (mut events, mut previous) = (Vec::new(), 0);
+    for failure in history {
+        // Attempts count from 1 again after a wait.
+        if failure.attempt() <= previous {
+            events.push(Event::new(Tone::Plain, "Resumed", None));
+        } else {
+            events.extend(Event::not_kept(failure.attempt() - previous - 1, "failed attempt"));
+        }
+        let detail = html! {
+            p.faint { "on " (failure.worker()) }
+            p.message {
+                (error_text(failure.error()))
+                @for cause in failure.causes() { "\ncaused by: " (cause) }
+            }
+        };
+        let title = format!("Attempt {} failed", failure.attempt());
+        events.push(Event { detail, ..Event::new(Tone::Warn, title, Some(failure.failed_at())) });
         previous = failure.attempt();
     }
-    if let Some(crashes @ 1..) = job.map(StoredJob::crashes) {
-        let title = format!("{} died while holding it", counted(crashes.into(), "worker"));
-        events.push(event(Tone::Warn, &title, None, &html! {}));
-    }
-    if let Some(since) = job.and_then(StoredJob::unhandled_since) {
-        let title = "Put back, since no worker handles its kind";
-        events.push(event(Tone::Warn, title, Some(since), &html! {}));
-    }
-    if let Some(since) = job.and_then(StoredJob::undecodable_since) {
-        let title = "Put back, since its payload does not fit the workers' type";
-        events.push(event(Tone::Warn, title, Some(since), &html! {}));
-    }
-    events.push(present(status, letter));
-    html! { ol.timeline { @for event in events { (event) } } }
+    events
 }
 
-fn failed(failure: &FailedAttempt) -> Markup {
-    let detail = html! {
-        p.faint { "on " (failure.worker()) }
-        p.message {
-            (error_text(failure.error()))
-            @for cause in failure.causes() { "\ncaused by: " (cause) }
-        }
-    };
-    let title = format!("Attempt {} failed", failure.attempt());
-    event(Tone::Warn, &title, Some(failure.failed_at()), &detail)
+/// What has kept it from running, without counting as an attempt.
+fn setbacks(job: &StoredJob) -> Vec<Event> {
+    let crashes = format!("{} died while holding it", counted(job.crashes().into(), "worker"));
+    let crashes = (job.crashes() > 0).then(|| Event::new(Tone::Warn, crashes, None));
+    let put_back = [
+        (job.unhandled_since(), "no worker handles its kind"),
+        (job.undecodable_since(), "its payload does not fit the workers' type"),
+    ];
+    let put_back = put_back.into_iter().filter(|(since, _)| since.is_some());
+    let put_back = put_back
+        .map(|(since, why)| Event::new(Tone::Warn, format!("Put back, since {why}"), since));
+    crashes.into_iter().chain(put_back).collect()
 }
 
-fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Markup {
+fn error_unless_told(error: &str, history: &[FailedAttempt]) -> Markup {
+    html! {
+        @if history.last().is_none_or(|last| last.error() != error) { p.message { (error_text(error)) } }
+    }
+}
+
+fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Event {
     let title = match (status.state(), status.dead_reason(), status.batch_progress()) {
         (_, Some(reason), _) => format!("Dead: {reason}"),
         (_, _, Some((ended, total))) => format!("Waits for its batch: {ended} of {total} ended"),
@@ -87,8 +147,6 @@ fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Markup {
         (JobState::Cancelled, ..) => "Cancelled".to_owned(),
         (state, ..) => state.to_string(),
     };
-    let history = status.history();
-    let is_news = |error: &&str| history.last().is_none_or(|last| last.error() != *error);
     let detail = html! {
         @if status.is_inferred() {
             p.faint {
@@ -98,20 +156,8 @@ fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Markup {
             }
         }
         @if let Some(worker) = status.worker() { p.faint { "on " (worker) } }
-        @if let Some(error) = status.error().filter(is_news) { p.message { (error_text(error)) } }
+        @if let Some(error) = status.error() { (error_unless_told(error, &status.history())) }
     };
     let time = status.due_at().or(letter.map(DeadLetter::died_at));
-    event(tone(status), &title, time, &detail)
-}
-
-fn event(tone: Tone, title: &str, time: Option<SystemTime>, detail: &Markup) -> Markup {
-    html! {
-        li class=(tone.class()) {
-            div {
-                b { (title) } " "
-                @if let Some(time) = time { span.faint { (relative(time)) " · " (moment(time)) } }
-            }
-            (detail)
-        }
-    }
+    Event { tone: tone(status), title, time, detail }
 }

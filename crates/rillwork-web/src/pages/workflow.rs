@@ -8,7 +8,7 @@ use rillwork::{ChildJob, ErrorKind, JobHandle, JobStatus, TimelineKind, Timeline
 use super::timeline::{state_badge, tone};
 use crate::{
     data::{Branch, Node, Span, Tree},
-    view::{Tone, badge, counted, length, moment, relative},
+    view::{Tone, badge, change_form, counted, length, moment, relative},
     visit::Visit,
 };
 
@@ -21,15 +21,14 @@ struct Axis {
 }
 
 impl Axis {
-    /// It runs up to now, unless the job has ended.
-    fn new(tree: &Tree, ended_at: Option<SystemTime>) -> Self {
+    /// It runs at least up to `last`.
+    fn new(tree: &Tree, last: SystemTime) -> Self {
         let spans = tree.branches.iter().filter_map(|branch| match &branch.what {
             Node::Entry { span, .. } => Some(*span),
             Node::Child { child, .. } => Some((child.started_at(), child.ended_at())),
             Node::LeftOut(..) => None,
         });
         let times = spans.flat_map(|(start, end)| [start, end.unwrap_or(start)]);
-        let last = ended_at.unwrap_or_else(SystemTime::now);
         Self { start: times.clone().fold(last, Ord::min), end: times.fold(last, Ord::max) }
     }
 
@@ -56,7 +55,7 @@ impl Axis {
 }
 
 pub(super) fn tree_card(visit: &Visit, tree: &Tree, ended_at: Option<SystemTime>) -> Markup {
-    let axis = Axis::new(tree, ended_at);
+    let axis = Axis::new(tree, ended_at.unwrap_or_else(|| visit.now()));
     html! {
         section.card {
             header {
@@ -75,7 +74,7 @@ fn row(visit: &Visit, axis: &Axis, Branch { depth, what }: &Branch) -> Markup {
             let until = until.filter(|_| *state == TimelineState::Open);
             let label = html! {
                 span.faint { (kind) } " " b { (name) } " " (badge(tone, &word))
-                @if let Some(until) = until { " " span.faint { "ends " (relative(until)) } }
+                @if let Some(until) = until { " " span.faint { "ends " (relative(visit, until)) } }
             };
             // A compensation takes none of the time for which it is ready.
             let at = span.1.unwrap_or(span.0);
@@ -154,11 +153,11 @@ pub(super) fn signal_card(
     html! {
         section.card {
             header { h2 { "Send a signal" } }
-            form.fields method="post" action=(action) {
+            (change_form("fields", &action, &html! {
                 label { "Name" input name="name" required autocomplete="off" value=[awaited.map(rillwork::WaitingFor::name)]; }
                 label { "Value, as JSON" input name="value" required autocomplete="off"; }
                 div.actions { button.button.solid { "Send" } }
-            }
+            }))
         }
     }
 }

@@ -6,11 +6,11 @@ use axum::{
 };
 use maud::{DOCTYPE, Markup, html};
 
-use super::Icon;
+use super::{Icon, progress::news};
 use crate::{
-    actions, assets,
+    actions::notice,
+    assets,
     problem::{Problem, Result},
-    sweep,
     visit::Visit,
 };
 
@@ -67,15 +67,16 @@ impl Screen {
     }
 
     fn of_problem(visit: &Visit, problem: &Problem, may_retry: bool) -> Self {
-        let is_live = may_retry && problem.status == StatusCode::SERVICE_UNAVAILABLE;
+        let is_live = may_retry && problem.may_pass;
         let body = html! {
-            section.card.empty.bad {
+            section.card.empty.bad #problem {
                 (Icon::Warning)
                 p.message { (problem.detail) }
                 @if is_live {
                     p { "This page keeps trying. " code { "rillwork doctor" } " may say more." }
-                } @else {
-                    a.button href=(visit.link("queues")) { "Go to the queues" }
+                }
+                a.button href=(visit.back_or(visit.link("queues"))) {
+                    @if visit.text("back").is_some() { "Go back" } @else { "Go to the queues" }
                 }
             }
         };
@@ -108,19 +109,21 @@ fn document(visit: &Visit, tab: Tab, screen: &Screen) -> Markup {
                 link rel="icon" href=(assets::link(visit, "icon.svg"));
                 link rel="stylesheet" href=(assets::link(visit, "style.css"));
                 script type="module" src=(assets::link(visit, "live.js")) {}
+                script type="module" src=(assets::link(visit, "controls.js")) {}
             }
             body {
                 (sidebar(visit, tab))
                 div.content {
-                    p.banner.bad #stale role="alert" hidden {}
-                    @if let Some(notice) = sweep::notice(visit).or_else(|| actions::notice(visit)) {
-                        p.banner.good role="status" { (notice) }
+                    p.banner #stale role="alert" hidden { span {} span aria-live="off" {} }
+                    @if let Some(notice) = notice::of(visit) {
+                        p.banner.good #notice role="status" { (notice) }
                     }
                     main data-live[screen.is_live] {
                         header.heading {
                             div { h1 { (screen.title) } p.subtitle { (screen.subtitle) } }
                             div.tools { (screen.tools) }
                         }
+                        (news(visit))
                         (screen.body)
                     }
                 }

@@ -1,15 +1,13 @@
 //! Small pieces of pages.
 
 use maud::{Markup, html};
-use rillwork::{Error, Stats, StoredJob};
+use rillwork::{Stats, StoredJob};
 
 use super::{Icon, counted, length, number};
 use crate::{
     data::{Census, QueueGroup, Row},
     visit::{Link, Visit},
 };
-
-const MOST_ERRORS: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Tone {
@@ -36,26 +34,18 @@ pub(crate) fn badge(tone: Tone, text: &str) -> Markup {
     html! { span class={ "badge " (tone.class()) } { (text) } }
 }
 
-pub(crate) fn health(stats: &Stats) -> Markup {
-    match (stats.workers(), stats.waiting() + stats.running()) {
-        _ if stats.is_paused() => badge(Tone::Warn, "Paused"),
-        (0, 0) => badge(Tone::Plain, "Idle"),
-        (0, _) => badge(Tone::Bad, "No workers"),
-        (workers, _) => badge(Tone::Good, &counted(workers, "worker")),
-    }
-}
-
 pub(crate) fn empty(icon: Icon, title: &str, advice: &Markup) -> Markup {
     html! { section.card.empty { (icon) h2 { (title) } p { (advice) } } }
 }
 
-pub(crate) fn unreadable<'a>(queues: impl IntoIterator<Item = &'a (String, Error)>) -> Markup {
-    let queues: Vec<_> = queues.into_iter().collect();
+/// For a later page of a list that has shrunk, which says nothing of the pages before it.
+pub(crate) fn past_the_end(first: &Link) -> Markup {
     html! {
-        @for (queue, error) in queues.iter().take(MOST_ERRORS) {
-            p.banner.bad { "The queue " b { (queue) } " cannot be read: " (error) }
+        section.card.empty {
+            h2 { "Nothing is left on this page" }
+            p { "The list has changed, and now ends before it." }
+            a.button href=(first) { "First page" }
         }
-        (left_out(queues.len(), MOST_ERRORS, "unreadable queue", ""))
     }
 }
 
@@ -100,6 +90,20 @@ pub(crate) fn pager(first: Option<Link>, next: Option<Link>) -> Markup {
     }
 }
 
+/// Sets `q`, and keeps these of the request's other parameters.
+pub(crate) fn filter(visit: &Visit, page: &str, label: &str, kept: &[&str]) -> Markup {
+    html! {
+        form.search action=(visit.link(page)) {
+            (Icon::Search)
+            input type="search" name="q" value=[visit.text("q")] placeholder=(label)
+                aria-label=(label) autocomplete="off";
+            @for name in kept {
+                @if let Some(value) = visit.text(name) { input type="hidden" name=(name) value=(value); }
+            }
+        }
+    }
+}
+
 /// Narrows a page to one group on one queue.
 pub(crate) fn picker(
     visit: &Visit,
@@ -108,7 +112,7 @@ pub(crate) fn picker(
     chosen: Option<&QueueGroup>,
 ) -> Markup {
     html! {
-        form.picker action=(visit.link(page)) {
+        form.picker action=(visit.link(page)) autocomplete="off" {
             select name="queue" aria-label="Queue and group" {
                 option value="" { "All queues" }
                 @for Row { target, .. } in &census.rows {

@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use crate::visit::Visit;
+
 const UNITS: [(&str, u64); 4] = [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)];
 
 /// `1,234,567`.
@@ -50,10 +52,23 @@ pub(crate) fn length(duration: Duration) -> String {
     }
 }
 
+/// Every unit, as in `1h 30s`, for a time that somebody has set.
+pub(crate) fn exact_length(duration: Duration) -> String {
+    let (mut parts, mut secs) = (Vec::new(), duration.as_secs());
+    for (unit, size) in UNITS {
+        parts.extend((secs >= size).then(|| format!("{}{unit}", secs / size)));
+        secs %= size;
+    }
+    if duration.subsec_millis() > 0 || parts.is_empty() {
+        parts.push(format!("{}ms", duration.subsec_millis()));
+    }
+    parts.join(" ")
+}
+
 /// Such as `100 per 1s, 2,000 per 1m`, unless there is no first rate.
 pub(crate) fn rates(first: Option<(u32, Duration)>, further: &[(u32, Duration)]) -> Option<String> {
     let in_words = |&(count, period): &(u32, Duration)| {
-        format!("{} per {}", number(count.into()), length(period))
+        format!("{} per {}", number(count.into()), exact_length(period))
     };
     Some([first?].iter().chain(further).map(in_words).collect::<Vec<_>>().join(", "))
 }
@@ -67,8 +82,8 @@ pub(crate) fn moment(time: SystemTime) -> String {
 }
 
 /// `5m ago` or `in 5m`, with the exact time as its tooltip.
-pub(crate) fn relative(time: SystemTime) -> Markup {
-    let text = match time.elapsed() {
+pub(crate) fn relative(visit: &Visit, time: SystemTime) -> Markup {
+    let text = match visit.now().duration_since(time) {
         Ok(past) if past.as_secs() > 0 => format!("{} ago", length(past)),
         Err(ahead) if ahead.duration().as_secs() > 0 => format!("in {}", length(ahead.duration())),
         _ => "now".to_owned(),
@@ -94,6 +109,10 @@ mod tests {
         assert_eq!(
             [250, 1500, 60_000, 3_605_000, 93_600_000].map(Duration::from_millis).map(length),
             ["250ms", "1s", "1m", "1h", "1d 2h"]
+        );
+        assert_eq!(
+            [0, 250, 1500, 60_000, 3_630_000].map(Duration::from_millis).map(exact_length),
+            ["0ms", "250ms", "1s 500ms", "1m", "1h 30s"]
         );
         assert_eq!([percent(0, 0), percent(1, 9999), percent(1, 3)], ["0%", "<0.1%", "33.3%"]);
     }

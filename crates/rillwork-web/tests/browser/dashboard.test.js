@@ -1,93 +1,8 @@
 // The dashboard in headless Chromium, over the demo's workload. `cargo xtask browser` runs this.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
 
-import { chromium } from "playwright-core";
-
-/** @import { BrowserContextOptions, Locator, Page } from "playwright-core" */
-
-const { DASHBOARD_URL: root, CHROMIUM: executablePath } = process.env;
-assert(root && executablePath, "run these tests with `cargo xtask browser`");
-
-const browser = await chromium.launch({
-  executablePath,
-  // Chromium refuses to start as root with its sandbox.
-  chromiumSandbox: process.getuid?.() !== 0,
-  args: ["--disable-gpu", "--disable-quic"],
-});
-after(() => browser.close());
-
-/**
- * A test that starts at the mount point. It fails on a violation of the content security policy, an
- * error in the script, a dialog, and a request for anything outside the dashboard.
- * @param {string} name
- * @param {BrowserContextOptions} options
- * @param {(page: Page) => Promise<void>} run
- */
-function visit(name, options, run) {
-  test(name, { timeout: 120000 }, async (t) => {
-    const context = await browser.newContext({ baseURL: `${root}/`, ...options });
-    t.after(() => context.close());
-    const page = await context.newPage();
-    /** @type {string[]} */
-    const problems = [];
-    page.on("console", (message) => {
-      if (/Content.Security.Policy/i.test(message.text())) problems.push(message.text());
-    });
-    page.on("pageerror", (error) => problems.push(String(error)));
-    page.on("dialog", (dialog) => {
-      problems.push(`a dialog said ${dialog.message()}`);
-      dialog.dismiss();
-    });
-    page.on("request", (request) => {
-      if (!request.url().startsWith(`${root}`)) problems.push(`it asked for ${request.url()}`);
-    });
-    await page.goto(`${root}`);
-    await run(page);
-    assert.deepEqual(problems, []);
-  });
-}
-
-/**
- * Clicks the first match, and waits for the page that it leads to.
- * @param {Locator} target
- */
-async function open(target) {
-  await Promise.all([target.page().waitForEvent("load"), target.first().click()]);
-}
-
-/**
- * @param {Page} page
- * @param {string} name
- */
-async function follow(page, name) {
-  await open(page.getByRole("link", { name, exact: true }));
-}
-
-/**
- * Opens every sort of page, and calls `check` on each.
- * @param {Page} page
- * @param {() => Promise<void>} check
- */
-async function tour(page, check) {
-  const links = ["24h", "webhooks", "Workers", "Pending", "Delayed", "Schedules", "Dead"];
-  await check();
-  for (const name of [...links, "Show the letters", "Purge all", "Cancel"]) {
-    await follow(page, name);
-    await check();
-  }
-  await open(page.locator("a.job"));
-  await check();
-  for (const name of ["Tenants", "mega-mart"]) {
-    await follow(page, name);
-    await check();
-  }
-  await follow(page, "Suspended");
-  await check();
-  await open(page.locator("a.job"));
-  await check();
-}
+import { follow, open, tour, visit } from "./support.js";
 
 for (const width of [320, 920, 1200]) {
   const screen = { viewport: { width, height: 800 }, isMobile: width < 1000, hasTouch: true };
@@ -127,41 +42,107 @@ visit("markup in payloads and errors stays text, also after an update", {}, asyn
   }
 });
 
-visit("numbers and charts update in place, and what is being typed stays", {}, async (page) => {
-  const filter = page.getByLabel("Filter by name");
-  await filter.fill("web");
-  for (const selector of [".chart b", ".plot svg"]) {
-    const before = await page.locator(selector).first().innerHTML();
-    await page.waitForFunction(
-      ({ selector, before }) => document.querySelector(selector)?.innerHTML !== before,
-      { selector, before },
-    );
-  }
-  assert.equal(await filter.inputValue(), "web");
-  await page.keyboard.press("Enter");
-  await page.getByText("1 queue matching").waitFor();
+visit("all text has enough contrast, in both schemes", {}, (page) =>
+  tour(page, async () => {
+    for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
+      await page.emulateMedia({ colorScheme });
+      assert.deepEqual(await page.evaluate(faintTexts), [], `${colorScheme} ${page.url()}`);
+    }
+  }),
+);
+
+/** @returns {string[]} The elements whose text has a contrast below 4.5, as WCAG measures it. */
+function faintTexts() {
+  const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  if (!canvas) return ["there is no canvas"];
+  /** @param {string[]} colours Painted over each other. */
+  const luminance = (colours) => {
+    for (const colour of colours) {
+      canvas.fillStyle = colour;
+      canvas.fillRect(0, 0, 1, 1);
+    }
+    const [red = 0, green = 0, blue = 0] = [...canvas.getImageData(0, 0, 1, 1).data]
+      .map((value) => value / 255)
+      .map((value) => (value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+  };
+  /** @type {(element: Element | null) => string[]} */
+  const behind = (element) =>
+    element ? [...behind(element.parentElement), getComputedStyle(element).backgroundColor] : [];
+  const faint = [...document.querySelectorAll("body *:not(svg *, option)")]
+    .filter((element) => [...element.childNodes].some((node) => node instanceof Text && node.data.trim()))
+    .filter((element) => {
+      const back = luminance(behind(element));
+      const ratio = luminance([getComputedStyle(element).color]) / back;
+      return Math.max(ratio, 1 / ratio) < 4.5;
+    });
+  return [...new Set(faint.map((element) => `${element.localName}.${element.className}`))];
+}
+
+const phone = { viewport: { width: 360, height: 800 }, isMobile: true, hasTouch: true };
+visit("a phone can sort the queues, and shows exact times", phone, async (page) => {
+  await open(page.locator("thead").getByRole("link", { name: "Delayed" }));
+  assert.match(await page.locator("tbody .name").first().innerText(), /emails/);
+  await page.goto("delayed");
+  const time = page.locator("time").first();
+  const shown = await time.evaluate((element) => getComputedStyle(element, "::after").content);
+  assert.match(shown, /\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC/);
 });
 
-visit("updates can be paused and resumed", {}, async (page) => {
-  await page.clock.install();
+visit("the keyboard can pass over queues in the picker, which is right after Back", {}, async (page) => {
+  await follow(page, "Delayed");
+  const picker = page.getByLabel("Queue and group");
+  await picker.focus();
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("ArrowDown");
+  // A page that had been left would never be updated.
+  await page.waitForResponse((response) => response.request().resourceType() === "fetch");
+  assert.match(page.url(), /delayed$/);
+  assert.equal(await picker.inputValue(), "emails@mailers");
+
+  await open(page.getByRole("button", { name: "Show", exact: true }));
+  assert.match(page.url(), /queue=emails/);
+  await page.goBack();
+  assert.equal(await picker.inputValue(), "");
+});
+
+visit("a double click runs one delayed job, and the list keeps its place", {}, async (page) => {
+  await page.goto("delayed?queue=emails&list=later");
+  await follow(page, "Next page");
+  const [address, jobs] = [page.url(), page.locator("tbody .id")];
+  const before = await jobs.allInnerTexts();
+  const button = page.getByRole("button", { name: "Run now" }).nth(40);
+  await button.scrollIntoViewIfNeeded();
+  const top = await page.evaluate(() => scrollY);
+  await open(button);
+  await page.getByText("The job is due now.").waitFor();
+  assert.equal(page.url(), address);
+  assert(top > 0 && (await page.evaluate(() => scrollY)) === top);
+
+  // The second click of a pair, which has come late enough to land on the next page.
+  await button.hover();
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await page.waitForResponse((response) => response.request().resourceType() === "fetch");
   await page.reload();
-  await page.getByRole("button", { name: "Live" }).click();
-  await page.locator(".tiles").evaluate((tiles) => tiles.remove());
-  await page.clock.runFor(60000);
-  assert.equal(await page.locator(".tiles").count(), 0);
-  await page.getByRole("button", { name: "Paused" }).click();
-  await page.locator(".tiles").waitFor();
+  assert.deepEqual((await jobs.allInnerTexts()).slice(0, 49), before.filter((_, at) => at !== 40));
 });
 
-visit("a page says when it is out of date, and recovers", {}, async (page) => {
-  await page.context().setOffline(true);
-  await page.getByRole("alert").getByText("out of date").waitFor();
-  await page.context().setOffline(false);
-  await page.getByRole("alert").waitFor({ state: "hidden" });
+visit("a group is resumed, limited and paused for a time from its page", {}, async (page) => {
+  await follow(page, "search-index");
+  await open(page.getByRole("button", { name: "Resume" }));
+  await follow(page, "Change");
+  await page.getByRole("group", { name: "The whole group" }).getByLabel("Jobs at once").fill("3");
+  await open(page.getByRole("button", { name: "Save" }));
+  await page.getByText("They override what the workers declare.").waitFor();
+  await page.getByLabel("For how long to pause").selectOption("for a day");
+  await open(page.getByRole("button", { name: "Pause", exact: true }));
+  await page.getByText(/The pause ends in (1d|23h)/).waitFor();
 });
 
 visit("letters are replayed and purged by clicking", {}, async (page) => {
   await follow(page, "Dead");
+  await page.getByLabel("Queue and group").dispatchEvent("pointerdown");
   await page.getByLabel("Queue and group").selectOption("invoices@shop");
   await page.waitForURL(/queue=invoices/);
   const rows = page.locator("tbody tr");

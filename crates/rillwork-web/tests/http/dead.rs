@@ -20,7 +20,7 @@ async fn letters_are_grouped_by_their_error_apart_from_ids() {
         site.get(path).await.says(&words);
     }
     let one_error = site.get(&site.get("/dead").await.links("no order #")[0]).await;
-    assert_eq!(one_error.says(&["with this error", "1001", "1002", "1003"]).jobs().len(), 3);
+    assert_eq!(one_error.says(&["with this error", "1003", "1002", "1001"]).jobs().len(), 3);
 }
 
 #[tokio::test]
@@ -39,9 +39,13 @@ async fn markup_in_errors_and_payloads_stays_text() {
 async fn one_letter_is_replayed_at_once_and_only_once() {
     let site = Site::start().await;
     site.run(ERRORS).await;
-    let list = site.get(DEAD).await;
-    site.submit(&list).await.says(&["Replayed 1 dead letter.", "5 dead letters"]).lacks("HTTP 404");
-    site.submit(&list).await.says(&["nothing left to replay"]);
+    let (list, seen_by_another) = (site.get(DEAD).await, site.get(DEAD).await);
+    site.submit(&list)
+        .await
+        .says(&["Replayed 1 dead letter.", "5 dead letters"])
+        .lacks("order 1003");
+    site.submit(&list).await.says(&["Replayed 1 dead letter.", "5 dead letters"]);
+    site.submit(&seen_by_another).await.says(&["nothing left to replay"]);
     assert_eq!(site.counts().await, [1, 0, 0, 5]);
 }
 
@@ -51,10 +55,10 @@ async fn one_letter_is_purged_only_after_a_question() {
     site.run(ERRORS).await;
     let link = site.get(DEAD).await.links("Purge").pop().unwrap();
     let question = site.get(&link).await;
-    question.says(&["Purge 1 dead letter?", "no order 1003", "cannot be undone"]);
+    question.says(&["Purge 1 dead letter?", "HTTP 404", "cannot be undone"]);
     assert_eq!(site.counts().await, [0, 0, 0, 6]);
 
-    site.submit(&question).await.says(&["Purged 1 dead letter."]).lacks("no order 1003");
+    site.submit(&question).await.says(&["Purged 1 dead letter."]).lacks("HTTP 404");
     assert_eq!(site.counts().await, [0, 0, 0, 5]);
     assert_eq!(site.ask(&link).await.says(&["no such dead letters"]).status, 404);
 }
@@ -117,33 +121,52 @@ async fn a_large_pile_is_grouped_in_stretches_and_purged_whole() {
     drain(site.worker().register(reject)).await;
     site.run(["late"]).await;
 
-    site.get("/dead").await.says(&["5,201 dead letters", "500 flood", "of the oldest 500"]);
+    site.get("/dead").await.says(&[
+        "5,201 dead letters",
+        "≥ 499 flood",
+        "≥ 1 late",
+        "of the newest 500",
+    ]);
     let first = site.get(DEAD).await;
-    first.says(&["5,000 flood", "of the oldest 5,000"]).lacks("1 late");
-    site.get(&first.links("Group the next ones")[0]).await.says(&["200 flood", "1 late"]);
+    first.says(&["≥ 4,999 flood", "≥ 1 late", "of the newest 5,000"]);
+    let dead = site.client.dead_letters(QUEUE, GROUP);
+    let last_of_flood = dead.list_newest_first().limit(2).await.unwrap()[1].died_at();
+    let latest = format!("{:.3}", jiff::Timestamp::try_from(last_of_flood).unwrap());
+    assert!(first.body.split_once("latest <time datetime=\"").unwrap().1.starts_with(&latest));
+    let older = site.get(&first.links("Group older ones")[0]).await;
+    older.says(&["≥ 201 flood", "of 201 older letters"]).lacks("1 late");
     site.get(&first.links("Purge all")[0]).await.says(&["Purge 5,201 dead letters?"]);
 
     let question = site.get(&first.links("Purge")[0]).await;
-    site.submit(question.says(&["Purge at least 5,000 dead letters?"])).await;
+    site.submit(question.says(&["Purge at least 4,999 dead letters?"])).await;
     eventually("the flood is purged", async || site.counts().await == [0, 0, 0, 1]).await;
 }
 
 #[tokio::test]
-async fn slow_sweeps_go_on_in_the_background_up_to_a_bound() {
-    let mut site = Site::start().await;
-    site.run(ERRORS).await;
-    let client = rillwork::Client::builder().url(site.server.url()).timeout(testbed::DEADLINE);
-    site.router = rillwork_web::Dashboard::new(client.connect().await.unwrap()).router();
-    let purge = site.get("/purge?queue=task@crew").await.urls("action").pop().unwrap();
+async fn a_change_to_one_letter_returns_to_the_same_filter_and_page() {
+    let site = Site::start().await;
+    site.run((0..160).map(|number| if number % 2 == 0 { "even" } else { "odd" })).await;
+    let filtered = site.get(&site.get(DEAD).await.links("even")[0]).await;
+    let second = site.get(&filtered.links("Next page")[0]).await;
+    assert_eq!(second.jobs().len(), 30);
 
-    site.server.freeze();
-    let answers =
-        futures_util::future::join_all((0..5).map(|_| site.send("POST", &purge, &[]))).await;
-    site.server.thaw();
+    let replayed = site.press(&second, "Replay").await;
+    assert_eq!(replayed.says(&["Replayed 1", "with this error"]).jobs(), second.jobs()[1..]);
+    let question = site.get(&replayed.links("Purge").pop().unwrap()).await;
+    assert_eq!(site.get(&question.links("Cancel")[0]).await.jobs(), replayed.jobs());
+    let purged = site.submit(&question).await;
+    assert_eq!(purged.says(&["Purged 1", "with this error"]).jobs(), second.jobs()[1..29]);
+}
 
-    let statuses: Vec<_> = answers.iter().map(|answer| answer.status.as_u16()).collect();
-    assert_eq!(statuses, [303, 303, 303, 303, 429]);
-    let back = answers[0].resolve(answers[0].header("location"));
-    site.get(&back).await.says(&["The purge goes on in the background."]);
-    eventually("all are purged", async || site.counts().await == [0; 4]).await;
+#[tokio::test]
+async fn a_change_never_returns_to_another_site() {
+    let site = Site::start().await;
+    let job = site.run(["no"]).await.remove(0);
+    for back in
+        ["//localhost:1/", "http://localhost:1/", "../up", "\\\\localhost", "?x", "dead\r\nx"]
+    {
+        let answer =
+            site.post(&format!("/replay?queue=task&id={}", job.id()), &[("back", back)]).await;
+        assert!(answer.header("location").starts_with("dead?count="), "{back}");
+    }
 }

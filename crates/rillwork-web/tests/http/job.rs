@@ -1,6 +1,6 @@
 //! One job's page.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, ffi::CString, time::Duration};
 
 use rillwork::{Context, Job, JobHandle, JobResult, NewJob, Priority};
 use serde::{Deserialize, Serialize};
@@ -115,4 +115,78 @@ async fn a_handle_that_the_queue_cannot_have_issued_is_not_found() {
     let invented = "task~0~01900000-0000-7000-8000-000000000000~1~0~9999999999999-0";
     let answer = site.ask(&format!("/job?job={invented}")).await;
     assert_eq!(answer.says(&["neither job"]).status, 404);
+}
+
+#[tokio::test]
+async fn attempts_from_before_each_replay_stay_in_the_timeline() {
+    let site = Site::start().await;
+    let job = site.client.enqueue(task("")).await.unwrap();
+    for run in ["first", "second"] {
+        let fail = move |_: Task, ctx: Context| async move {
+            JobResult::<()>::Err(format!("{run} run, no. {}", ctx.attempt()).into())
+        };
+        drain(site.worker().register(fail)).await;
+        site.submit(&page(&site, &job).await).await;
+    }
+
+    let page = page(&site, &job).await;
+    page.says(&[
+        "Attempt 1 failed",
+        "first run, no. 1",
+        "first run, no. 2",
+        "Dead: exhausted",
+        "UTC",
+        "Replayed",
+    ]);
+    page.says(&[
+        "UTC Replayed",
+        "UTC Attempt 1 failed",
+        "second run, no. 2",
+        "Dead:",
+        "Replayed",
+        "Waits for a worker",
+    ]);
+    let stored = job.job().await.unwrap().unwrap();
+    assert!(stored.history().is_empty() && stored.failures() == 0);
+    let [first, second] = &stored.past_runs()[..] else { panic!("{stored:?}") };
+    assert_eq!((first.number(), second.number(), second.error()), (1, 2, "second run, no. 2"));
+    assert!(first.died_at() <= first.replayed_at() && first.replayed_at() <= second.died_at());
+}
+
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "digest", output = BTreeMap<u32, CString>)]
+struct Digest;
+
+#[tokio::test]
+async fn bytes_and_integer_keys_are_shown_in_an_output_and_in_progress() {
+    let site = Site::start().await;
+    let job = site.client.enqueue(Digest).await.unwrap();
+    let digest = async |_: Digest, ctx: Context| {
+        ctx.progress(BTreeMap::from([(1, c"a")])).await?;
+        JobResult::Ok(BTreeMap::from([(7, c"bc".to_owned())]))
+    };
+    drain(site.worker().register(digest)).await;
+    page(&site, &job).await.says(&[r#"Progress { "1" : "0x61" }"#, r#"Output { "7" : "0x6263" }"#]);
+}
+
+#[tokio::test]
+async fn the_heading_has_each_groups_state_where_they_differ() {
+    let site = Site::start().await;
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    site.client.create_group(QUEUE, "audit").await.unwrap();
+    let job = site.client.enqueue(task("")).track().await.unwrap();
+    page(&site, &job).await.says(&[&format!("{} waiting Cancel", job.id())]);
+
+    drain(site.worker().register(async |_: Task, _: Context| Ok(()))).await;
+    let fail = async |_: Task, _: Context| -> JobResult { Err("no".into()) };
+    drain(rillwork::Worker::new("audit").client(site.client.clone()).register(fail)).await;
+    page(&site, &job).await.says(&[&format!("{} done in crew dead in audit", job.id())]);
+}
+
+#[tokio::test]
+async fn a_letter_that_the_cap_has_dropped_has_no_record() {
+    let site = Site::start().await;
+    let jobs = site.run(["no", "no"]).await;
+    site.client.dead_letters(QUEUE, GROUP).set_cap(1).await.unwrap();
+    assert!(!page(&site, &jobs[0]).await.says(&["no record"]).body.contains("good\""));
 }

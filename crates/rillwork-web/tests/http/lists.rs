@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rillwork::{Context, JobError, JobResult, NewJob, Schedule};
 use testbed::eventually;
 
@@ -119,4 +120,110 @@ async fn a_schedule_that_no_live_worker_declares_is_marked() {
     worker.run_until(site.comes_to_say("/schedules", "yearly task Active")).await.unwrap();
     site.comes_to_say("/schedules", "Orphaned task @yearly UTC , and no live worker declares it")
         .await;
+}
+
+#[tokio::test]
+async fn a_worker_that_vanishes_shows_as_lost_until_it_is_back_and_one_that_stops_does_not() {
+    let site = Site::start().await;
+    site.client.enqueue(task("")).await.unwrap();
+    let proxy = testbed::Proxy::start(site.server.port());
+    let (stop, stopping) = tokio::sync::watch::channel(false);
+    let stopped = move || {
+        let mut stopping = stopping.clone();
+        async move { _ = stopping.wait_for(|&is_time| is_time).await }
+    };
+    let (end, worker) = (stopped(), site.worker().name("alpha").lease(Duration::from_secs(2)));
+    let worker = worker.register(move |_: Task, _: Context| stopped().map(JobResult::Ok));
+    let worker = worker.client(rillwork::Client::connect(proxy.url()).await.unwrap());
+    let running = tokio::spawn(worker.run_until(end));
+    site.comes_to_say("/workers", "crew Alive task 1").await;
+    proxy.blackhole();
+
+    let spare = site.worker().name("spare").register(async |_: Task, _: Context| Ok(()));
+    spare.run_until(site.comes_to_say("/workers", "crew Lost task 0")).await.unwrap();
+    site.get("/queue?queue=task").await.says(&["alpha", "crew Lost"]).lacks("spare");
+
+    proxy.restore();
+    site.comes_to_say("/queue?queue=task", "crew Alive").await;
+    site.get("/queue?queue=task").await.lacks("Lost");
+    stop.send_replace(true);
+    running.await.unwrap().unwrap();
+    site.get("/queue?queue=task").await.lacks("alpha");
+}
+
+#[tokio::test]
+async fn only_the_last_lost_workers_of_a_day_are_kept() {
+    let site = Site::start().await;
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    let an_hour_ago = jiff::Timestamp::now().as_millisecond() - 3_600_000;
+    let key = "rill:{task}:group:crew:workers";
+    site.server.run(&["HSET", key, "ancient", "1000 1 1 0 0"]);
+    for number in 0..30 {
+        let record = format!("1000 {an_hour_ago} {an_hour_ago} 0 0");
+        site.server.run(&["HSET", key, &format!("w{number}"), &record]);
+    }
+    site.get("/workers").await.says(&["ancient crew Silent"]);
+
+    site.run([""]).await;
+    let lost = site.client.lost_workers(QUEUE, GROUP).await.unwrap();
+    assert!(lost.len() == 10 && lost.iter().all(|worker| worker.name().starts_with('w')));
+}
+
+#[tokio::test]
+async fn a_workers_jobs_are_linked() {
+    let site = Site::start().await;
+    site.client.enqueue_all([task("held"), task("held")]).await.unwrap();
+    let _holder = site.hold(2).await;
+    site.client.pause(QUEUE, GROUP).await.unwrap();
+    site.client.enqueue(task("another's")).await.unwrap();
+    site.server.run(&["XREADGROUP", "GROUP", GROUP, "other", "STREAMS", "rill:{task}:stream", ">"]);
+
+    let holder = site.client.workers(QUEUE, GROUP).await.unwrap().remove(0);
+    let on_all_queues = format!("/pending?worker={}", holder.name());
+    for path in [&site.get("/workers").await.links("2")[0], &on_all_queues] {
+        let page = site.get(path).await;
+        assert_eq!(
+            page.says(&[holder.name(), "has taken", "2 jobs"]).lacks("another's").jobs().len(),
+            2
+        );
+    }
+    site.get("/pending?worker=nobody").await.says(&["This worker holds no job"]);
+}
+
+#[tokio::test]
+async fn an_emptied_later_page_leads_to_the_first_and_claims_nothing_of_it() {
+    let site = Site::start().await;
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    site.run(["no"]).await;
+    site.client.enqueue(task("")).await.unwrap();
+    site.client.enqueue(task("")).delay(HOUR).await.unwrap();
+    site.client.set_schedule(Schedule::cron("yearly", "@yearly", task(""))).await.unwrap();
+    let _holder = site.hold(1).await;
+    let far = "99999999999999.0.0";
+    for (path, words) in [
+        (format!("/pending?queue=task&after={far}"), "holder"),
+        (format!("/delayed?queue=task&after={far}"), "Enqueued for later"),
+        (format!("/suspended?queue=task&after={far}"), "No suspended jobs"),
+        ("/dead?queue=task&from=1.0.0".to_owned(), "1 dead letter"),
+        ("/schedules?page=2".to_owned(), "yearly"),
+    ] {
+        let page = site.get(&path).await;
+        page.says(&["Nothing is left on this page"]).lacks("No ");
+        site.get(&page.links("First page")[0]).await.says(&[words]);
+    }
+}
+
+#[tokio::test]
+async fn overdue_jobs_are_listed_for_all_queues_however_many_longer_lists_there_are() {
+    let site = Site::start().await;
+    let job = |number| NewJob::json(&format!("q{number:02}"), "any", "1").unwrap().delay(HOUR);
+    site.client.enqueue_all((0..12).chain(0..12).map(job)).await.unwrap();
+    let late = site.client.enqueue(task("late")).delay(HOUR).await.unwrap();
+    site.server.run(&["ZINCRBY", "rill:{task}:delayed", "-7200000", &late.id().to_string()]);
+    site.get("/delayed").await.says(&[
+        "task Enqueued for later",
+        "late",
+        "ago Overdue",
+        "Not shown: 3",
+    ]);
 }

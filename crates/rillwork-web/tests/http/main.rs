@@ -2,10 +2,14 @@
 
 #![expect(clippy::unwrap_used, reason = "a broken fixture fails its test by panicking")]
 
+mod acting;
+mod causes;
 mod dead;
+mod findings;
 mod guard;
 mod job;
 mod lists;
+mod long_actions;
 mod metrics;
 mod mounting;
 mod queues;

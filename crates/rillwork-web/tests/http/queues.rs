@@ -159,3 +159,29 @@ async fn an_outage_is_reported_and_then_forgotten() {
     site.server.start_again();
     site.comes_to_say("/", "No queues yet").await;
 }
+
+#[tokio::test]
+async fn what_somebody_has_set_is_shown_exactly() {
+    let site = Site::start().await;
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    let limits = Limits::new().rate(5, Duration::from_millis(1500)).burst(20);
+    let limits = limits.strict_priority(Duration::from_secs(90));
+    site.client.limits(QUEUE, GROUP).set_override(limits).await.unwrap();
+    let odd = rillwork::Schedule::every("odd", Duration::from_secs(3630), task(""));
+    site.client.set_schedule(odd).await.unwrap();
+
+    let words = ["Rate 5 per 1s 500ms Burst 20", "Strict priority for jobs younger than 1m 30s"];
+    site.get("/queue?queue=task").await.says(&words);
+    site.get("/schedules").await.says(&["every 1h 30s"]);
+}
+
+#[tokio::test]
+async fn the_page_of_a_queue_or_a_group_that_is_not_there_yet_keeps_trying() {
+    let site = Site::start().await;
+    site.client.create_group("other", "audit").await.unwrap();
+    for path in ["/queue?queue=task", "/dead?queue=other@crew"] {
+        let page = site.ask(path).await;
+        assert!(page.says(&["Not found", "keeps trying"]).is_live(), "{path}");
+    }
+    assert!(!site.ask("/queue").await.is_live());
+}

@@ -26,8 +26,8 @@ pub(crate) fn task(error: &str) -> Task {
     Task(error.to_owned())
 }
 
-pub(crate) struct Site {
-    pub(crate) server: Server,
+pub(crate) struct Site<S = Server> {
+    pub(crate) server: S,
     pub(crate) client: Client,
     pub(crate) router: Router,
 }
@@ -41,6 +41,14 @@ impl Site {
         let server = Server::start();
         let client = Client::connect(server.url()).await.unwrap();
         Self { router: build(Dashboard::new(client.clone())), server, client }
+    }
+}
+
+impl<S> Site<S> {
+    /// A dashboard on some other arrangement of servers.
+    pub(crate) async fn on(server: S, url: String) -> Self {
+        let client = Client::connect(url).await.unwrap();
+        Self { router: Dashboard::new(client.clone()).router(), server, client }
     }
 
     pub(crate) async fn send(&self, method: &str, path: &str, headers: &[(&str, &str)]) -> Answer {
@@ -81,9 +89,32 @@ impl Site {
 
     /// Posts the page's first form, and follows the redirect.
     pub(crate) async fn submit(&self, page: &Answer) -> Answer {
-        let form = page.body.split_once(r#"method="post""#).unwrap().1;
-        let action = attributes(form, "action").next().unwrap();
-        self.follow(&self.post(&page.resolve(&action), &[]).await).await
+        self.press(page, "").await
+    }
+
+    /// Posts the first form whose button has this label, and follows the redirect.
+    pub(crate) async fn press(&self, page: &Answer, label: &str) -> Answer {
+        self.follow(&self.send_form(page, label, &[]).await).await
+    }
+
+    /// Posts that form with the values that it came with, but for `changes`.
+    pub(crate) async fn send_form(
+        &self,
+        page: &Answer,
+        label: &str,
+        changes: &[(&str, &str)],
+    ) -> Answer {
+        let forms = page.body.split(r#"method="post""#).skip(1);
+        let mut forms = forms.map(|rest| rest.split_once("</form>").unwrap().0);
+        let form = forms.find(|form| form.contains(&format!("{label}</button>")));
+        let form = form.unwrap_or_else(|| panic!("no button {label:?} in: {}", page.text()));
+        let inputs = form.split("<input").skip(1).map(|rest| rest.split_once('>').unwrap().0);
+        let inputs =
+            inputs.filter_map(|tag| attributes(tag, "name").zip(attributes(tag, "value")).next());
+        let inputs: Vec<_> = inputs.collect();
+        let fields = inputs.iter().map(|(name, value)| (&**name, &**value));
+        let fields: Vec<_> = fields.chain(changes.iter().copied()).collect();
+        self.post(&page.resolve(&attributes(form, "action").next().unwrap()), &fields).await
     }
 
     pub(crate) async fn follow(&self, answer: &Answer) -> Answer {
@@ -185,6 +216,10 @@ impl Answer {
         let named = anchors.filter_map(|(anchor, _)| anchor.split_once('>'));
         let named = named.filter(|(_, text)| unescape(text) == label);
         named.map(|(tag, _)| self.resolve(&attributes(tag, "href").next().unwrap())).collect()
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.body.contains("<main data-live")
     }
 
     /// The jobs that the page lists.

@@ -139,7 +139,7 @@ async fn a_compensated_job_is_skipped_by_a_sweep_and_asked_about_alone() {
     question.says(&["Resume or restart?"]);
     site.follow(&site.post(&form(&question, "formaction", "/replay"), &[]).await).await;
 
-    page_once(&site, &order, JobState::Suspended).await.says(&["paid waits"]).lacks("ship");
+    page_once(&site, &order, JobState::Suspended).await.says(&["paid waits"]).lacks("call ship");
 }
 
 #[tokio::test]

@@ -1,11 +1,10 @@
-//! Signalling and cancelling a job.
+//! Signalling, cancelling and hastening a job.
 
-use axum::response::Redirect;
 use rillwork::{Cancellation, JobHandle, SignalOutcome};
 
 use crate::{
     problem::{Problem, Result},
-    visit::Visit,
+    visit::{Link, Visit},
 };
 
 /// The job whose handle is in `job`.
@@ -14,7 +13,7 @@ pub(crate) fn chosen_job(visit: &Visit) -> Result<JobHandle> {
     Ok(visit.data().client.handle(text)?)
 }
 
-pub(crate) async fn signal(visit: Visit) -> Result<Redirect> {
+pub(crate) async fn signal(visit: Visit) -> Result<Link> {
     let job = chosen_job(&visit)?;
     let name = visit.text("name").ok_or_else(|| Problem::bad_request("the signal needs a name"))?;
     match job.signal_json(name, visit.text("value").unwrap_or("null")).await? {
@@ -23,7 +22,7 @@ pub(crate) async fn signal(visit: Visit) -> Result<Redirect> {
     }
 }
 
-pub(crate) async fn cancel(visit: Visit) -> Result<Redirect> {
+pub(crate) async fn cancel(visit: Visit) -> Result<Link> {
     let job = chosen_job(&visit)?;
     match job.cancel().await? {
         Cancellation::Cancelled => Ok(back_to(&visit, &job, "cancel")),
@@ -32,27 +31,26 @@ pub(crate) async fn cancel(visit: Visit) -> Result<Redirect> {
     }
 }
 
+/// For a job that was enqueued for later, or that waits for a retry in `group`.
+pub(crate) async fn run_now(visit: Visit) -> Result<Link> {
+    let (job, client) = (chosen_job(&visit)?, &visit.data().client);
+    // It may have been moved to another queue since the handle was made.
+    let stored = job.job().await?.ok_or_else(|| too_late(&job))?;
+    let queue = stored.handle().queue();
+    let retries = visit.text("group").map(|group| client.retries(queue, group));
+    for list in [client.delayed(queue)].into_iter().chain(retries) {
+        if list.run_now(job.id()).await? {
+            return Ok(back_to(&visit, &job, "run-now"));
+        }
+    }
+    Err(Problem::refused(format!("Job {} no longer waits for a time or a retry.", job.id())))
+}
+
 fn too_late(job: &JobHandle) -> Problem {
     Problem::refused(format!("It is too late: job {} has ended.", job.id()))
 }
 
-fn back_to(visit: &Visit, job: &JobHandle, did: &str) -> Redirect {
+fn back_to(visit: &Visit, job: &JobHandle, did: &str) -> Link {
     tracing::info!(%job, "a visitor's {did} has reached a job");
-    visit.data().forget();
-    let group = visit.text("group").unwrap_or_default();
-    Redirect::to(&visit.job_link(job, group).with("did", did).to_string())
-}
-
-/// What the change that led here did. A link cannot put words of its own in it.
-pub(crate) fn notice(visit: &Visit) -> Option<String> {
-    let text = match visit.text("did")? {
-        "signal" => "Sent the signal.",
-        "cancel" => "Cancelled the job.",
-        "stop" => "The job is running. Its handler is told to stop, and may finish.",
-        "pause" => "Paused the tenant. Its running jobs finish.",
-        "resume" => "Resumed the tenant.",
-        "limit" => "Saved the tenant's limits.",
-        _ => return None,
-    };
-    Some(text.to_owned())
+    visit.back_or(visit.job_link(job, visit.text("group").unwrap_or_default())).with("did", did)
 }

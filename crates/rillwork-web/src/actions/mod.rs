@@ -1,0 +1,18 @@
+//! The changes that visitors make. Each gives the link to the page that follows it.
+
+pub(crate) mod dead;
+pub(crate) mod group;
+pub(crate) mod job;
+pub(crate) mod long;
+pub(crate) mod notice;
+pub(crate) mod once;
+pub(crate) mod rates;
+pub(crate) mod schedule;
+pub(crate) mod tenant;
+
+use std::hash::{BuildHasher, RandomState};
+
+/// Tells things apart, also from those of another process. It is no secret.
+fn unique_number() -> u64 {
+    RandomState::new().hash_one(())
+}
