@@ -1,5 +1,6 @@
 //! What operators and other programs use.
 
+mod doctor;
 mod finding;
 mod history;
 mod import;
