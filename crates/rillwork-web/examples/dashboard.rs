@@ -3,6 +3,7 @@
 //! `cargo xtask demo --web` runs this, and so do the browser tests. `PORT` chooses the port.
 
 use std::{
+    collections::BTreeMap,
     env,
     error::Error,
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -198,13 +199,14 @@ fn unix_secs() -> u64 {
 /// Writes a made-up day into the history, which would otherwise start empty.
 fn invent_history(server: &Server) -> Outcome {
     let (now, mut writes) = (unix_secs() / 60, redis::pipe());
-    for (queue, group, usual, failures) in [
-        ("emails", "mailers", 1440, 2),
-        ("orders", "shop", 960, 1),
-        ("orders", "analytics", 960, 0),
-        ("thumbnails", "media", 240, 1),
-        ("webhooks", "shop", 480, 11),
+    for (queue, group, usual, failures, run_ms) in [
+        ("emails", "mailers", 1440, 2, 90),
+        ("orders", "shop", 960, 1, 40),
+        ("orders", "analytics", 960, 0, 4),
+        ("thumbnails", "media", 240, 1, 600),
+        ("webhooks", "shop", 480, 11, 200),
     ] {
+        let mut periods = BTreeMap::<_, BTreeMap<_, u64>>::new();
         for minute in now - 1439..=now {
             let secs = unix_secs().saturating_sub(minute * 60).min(60);
             let jobs = usual * secs / 60 * demand(minute * 60) * fastrand::u64(92..108) / 10_000;
@@ -212,9 +214,37 @@ fn invent_history(server: &Server) -> Outcome {
             let failed = jobs * failures * trouble * fastrand::u64(70..130) / 10_000;
             let key = format!("rill:{{{queue}}}:group:{group}:history");
             writes.hset(key, minute % 1440, format!("{minute} {jobs} {failed} 0"));
+            let wait_ms = demand(minute * 60).pow(2) * trouble.pow(2) / 400;
+            for length in
+                [1, 5, 20].into_iter().filter(|length| now / length - minute / length < 73)
+            {
+                let counts = periods.entry((length, minute / length)).or_default();
+                for (code, count) in
+                    invent_times(2, wait_ms, jobs).chain(invent_times(200, run_ms * trouble, jobs))
+                {
+                    *counts.entry(code).or_default() += count;
+                }
+            }
+        }
+        for ((length, number), counts) in periods {
+            let key = format!("rill:{{{queue}}}:group:{group}:times");
+            writes.hset(
+                key,
+                format!("{length}:{}", number % 73),
+                rmp_serde::to_vec(&(number, counts))?,
+            );
         }
     }
     Ok(writes.exec(&mut server.connection())?)
+}
+
+/// Codes and counts as in `docs/redis-layout.md`: most jobs near the usual time, and a long tail.
+fn invent_times(first_code: u32, usual_ms: u64, jobs: u64) -> impl Iterator<Item = (u32, u64)> {
+    let usual = (usual_ms.max(1) * 1000).pow(2).ilog2() * 2 - 4;
+    let tail = fastrand::u32(12..15);
+    [(0, 30), (fastrand::u32(1..3), 35), (4, 22), (8, 10), (tail, 3)]
+        .into_iter()
+        .map(move |(above, percent)| (first_code + usual + above, jobs * percent / 100))
 }
 
 async fn produce(client: Client) -> Outcome {
