@@ -96,8 +96,7 @@ impl ClientBuilder {
     ///
     /// It also holds for the workers that are given this client. Their queues, and those that it enqueues to, must be
     /// in format 2.
-    #[expect(dead_code, reason = "payloads are not encoded yet")]
-    pub(crate) fn codec(mut self, codec: impl Codec) -> Self {
+    pub fn codec(mut self, codec: impl Codec) -> Self {
         self.codecs.add(codec);
         self
     }

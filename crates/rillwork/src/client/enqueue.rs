@@ -7,6 +7,7 @@ mod batcher;
 mod bulk;
 mod bulk_error;
 mod call_options;
+mod coding;
 mod import;
 mod middleware;
 mod prepared;
@@ -99,7 +100,8 @@ impl<J: Job> IntoFuture for Enqueue<J> {
 
     fn into_future(self) -> Self::IntoFuture {
         let Self { client, job, mut options, sending } = self;
-        let prepared = Prepared::of(&job, &mut options, &client, Role::Direct);
+        let prepared = Prepared::of(&job, &mut options, &client, Role::Direct)
+            .and_then(|it| it.through_codecs(&client));
         Box::pin(async move {
             let Prepared { route, staged, draft } = prepared?;
             let deadline = Instant::now() + client.timeout();

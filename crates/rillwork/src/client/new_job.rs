@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    job::{Format, Job, JobType, json, payload},
+    job::{Codecs, Format, Job, JobType, json, payload},
 };
 
 type Encoder = Box<dyn FnOnce(Vec<u8>, usize) -> Result<Vec<u8>> + Send>;
@@ -62,6 +62,18 @@ impl NewJob {
         payload::check_encoded(&payload)?;
         Ok(Self {
             job_type: JobType::named(queue, kind, Format::MessagePack)?,
+            options: CallOptions::default(),
+            encoder: Box::new(move |bytes, limit| payload::append_encoded(&bytes, &payload, limit)),
+        })
+    }
+
+    /// Like [`json`](Self::json) for a [payload that a codec has made](crate::StoredJob::coded_payload). It is stored as
+    /// it is, unless the client has [codecs](crate::ClientBuilder::codec) and can read it: then it goes through those.
+    pub fn coded(queue: &str, kind: &str, payload: impl Into<Vec<u8>>) -> Result<Self> {
+        let payload = payload.into();
+        Codecs::check_coded(&payload)?;
+        Ok(Self {
+            job_type: JobType::named(queue, kind, Format::Coded)?,
             options: CallOptions::default(),
             encoder: Box::new(move |bytes, limit| payload::append_encoded(&bytes, &payload, limit)),
         })
@@ -123,12 +135,13 @@ pub trait Prepare {
 
 impl<J: Job> Prepare for J {
     fn prepare(self, client: &Client, role: Role<'_>) -> Result<Prepared> {
-        Prepared::of(&self, &mut CallOptions::of(&self), client, role)
+        Prepared::of(&self, &mut CallOptions::of(&self), client, role)?.through_codecs(client)
     }
 }
 
 impl Prepare for NewJob {
     fn prepare(mut self, client: &Client, role: Role<'_>) -> Result<Prepared> {
-        Prepared::new(self.job_type, &mut self.options, client, role, self.encoder)
+        Prepared::new(self.job_type, &mut self.options, client, role, self.encoder)?
+            .through_codecs(client)
     }
 }

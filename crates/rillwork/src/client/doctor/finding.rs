@@ -46,6 +46,8 @@ causes! {
     UnknownKind = "unknown-kind",
     /// The workers' type does not fit some payloads.
     Undecodable = "undecodable",
+    /// The workers lack a codec or a key for some jobs.
+    MissingCodec = "missing-codec",
     /// Workers keep dying with the same jobs.
     CrashLoop = "crash-loop",
     /// An attempt is far past its timeout.

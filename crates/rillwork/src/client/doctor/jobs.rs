@@ -38,6 +38,9 @@ impl Found {
 struct Troubles {
     unhandled: Found,
     undecodable: Found,
+    missing_codec: Found,
+    /// Those of the payloads of such jobs.
+    key_ids: BTreeSet<String>,
     crashing: Found,
     died_unhandled: Found,
     died_crashing: Found,
@@ -52,6 +55,10 @@ impl Troubles {
         while let Some(job) = retries.next().await? {
             found.unhandled.add_if(job.unhandled_since().is_some(), &job);
             found.undecodable.add_if(job.undecodable_since().is_some(), &job);
+            if job.codec_missing_since().is_some() {
+                found.missing_codec.add_if(true, &job);
+                found.key_ids.extend(job.encryption_key_id().map(|id| format!("`{id}`")));
+            }
             found.crashing.add_if(job.crashes() >= LOOP_CRASHES, &job);
         }
         if stats.running() > 0 && *most > 0 {
@@ -100,6 +107,13 @@ pub(super) async fn examine(exam: &Examine, group: &str, stats: &Stats) -> Resul
                        workers' `undecodable_timeout`. The workers' logs say what does not fit.";
             let message = format!("The workers' type does not fit the payload of {jobs}.");
             subject.problem(Cause::Undecodable, message, fix)
+        }),
+        found.missing_codec.describe().map(|jobs| {
+            let fix = "Deploy workers whose client has it. Their logs say which it is, and the jobs wait until then.";
+            let ids: Vec<_> = found.key_ids.iter().take(KINDS_SHOWN).map(String::as_str).collect();
+            let keys = if ids.is_empty() { String::new() } else { format!(" Their payloads are encrypted with {}.", ids.join(" or ")) };
+            let message = format!("Workers lack a key or a codec for {jobs}.{keys}");
+            subject.problem(Cause::MissingCodec, message, fix)
         }),
         found.crashing.describe().map(|jobs| {
             let fix = format!(

@@ -57,6 +57,15 @@ impl Stats {
         !self.0.waiting_is_bound
     }
 
+    /// Jobs that more workers could start now, which is the figure to scale on. It leaves out those that a pause or a
+    /// limit holds back, and has those of dead workers.
+    ///
+    /// What only a worker sets going counts too, so that a group can scale from zero: each tick that is due, and one
+    /// each for follow-ups on their way to their queues and for workflows whose children are due a check.
+    pub fn startable(&self) -> u64 {
+        self.0.startable
+    }
+
     /// Jobs that workers hold, which are those that `xpending` lists.
     pub fn running(&self) -> u64 {
         self.0.running

@@ -20,6 +20,7 @@ use crate::{
 /// do, since it also runs larger plain jobs.
 const MAX_BYTES: usize = 65 << 20;
 const MAX_LAYERS: usize = 8;
+const NO_LAYER: &str = "it does not start with the name of a codec";
 
 /// Cheap to clone.
 #[derive(Clone, Default)]
@@ -141,7 +142,7 @@ impl Codecs {
     fn decode_layers(&self, stored: &[u8]) -> Result<Plain<'static>> {
         let (mut bytes, mut key_id) = (Cow::Borrowed(stored), None);
         for _ in 0..MAX_LAYERS {
-            let layer = Layer::parse(&bytes).ok_or_else(no_layer)?;
+            let layer = Layer::parse(&bytes).ok_or_else(|| damaged(NO_LAYER))?;
             key_id = key_id.or(layer.key_id.map(str::to_owned));
             let mut inner = self.decode_layer(&layer)?;
             let plain_formats = [Format::MessagePack, Format::Json];
@@ -180,16 +181,14 @@ impl Codecs {
         let outermost = Layer::parse(stored)?.key_id.map(str::to_owned);
         outermost.or_else(|| self.decode_layers(stored).ok()?.key_id)
     }
-}
 
-/// For bytes that are said to have come from a codec.
-#[expect(dead_code, reason = "payloads are not encoded yet")]
-pub(crate) fn check_coded(stored: &[u8]) -> Result<()> {
-    Layer::parse(stored).map(drop).ok_or_else(no_layer)
-}
-
-fn no_layer() -> Error {
-    damaged("it does not start with the name of a codec")
+    /// For bytes that are said to have come from a codec.
+    pub(crate) fn check_coded(stored: &[u8]) -> Result<()> {
+        let refusal = || {
+            Error::new(ErrorKind::Encode, format!("the payload is not from a codec: {NO_LAYER}"))
+        };
+        Layer::parse(stored).map(drop).ok_or_else(refusal)
+    }
 }
 
 fn damaged(why: impl fmt::Display) -> Error {

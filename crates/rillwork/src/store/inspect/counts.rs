@@ -20,6 +20,7 @@ pub(crate) struct Counts {
     pub(crate) has_outbox_rows: bool,
     pub(crate) suspended: u64,
     pub(crate) has_children_to_cancel: bool,
+    pub(crate) startable: u64,
 }
 
 impl Counts {
@@ -38,6 +39,7 @@ impl Counts {
             has_outbox_rows: self.has_outbox_rows || other.has_outbox_rows,
             suspended: self.suspended + other.suspended,
             has_children_to_cancel: self.has_children_to_cancel || other.has_children_to_cancel,
+            startable: self.startable + other.startable,
         }
     }
 }
@@ -65,6 +67,7 @@ impl Store {
             has_outbox_rows: reply.flag()?,
             suspended: reply.number()?,
             has_children_to_cancel: reply.flag()?,
+            startable: reply.number()?,
         })
     }
 

@@ -43,7 +43,7 @@ local function drop_first(books, queue, next_at)
 end
 
 -- The first tenant of a queue that can start a job, and where the next item starts.
-local function first_of(books, queue)
+function rota.first_of(books, queue)
   local tenants = require('turns/tenants')
   while queue.first < queue.after and books.skips_left > 0 do
     local name, next_at = fifo.first_name(queue)
@@ -79,7 +79,7 @@ function rota.list(books, tenant)
 end
 
 local function next_newcomer(books, it)
-  local tenant, next_at = first_of(books, it.newcomers)
+  local tenant, next_at = rota.first_of(books, it.newcomers)
   if tenant then
     fifo.drop(books, it.newcomers, next_at)
     tenant.listed, it.was_newcomer = 0, true
@@ -97,7 +97,7 @@ function rota.next(books)
   if tenant then
     return tenant, 1
   end
-  tenant, it.next_at = first_of(books, ring)
+  tenant, it.next_at = rota.first_of(books, ring)
   if not tenant then
     return next_newcomer(books, it), 1
   end
@@ -127,7 +127,7 @@ end
 -- Whether some tenant may have a job to start.
 function rota.has_any(books)
   local it = rota.of(books)
-  return first_of(books, it.newcomers) or first_of(books, it.ring) or books.skips_left <= 0
+  return rota.first_of(books, it.newcomers) or rota.first_of(books, it.ring) or books.skips_left <= 0
 end
 
 function rota.save(books)
