@@ -65,6 +65,15 @@ groups:
           summary: "{{ $labels.queue }} cannot be read, so its other alerts may not fire"
           description: Run `rillwork doctor` to see which key is damaged, lost or too new.
 
+      - alert: RillworkServerUnreachable
+        expr: max(rillwork_unreachable_servers) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A primary of the cluster does not answer, so its queues have no gauges
+          description: The dashboard names it. Bring it back, or have its replica take over.
+
       - alert: RillworkMetricsMissing
         expr: absent(rillwork_workers)
         for: 5m

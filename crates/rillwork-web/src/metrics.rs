@@ -164,7 +164,12 @@ impl Display for Exposition {
         for queue in unreadable.map(|(queue, _)| queue).collect::<BTreeSet<_>>() {
             writeln!(f, "rillwork_unreadable{{{}}} 1", label("queue", queue))?;
         }
-        Ok(())
+        heading(
+            f,
+            "unreachable_servers",
+            "Primaries of a cluster that do not answer while others do.",
+        )?;
+        writeln!(f, "rillwork_unreachable_servers {}", self.census.reach.outages().len())
     }
 }
 

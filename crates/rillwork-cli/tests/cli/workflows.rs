@@ -1,6 +1,8 @@
 //! Seeing, signalling, awaiting and replaying workflows.
 
 use std::{
+    collections::BTreeMap,
+    ffi::CString,
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering},
@@ -14,7 +16,9 @@ use serde_json::{Value, json};
 use testbed::eventually;
 use tokio::sync::oneshot;
 
-use crate::support::{Mail, NOT_FOUND, REFUSED, Site, USAGE, assert_has, column, start, succeed};
+use crate::support::{
+    Mail, NOT_FOUND, REFUSED, Site, USAGE, assert_has, column, drain, start, succeed,
+};
 
 const NO_RESULT: i32 = 9;
 const TIMED_OUT: i32 = 10;
@@ -154,4 +158,23 @@ async fn a_compensated_job_is_replayed_only_in_a_way_that_was_chosen() {
     site.run(&format!("dead replay {order} --restart --yes")).ok().prints("Replayed 1");
     becomes(&order, JobState::Suspended).await;
     assert_eq!(reserved.load(Ordering::SeqCst), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_output_and_progress_with_bytes_or_integer_keys_are_shown_as_json() {
+    #[derive(Serialize, Deserialize, Job)]
+    #[job(kind = "mail", output = BTreeMap<u32, CString>)]
+    struct Digest;
+
+    let site = Site::new().await;
+    let job = site.client.enqueue(Digest).await.unwrap();
+    let digest = async |_: Digest, ctx: Context| {
+        ctx.progress(BTreeMap::from([(1, c"a")])).await?;
+        JobResult::Ok(BTreeMap::from([(7, c"bc".to_owned())]))
+    };
+    drain(site.worker().register(digest)).await;
+
+    let shown = json!({ "progress": { "1": "0x61" }, "output": { "7": "0x6263" } });
+    assert_has(&site.json(&format!("job {job}")), &shown);
+    site.run(&format!("job {job}")).ok().prints(r#"{"1":"0x61"}"#).prints(r#"{"7":"0x6263"}"#);
 }

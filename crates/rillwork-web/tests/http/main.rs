@@ -15,4 +15,5 @@ mod mounting;
 mod queues;
 mod support;
 mod tenants;
+mod topologies;
 mod workflows;

@@ -75,7 +75,11 @@ impl Store {
                     "MATCH".into(),
                     format!("{start}*{end}"),
                 ]);
-                let mut reply = self.call(&scan.arg("COUNT").arg(KEYS_IN_A_STEP)).await?.list()?;
+                let mut reply = match self.call(&scan.arg("COUNT").arg(KEYS_IN_A_STEP)).await {
+                    // The user may lack the right, and the caller is told anyway that there may be more.
+                    Err(error) if !error.is_transient() => break,
+                    reply => reply?.list()?,
+                };
                 cursor = reply.text()?;
                 let keys = reply.texts()?;
                 let names =
