@@ -7,6 +7,7 @@ mod check;
 mod clients;
 mod episodes;
 mod fault;
+mod keys;
 mod kinds;
 mod ledger;
 mod options;

@@ -100,7 +100,8 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let follower = Arc::new(Follower::new(runtime.block_on(Client::connect(&url))?));
     let operator = Arc::new(Operator::new(runtime.block_on(Client::connect(&url))?));
     let watching = runtime.spawn(witness::watch(inspector.clone(), stop));
-    let shopping = shopper::shop(producers[1].clone(), rng.fork(), Arc::clone(&forecast));
+    let shopper = runtime.block_on(producer::connect_sealing(&url, confirm))?;
+    let shopping = shopper::shop(shopper, rng.fork(), Arc::clone(&forecast));
     let shopping = runtime.spawn(shopping);
     let producing = producer::produce(
         producers,

@@ -15,6 +15,7 @@ use crate::{
     check::TRANSIT,
     clients::{follower::Follower, operator::Operator},
     episodes::Workload,
+    keys,
     kinds::with_kind,
     ledger::{Answer, Enqueue},
     stamp::Stamp,
@@ -60,6 +61,11 @@ pub(crate) async fn connect(url: &str, confirm: Confirm) -> Result<Vec<Client>> 
         clients.push(builder.middleware(Stamp).connect().await?);
     }
     Ok(clients)
+}
+
+pub(crate) async fn connect_sealing(url: &str, confirm: Confirm) -> Result<Client> {
+    let builder = keys::sealing(url)?.timeout(Duration::from_secs(TIMEOUT_SECONDS[1]));
+    Ok(builder.confirm(confirm).middleware(Stamp).connect().await?)
 }
 
 pub(crate) async fn produce(

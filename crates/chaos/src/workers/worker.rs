@@ -1,4 +1,5 @@
-//! A worker process, which is this program started again. It has a worker, and a consumer that pulls.
+//! A worker process, which is this program started again. It has a worker, a consumer that pulls, and in the primary
+//! group two more workers for the orders.
 
 use std::{
     fs::File,
@@ -9,10 +10,11 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use rillwork::{Client, Consumer, ErrorKind, Health, Schedule, Worker};
-use tokio::{runtime, task::JoinSet, time::sleep};
+use rillwork::{Client, ClientBuilder, Consumer, ErrorKind, Health, Schedule, Worker};
+use tokio::{runtime, sync::watch, task::JoinSet, time::sleep};
 
 use crate::{
+    keys,
     kinds::{
         Batched, CRON_EXPRESSION, CRON_NAME, MAX_BATCH, Pulled, Queue, TICK_INTERVAL, Tick,
         with_kind,
@@ -49,23 +51,33 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
 
     let actor = Arc::new(Actor { journal: Journal::open(&dir, number.parse()?)?, dir });
     runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
-        let client = connect(url).await?;
+        let client = connect(Client::builder().url(url)).await?;
         let member = || {
             let worker = Worker::new(group).name(format!("w{number}")).client(client.clone());
             worker.lease(LEASE).shutdown_timeout(SHUTDOWN_TIMEOUT)
         };
+        let (mut shops, (close_shops, closing)) = (JoinSet::new(), watch::channel(()));
+        if group == GROUPS[PRIMARY] {
+            for builder in [keys::sealing(url)?, keys::lacking_the_new(url)?] {
+                let shop = member().client(connect(builder).await?).concurrency(CONCURRENCY);
+                let (shop, mut closing) =
+                    (with_orders(shop.middleware(stamp::check), &actor), closing.clone());
+                shops.spawn(shop.run_until(async move { closing.changed().await }));
+            }
+        }
         let worker = with_handlers(member(), &actor);
-        let worker = if group == GROUPS[PRIMARY] { with_orders(worker, &actor) } else { worker };
         let (health, mut consumer) = (worker.health(), None);
         let pulling = async { pull(consumer.insert(join(&health, member).await), &actor).await };
         tokio::select! {
             outcome = worker.run() => outcome?,
+            Some(outcome) = shops.join_next() => outcome??,
             () = pulling => {}
         }
+        drop(close_shops);
         if let Some(consumer) = consumer {
             consumer.close().await?;
         }
-        Ok(())
+        Ok(shops.join_all().await.into_iter().collect::<rillwork::Result<()>>()?)
     })
 }
 
@@ -120,9 +132,9 @@ async fn pull(consumer: &Consumer<Pulled>, actor: &Arc<Actor>) {
 }
 
 /// A worker may be started in an outage.
-async fn connect(url: &str) -> rillwork::Result<Client> {
+async fn connect(builder: ClientBuilder) -> rillwork::Result<Client> {
     loop {
-        match Client::builder().url(url).middleware(Stamp).connect().await {
+        match builder.clone().middleware(Stamp).connect().await {
             Err(error) if error.kind() == ErrorKind::Unavailable => {
                 sleep(RETRY_AFTER).await;
             }
