@@ -159,6 +159,9 @@ fn value_card(title: &str, json: rillwork::Result<String>) -> Result<Option<Mark
             // The job is not tracked, so it has kept none.
             ErrorKind::InvalidInput => return Ok(None),
             ErrorKind::Decode => html! { p.note { "It cannot be shown as JSON: " (error) } },
+            ErrorKind::MissingCodec | ErrorKind::Damaged => {
+                html! { p.note { "Cannot show " (error) } }
+            }
             _ => return Err(error.into()),
         },
     };

@@ -120,6 +120,7 @@ fn setbacks(job: &StoredJob) -> Vec<Event> {
     let put_back = [
         (job.unhandled_since(), "no worker handles its kind"),
         (job.undecodable_since(), "its payload does not fit the workers' type"),
+        (job.codec_missing_since(), "the workers lack a key or a codec for it"),
     ];
     let put_back = put_back.into_iter().filter(|(since, _)| since.is_some());
     let put_back = put_back

@@ -12,7 +12,8 @@ const MOST_CHARS: usize = 65_536;
 const DEEPEST_INDENT: usize = 16;
 
 pub(crate) fn payload_preview(job: &StoredJob) -> Markup {
-    let size = job.payload().len();
+    // One that cannot be read is shown as a short note.
+    let size = job.payload_size().unwrap_or_default();
     html! {
         @if size > LARGEST_PREVIEWED {
             span.faint { (counted(size as u64, "byte")) }
