@@ -1,6 +1,6 @@
 //! The command line's top level.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
@@ -55,6 +55,17 @@ pub(crate) struct Globals {
     /// For how long a request is retried while Redis cannot serve it
     #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = parse::duration)]
     pub(crate) redis_timeout: Duration,
+    /// Decrypt and encrypt values with the keys in this file, one ID:KEY on each line and the newest first
+    /// [default: those in RILLWORK_KEYS]
+    #[arg(
+        long,
+        global = true,
+        value_name = "PATH",
+        env = "RILLWORK_KEY_FILE",
+        hide_env_values = true
+    )]
+    #[expect(clippy::doc_markdown, reason = "this is help text")]
+    pub(crate) key_file: Option<PathBuf>,
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub(crate) json: bool,

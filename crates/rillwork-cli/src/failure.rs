@@ -4,7 +4,7 @@ use std::{env, io, process::ExitCode};
 
 use rillwork::ErrorKind;
 
-use crate::output;
+use crate::{keys, output};
 
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
@@ -76,7 +76,10 @@ impl Failure {
 
 impl From<rillwork::Error> for Failure {
     fn from(error: rillwork::Error) -> Self {
-        Exit::of(&error).because(error.to_string())
+        Exit::of(&error).because(match error.kind() {
+            ErrorKind::MissingCodec => format!("{error}; {}", keys::ADVICE),
+            _ => error.to_string(),
+        })
     }
 }
 

@@ -27,7 +27,11 @@ pub(crate) struct JobView {
     crashes: Option<u32>,
     unhandled_since: Option<Time>,
     undecodable_since: Option<Time>,
+    codec_missing_since: Option<Time>,
+    encryption_key_id: Option<String>,
     pub(crate) payload: Option<Json>,
+    /// Why `payload` is only a note.
+    payload_error: Option<String>,
     history: Vec<Attempt>,
 }
 
@@ -55,6 +59,9 @@ impl JobView {
             crashes: job.map(StoredJob::crashes),
             unhandled_since: job.and_then(StoredJob::unhandled_since).map(Time),
             undecodable_since: job.and_then(StoredJob::undecodable_since).map(Time),
+            codec_missing_since: job.and_then(StoredJob::codec_missing_since).map(Time),
+            encryption_key_id: job.and_then(StoredJob::encryption_key_id),
+            payload_error: job.and_then(|job| Some(job.payload_size().err()?.to_string())),
             payload: job.and_then(|job| Json::compact(&job.payload_json())),
             history: job.into_iter().flat_map(StoredJob::history).map(Attempt::from).collect(),
         }
@@ -91,6 +98,8 @@ impl JobView {
             Cell::maybe("Crashes", self.crashes.filter(|&count| count > 0)),
             Cell::maybe("Unhandled since", self.unhandled_since),
             Cell::maybe("Undecodable since", self.undecodable_since),
+            Cell::maybe("Codec missing since", self.codec_missing_since),
+            Cell::maybe("Encrypted with", self.encryption_key_id.as_ref()),
         ]);
         let header = |(name, value)| Cell::text("Header", format!("{name}={value}"));
         lines.extend(self.headers.iter().map(header));

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod failure;
 mod job_view;
+mod keys;
 mod output;
 mod pages;
 mod parse;

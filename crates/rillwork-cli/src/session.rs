@@ -7,6 +7,7 @@ use rillwork::{Client, ErrorKind};
 use crate::{
     cli::Globals,
     failure::{Exit, Result},
+    keys,
     output::{Output, escape, notice},
 };
 
@@ -39,6 +40,9 @@ impl Session {
         }
         if let Some(bytes) = max_payload {
             builder = builder.max_payload(bytes);
+        }
+        if let Some(keys) = keys::load(globals.key_file.as_deref())? {
+            builder = builder.codec(keys);
         }
         let client = match builder.clone().connect().await {
             Err(error) if outlasts_outages && error.kind() == ErrorKind::Unavailable => {

@@ -106,7 +106,7 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
         batch: status.batch_progress().map(|(ended, total)| Batch { ended, total }),
         reason: status.dead_reason().map(rillwork::DeadReason::as_str),
         error: status.error().map(str::to_owned),
-        progress: status.progress_json()?.as_deref().and_then(Json::compact),
+        progress: status.progress_json().transpose().map_or(Ok(None), shown)?,
         output: if is_done { output(&handle).await? } else { None },
         timeline: handle.timeline().await?.entries().iter().map(Entry::from).collect(),
     };
@@ -160,10 +160,20 @@ async fn output(job: &JobHandle) -> Result<Option<Json>> {
     match job.result().timeout(Duration::from_secs(1)).json().await {
         // The job is not tracked, so it has kept none.
         Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(None),
-        output => {
-            Ok(Some(output?).filter(|json| json != "null").as_deref().and_then(Json::compact))
-        }
+        Ok(json) if json == "null" => Ok(None),
+        output => shown(output),
     }
+}
+
+/// A value that cannot be decrypted is no reason to show nothing of the job. It becomes a note, as a payload does.
+fn shown(json: rillwork::Result<String>) -> Result<Option<Json>> {
+    let json = match json {
+        Err(error) if matches!(error.kind(), ErrorKind::MissingCodec | ErrorKind::Damaged) => {
+            json!(format!("({error})")).to_string()
+        }
+        json => json?,
+    };
+    Ok(Json::compact(&json))
 }
 
 pub(crate) async fn cancel(session: &Session, job: JobChoice) -> Result {

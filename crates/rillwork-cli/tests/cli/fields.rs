@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::support::{SET_ASIDE, Site, hang, start};
 
 const JOB: &str = "id handle queue group kind priority tenant key parent headers enqueued_at failures \
-                   crashes unhandled_since undecodable_since payload history";
+                   crashes unhandled_since undecodable_since codec_missing_since encryption_key_id payload \
+                   payload_error history";
 const ENQUEUED: &str = "line queue id handle duplicate";
 const GROUP: &str = "queue group primary paused workers waiting";
 const LIMITS: &str = "rate also_rates burst concurrency per_key_rate per_key_concurrency per_tenant_rate \

@@ -6,6 +6,7 @@
 mod administering;
 mod agreement;
 mod cluster;
+mod codecs;
 mod conventions;
 mod dead;
 mod doctor;

@@ -120,6 +120,7 @@ pub(crate) fn command(url: &str, words: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rillwork"));
     command.args(words.split_whitespace().map(|word| word.replace('␣', " ")));
     command.env("REDIS_URL", url).env_remove("RILLWORK_TOKEN").stdin(Stdio::null());
+    command.env_remove("RILLWORK_KEYS").env_remove("RILLWORK_KEY_FILE");
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -16,7 +16,7 @@ use crate::{
 struct Exported {
     #[serde(flatten)]
     letter: Letter,
-    /// The stored bytes, where `payload` is not the same value.
+    /// The stored bytes, where `payload` is not the same value or they are encrypted.
     payload_hex: Option<String>,
 }
 
@@ -38,7 +38,10 @@ pub(super) async fn run(
     while let Some(stored) = letters.try_next().await?.filter(|_| !out.is_closed()) {
         let (letter, is_exact) = (Letter::new(&stored, &group), stored.payload_json_is_exact());
         if !only_payloads {
-            let payload_hex = (!is_exact).then(|| hex::encode(stored.payload()));
+            // So it does not come back in the clear through a command that has no key.
+            let encrypted = stored.coded_payload().filter(|_| stored.encryption_key_id().is_some());
+            let payload_hex =
+                encrypted.or_else(|| (!is_exact).then(|| stored.payload())).map(hex::encode);
             out.json(&Exported { letter, payload_hex })?;
         } else if is_exact {
             out.json(&letter.job.payload)?;
@@ -50,8 +53,8 @@ pub(super) async fn run(
         return Ok(());
     }
     Err(Exit::Other.because(format!(
-        "left out {} that JSON would change, as it does bytes and UUIDs; export without --payloads, \
-         and read that with `enqueue --exported`",
+        "left out {} that JSON would change, as it does bytes and UUIDs, or for want of a key; export without \
+         --payloads, and read that with `enqueue --exported`",
         counted(left_out, "payload")
     )))
 }

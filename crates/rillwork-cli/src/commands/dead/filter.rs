@@ -9,7 +9,7 @@ use crate::{
     parse,
 };
 
-const REASONS: [&str; 8] = [
+const REASONS: [&str; 9] = [
     "exhausted",
     "permanent",
     "undecodable",
@@ -17,6 +17,7 @@ const REASONS: [&str; 8] = [
     "unhandled",
     "crashed",
     "expired",
+    "damaged",
     "other",
 ];
 

@@ -34,7 +34,7 @@ pub(super) struct Exported {
     kind: String,
     priority: String,
     headers: BTreeMap<String, String>,
-    message_pack_hex: Option<String>,
+    payload_hex: Option<String>,
 }
 
 pub(super) fn check(line: u64, text: &str, max_payload: usize) -> Result<Checked, String> {
@@ -47,7 +47,7 @@ pub(super) fn check(line: u64, text: &str, max_payload: usize) -> Result<Checked
         .map_err(|error| format!("has a bad kind: {error}"))?;
     priority_named(&priority).ok_or_else(|| format!("has the unknown priority {priority:?}"))?;
     let size = match &payload_hex {
-        Some(text) => message_pack_size(&kind, text, payload).ok_or(
+        Some(text) => stored_size(&kind, text, payload).ok_or(
             "has a damaged payload; mend `payload` and set `payload_hex` to null, or leave it out",
         )?,
         None => payload.get().len(),
@@ -58,16 +58,20 @@ pub(super) fn check(line: u64, text: &str, max_payload: usize) -> Result<Checked
         ));
     }
     let json = if payload_hex.is_some() { String::new() } else { payload.get().to_owned() };
-    let exported = Some(Exported { kind, priority, headers, message_pack_hex: payload_hex });
+    let exported = Some(Exported { kind, priority, headers, payload_hex });
     Ok(Checked { line, json, tenant, key, unique: None, exported })
 }
 
-fn message_pack_size(kind: &str, text: &str, shown: &RawValue) -> Option<usize> {
+fn stored_size(kind: &str, text: &str, shown: &RawValue) -> Option<usize> {
     let bytes = hex::decode(text).ok()?;
     // Damaged JSON is shown as its own text, and a lone `{` would pass for the number 123.
     let was_json =
         serde_json::from_str(shown.get()).is_ok_and(|json: String| json.as_bytes() == bytes);
-    (!was_json && NewJob::message_pack(kind, kind, &bytes[..]).is_ok()).then_some(bytes.len())
+    (!was_json && job_of(kind, kind, &bytes).is_ok()).then_some(bytes.len())
+}
+
+fn job_of(queue: &str, kind: &str, stored: &[u8]) -> rillwork::Result<NewJob> {
+    NewJob::coded(queue, kind, stored).or_else(|_| NewJob::message_pack(queue, kind, stored))
 }
 
 fn priority_named(name: &str) -> Option<Priority> {
@@ -78,11 +82,9 @@ fn priority_named(name: &str) -> Option<Priority> {
 
 impl Exported {
     pub(super) fn into_job(self, queue: &str, json: String) -> rillwork::Result<NewJob> {
-        let job = match self.message_pack_hex {
+        let job = match self.payload_hex {
             // It has been checked.
-            Some(text) => {
-                NewJob::message_pack(queue, &self.kind, hex::decode(text).unwrap_or_default())
-            }
+            Some(text) => job_of(queue, &self.kind, &hex::decode(text).unwrap_or_default()),
             None => NewJob::json(queue, &self.kind, json),
         };
         let job = job?.priority(priority_named(&self.priority).unwrap_or_default());

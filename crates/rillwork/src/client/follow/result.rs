@@ -45,7 +45,8 @@ impl<T> AwaitResult<T> {
     /// Waits, and gives the output as JSON text whatever its type, as
     /// [`payload_json`](crate::StoredJob::payload_json) does for a payload. A job with no output gives `null`.
     pub async fn json(self) -> Result<String> {
-        self.handle.client.codecs().show_output(&self.output().await?)
+        let shown = self.handle.client.codecs().show_output(&self.output().await?);
+        shown.map_err(|error| error.context("the job's output"))
     }
 
     /// However short the timeout was, a job that has ended gives its result.

@@ -124,9 +124,9 @@ impl Codecs {
             .map_err(|error| error.context("the job's output"))
     }
 
-    /// As JSON text.
+    /// As JSON text. It also does for progress.
     pub(crate) fn show_output(&self, stored: &[u8]) -> Result<String> {
-        let output = self.plain_output::<String>(stored)?.bytes;
+        let output = self.decode_value(stored)?.bytes;
         Ok(if output.is_empty() { "null".to_owned() } else { json::show_message_pack(&output) })
     }
 
