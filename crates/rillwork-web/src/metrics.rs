@@ -24,13 +24,18 @@ const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// A name, its help text, and its value.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> String);
 
-const GAUGES: [Gauge<Stats>; 8] = [
+const GAUGES: [Gauge<Stats>; 9] = [
     ("waiting_jobs", "Jobs that are due and that no worker has taken.", |stats| {
         stats.waiting().to_string()
     }),
     ("oldest_waiting_seconds", "How long the oldest waiting job has been ready, or 0.", |stats| {
         stats.oldest_waiting().unwrap_or_default().as_secs_f64().to_string()
     }),
+    (
+        "startable_jobs",
+        "Jobs that more workers could start now, and what else needs a worker.",
+        |stats| stats.startable().to_string(),
+    ),
     ("running_jobs", "Jobs that workers hold.", |stats| stats.running().to_string()),
     ("delayed_jobs", "Delayed jobs and retries that are not due yet.", |stats| {
         stats.delayed().to_string()

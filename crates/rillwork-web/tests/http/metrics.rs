@@ -33,6 +33,8 @@ async fn each_group_has_its_gauges() {
         "# TYPE rillwork_waiting_jobs gauge",
         r#"rillwork_waiting_jobs{queue="new",group=""} 2 "#,
         r#"rillwork_oldest_waiting_seconds{queue="task",group="crew"} 0 "#,
+        r#"rillwork_startable_jobs{queue="new",group=""} 2 "#,
+        r#"rillwork_startable_jobs{queue="task",group="audit"} 0 "#,
         r#"rillwork_running_jobs{queue="task",group="crew"} 1 "#,
         r#"rillwork_delayed_jobs{queue="task",group="crew"} 3 "#,
         r#"rillwork_dead_jobs{queue="task",group="crew"} 4 "#,
