@@ -21,12 +21,15 @@ let failure = "";
 let heldBecause = "";
 let isPaused = false;
 let isPressing = false;
+/** When a change was sent. An update would give its form a new token, and a second press would then count. */
+let sentAt = 0;
 
 /**
  * A change now could lose what is being selected or typed, or put another job's button under the pointer.
  * @returns {string} Empty if there is no reason to wait.
  */
 function reasonToHold() {
+  if (Date.now() - sentAt < DEADLINE_MS) return "your change is being made";
   if (document.getSelection()?.isCollapsed === false) return "text is selected";
   if (document.querySelector(".fields:focus-within")) return "you fill in a form";
   const isAiming = matchMedia("(hover: hover)").matches && document.querySelector(".actions:hover");
@@ -128,6 +131,10 @@ toggle?.addEventListener("click", () => {
   update();
 });
 document.addEventListener("visibilitychange", update);
+document.addEventListener("submit", ({ target }) => {
+  if (target instanceof HTMLFormElement && target.method === "post") sentAt = Date.now();
+});
+window.addEventListener("pageshow", () => (sentAt = 0));
 // A finger does not hover.
 document.addEventListener("pointerdown", ({ target }) => {
   isPressing = target instanceof Element && target.closest(".actions :is(a, button)") !== null;

@@ -9,6 +9,8 @@ use crate::{
     visit::{Link, Visit},
 };
 
+type SetCount = fn(Limits, u32) -> Limits;
+
 /// The group that `queue` names.
 pub(crate) async fn chosen_group(visit: &Visit) -> Result<QueueGroup> {
     let target = visit.required_target().await?;
@@ -46,7 +48,7 @@ fn limits_in(visit: &Visit) -> Result<Limits> {
     limits = RateFields::PER_KEY.apply(visit, limits, [Limits::per_key_rate; 2])?;
     let setters = [Limits::per_tenant_rate, Limits::also_per_tenant_rate];
     limits = RateFields::PER_TENANT.apply(visit, limits, setters)?;
-    let counts: [(_, fn(Limits, u32) -> Limits); 4] = [
+    let counts: [(_, SetCount); 4] = [
         ("burst", Limits::burst),
         ("concurrency", Limits::concurrency),
         ("key_concurrency", Limits::per_key_concurrency),

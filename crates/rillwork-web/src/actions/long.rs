@@ -89,7 +89,7 @@ impl LongAction {
             Ending::Done => tracing::info!(%place, count, "{what} has ended"),
             Ending::Stopped => tracing::info!(%place, count, "{what} was stopped"),
             Ending::Failed(why) => {
-                tracing::error!(%place, count, error = %why.detail, "{what} failed")
+                tracing::error!(%place, count, error = %why.detail, "{what} failed");
             }
         }
         self.ending.send_replace(Some((ending, Instant::now())));

@@ -103,3 +103,20 @@ visit("a focused button stays with its job, and passes to no other", {}, async (
   await open(buttons);
   await page.getByText("Replayed 1 dead letter.").waitFor();
 });
+
+visit("a button that is pressed again after an update sends the same form", {}, async (page) => {
+  await page.goto("schedules");
+  /** @type {(string | null)[]} */
+  const forms = [];
+  // With this status the browser stays on the page, as it does while an answer is slow.
+  await page.route(/schedule\?/, (route) => {
+    forms.push(route.request().postData());
+    return route.fulfill({ status: 204 });
+  });
+  await page.getByRole("button", { name: "Run now" }).first().focus();
+  await page.keyboard.press("Enter");
+  await page.getByRole("alert").getByText("your change is being made").waitFor();
+  await Promise.all([page.waitForResponse(/schedule\?/), page.keyboard.press("Enter")]);
+  assert.match(forms[0] ?? "", /^once=/);
+  assert.deepEqual(forms, [forms[0], forms[0]]);
+});

@@ -38,7 +38,9 @@ async fn shows_the_healthy_queues(site: &Site<Cluster>, healthy: &[&String], nam
     for path in PAGES {
         let page = site.get(path).await;
         page.says(&["Part of the cluster is down", "leaves out", "wide"]);
-        named.iter().for_each(|queue| _ = page.says(&["leaves out", queue]));
+        for queue in named {
+            page.says(&["leaves out", queue]);
+        }
     }
     let (overview, gauges) = (site.get("/").await, site.get("/metrics").await);
     for queue in healthy {
@@ -86,7 +88,9 @@ async fn a_dashboard_that_starts_while_the_list_of_queues_is_down_finds_the_othe
         "there may be more",
         &format!("Failed {} crew", healthy[0]),
     ]);
-    healthy.iter().for_each(|queue| _ = page.says(&[&format!("{queue} crew")]));
+    for queue in healthy {
+        page.says(&[&format!("{queue} crew")]);
+    }
     site.get("/metrics").await.says(&["rillwork_unreachable_servers 1"]);
 }
 
