@@ -21,6 +21,10 @@ struct FlowControl;
 struct Tenants;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/finding.md")]
+struct Finding;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/composing.md")]
 struct Composing;
 

@@ -8,6 +8,7 @@ mod compose;
 mod cost;
 mod deployment;
 mod faults;
+mod finding;
 mod flow;
 mod intake;
 mod kit;

@@ -19,6 +19,7 @@ struct Settings {
     output: Option<Type>,
     key: Option<Template>,
     tenant: Option<Template>,
+    tags: Vec<Template>,
     unique: Option<Template>,
     /// Which of `unique_for`, `unique_until_started` and `debounce` is given, and where.
     uniqueness: Option<(&'static str, Span)>,
@@ -150,6 +151,14 @@ const KEYS: &[Key<Settings>] = &[
         read: |job, value| Template::parse(value.string()?).map(|name| job.tenant = Some(name)),
     },
     Key {
+        name: "tags",
+        example: r#"["order-{order_id}"]"#,
+        read: |job, value| {
+            let tags: Result<_> = value.strings()?.into_iter().map(Template::parse).collect();
+            tags.map(|tags| job.tags = tags)
+        },
+    },
+    Key {
         name: "unique",
         example: r#""{order.id}""#,
         read: |job, value| Template::parse(value.string()?).map(|key| job.unique = Some(key)),
@@ -200,7 +209,8 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
     check_shape(input)?;
     let settings: Settings = attr::parse(attr::on_type(input, "job")?, KEYS)?;
     settings.check_debounce()?;
-    let Settings { kind, aliases, output, key, tenant, unique, uniqueness, options, .. } = settings;
+    let Settings { kind, aliases, output, key, tenant, tags, unique, uniqueness, options, .. } =
+        settings;
     let kind = kind.map_or_else(|| default_kind(&input.ident), Ok)?;
     if let Some(alias) = aliases.iter().find(|alias| alias.value() == kind.value()) {
         let message =
@@ -215,6 +225,7 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
     }
     let key = key.map(|template| template.method("key", input)).transpose()?;
     let tenant = tenant.map(|template| template.method("tenant_of_job", input)).transpose()?;
+    let tags = Template::list_method(&tags, "tags_of_job", input)?;
     let unique = unique.map(|template| template.method("unique_key", input)).transpose()?;
 
     let ident = &input.ident;
@@ -229,6 +240,7 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
             type Output = #output;
             #key
             #tenant
+            #tags
             #unique
         }
     })

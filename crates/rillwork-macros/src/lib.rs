@@ -42,6 +42,7 @@ use syn::{DeriveInput, Error, parse_macro_input};
 /// | `priority = "high"` | `"high"`, `"normal"` or `"low"`, or any constant `Priority`. |
 /// | `key = "account-{id}"` | A template for the key that limits on each key go by. |
 /// | `tenant = "{customer}"` | A template for whom the job is for. Tenants take turns. |
+/// | `tags = ["order-{id}"]` | Templates for up to 16 tags, by which the job can be found and erased. |
 /// | `unique = "{order.id}"` | A template for the key that refuses duplicates until the job ends. |
 /// | `unique_for = "10m"` | Refuse duplicates for this long instead. Needs `unique`. |
 /// | `unique_until_started` | Refuse duplicates only until the job has started. Needs `unique`. |

@@ -59,17 +59,37 @@ impl Template {
 
     /// The method of `Job` called `name`, which fills the template in.
     pub(crate) fn method(&self, name: &str, input: &DeriveInput) -> Result<TokenStream> {
-        for path in &self.paths {
-            self.check_field(&path[0], name, input)?;
-        }
-        let name = quote::format_ident!("{name}");
-        let format = LitStr::new(&self.format, self.source.span());
-        let fields = self.paths.iter().map(|path| quote!(self #(.#path)*));
+        let (text, name) = (self.filled(name, input)?, quote::format_ident!("{name}"));
         Ok(quote! {
             fn #name(&self) -> ::core::option::Option<::std::string::String> {
-                ::core::option::Option::Some(::std::format!(#format #(, #fields)*))
+                ::core::option::Option::Some(#text)
             }
         })
+    }
+
+    /// The same for a method that gives a list, unless there are no templates.
+    pub(crate) fn list_method(
+        all: &[Self],
+        name: &str,
+        input: &DeriveInput,
+    ) -> Result<TokenStream> {
+        let texts = all.iter().map(|each| each.filled(name, input)).collect::<Result<Vec<_>>>()?;
+        let name = quote::format_ident!("{name}");
+        let method = quote! {
+            fn #name(&self) -> ::std::vec::Vec<::std::string::String> {
+                ::std::vec![#(#texts),*]
+            }
+        };
+        Ok(if all.is_empty() { TokenStream::new() } else { method })
+    }
+
+    fn filled(&self, method: &str, input: &DeriveInput) -> Result<TokenStream> {
+        for path in &self.paths {
+            self.check_field(&path[0], method, input)?;
+        }
+        let format = LitStr::new(&self.format, self.source.span());
+        let fields = self.paths.iter().map(|path| quote!(self #(.#path)*));
+        Ok(quote!(::std::format!(#format #(, #fields)*)))
     }
 
     /// Only a path's first member is known here. The compiler checks the rest.

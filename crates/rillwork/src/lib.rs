@@ -48,6 +48,8 @@ mod worker;
 pub use async_trait::async_trait;
 pub use rillwork_macros::{Handler, Job};
 
+#[cfg(feature = "job-log")]
+pub use crate::handler::JobLog;
 #[cfg(feature = "compression")]
 pub use crate::job::Compression;
 #[cfg(feature = "encryption")]
@@ -56,9 +58,10 @@ pub use crate::{
     client::{
         AwaitResult, Batch, BulkError, Cause, ChildJob, Client, ClientBuilder, Cursor, DeadLetter,
         DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch,
-        EnqueueMiddleware, Examine, Finding, GroupLimits, Imported, IntoNewJob, JobHandle,
-        JobState, JobStatus, List, ListImport, Minute, NewJob, Outgoing, Page, Pause, Pending,
-        PendingEntries, PendingEntry, PendingSummary, QueueInfo, QueueMove, QueuesInReach, Replay,
+        EnqueueMiddleware, Examine, Finding, FoundJob, GroupLimits, Imported, IntoNewJob,
+        JobCursor, JobHandle, JobPage, JobState, JobStatus, Jobs, KeepFinished, List, ListImport,
+        Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
+        PendingSummary, QueueInfo, QueueMove, QueuesInReach, Reference, Replay, ScanProgress,
         Schedule, ScheduleInfo, Schedules, SendSignal, ServerInfo, Severity, Stats, StoredJob,
         Survey, SuspendedJob, Tenant, TenantStats, Tenants, Timeline, TimelineEntry, TimelineKind,
         TimelineState, UpgradeQueue, WorkerInfo,
@@ -70,8 +73,9 @@ pub use crate::{
         Sleep, Spawn, Wait, Winner,
     },
     job::{
-        Backoff, BatchFailure, BatchOutcome, Codec, CodecError, DeadReason, FailedAttempt, Job,
-        JobId, JobOptions, Limits, PastRun, Priority, TenantLimits, WaitKind, WaitingFor,
+        AttemptLog, Backoff, BatchFailure, BatchOutcome, Codec, CodecError, DeadReason,
+        FailedAttempt, Job, JobId, JobOptions, Limits, LogEvent, PastRun, Priority, Run,
+        TenantLimits, WaitKind, WaitingFor,
     },
     store::{Cancellation, Confirm, Credentials, SignalOutcome, Tls},
     worker::{Consumer, Health, Pulled, Worker},

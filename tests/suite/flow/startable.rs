@@ -198,9 +198,10 @@ async fn the_jobs_of_a_dead_worker_count_though_they_fill_the_limit() {
         rig.counts_become([3, 2, 0, 0]).await;
         assert_eq!(rig.startable().await, 0);
         // With so long a lease it takes nothing over for seconds.
-        let _peer = match has_peer {
-            true => Some(worker(&rig.client).lease(HOUR).pull::<Task>().await.unwrap()),
-            false => None,
+        let _peer = if has_peer {
+            Some(worker(&rig.client).lease(HOUR).pull::<Task>().await.unwrap())
+        } else {
+            None
         };
         crash(proxy, running);
         rig.startable_becomes(2).await;
@@ -222,7 +223,7 @@ async fn a_due_tick_counts_even_in_a_paused_group() {
 #[tokio::test]
 async fn a_check_of_children_and_an_outbox_count_until_a_worker_has_seen_to_them() {
     let rig = Rig::new().await;
-    let parent = async |_: Task, ctx: Context| ctx.call("child", Other).await.map_err(Into::into);
+    let parent = async |_: Task, ctx: Context| ctx.call("child", Other).await;
     let start = async || Running::start(worker(&rig.client).register(parent)).await;
     let running = start().await;
     rig.add(0..1).await;

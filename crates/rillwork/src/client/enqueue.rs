@@ -7,7 +7,6 @@ mod batcher;
 mod bulk;
 mod bulk_error;
 mod call_options;
-mod coding;
 mod import;
 mod middleware;
 mod prepared;
@@ -100,8 +99,7 @@ impl<J: Job> IntoFuture for Enqueue<J> {
 
     fn into_future(self) -> Self::IntoFuture {
         let Self { client, job, mut options, sending } = self;
-        let prepared = Prepared::of(&job, &mut options, &client, Role::Direct)
-            .and_then(|it| it.through_codecs(&client));
+        let prepared = Prepared::of(&job, &mut options, &client, Role::Direct);
         Box::pin(async move {
             let Prepared { route, staged, draft } = prepared?;
             let deadline = Instant::now() + client.timeout();

@@ -5,6 +5,7 @@ mod builder;
 mod compose;
 mod doctor;
 mod enqueue;
+mod finding;
 mod follow;
 mod inspect;
 mod new_job;
@@ -21,13 +22,14 @@ pub(crate) use self::enqueue::Recorder;
 pub(crate) use self::enqueue::{CallOptions, Role, option_setters};
 pub use self::{
     admin::{
-        DeadLetter, DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, GroupLimits, Pause,
-        QueueMove, Replay, UpgradeQueue,
+        DeadLetter, DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, GroupLimits,
+        KeepFinished, Pause, QueueMove, Replay, UpgradeQueue,
     },
     builder::ClientBuilder,
     compose::{Batch, EnqueueBatch},
     doctor::{Cause, Examine, Finding, Severity},
     enqueue::{BulkError, Enqueue, EnqueueAll, EnqueueMiddleware, Imported, ListImport, Outgoing},
+    finding::{FoundJob, JobCursor, JobPage, Jobs, Reference, ScanProgress},
     follow::{AwaitResult, JobHandle, JobState, JobStatus},
     inspect::{
         Cursor, List, Minute, Page, Pending, PendingEntries, PendingEntry, PendingSummary,

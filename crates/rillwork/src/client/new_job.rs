@@ -135,13 +135,12 @@ pub trait Prepare {
 
 impl<J: Job> Prepare for J {
     fn prepare(self, client: &Client, role: Role<'_>) -> Result<Prepared> {
-        Prepared::of(&self, &mut CallOptions::of(&self), client, role)?.through_codecs(client)
+        Prepared::of(&self, &mut CallOptions::of(&self), client, role)
     }
 }
 
 impl Prepare for NewJob {
     fn prepare(mut self, client: &Client, role: Role<'_>) -> Result<Prepared> {
-        Prepared::new(self.job_type, &mut self.options, client, role, self.encoder)?
-            .through_codecs(client)
+        Prepared::new(self.job_type, &mut self.options, client, role, self.encoder)
     }
 }

@@ -7,10 +7,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 use super::{
     RunningTime,
+    log::LogBuffer,
     notes::Notes,
     workflow::{Scribe, Workflow},
 };
@@ -30,6 +31,8 @@ pub(crate) struct AttemptScope {
     pub(crate) group: Arc<str>,
     pub(crate) outbox: Outbox,
     pub(super) scribe: Scribe,
+    /// Notified when an attempt has logged something that Redis does not have.
+    pub(crate) has_logged: Notify,
 }
 
 /// How the worker's relayer hears that the partition's outbox has rows.
@@ -48,7 +51,8 @@ impl Outbox {
 
 impl AttemptScope {
     pub(crate) fn new(client: Client, member: Member, group: Arc<str>) -> Self {
-        Self { client, member, group, outbox: Outbox::default(), scribe: Scribe::default() }
+        let (outbox, scribe, has_logged) = Default::default();
+        Self { client, member, group, outbox, scribe, has_logged }
     }
 
     pub(crate) fn queue(&self) -> &str {
@@ -80,6 +84,9 @@ pub(crate) struct Attempt {
     /// Most attempts never have any.
     pub(super) notes: OnceLock<Box<Mutex<Notes>>>,
     pub(super) workflow: OnceLock<Box<Workflow>>,
+    pub(super) log: OnceLock<Arc<LogBuffer>>,
+    /// By the server's clock and by this machine's, where the queue keeps finished jobs.
+    pub(crate) began: OnceLock<Box<(u64, Instant)>>,
     /// Notified when the handler may have nothing left to do but wait.
     pub(super) has_blocked: Notify,
     /// Not for a pulled job, or one of a batch handler.
@@ -104,6 +111,8 @@ impl Attempt {
             is_outcome_refused: false.into(),
             notes: OnceLock::new(),
             workflow: OnceLock::new(),
+            log: OnceLock::new(),
+            began: OnceLock::new(),
             has_blocked: Notify::new(),
             may_suspend: false.into(),
             max_retries: 0.into(),

@@ -69,6 +69,11 @@ impl Context {
         self.0.job.extensions.text(Tag::KEY)
     }
 
+    /// The [tags](crate::Enqueue::tag) that the job was enqueued with.
+    pub fn tags(&self) -> impl Iterator<Item = &str> {
+        crate::job::Tags::read(&self.0.job.extensions)
+    }
+
     /// The tenant that the job was enqueued for.
     pub fn tenant(&self) -> Option<&str> {
         self.0.job.tenant()

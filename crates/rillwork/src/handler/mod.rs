@@ -6,6 +6,7 @@ mod context;
 mod executor;
 mod follow_up;
 mod job_error;
+mod log;
 mod middleware;
 mod next_state;
 mod notes;
@@ -18,6 +19,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+#[cfg(feature = "job-log")]
+pub use self::log::layer::JobLog;
 pub(crate) use self::{
     attempt::{Attempt, AttemptScope, Interrupt, SUSPECT_CRASHES},
     executor::{Executor, Outcome, Started, outcome_of, panic_message},

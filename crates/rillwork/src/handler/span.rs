@@ -4,6 +4,9 @@ use tracing::{Span, field};
 
 use super::{Attempt, Outcome};
 
+#[cfg(feature = "job-log")]
+pub(super) const TARGET: &str = module_path!();
+
 pub(super) fn of(attempt: &Attempt) -> Span {
     let (queue, is_traced) = (attempt.scope.queue(), cfg!(feature = "opentelemetry"));
     let span = tracing::info_span!(
@@ -18,6 +21,8 @@ pub(super) fn of(attempt: &Attempt) -> Span {
     );
     #[cfg(feature = "opentelemetry")]
     crate::trace::process(&span, &attempt.job, queue, &attempt.scope.group);
+    #[cfg(feature = "job-log")]
+    super::log::layer::attach(&span, attempt);
     span
 }
 

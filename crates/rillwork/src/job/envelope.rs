@@ -5,7 +5,7 @@ mod foreign;
 pub(super) mod headers;
 pub(super) mod history;
 pub(super) mod past_run;
-mod put_back;
+pub(super) mod tags;
 
 use std::time::SystemTime;
 
@@ -31,7 +31,7 @@ const KNOWN_FLAGS: u16 = (1 << 6) - 1;
 const MAX_EXTENSION_BYTES: usize = 1 << 20;
 /// A job's end has effects if it has one of either.
 const TAKING_TURNS: [Tag; 2] = [Tag::KEY, Tag::TENANT];
-const WITH_OTHER_EFFECTS: [Tag; 4] = [Tag::UNIQUE, Tag::TRACK, Tag::BATCH, Tag::AWAITED];
+const WITH_OTHER_EFFECTS: [Tag; 5] = [Tag::UNIQUE, Tag::TRACK, Tag::BATCH, Tag::AWAITED, Tag::TAGS];
 
 /// What the payload's bytes are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -203,7 +203,7 @@ impl Envelope {
     }
 
     /// Puts the payload that follows a header of this size through the codecs.
-    #[expect(dead_code, reason = "payloads are not encoded yet")]
+    #[inline]
     pub(crate) fn encode_payload(
         mut job: Vec<u8>,
         header_size: usize,
@@ -225,12 +225,6 @@ impl Envelope {
         let mut out = Vec::with_capacity(self.size());
         self.write_header(&mut out);
         out.put_slice(&self.payload);
-        out.into()
-    }
-
-    pub(crate) fn header_to_bytes(&self) -> Bytes {
-        let mut out = Vec::with_capacity(self.size() - self.payload.len());
-        self.write_header(&mut out);
         out.into()
     }
 

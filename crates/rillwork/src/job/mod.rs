@@ -9,9 +9,11 @@ mod id;
 mod job_type;
 pub(crate) mod json;
 mod limits;
+mod log;
 pub(crate) mod name;
 mod options;
 pub(crate) mod payload;
+mod run;
 pub(crate) mod time;
 mod timing;
 mod workflow;
@@ -29,9 +31,11 @@ pub use self::{
     envelope::{history::FailedAttempt, past_run::PastRun},
     id::JobId,
     limits::{Limits, TenantLimits},
+    log::{AttemptLog, LogEvent},
     options::JobOptions,
     options::backoff::Backoff,
     options::priority::Priority,
+    run::Run,
     workflow::waiting_for::{WaitKind, WaitingFor},
 };
 pub(crate) use self::{
@@ -40,6 +44,7 @@ pub(crate) use self::{
     envelope::extensions::{Extensions, Tag},
     envelope::headers::Headers,
     envelope::history::shorten_error,
+    envelope::tags::Tags,
     envelope::{Envelope, Format, Unreadable},
     id::Family,
     job_type::{JobType, MAX_SHARDS, check_shards},
@@ -94,6 +99,11 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
     /// Whom this job is for, such as a customer. [Tenants](crate::Client::tenant) take turns.
     fn tenant_of_job(&self) -> Option<String> {
         None
+    }
+
+    /// The tags by which this job can be [found](crate::Client::jobs) and erased, such as its order and its customer.
+    fn tags_of_job(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// What makes another job of this kind a duplicate of this one.

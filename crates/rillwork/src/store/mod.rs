@@ -5,6 +5,9 @@ mod compose;
 mod dead;
 mod delivery;
 mod enqueue;
+mod erasing;
+mod finding;
+mod finished;
 mod flow;
 mod format1;
 mod inspect;
@@ -31,13 +34,15 @@ pub(crate) use self::{
     dead::{Removal, StoredLetter},
     delivery::{Delivery, Entry, Found, Hint, HintListener, Member, Rows, Start, Stream},
     enqueue::{Due, Enqueued, ImportKeys, Placed, Producer, Staged},
+    finding::{Act, Among, JobRow, Query},
+    finished::LogWrite,
     flow::{Admission, Admitted, ExpiredJobs},
     format1::needs_upgrade,
     inspect::{Counts, Lookup, Outcomes, ServerFacts, WorkerRow},
     lease::{Beat, Claim, Claimed, Holdings, Report},
     lifecycle::{
         Address, Change, Depth, Destination, EndListener, Fate, LocalAddress, Move, Moved,
-        ResendToken, Stage, Standing, Waitlist,
+        ResendToken, Stage, Standing, Trace, Waitlist,
     },
     net::{CredentialSource, Endpoint, Pauses},
     queues::{Lane, Layout, Partition, Plan, Reachable, Setting, Settings},

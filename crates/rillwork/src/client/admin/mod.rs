@@ -4,6 +4,7 @@ mod backlog;
 mod control;
 mod dead;
 mod delayed;
+mod finished;
 mod queues;
 mod retention;
 mod retiring;
@@ -14,6 +15,7 @@ pub use self::{
     control::{GroupLimits, Pause},
     dead::{DeadLetter, DeadLetterSweep, DeadLetters, Replay},
     delayed::{DelayedJob, DelayedJobs},
+    finished::KeepFinished,
     retiring::QueueMove,
     upgrade::UpgradeQueue,
 };

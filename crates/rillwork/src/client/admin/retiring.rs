@@ -38,7 +38,8 @@ impl Client {
         let deserted = self.store().deserted(&source).await?;
         for _ in 0..MOST_PASSES {
             let moved = self.store().move_jobs(&source, &target, &deserted).await?;
-            (outcome.jobs, outcome.left) = (outcome.jobs + moved, self.jobs_in(&source).await?);
+            (outcome.jobs, outcome.left) =
+                (outcome.jobs + moved, self.count_jobs_of(&source).await?);
             if moved == 0 || outcome.left == 0 {
                 break;
             }
@@ -111,7 +112,7 @@ impl Client {
     }
 
     /// For the group that has the most.
-    async fn jobs_in(&self, queue: &Layout) -> Result<u64> {
+    async fn count_jobs_of(&self, queue: &Layout) -> Result<u64> {
         let mut most = 0;
         for group in
             queue.groups.iter().map(String::as_str).chain(queue.groups.is_empty().then_some(""))

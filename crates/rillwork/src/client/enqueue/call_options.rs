@@ -86,6 +86,13 @@ macro_rules! option_setters {
             self
         }
 
+        /// Adds a tag of 1 to 512 bytes to those of the job's type, by which it can be [found](crate::Client::jobs)
+        /// and erased. A job can have 16. Space around a tag is dropped.
+        pub fn tag(mut self, tag: impl Into<String>) -> Self {
+            self.options.overrides.tags.0.push(tag.into());
+            self
+        }
+
         /// Stores nothing while a job of this kind with this unique key, of 1 to 512 bytes, has not
         /// ended for the primary group. The handle is then that job's, and
         /// [says so](crate::JobHandle::is_duplicate).

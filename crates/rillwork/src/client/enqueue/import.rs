@@ -81,7 +81,7 @@ impl ListImport {
         JobType::named(&self.queue, &self.kind, Format::Json)?;
         let (store, mut rejected, mut jobs) = (self.client.store(), Vec::new(), Vec::new());
         if self.client.codecs().encodes() {
-            store.expect_room_for_codec(&self.queue).await?;
+            store.expect_room_for(&self.queue, "a codec").await?;
         }
         let items = store.take_items(&self.keys, self.is_rpushed).await?;
         if items.is_empty() {

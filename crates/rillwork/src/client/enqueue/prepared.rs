@@ -86,13 +86,20 @@ pub(in crate::client) struct Route {
     /// Its unique key differs from its tenant, or else its key, so that they may ask for different shards.
     pub(super) has_two_keys: bool,
     pub(in crate::client) has_tenant: bool,
+    pub(super) has_tags: bool,
 }
 
 impl PartialEq for Route {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.job_type, other.job_type)
-            && (self.priority, self.key_hash, self.has_two_keys, self.has_tenant)
-                == (other.priority, other.key_hash, other.has_two_keys, other.has_tenant)
+            && (self.priority, self.key_hash, self.has_two_keys, self.has_tenant, self.has_tags)
+                == (
+                    other.priority,
+                    other.key_hash,
+                    other.has_two_keys,
+                    other.has_tenant,
+                    other.has_tags,
+                )
     }
 }
 
@@ -177,8 +184,11 @@ impl Prepared {
             LocalAddress { id, priority, is_tracked: overrides.track_for.is_some(), entry: None };
         let draft = HandleDraft { address, after_calls };
 
-        let encoded = header(job_type, options, (id, now), role)
-            .and_then(|header| encode(header, client.max_payload()));
+        let encoded = header(job_type, options, (id, now), role).and_then(|header| {
+            let header_size = header.len();
+            let plain = encode(header, client.max_payload())?;
+            Envelope::encode_payload(plain, header_size, job_type.format, client.codecs())
+        });
         let bytes = match encoded.map_err(in_context) {
             Ok(bytes) => bytes.into(),
             Err(error) => {
@@ -188,8 +198,12 @@ impl Prepared {
         };
         let (tenant, unique_key) = (overrides.tenant.as_deref(), overrides.unique_key.as_deref());
         let (key, has_tenant) = (tenant.or(overrides.key.as_deref()), tenant.is_some());
-        let is_plain =
-            due == Due::Now && priority == Priority::Normal && unique_key.is_none() && !has_tenant;
+        let has_tags = !overrides.tags.0.is_empty();
+        let is_plain = due == Due::Now
+            && priority == Priority::Normal
+            && unique_key.is_none()
+            && !has_tenant
+            && !has_tags;
         let has_two_keys = key.zip(unique_key).is_some_and(|(key, unique)| key != unique);
         let route = Route {
             job_type,
@@ -197,6 +211,7 @@ impl Prepared {
             key_hash: key.or(unique_key).map(hash_key),
             has_two_keys,
             has_tenant,
+            has_tags,
         };
         Ok(Self { route, staged: Staged { id, due, is_plain, bytes }, draft })
     }

@@ -60,7 +60,10 @@ impl Client {
             return Ok((writer, None));
         }
         if self.codecs().encodes() || route.job_type.format == Format::Coded {
-            self.store().expect_room_for_codec(&writer.queue).await?;
+            self.store().expect_room_for(&writer.queue, "a codec").await?;
+        }
+        if route.has_tags {
+            self.store().expect_room_for(&writer.queue, "a tag").await?;
         }
         let Some(hash) = route.key_hash else { return Ok((writer, None)) };
         loop {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     client::{Client, JobHandle, StoredJob},
     error::Result,
-    job::{JobId, Priority},
+    job::{AttemptLog, JobId, Priority},
     store::{Address, Depth, LocalAddress, Lookup},
 };
 
@@ -34,7 +34,7 @@ impl Client {
 }
 
 impl<T> JobHandle<T> {
-    /// The job itself, while it is unfinished or a dead letter: for [this handle's group](Self::in_group),
+    /// The job itself, while it is unfinished, a dead letter or [kept](Client::set_keep_finished): for [this handle's group](Self::in_group),
     /// or else for any, starting with the primary one.
     pub async fn job(&self) -> Result<Option<StoredJob>> {
         match self.job_here().await? {
@@ -45,6 +45,14 @@ impl<T> JobHandle<T> {
             },
             (job, _) => Ok(job),
         }
+    }
+
+    /// What the job's attempts have logged in [this handle's group](Self::in_group), or else in the primary one, oldest
+    /// first. Only workers with the layer `JobLog` keep that. A job that is done has a log only if it is tracked or
+    /// [kept](Client::set_keep_finished).
+    pub async fn log(&self) -> Result<Vec<AttemptLog>> {
+        let (job, _) = self.follow(Depth::Light).await?;
+        self.client.store().read_log(&job.address, self.group.as_deref()).await
     }
 
     /// Also says whether only its record is left, as after a move.

@@ -1,6 +1,6 @@
 //! Where one job stands.
 
-use std::{fmt, time::SystemTime};
+use std::{fmt, str::FromStr, time::SystemTime};
 
 use serde::de::DeserializeOwned;
 
@@ -8,7 +8,7 @@ use super::handle::MOST_MOVES;
 use crate::{
     client::JobHandle,
     error::{Error, ErrorKind, Result},
-    job::{Codecs, DeadReason, FailedAttempt, WaitingFor, time},
+    job::{Codecs, DeadReason, FailedAttempt, Run, WaitingFor, time},
     store::{Depth, Stage, Standing},
 };
 
@@ -77,6 +77,19 @@ pub enum JobState {
 }
 
 impl JobState {
+    const ALL: [Self; 10] = [
+        Self::Waiting,
+        Self::Running,
+        Self::Delayed,
+        Self::Retrying,
+        Self::Suspended,
+        Self::Blocked,
+        Self::Done,
+        Self::Dead,
+        Self::Cancelled,
+        Self::Unknown,
+    ];
+
     /// Whether the job will not run again, unless it is replayed.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Done | Self::Dead | Self::Cancelled | Self::Unknown)
@@ -96,6 +109,19 @@ impl fmt::Display for JobState {
             Self::Dead => "dead",
             Self::Cancelled => "cancelled",
             Self::Unknown => "unknown",
+        })
+    }
+}
+
+impl FromStr for JobState {
+    type Err = Error;
+
+    /// Reads what it prints as, in any case.
+    fn from_str(text: &str) -> Result<Self> {
+        let name = text.trim().to_lowercase().replace("canceled", "cancelled");
+        Self::ALL.into_iter().find(|state| state.to_string() == name).ok_or_else(|| {
+            let names = Self::ALL.map(|state| state.to_string()).join(", ");
+            Error::invalid(format!("{text:?} is not a job's state; the states are {names}"))
         })
     }
 }
@@ -152,6 +178,16 @@ impl JobStatus {
         Some(time::from_unix_millis(due))
     }
 
+    /// When the job ended, on a queue that [keeps](crate::Client::set_keep_finished) finished jobs.
+    pub fn ended_at(&self) -> Option<SystemTime> {
+        self.standing.ended_at.map(time::from_unix_millis)
+    }
+
+    /// The attempt with which the job ended, on such a queue.
+    pub fn run(&self) -> Option<&Run> {
+        self.standing.run.as_ref()
+    }
+
     /// What a suspended job waits for: the first ten, if it has more waits.
     pub fn waiting_for(&self) -> Vec<WaitingFor> {
         let header = self.standing.header.as_ref().filter(|_| self.state() == JobState::Suspended);
@@ -182,7 +218,7 @@ impl JobStatus {
         Some(error)
     }
 
-    /// The failed attempts of a job that is unfinished or dead, as in
+    /// The failed attempts of a job that is unfinished, dead or kept, as in
     /// [`StoredJob::history`](crate::StoredJob::history).
     pub fn history(&self) -> Vec<FailedAttempt> {
         let header = self.standing.header.as_ref();

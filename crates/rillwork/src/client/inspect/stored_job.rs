@@ -11,7 +11,7 @@ use crate::{
     client::{Client, JobHandle},
     error::{Error, ErrorKind, Result},
     job::{
-        Envelope, FailedAttempt, Format, Headers, Job, JobId, PastRun, Plain, Priority, Tag,
+        Envelope, FailedAttempt, Format, Headers, Job, JobId, PastRun, Plain, Priority, Tag, Tags,
         WaitingFor, json, time,
     },
     store::{Address, Delivery, LocalAddress, Partition},
@@ -76,6 +76,15 @@ impl StoredJob {
     /// The tenant that the job was enqueued for.
     pub fn tenant(&self) -> Option<&str> {
         self.envelope.tenant()
+    }
+
+    /// The [tags](crate::Enqueue::tag) that the job was enqueued with.
+    pub fn tags(&self) -> impl Iterator<Item = &str> {
+        Tags::read(&self.envelope.extensions)
+    }
+
+    pub(in crate::client) fn envelope(&self) -> &Envelope {
+        &self.envelope
     }
 
     /// The job's priority.

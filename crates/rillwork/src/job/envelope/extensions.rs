@@ -45,8 +45,16 @@ impl Tag {
     pub(crate) const TENANT: Self = Self(22);
     /// Where and since when the job has waited for its turn.
     pub(crate) const TICKET: Self = Self(23);
+    /// All of the job's [`Tags`](crate::job::Tags).
+    pub(crate) const TAGS: Self = Self(24);
+    /// When a worker first put the job back because it lacked a codec or a key.
+    pub(crate) const CODEC_MISSING_SINCE: Self = Self(26);
     /// One record for each [`PastRun`](crate::job::PastRun) that is kept.
     pub(crate) const PAST_RUN: Self = Self(27);
+
+    /// The marks on a job that waits for another worker.
+    pub(crate) const PUT_BACK: [Self; 3] =
+        [Self::UNHANDLED_SINCE, Self::UNDECODABLE_SINCE, Self::CODEC_MISSING_SINCE];
 }
 
 /// A well-formed run of extension records.

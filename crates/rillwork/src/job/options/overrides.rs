@@ -5,7 +5,7 @@ use std::{any::TypeId, time::Duration};
 use crate::{
     error::{Error, Result},
     job::{
-        Backoff, Extensions, Headers, Job, Priority, Tag, name,
+        Backoff, Extensions, Headers, Job, Priority, Tag, Tags, name,
         time::{self, MAX_DELAY},
     },
 };
@@ -51,6 +51,7 @@ pub(crate) struct Overrides {
     pub(crate) priority: Priority,
     pub(crate) key: Option<String>,
     pub(crate) tenant: Option<String>,
+    pub(crate) tags: Tags,
     pub(crate) unique_key: Option<String>,
     pub(crate) uniqueness: Option<Uniqueness>,
     pub(crate) debounce_at_most: Option<Duration>,
@@ -66,6 +67,7 @@ impl Overrides {
             priority: J::OPTIONS.priority,
             key: job.key(),
             tenant: job.tenant_of_job(),
+            tags: Tags(job.tags_of_job()),
             unique_key: job.unique_key(),
             uniqueness: J::OPTIONS.uniqueness,
             debounce_at_most: J::OPTIONS.debounce_at_most,
@@ -82,6 +84,7 @@ impl Overrides {
         self.timeout = later.timeout.or(self.timeout);
         self.key = later.key.clone().or(self.key.take());
         self.tenant = later.tenant.clone().or(self.tenant.take());
+        self.tags.0.extend_from_slice(&later.tags.0);
         self.unique_key = later.unique_key.clone().or(self.unique_key.take());
         later.uniqueness.into_iter().for_each(|uniqueness| self.set_uniqueness(uniqueness));
         self.debounce_at_most = later.debounce_at_most.or(self.debounce_at_most);
@@ -127,6 +130,7 @@ impl Overrides {
         if let Some(time) = self.track_for {
             extensions.set_number(Tag::TRACK, positive("the time to keep a record", time)?);
         }
+        self.tags.write(extensions)?;
         self.write_uniqueness(extensions, kind)?;
         self.write_debounce_limit(extensions)?;
         self.headers.write(extensions)

@@ -3,7 +3,6 @@
 --   the callback and its plan, or `seal` with the number of jobs.
 -- Reply: {whether the batch was there}.
 local blocked = require('compose/blocked')
-local commit = require('script/commit')
 local keys = require('queues/keys')
 local meta = require('queues/meta')
 local once = require('script/once')
@@ -18,10 +17,7 @@ if not reply and ARGV[4] == 'open' then
   transition.move(keys.group(partition, ''), nil, places.BLOCKED, id, ARGV[5], ARGV[6])
   return once.answer(partition, ARGV[1], ARGV[2], { 1 }, 'new work')
 elseif not reply and redis.call('EXISTS', batch.state) == 1 then
-  commit.write('HSET', batch.state, 'total', ARGV[5])
-  for _, key in pairs(batch) do
-    commit.write('PERSIST', key)
-  end
+  blocked.seal(partition, id, ARGV[5])
   blocked.release_at(partition, id, tonumber(ARGV[5]))
   reply = { 1 }
 end

@@ -4,22 +4,48 @@ local clock = require('script/clock')
 local commit = require('script/commit')
 local header = require('lifecycle/header')
 local keys = require('queues/keys')
+local server = require('script/server')
 local blocked = {}
 
 local FAILURE_BYTES = 17
 -- Keeps the callback's header within its limit.
 local MOST_NAMED, NAMED_PER_RECORD = 50000, 3000
 
+-- Only searches use the list of sealed batches, so a user who may not keep it can still make batches.
+local function may_list(partition)
+  return partition.format > 1 and server.allows('ZADD', partition.batches, '0', '')
+    and server.allows('ZREM', partition.batches, '')
+end
+
+-- From now on the batch waits for this many jobs, however long that takes.
+function blocked.seal(partition, id, total)
+  local batch = keys.batch(partition, id)
+  commit.write('HSET', batch.state, 'total', total)
+  for _, key in pairs(batch) do
+    commit.write('PERSIST', key)
+  end
+  if may_list(partition) then
+    commit.gather('ZADD', partition.batches, '0', id)
+  end
+end
+
 -- The detail is the mode and the time for its enqueue. A batch that is never sealed expires.
 function blocked.put(_, group, id, job, plan)
   local state = keys.batch(group.partition, id).state
   commit.write('HSET', state, 'job', job, 'plan', plan)
   commit.write('PEXPIRE', state, clock.DAY)
+  local extensions = header.extensions_of(job)
+  if extensions[header.TAGS] then
+    require('finding/tags').add(group.partition, job, extensions)
+  end
 end
 
 function blocked.remove(_, group, from)
   local batch = keys.batch(group.partition, from.id)
   commit.write_last('UNLINK', batch.state, batch.ended, batch.failed)
+  if may_list(group.partition) then
+    commit.gather('ZREM', group.partition.batches, from.id)
+  end
 end
 
 function blocked:locate(group, wanted)
@@ -33,8 +59,14 @@ function blocked:locate(group, wanted)
   return { row = self, id = wanted.id, job = job, state = 'blocked', figures = figures }
 end
 
--- A callback is no part of any count, since it cannot run yet and nothing lists the batches.
+-- A callback is no part of any count, since it cannot run yet.
 function blocked.count()
+end
+
+function blocked:list(group, cursor, most)
+  return require('delivery/waitlist').list_by_score(group.partition.batches, cursor, most, function(id)
+    return self:locate(group, { id = id })
+  end)
 end
 
 -- Enqueues the callback if this many jobs have reported.
@@ -65,10 +97,9 @@ function blocked.take_batch(partition, row, is_new)
     total, position = total + 1, rest
   end
   if is_new then
-    local state, to = keys.batch(partition, id).state, require('lifecycle/places').BLOCKED
+    local to = require('lifecycle/places').BLOCKED
     require('lifecycle/transition').move(keys.group(partition, ''), nil, to, id, callback, plan)
-    commit.write('HSET', state, 'total', total)
-    commit.write('PERSIST', state)
+    blocked.seal(partition, id, total)
   end
   return id
 end

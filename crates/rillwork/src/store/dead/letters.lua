@@ -14,17 +14,26 @@ function letters:locate(group, wanted)
 end
 
 -- The cursor is the entry after which to go on.
-function letters:list(group, cursor)
+function letters:list(group, cursor, most)
   local found = {}
-  local page, is_whole = entries.range(group.dead, cursor and '(' .. cursor or '-', '+', MOST_LISTED)
+  local page, is_whole = entries.range(group.dead, cursor and '(' .. cursor or '-', '+', most or MOST_LISTED)
   for i, entry in ipairs(page) do
     local fields = server.as_map(entry[2])
-    found[i] = { row = self, id = fields.id or '', entry_id = entry[1], job = fields.job or '' }
+    found[i] = {
+      row = self, id = fields.id or '', state = 'dead', entry_id = entry[1], job = fields.job or '', fields = entry[2],
+    }
   end
   return found, not is_whole and page[#page][1] or nil
 end
 
+function letters.count(_, group, counts)
+  counts.ended = counts.ended + redis.call('XLEN', group.dead)
+end
+
 function letters.remove(_, group, from)
+  if group.partition.has_tags then
+    require('finding/tags').check_soon(group.partition, from.id)
+  end
   if redis.call('HGET', group.dead_ids, from.id) == from.entry_id then
     commit.gather('HDEL', group.dead_ids, from.id)
   end

@@ -45,6 +45,7 @@ for i = 5, #ARGV, 3 do
     transition.discard(group, from)
     commit.write('UNLINK', keys.record(group, from.id))
     ending.purge(group, from.id)
+    require('finished/logs').remove(group, from.id)
     removed = removed + 1
   elseif is_there and not ending.owes_compensation(group, from.id) then
     replay(from, ARGV[i + 2])

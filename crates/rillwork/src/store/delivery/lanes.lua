@@ -118,7 +118,10 @@ end
 local function locate_at(row, group, wanted, lane, entry_id)
   local stream = keys.lane(group, lane)
   local location = entry_id and location_of(row, group, wanted.id, lane, entry_id)
-  if not location or wanted.lightly then
+  -- Only an erasure takes away an entry that is still to be run.
+  local erased_to = location and group.partition.erased_to or 0
+  local may_be_erased = erased_to > 0 and require('delivery/entries').split_id(entry_id) <= erased_to
+  if not location or (wanted.lightly and not may_be_erased) then
     return location and redis.call('XLEN', stream) > 0 and location or nil
   end
   local fields = require('delivery/entries').fields_at(stream, entry_id)
@@ -150,7 +153,7 @@ function lanes:count(group, counts)
 end
 
 -- The cursor is a lane and the entry after which to go on. An entry with no job's header comes with its `fields`.
-function lanes:list(group, cursor)
+function lanes:list(group, cursor, most, states)
   local entries = require('delivery/entries')
   local lane, after = (cursor or self.first_lane .. '/'):match('^(%d)/(.*)$')
   lane = tonumber(lane)
@@ -159,13 +162,17 @@ function lanes:list(group, cursor)
     or reader and (redis.call('XPENDING', stream, group.name)[2] or '(' .. reader.last)
   local page, is_whole = {}, true
   if reader or group.name == '' then
-    page, is_whole = entries.range(stream, from or '-', '+', MOST_LISTED)
+    local to = states and not states.waiting and (reader and reader.last or '0-0') or '+'
+    page, is_whole = entries.range(stream, from or '-', to, MOST_LISTED)
   end
-  for _, entry in ipairs(page) do
+  for i, entry in ipairs(page) do
     local job = header.job_in(entry[2])
     local location = location_of(self, group, job and header.id_of(job) or '', lane, entry[1], job or '')
     if location then
       found[#found + 1], location.fields = location, not job and entry[2] or nil
+    end
+    if #found == most and page[i + 1] then
+      return found, lane .. '/' .. entry[1]
     end
   end
   if not is_whole then
@@ -195,6 +202,20 @@ function lanes.first_entry(group, from)
   local stream = keys.lane(group, lane)
   local entry_id = header.origin_in(header.extensions_of(from.job)) or indexed_entry(stream, from.id)
   return lane, entry_id and require('delivery/entries').fields_at(stream, entry_id) and entry_id or nil
+end
+
+-- The same for a job that may be in no place, and also the job there, which is empty for an entry with no job's header.
+function lanes.find_first_entry(group, wanted)
+  for lane = 2, group.partition.lanes_in_use, 2 do
+    local stream = keys.lane(group, lane)
+    local entry_id = lane == wanted.lane and wanted.entry_id or indexed_entry(stream, wanted.id)
+    local fields = entry_id and require('delivery/entries').fields_at(stream, entry_id)
+    local job = fields and header.job_in(fields)
+    local own = job or fields and require('lifecycle/wrapping').header_for(group, lane, entry_id, fields)
+    if own and header.id_of(own) == wanted.id then
+      return lane, entry_id, job or ''
+    end
+  end
 end
 
 -- Drops from the index the entries whose time lies strictly between these.

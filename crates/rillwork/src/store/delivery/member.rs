@@ -22,6 +22,10 @@ impl Member {
         Self { partition: Arc::new(partition), group, consumer, gate, streams }
     }
 
+    pub(crate) fn consumer_name(&self) -> String {
+        String::from_utf8_lossy(&self.consumer).into_owned()
+    }
+
     pub(in crate::store) fn hint_channel(&self) -> Bytes {
         self.partition.own_hint_channel(&self.consumer)
     }

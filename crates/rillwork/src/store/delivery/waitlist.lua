@@ -65,13 +65,17 @@ function waitlist:fetch(group, id)
 end
 
 -- A job that is due is waiting, even if no worker is there to move it.
+local function timed(location, due)
+  if location then
+    location.state, location.figures = due <= clock.now() and 'waiting' or location.row.other_state, { due }
+  end
+  return location
+end
+
 function waitlist:locate(group, wanted)
   local due = tonumber(redis.call('ZSCORE', (waitlist.keys_of(self, group)), wanted.id))
   local location = due and (wanted.lightly and { row = self, id = wanted.id } or waitlist.fetch(self, group, wanted.id))
-  if location then
-    location.state, location.figures = due <= clock.now() and 'waiting' or self.name:lower(), { due }
-  end
-  return location
+  return timed(location, due)
 end
 
 function waitlist:count(group, counts)
@@ -88,22 +92,43 @@ function waitlist:count(group, counts)
   end
 end
 
--- Lists the ids in a sorted set from a rank on, as the locations that `fetch` gives.
-function waitlist.list_by_rank(ids, cursor, fetch)
-  local rank, found = tonumber(cursor) or 0, {}
-  local page = redis.call('ZRANGE', ids, rank, rank + MOST_LISTED - 1)
-  for i, id in ipairs(page) do
-    found[#found + 1] = fetch(id)
-    if budget.is_spent() or i == MOST_LISTED then
-      return found, tostring(rank + i)
+-- The rank in a sorted set that follows this score and id. Any number may share the score, and the id may be gone.
+function waitlist.rank_after(ids, score, id)
+  local low, high = redis.call('ZCOUNT', ids, '-inf', '(' .. score), redis.call('ZCOUNT', ids, '-inf', score)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if redis.call('ZRANGE', ids, middle, middle)[1] <= id then
+      low = middle + 1
+    else
+      high = middle
     end
+  end
+  return low
+end
+
+-- Lists a sorted set as the locations that `fetch(id, score)` gives. It ends where that gives false.
+function waitlist.list_by_score(ids, cursor, most, fetch)
+  local score, last = (cursor or ''):match('^(.+)/(.+)$')
+  local rank, found = score and waitlist.rank_after(ids, score, last) or 0, {}
+  most = math.min(most or MOST_LISTED, MOST_LISTED)
+  local page = redis.call('ZRANGE', ids, rank, rank + most, 'WITHSCORES')
+  for i = 1, #page, 2 do
+    if i > 2 * most or (i > 1 and budget.is_spent()) then
+      return found, page[i - 1] .. '/' .. page[i - 2]
+    end
+    local location = fetch(page[i], tonumber(page[i + 1]))
+    if location == false then
+      break
+    end
+    found[#found + 1] = location
   end
   return found
 end
 
-function waitlist:list(group, cursor)
-  return waitlist.list_by_rank(waitlist.keys_of(self, group), cursor, function(id)
-    return waitlist.fetch(self, group, id)
+function waitlist:list(group, cursor, most, states)
+  return waitlist.list_by_score(waitlist.keys_of(self, group), cursor, most, function(id, due)
+    local may_be_wanted = not states or states[self.other_state] or due <= clock.now()
+    return may_be_wanted and timed(waitlist.fetch(self, group, id), due)
   end)
 end
 

@@ -60,6 +60,9 @@ local function debounce(everybody, lock, holder, job, extensions, due)
   local first = header.merged(holder.delayed, job)
   local kept = header.extensions_of(first)
   due = math.min(due, header.time_in(header.id_of(first)) + (header.number_in(kept[header.DEBOUNCE_AT_MOST]) or due))
+  if kept[header.TAGS] then
+    require('finding/tags').add(everybody.partition, first, kept, nil, holder.delayed)
+  end
   -- The limit may have passed, and the new payload still gets all of its time to start.
   holder.delayed = header.with_due_time(first, kept, math.max(due, clock.now()))
   holder.address = constant(header.address_of(first, kept, ''))
@@ -122,6 +125,9 @@ function intake.add(partition, job, mode, time, has_room, from)
   end
 
   local entry_id = store(everybody, from, job, mode, due)
+  if extensions[header.TAGS] then
+    require('finding/tags').add(partition, job, extensions, entry_id)
+  end
   if lock then
     holder = { for_a_time = kind == unique.FOR_A_TIME, delayed = mode ~= intake.NOW and job }
     function holder.address()

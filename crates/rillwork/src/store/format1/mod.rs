@@ -6,6 +6,7 @@ use tokio::time::{self, Instant};
 
 use crate::{
     error::{Error, ErrorKind, Result},
+    job::{Envelope, Format, Tag},
     store::{Partition, Pauses, Store, on, script::script},
 };
 
@@ -32,12 +33,23 @@ impl Store {
     }
 
     /// Format 1 promises that the first release can read everything. A queue that does not exist yet will do.
-    pub(crate) async fn expect_room_for_codec(&self, queue: &str) -> Result<()> {
+    pub(crate) async fn expect_room_for(&self, queue: &str, what: &str) -> Result<()> {
         if self.formats.lock().get(queue).is_some_and(|&format| format > 1) {
             return Ok(());
         }
         Box::pin(self.describe(queue)).await.map_err(|error| error.with_unknown_outcome(false))?;
-        if self.was_in_format_1(queue) { Err(needs_upgrade(queue, "a codec")) } else { Ok(()) }
+        if self.was_in_format_1(queue) { Err(needs_upgrade(queue, what)) } else { Ok(()) }
+    }
+
+    /// The same for a job that is stored already.
+    pub(crate) async fn expect_room_for_job(&self, queue: &str, job: &Envelope) -> Result<()> {
+        if job.format == Format::Coded {
+            self.expect_room_for(queue, "a codec").await
+        } else if job.extensions.get(Tag::TAGS).is_some() {
+            self.expect_room_for(queue, "a tag").await
+        } else {
+            Ok(())
+        }
     }
 
     /// Moves a queue's partitions to format 2, and says whether any had steps left. Until `deadline` it waits for

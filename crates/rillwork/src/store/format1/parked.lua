@@ -59,8 +59,8 @@ function parked.count(_, group, counts)
   end
 end
 
-function parked:list(group, cursor)
-  return require('delivery/waitlist').list_by_rank(group.parked_since, cursor, function(id)
+function parked:list(group, cursor, most)
+  return require('delivery/waitlist').list_by_score(group.parked_since, cursor, most, function(id)
     return self:locate(group, { id = id })
   end)
 end

@@ -84,14 +84,17 @@ local function change_format(names, since)
   commit.write('HINCRBY', partition.meta, 'controls', 1)
 end
 
--- An empty outbox is renamed too, since a fresh one could start below the last id that its target has taken.
+-- An empty outbox is renamed too, since a fresh one could start below the last id that its target has taken. The
+-- same scan lists the sealed batches.
 local function rename_some()
-  local page, seen = redis.call('SCAN', cursor, 'MATCH', KEYS[1] .. '*[{}]*', 'COUNT', KEYS_PER_SCAN), {}
+  local page, seen = redis.call('SCAN', cursor, 'MATCH', KEYS[1] .. '*', 'COUNT', KEYS_PER_SCAN), {}
   for _, key in ipairs(page[2]) do
     local kind, text = key:sub(#KEYS[1] + 1):match('^(%a+):(.*)$')
-    if (kind == 'unique' or kind == 'outbox') and not seen[key] then
+    if (kind == 'unique' or kind == 'outbox') and text:find('[{}]') and not seen[key] then
       seen[key] = true
       commit.write('RENAME', key, keys.escaped(partition, kind, text))
+    elseif kind == 'batch' and not text:find(':') and redis.call('PTTL', key) == -1 then
+      commit.gather('ZADD', partition.batches, '0', text)
     end
   end
   if page[1] == '0' then

@@ -10,7 +10,8 @@
 --   {when the group was registered, whether silent workers hold jobs, microseconds until the next due time or -1,
 --   the lanes to trim, the length of the list of shards, the format, whether the group has other workers,
 --   whether there are priorities, whether the gate is up, whether the group is paused, whether the outbox has rows,
---   whether running jobs are cancelled, microseconds until a schedule's tick or -1, whether this worker is on duty}.
+--   whether running jobs are cancelled, microseconds until a schedule's tick or -1, whether this worker is on duty,
+--   whether finished jobs are kept, whether to call retention/expire.lua}.
 local clock = require('script/clock')
 local meta = require('queues/meta')
 local server = require('script/server')
@@ -92,6 +93,7 @@ local function beat(base, counts)
     epoch, tonumber(abandoned) or 0, next_due, to_trim, #partition.shards, partition.format,
     redis.call('HLEN', group.workers) > 1 and 1 or 0, partition.has_priorities and 1 or 0, is_gated and 1 or 0,
     (tonumber(paused_until) or 0) > clock.now() and 1 or 0, has_rows, is_stopping, next_tick, is_on_duty and 1 or 0,
+    partition.keeps_finished and 1 or 0, is_tidying and (partition.keeps_finished or partition.has_tags) and 1 or 0,
   }
 end
 

@@ -31,6 +31,9 @@ pub(crate) struct Report {
     /// Whether this worker is one of the few that see to due jobs, ticks and the outbox. The others are told of a
     /// due time only once it is overdue.
     pub(crate) is_on_duty: bool,
+    pub(crate) keeps_finished: bool,
+    /// Whether it is this worker's turn to drop old finished jobs and tags.
+    pub(crate) should_expire: bool,
 }
 
 /// What a heartbeat says of one member.
@@ -94,6 +97,8 @@ impl Store {
                 cancelled: if row.flag()? { self.cancelled(member).await? } else { Vec::new() },
                 next_tick: wait_from(row.number()?),
                 is_on_duty: row.flag()?,
+                keeps_finished: row.flag()?,
+                should_expire: row.flag()?,
             }));
         }
         Ok(reports)

@@ -8,13 +8,14 @@ local cancelling = {}
 
 local ENDED, CANCELLED, ASKED = 0, 1, 2
 
--- Gives one of those outcomes, and the job's handle in another queue if it has moved there.
+-- Gives one of those outcomes, the job's handle in another queue if it has moved there, and whether this is news.
 function cancelling.cancel(partition, wanted)
   local names, since = meta.groups(partition)
-  local outcome, seen_by_a_group, moved_to = ENDED, nil, nil
+  local outcome, seen_by_a_group, moved_to, is_news = ENDED, nil, nil, false
   for _, name in ipairs(#names > 0 and names or { '' }) do
     local group = keys.group(partition, name)
     local from = places.find(group, wanted)
+    is_news = is_news or from and not (from.worker and require('lifecycle/stopping').has(group, from.id))
     if from and from.row.is_shared then
       transition.cancel(keys.group(partition, ''), from, true)
       outcome = CANCELLED
@@ -31,7 +32,7 @@ function cancelling.cancel(partition, wanted)
   if seen_by_a_group then
     records.cancel_for_later_groups(partition, seen_by_a_group, since[names[#names]])
   end
-  return outcome, moved_to
+  return outcome, moved_to, is_news
 end
 
 return cancelling

@@ -3,12 +3,15 @@ local header = require('lifecycle/header')
 local endings = {}
 
 -- The module's `on_ending(group, location, ending, extensions)` is called for a job that has the extension or the flag,
--- or that ends in one of the states. Workers send a plain XACK for a success with no such extension or flag, so a test
--- compares this list with theirs.
+-- that ends in one of the states, or whose queue has the setting. Workers send a plain XACK for a success with no such
+-- extension, flag or setting, so a test compares this list with theirs.
 local WITHDRAWN = { cancelled = true, moved = true }
 local EFFECTS = {
   { module = 'lifecycle/records', extension = header.TRACK, flag = header.NOTED, states = WITHDRAWN },
   { module = 'workflow/ending', flag = header.NOTED },
+  { module = 'finished/logs', flag = header.NOTED },
+  { module = 'finished/kept', setting = 'keeps_finished' },
+  { module = 'finding/tags', extension = header.TAGS },
   { module = 'lifecycle/tombstones', states = WITHDRAWN },
   { module = 'turns/ending', extension = header.KEY },
   { module = 'turns/ending', extension = header.TENANT },
@@ -28,12 +31,13 @@ end
 
 -- Jobs that end together mostly have the same effects.
 local chosen = {}
-local function effects_of(extensions, state, noted)
+local function effects_of(partition, extensions, state, noted)
   if chosen.extensions ~= extensions or chosen.state ~= state or chosen.noted ~= noted then
     chosen = { extensions = extensions, state = state, noted = noted }
     for i = 1, #EFFECTS do
       local effect = EFFECTS[i]
-      if extensions[effect.extension] or (effect.states and effect.states[state]) or effect.flag == noted then
+      if extensions[effect.extension] or (effect.states and effect.states[state]) or effect.flag == noted
+        or (effect.setting and partition[effect.setting]) then
         chosen[#chosen + 1] = effect
       end
     end
@@ -43,7 +47,8 @@ end
 
 function endings.set_off(group, from, ending)
   local extensions = header.extensions_of(from.job)
-  local effects = effects_of(extensions, ending.state, header.has_flag(from.job, header.NOTED) and header.NOTED)
+  local noted = header.has_flag(from.job, header.NOTED) and header.NOTED
+  local effects = effects_of(group.partition, extensions, ending.state, noted)
   for i = 1, #effects do
     local effect = effects[i]
     local counted = not effect.follows_primary and ending or with_primary(group, from, ending)

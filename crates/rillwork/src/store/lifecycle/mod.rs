@@ -9,7 +9,7 @@ pub use self::status::Cancellation;
 pub(crate) use self::{
     address::{Address, LocalAddress},
     delayed::{Change, Waitlist},
-    settle::{Destination, Fate, Move, Moved, ResendToken},
+    settle::{Destination, Fate, Move, Moved, ResendToken, Trace},
     status::{Depth, EndListener, Stage, Standing},
 };
 

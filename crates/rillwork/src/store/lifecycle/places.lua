@@ -1,7 +1,7 @@
 -- Where a job can be until it ends. For each group it is in one of these places at a time.
 --
--- Status, cancelling, counting, rewinding, moving and deleting all loop over this table. So a new place needs a row
--- here and a module with these methods, where `self` is the row:
+-- Status, cancelling, counting, searching, rewinding, moving and deleting all loop over this table. So a new place
+-- needs a row here and a module with these methods, where `self` is the row:
 --
 --   locate(group, wanted)       The job's location, or nil. `wanted` has its `id`, maybe the `lane` and `entry_id` of
 --                               its first entry, and `lightly` if the job itself need not be loaded. A location has
@@ -10,18 +10,23 @@
 --   remove(group, location)     Queues the writes that take it out. Only `lifecycle/transition` calls these two, and
 --                               the loops that file and hand out jobs, for speed.
 --   count(group, counts)        Adds its jobs to `waiting`, `running`, `delayed` or `suspended`, and lowers `oldest`.
---   list(group, cursor)         Some locations, and the cursor for more or nil. A shared row may lack it.
+--   list(group, cursor, most, states)
+--                               Some locations, and the cursor for more or nil. A job that stays is listed once,
+--                               whatever else comes and goes. With a set of `states`, it may leave out others.
 --   drop(group)                 Queues the deletion of all that the group has here. Only for rows that are not shared.
 --
--- A job in a shared place has been seen by no group yet.
+-- A job in a shared place has been seen by no group yet. Its state is `waiting`, or its row's `other_state`.
 local ROWS = {
-  { name = 'FIRST', module = 'delivery/lanes', is_shared = false, first_lane = 2 },
-  { name = 'REDO', module = 'delivery/lanes', is_shared = false, first_lane = 1 },
-  { name = 'DELAYED', module = 'delivery/waitlist', is_shared = true, ids = 'delayed', jobs = 'delayed_jobs' },
-  { name = 'RETRYING', module = 'delivery/waitlist', is_shared = false, ids = 'retry', jobs = 'retry_jobs' },
+  { name = 'FIRST', module = 'delivery/lanes', is_shared = false, first_lane = 2, other_state = 'running' },
+  { name = 'REDO', module = 'delivery/lanes', is_shared = false, first_lane = 1, other_state = 'running' },
+  { name = 'DELAYED', module = 'delivery/waitlist', is_shared = true, ids = 'delayed', jobs = 'delayed_jobs',
+    other_state = 'delayed' },
+  { name = 'RETRYING', module = 'delivery/waitlist', is_shared = false, ids = 'retry', jobs = 'retry_jobs',
+    other_state = 'retrying' },
   { name = 'PARKED', module = 'format1/parked', is_shared = false },
-  { name = 'BLOCKED', module = 'compose/blocked', is_shared = true },
-  { name = 'SUSPENDED', module = 'delivery/waitlist', is_shared = false, ids = 'suspended', jobs = 'suspended_jobs' },
+  { name = 'BLOCKED', module = 'compose/blocked', is_shared = true, other_state = 'blocked' },
+  { name = 'SUSPENDED', module = 'delivery/waitlist', is_shared = false, ids = 'suspended', jobs = 'suspended_jobs',
+    other_state = 'suspended' },
   { name = 'FILED', module = 'turns/filed', is_shared = false },
 }
 local places = { ALL = ROWS }

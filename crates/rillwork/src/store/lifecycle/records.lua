@@ -31,9 +31,9 @@ function records.time_to_keep_notes(state, extensions)
 end
 
 -- Most records are of a plain success, and those of one call are checked and written together.
-local function gather_success(record, output, keep)
+local function gather_success(record, output, keep, parent)
   if not successes or #successes >= MOST_TOGETHER then
-    local list = { outputs = {}, keeps = {} }
+    local list = { outputs = {}, keeps = {}, parents = {} }
     successes = list
     commit.expect_right('HSET', record, 'state', '')
     commit.expect_right('PEXPIRE', record, '1')
@@ -42,31 +42,37 @@ local function gather_success(record, output, keep)
       server.expect_types(list, 'hash')
     end)
     commit.step(function()
-      local call, outputs, keeps = redis.call, list.outputs, list.keeps
+      local call, outputs, keeps, parents = redis.call, list.outputs, list.keeps, list.parents
       for i = 1, #list do
-        call('HSET', list[i], 'state', 'done', 'output', outputs[i])
+        if parents[i] then
+          call('HSET', list[i], 'state', 'done', 'output', outputs[i], 'parent', parents[i])
+        else
+          call('HSET', list[i], 'state', 'done', 'output', outputs[i])
+        end
         call('PEXPIRE', list[i], keeps[i])
       end
     end)
   end
   local position = #successes + 1
   successes[position], successes.outputs[position], successes.keeps[position] = record, output, server.as_text(keep)
+  successes.parents[position] = parent or false
 end
 
 function records.on_ending(group, from, ending, extensions)
   local record, state = keys.record(group, from.id), ending.state
   local keep, progress = header.number_in(extensions[header.TRACK]), nil
-  local is_noted = header.has_flag(from.job, header.NOTED)
+  -- A parent has a copy of its child's output or error, which an erasure of the child has to find.
+  local is_noted, parent = header.has_flag(from.job, header.NOTED), extensions[header.AWAITED]
   if keep then
     tell_waiters(group.partition, from.id)
   end
   if keep and state == 'done' and not is_noted then
-    return gather_success(record, ending.output, keep)
+    return gather_success(record, ending.output, keep, parent)
   elseif is_noted then
     if state == 'dead' then
       keep = records.time_to_keep_notes(state, extensions)
     elseif keep or state ~= 'done' then
-      progress = redis.call('HGET', record, 'progress')
+      progress = not ending.is_erased and redis.call('HGET', record, 'progress')
       commit.write('UNLINK', record)
     else
       commit.unlink_last(record)
@@ -83,6 +89,9 @@ function records.on_ending(group, from, ending, extensions)
     if state ~= 'done' and group.name ~= '' then
       commit.gather('HSET', record, 'registered', server.as_text(meta.registered_at(group)))
     end
+    if parent and not ending.is_erased then
+      commit.gather('HSET', record, 'parent', parent)
+    end
     if progress then
       commit.gather('HSET', record, 'progress', progress)
     end
@@ -94,7 +103,8 @@ end
 function records.has_notes(group, id)
   local record = keys.record(group, id)
   local others = redis.call('HLEN', record)
-  for _, of_ending in ipairs(redis.call('HMGET', record, 'state', 'reason', 'error', 'registered', 'output')) do
+  local of_endings = redis.call('HMGET', record, 'state', 'reason', 'error', 'registered', 'output', 'parent')
+  for _, of_ending in ipairs(of_endings) do
     others = others - (of_ending and 1 or 0)
   end
   return others > 0 or redis.call('EXISTS', keys.journal(group, id)) == 1
@@ -130,7 +140,8 @@ function records.ending_of(group, id)
     local fields = server.as_map(letter.fields)
     return { state = 'dead', reason = fields.reason, error = fields.error, progress = own.progress, job = fields.job }
   end
-  return own.state and own or { state = 'gone' }
+  local kept = not own.state and group.partition.keeps_finished and require('finished/kept').find(group, id)
+  return own.state and own or kept and kept.state ~= 'dead' and kept or { state = 'gone' }
 end
 
 return records

@@ -1,13 +1,14 @@
 -- Moves jobs of one lane that need more than an XACK to their next place, each only if the worker still holds it.
 -- Keys: the partition. Arguments: group; consumer; lane; an empty string, or to have the reply remembered, the sender,
 --   the batch's number and for how long, joined by spaces; the lowest and the highest entry id; the number of jobs;
---   then for each: entry id, deliveries, job, job id; maybe `journal` and a last write to that, as an offset, entries
---   and effects; and one of
+--   then for each: entry id, deliveries, job, job id; maybe `ran`, the run as in finished/kept.lua, and the
+--   attempt's name and events as in finished/logs.lua, any of which may be empty; maybe `journal` and a last write to
+--   that, as an offset, entries and effects; and one of
 --     `later`, a delay, which may be 0;
 --     `wait`, the due time, what it awaits and how much of its mail it has seen, as for `workflow/suspending`;
 --     `dead`, a reason, an error;
 --     `done`, the output, a number of follow-ups, and for each its target and its outbox row. The job is then only
---       its header.
+--       its header, unless the queue keeps it.
 -- Reply: {how many dead letters the cap dropped, whether the outbox grew, a word with a letter for each job: `m` if it
 --   has moved as asked, `u` if it is also compensated, `c` if it is cancelled, and `n` if the worker no longer held it;
 --   maybe the batch's number}.
@@ -143,13 +144,18 @@ end
 
 local fates, i, ARGUMENTS = {}, 8, { later = 1, wait = 3, dead = 2, done = 2 }
 for number = 1, tonumber(ARGV[7]) do
-  local entry_id, deliveries, write = ARGV[i], ARGV[i + 1], ARGV[i + 4] == 'journal' and i + 5
-  from.entry_id, from.job, from.id = entry_id, ARGV[i + 2], ARGV[i + 3]
-  i = i + (write and 9 or 5)
+  local entry_id, deliveries, ran = ARGV[i], ARGV[i + 1], ARGV[i + 4] == 'ran' and i + 5
+  from.entry_id, from.job, from.id, from.run = entry_id, ARGV[i + 2], ARGV[i + 3], ran and ARGV[ran]
+  i = i + (ran and 8 or 4)
+  local write = ARGV[i] == 'journal' and i + 1
+  i = i + (write and 5 or 1)
   local action = ARGV[i - 1]
   local next_job = i + ARGUMENTS[action] + (action == 'done' and 2 * ARGV[i + 1] or 0)
   local is_held = listed[entry_id] == deliveries + 0
     or entries.is_held_by(group, consumer, lane, entry_id, deliveries)
+  if is_held and ran and ARGV[ran + 1] ~= '' then
+    require('finished/logs').write(group, from.id, ARGV[ran + 1], ARGV[ran + 2])
+  end
   fates[number], i = is_held and settle(action, i, next_job, write) or 'n', next_job
 end
 

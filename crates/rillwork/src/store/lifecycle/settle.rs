@@ -5,8 +5,8 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 
 use crate::store::{
-    Command, Delivery, FollowUp, JournalWrite, Lane, Member, RECORD_MARGIN, Store, Suspension,
-    script::script, token,
+    Command, Delivery, FollowUp, JournalWrite, Lane, LogWrite, Member, RECORD_MARGIN, Store,
+    Suspension, script::script, token,
 };
 use crate::{
     error::Result,
@@ -21,6 +21,15 @@ pub(crate) struct Move {
     pub(crate) to: Destination,
     /// What the attempt has left for its journal, unless it is suspended.
     pub(crate) journal: Option<Box<JournalWrite>>,
+    pub(crate) trace: Option<Box<Trace>>,
+}
+
+/// What an attempt leaves for people to look up.
+#[derive(Debug)]
+pub(crate) struct Trace {
+    /// A stored [`Run`](crate::job::Run), or nothing.
+    pub(crate) run: Bytes,
+    pub(crate) log: Option<LogWrite>,
 }
 
 impl Move {
@@ -32,7 +41,11 @@ impl Move {
             }
             _ => 0,
         };
-        self.job.size() + results + self.last_write().map_or(0, JournalWrite::weight)
+        let log = self.trace.as_ref().and_then(|trace| Some(trace.log.as_ref()?.events.len()));
+        self.job.size()
+            + results
+            + log.unwrap_or(0)
+            + self.last_write().map_or(0, JournalWrite::weight)
     }
 
     fn last_write(&self) -> Option<&JournalWrite> {
@@ -147,11 +160,14 @@ impl Store {
 
 fn with_move(command: Command, moved: &Move) -> Command {
     let Move { delivery, job, to, .. } = moved;
-    // Nothing stores a job that is done, and Lua hashes every byte that it is given.
-    let sent =
-        if let Destination::Done { .. } = to { job.header_to_bytes() } else { job.to_bytes() };
-    let command = command.arg(delivery.entry.to_string()).arg(delivery.count).arg(sent);
+    let command = command.arg(delivery.entry.to_string()).arg(delivery.count).arg(job.to_bytes());
     let mut command = command.arg(job.id.to_string());
+    if let Some(Trace { run, log }) = moved.trace.as_deref() {
+        command = match log {
+            Some(log) => command.arg("ran").arg(run).arg(log.attempt.clone()).arg(&log.events),
+            None => command.arg("ran").arg(run).arg("").arg(""),
+        };
+    }
     if let Some(write) = moved.last_write() {
         command = write.add_to(command.arg("journal"));
     }

@@ -3,7 +3,8 @@
 --   lane and the id of its first entry, which may be empty; and `full`, or `brief` to leave out the details of a job
 --   that has not ended, or `light` to not even load it.
 -- Reply: {whether the group is known, a row for each of the first jobs}. A row is {a time or a count, a second count,
---   the state, the worker or the reason of death, the error, the job's header, its output, its progress}.
+--   the state, the worker or the reason of death, the error, the job's header, its output, its progress, and for a
+--   finished job that is kept its last run}. The time is then that of its end.
 local budget = require('script/budget')
 local clock = require('script/clock')
 local entries = require('delivery/entries')
@@ -56,9 +57,11 @@ local function row_for(wanted, depth)
   local state = ending.state == 'gone' and not is_plausible(wanted) and 'never' or ending.state
   -- The other queue may not have it yet, and would take it for done.
   state = state == 'moved' and redis.call('EXISTS', partition.outboxes) == 1 and 'waiting' or state
+  local kept = depth == 'full' and partition.keeps_finished and require('finished/kept').find(group, wanted.id)
+  kept = kept and kept.state == state and kept or {}
   return {
-    0, 0, state, ending.reason or '', ending.error or '', header.without_payload(ending.job or ''), ending.output or '',
-    ending.progress or '',
+    kept.ended_at or 0, 0, state, ending.reason or '', ending.error or '',
+    header.without_payload(ending.job or kept.job or ''), ending.output or '', ending.progress or '', kept.run,
   }
 end
 

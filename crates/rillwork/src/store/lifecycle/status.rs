@@ -7,7 +7,7 @@ use crate::store::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::{DeadReason, Envelope, JobId},
+    job::{DeadReason, Envelope, JobId, Run},
 };
 
 #[derive(Debug, Clone)]
@@ -66,6 +66,9 @@ pub(crate) struct Standing {
     /// The job without its payload, while Redis has it.
     pub(crate) header: Option<Envelope>,
     pub(crate) progress: Option<Bytes>,
+    /// These two are known of a finished job that is kept.
+    pub(crate) ended_at: Option<u64>,
+    pub(crate) run: Option<Run>,
 }
 
 /// How much is asked about a job that has not ended.
@@ -143,7 +146,10 @@ impl Store {
                 }
             };
             let progress = Some(row.bytes()?).filter(|progress| !progress.is_empty());
-            Ok(Standing { stage, header: Envelope::parse(header).ok(), progress })
+            let ended_at = (stage.has_ended() && first > 0).then_some(first);
+            let (header, run) =
+                (Envelope::parse(header).ok(), row.bytes().ok().and_then(Run::from_bytes));
+            Ok(Standing { stage, header, progress, ended_at, run })
         })?;
         Ok(is_known.then_some(rows))
     }

@@ -40,6 +40,12 @@ function tombstones.has(group, lane, entry_id)
   return false
 end
 
+-- The id of the last entry on a redo lane that has a tombstone, or this one if that is later.
+function tombstones.last_beyond(group, lane, entry_id)
+  local last = redis.call('ZRANGE', keys.tombstones(keys.lane(group, lane)), -1, -1)[1]
+  return last and entries.is_below(entry_id, last) and string.format('%.0f-%.0f', entries.split_id(last)) or entry_id
+end
+
 function tombstones.count_unread(group, lane, reader)
   local count = 0
   for _, set in ipairs(sets_for(group, lane)) do
@@ -93,7 +99,7 @@ function tombstones.bar_first_entry(group, from, for_all)
 end
 
 function tombstones.on_ending(group, from, ending)
-  if not from.row.is_shared then
+  if not (from.row.is_shared or ending.is_erased) then
     tombstones.bar_first_entry(group, from, ending.for_all)
   end
 end

@@ -9,6 +9,8 @@ local OF_PARTITION = {
   meta = 'meta', stream = 'stream', delayed = 'delayed', delayed_jobs = 'delayed:jobs', cap = 'cap', asleep = 'asleep',
   outboxes = 'outboxes:waiting', relayed = 'relayed', schedules = 'schedules', hints = 'hints', results = 'results',
   declarers = 'schedules:declarers', relayed_briefly = 'relayed:briefly', workflows = 'workflows',
+  batches = 'batches', tags = 'tags', tagged = 'tags:jobs', tag_checks = 'tags:checks', finished = 'finished',
+  finished_jobs = 'finished:jobs',
 }
 local OF_GROUP = {
   redo = 'redo', retry = 'retry', retry_jobs = 'retry:jobs', dead = 'dead', dead_ids = 'dead:index', state = 'state',
@@ -16,7 +18,7 @@ local OF_GROUP = {
   holders = 'holders', cooling = 'keys:cooling', parked = 'parked', parked_jobs = 'parked:jobs',
   parked_since = 'parked:since', suspended = 'suspended', suspended_jobs = 'suspended:jobs', filed = 'turns:filed',
   returned = 'turns:returned', started = 'turns:started', lines = 'turns:lines', tenants = 'turns:tenants',
-  chunks = 'turns:chunks', timers = 'turns:timers',
+  chunks = 'turns:chunks', timers = 'turns:timers', finished = 'finished', finished_jobs = 'finished:jobs',
 }
 local IN_FORMAT_1 = { outboxes = 'outboxes', dead_ids = 'dead:ids', cooling = 'cooling' }
 local PRIORITIES = { '', '', ':high', ':high', ':low', ':low' }
@@ -38,7 +40,8 @@ local PARTITION, GROUP = spelling(OF_PARTITION), spelling(OF_GROUP)
 function keys.partition(base)
   return setmetatable({
     prefix = base, groups = {}, format = 2, exists = nil, primary = nil, shards = nil, has_priorities = nil,
-    has_tenants = nil, upgrade = nil, lanes_in_use = nil,
+    has_tenants = nil, upgrade = nil, lanes_in_use = nil, has_tags = nil, keeps_finished = nil, has_logs = nil,
+    erased_to = nil,
   }, PARTITION)
 end
 
@@ -103,6 +106,10 @@ end
 
 function keys.journal(group, id)
   return of_job(group, 'journal:', id)
+end
+
+function keys.log(group, id)
+  return of_job(group, 'log:', id)
 end
 
 function keys.workflow(partition, id)

@@ -11,8 +11,8 @@ local GROUP_FIELDS = { 'group:', 'registered:' }
 -- Scripts start here, so that none acts on a format that it does not know.
 function meta.open(base)
   local partition = keys.partition(base)
-  local stored =
-    redis.pcall('HMGET', partition.meta, 'format', 'primary', 'priorities', 'shards', 'upgrade', 'large', 'tenants')
+  local stored = redis.pcall('HMGET', partition.meta, 'format', 'primary', 'priorities', 'shards', 'upgrade', 'large',
+    'tenants', 'tags', 'keep_finished', 'logs', 'erased')
   if stored.err then
     server.expect_type(partition.meta, 'hash')
     server.fail(stored.err)
@@ -23,6 +23,8 @@ function meta.open(base)
   -- The name is empty while there is no group. Shards are the numbers in the later ones' hash tags, joined by spaces.
   partition.primary, partition.shards = stored[2] or '', stored[4] or ''
   partition.has_priorities, partition.upgrade, partition.has_tenants = stored[3] == '1', stored[5], stored[7]
+  partition.has_tags, partition.keeps_finished, partition.has_logs = stored[8], stored[9], stored[10]
+  partition.erased_to = stored[11] and tonumber(stored[11]) or 0
   partition.lanes_in_use = partition.has_priorities and 6 or 2
   if stored[6] then
     budget.step = 1
@@ -70,6 +72,23 @@ function meta.groups(partition)
     return since[a] < since[b] or (since[a] == since[b] and a < b)
   end)
   return names, since
+end
+
+-- The groups themselves, and last the one that stands for all.
+function meta.groups_and_shared(partition)
+  local groups = meta.groups(partition)
+  groups[#groups + 1] = ''
+  for i, name in ipairs(groups) do
+    groups[i] = keys.group(partition, name)
+  end
+  return groups
+end
+
+-- The same, where that one is there only if there is no other.
+function meta.groups_or_shared(partition)
+  local groups = meta.groups_and_shared(partition)
+  groups[math.max(2, #groups)] = nil
+  return groups
 end
 
 -- The groups whose settings shards must share, which includes any that was given some before it was registered.

@@ -1,11 +1,12 @@
 -- Changes the settings of a queue and of one of its groups, and reads them. The first partition is changed before the
 -- others.
 -- Keys: the partition. Arguments: group; then any number of changes, each a name and a value:
---   for the queue, `retention` or `primary`;
+--   for the queue, `retention`, `keep_finished` with a time and a count or an empty string, or `primary`;
 --   for the group, `limits`, `restore` or `override` with their text; `clear_override`; `pause_for` or `pause_until`
 --   with a time; `resume`; `dead_cap` with a number or an empty string.
 -- Reply: {the retention; the primary group; the list of shards; the groups that may have settings; paused until, or 0;
---   and as lists of one or none, the declared limits, the override and the cap on dead letters}.
+--   and as lists of one or none, the declared limits, the override, the cap on dead letters and the bounds on finished
+--   jobs}.
 local clock = require('script/clock')
 local commit = require('script/commit')
 local gate = require('flow/gate')
@@ -77,6 +78,12 @@ end
 
 local CHANGES = {
   retention = function(time) set_for_queue('retention', time) end,
+  keep_finished = function(bounds)
+    if partition.exists and bounds ~= (partition.keeps_finished or '') then
+      require('finished/kept').set_bounds(partition, bounds)
+      has_changed = true
+    end
+  end,
   limits = function(text) set_limits('limits', text) end,
   restore = function(text) return state.limits or set_limits('limits', text) end,
   override = function(text) set_limits('override', text) end,
@@ -106,5 +113,5 @@ local paused_until = tonumber(state.paused_until) or 0
 return {
   tonumber(fields.retention) or 0, partition.primary, partition.shards, meta.configured_groups(partition),
   paused_until > now and paused_until or 0, { state.limits or nil }, { state.override or nil },
-  { state.dead_cap or nil },
+  { state.dead_cap or nil }, { partition.keeps_finished or nil },
 }

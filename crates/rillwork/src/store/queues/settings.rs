@@ -10,10 +10,12 @@ use crate::{
     store::{Layout, Partition, Store, on, script::script},
 };
 
-/// The first two are the queue's, and the rest a group's. Limits are in their stored form.
+/// The first three are the queue's, and the rest a group's. Limits are in their stored form.
 #[derive(Debug, Clone)]
 pub(crate) enum Setting {
     Retention(Duration),
+    /// For how long, and how many.
+    KeepFinished(Option<(Duration, u64)>),
     Primary(String),
     Limits(String),
     /// Declares these limits only where the server has lost the declared ones.
@@ -29,6 +31,7 @@ pub(crate) enum Setting {
 
 pub(crate) struct Settings {
     pub(crate) retention: Duration,
+    pub(crate) keep_finished: Option<(Duration, u64)>,
     pub(crate) primary: Option<String>,
     shard_list: String,
     /// Every group of the queue that may have settings.
@@ -54,6 +57,12 @@ impl Setting {
             Self::Retention(time) => {
                 ("retention", time::millis((*time).min(time::MAX_DELAY)).to_string())
             }
+            Self::KeepFinished(bounds) => {
+                let text = bounds.map(|(time, most)| {
+                    format!("{} {most}", time::millis(time.min(time::MAX_DELAY)))
+                });
+                ("keep_finished", text.unwrap_or_default())
+            }
             Self::Primary(group) => ("primary", group.clone()),
             Self::Limits(limits) => ("limits", limits.clone()),
             Self::RestoreLimits(limits) => ("restore", limits.clone()),
@@ -70,7 +79,8 @@ impl Setting {
 impl Settings {
     /// The changes that give another shard the same.
     fn into_changes(self) -> Vec<Setting> {
-        let mut changes = vec![Setting::Retention(self.retention)];
+        let mut changes =
+            vec![Setting::Retention(self.retention), Setting::KeepFinished(self.keep_finished)];
         changes.extend(self.primary.map(Setting::Primary));
         changes.extend([
             Setting::Override(self.overridden),
@@ -149,6 +159,10 @@ impl Store {
             declared: reply.texts()?.pop(),
             overridden: reply.texts()?.pop(),
             dead_cap: reply.list()?.number().ok(),
+            keep_finished: reply.texts()?.pop().and_then(|bounds| {
+                let (time, most) = bounds.split_once(' ')?;
+                Some((Duration::from_millis(time.parse().ok()?), most.parse().ok()?))
+            }),
         })
     }
 }

@@ -66,6 +66,9 @@ local function forget_notes(ids)
     journals[2 * i] = keys.workflow(group.partition, id)
   end
   commit.write('UNLINK', unpack(records))
+  for _, id in ipairs(group.partition.keeps_finished and ids or {}) do
+    require('finished/kept'):remove(group, { id = id })
+  end
   if group.format > 1 then
     require('workflow/state').on_rewind(group)
   end

@@ -13,6 +13,12 @@ pub(crate) struct Trimmed {
 }
 
 impl Store {
+    /// Drops some of the finished jobs and tags that are no longer wanted, and says whether there may be more.
+    pub(crate) async fn expire(&self, member: &Member) -> Result<bool> {
+        let command = on(script!("retention/expire"), &member.partition).arg(&member.group);
+        self.eval(command).await?.flag()
+    }
+
     pub(crate) async fn trim(
         &self,
         member: &Member,

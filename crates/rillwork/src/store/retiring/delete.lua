@@ -27,7 +27,7 @@ local function tell_others()
   end
   local row, turn, locations, rest = rows[(number - 1) % #rows + 1], math.ceil(number / #rows), {}, nil
   local group = keys.group(partition, row.is_shared and '' or groups[turn] or '')
-  if row.list and (turn == 1 or group.name ~= '') then
+  if turn == 1 or group.name ~= '' then
     locations, rest = require('workflow/ending').abandon_page(group, row, within ~= '' and within or nil)
   end
   for _, from in ipairs(locations) do

@@ -11,11 +11,11 @@ local group, row = meta.open_group(KEYS[1], ARGV[1]), moving.source(tonumber(ARG
 
 -- Without groups, the stream is nobody's too.
 local is_nobodys = row and (row.is_shared or (row == places.FIRST and group.partition.primary == '')) or false
-if not row or not row.list or is_nobodys ~= (group.name == '') then
+if not row or row == places.BLOCKED or is_nobodys ~= (group.name == '') then
   return { row and 1 or 0, {}, {} }
 end
 local rows, locations, cursor = {}, row:list(group, ARGV[3])
 for i, at in ipairs(locations) do
-  rows[i] = { at.lane or 0, at.entry_id or '', at.fields or header.without_payload(at.job) }
+  rows[i] = { at.lane or 0, at.entry_id or '', at.lane and at.fields or header.without_payload(at.job) }
 end
 return { 1, { cursor }, rows }

@@ -66,6 +66,9 @@ function moving.arrive(partition, row)
   if header.extensions_of(job)[header.TENANT] then
     require('turns/mode').expect_tenants(partition)
   end
+  if header.extensions_of(job)[header.TAGS] then
+    require('finding/tags').add(partition, job, header.extensions_of(job))
+  end
   -- The job may have been in this queue before, and its records would send a caller away again.
   commit.write('UNLINK', keys.record(keys.group(partition, ''), id), keys.record(group, id))
   if reason ~= '' then

@@ -10,7 +10,7 @@ use crate::store::{
 };
 use crate::{
     error::Result,
-    job::{EntryId, Envelope, Format, JobId, Tag, hash_key},
+    job::{EntryId, Envelope, JobId, Tag, hash_key},
 };
 
 /// Where jobs go.
@@ -57,7 +57,7 @@ impl Store {
         Ok(Layout::clone(&layout))
     }
 
-    /// Nothing lists the batches, so this scans the server's keys.
+    /// Format 1 does not list the batches, so this scans the server's keys.
     pub(crate) async fn count_waiting_callbacks(&self, partition: &Partition) -> Result<u64> {
         let (mut cursor, mut count) = ("0".to_owned(), 0);
         loop {
@@ -172,9 +172,7 @@ impl<'a> Target<'a> {
         if job.tenant().is_some() {
             store.expect_format_2(&self.layout.home.queue, "a tenant").await?;
         }
-        if job.format == Format::Coded {
-            store.expect_room_for_codec(&self.layout.home.queue).await?;
-        }
+        store.expect_room_for_job(&self.layout.home.queue, job).await?;
         let Some(key) = job.tenant().or(job.extensions.text(Tag::KEY)).or_else(|| job.unique_key())
         else {
             return Ok(&partitions[hash_key(&job.id.to_string()) as usize % partitions.len()]);

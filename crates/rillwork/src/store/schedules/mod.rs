@@ -119,8 +119,8 @@ impl Store {
         when: SetWhen,
     ) -> Result<()> {
         let home = Partition::home(&self.prefix, new.queue);
-        if Envelope::parse(new.job.clone()).is_ok_and(|job| job.format == Format::Coded) {
-            self.expect_room_for_codec(new.queue).await?;
+        if let Ok(job) = Envelope::parse(new.job.clone()) {
+            self.expect_room_for_job(new.queue, &job).await?;
         }
         if !matches!(when, SetWhen::Ownerless) {
             let layout = self.declare(new.queue, &new.plan, None, None).await?;

@@ -3,7 +3,7 @@
 use super::{NewSchedule, ScheduleChange, SetWhen, StoredSchedule, Which, score};
 use crate::{
     error::{Error, Result},
-    job::{Format, Tag},
+    job::Tag,
     store::{Layout, Partition, Store, script::script},
 };
 
@@ -56,9 +56,7 @@ impl Store {
         let StoredSchedule { name, next_tick, timing, mut job, .. } = schedule;
         let is_keyed = job.extensions.has_any(&[Tag::KEY, Tag::TENANT, Tag::UNIQUE]);
         self.check_key_fits(to, is_keyed, job.tenant().is_some()).await?;
-        if job.format == Format::Coded {
-            self.expect_room_for_codec(&to.home.queue).await?;
-        }
+        self.expect_room_for_job(&to.home.queue, &job).await?;
         if job.extensions.get(Tag::KIND).is_none() {
             job.extensions.push(Tag::KIND, from.as_bytes());
         }

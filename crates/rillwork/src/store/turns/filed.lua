@@ -47,11 +47,11 @@ function filed.count(_, group, counts)
   end
 end
 
-function filed:list(group, cursor)
+function filed:list(group, cursor, most)
   if group.format == 1 or redis.call('HLEN', group.filed) == 0 then
     return {}
   end
-  return require('turns/listing').page(self, group, cursor)
+  return require('turns/listing').page(self, group, cursor, most or math.huge)
 end
 
 function filed.drop(_, group)

@@ -56,17 +56,17 @@ local function scan_on(group, walk)
   walk.scan = page[1] ~= '0' and page[1] or nil
 end
 
-function listing.page(row, group, cursor)
+function listing.page(row, group, cursor, most)
   local it, found, work = books.of(group), {}, 0
   local walk = cursor and from_text(cursor) or { scan = '0', names = {}, part = 0 }
-  while work < MOST_LISTED and not budget.is_spent() do
+  while work < MOST_LISTED and #found < most and not budget.is_spent() do
     if walk.names[1] then
       local ids, marks = next_ids(it, walk)
       for i = 1, #ids do
         local stored = redis.call('HGET', group.filed, ids[i])
         found[#found + 1], walk.got = stored and row:location_of(stored) or nil, marks[i]
         budget.spend(stored and #stored or 0)
-        if budget.is_spent() then
+        if #found == most or budget.is_spent() then
           break
         end
       end

@@ -122,6 +122,21 @@ function ending.purge(group, id)
   end
 end
 
+-- Forgets all that a job has stored and been sent, its compensations too, and has its children cancelled.
+function ending.erase(group, id)
+  local workflow = own_workflow(group, id)
+  if workflow then
+    for number = 1, tonumber(workflow.aborts) or 0 do
+      state.set(workflow, 'abort:' .. number, false)
+    end
+    state.set(workflow, 'aborts', false)
+    post_what_is_owed(workflow)
+    end_workflow(workflow, 'cancelled')
+  end
+  commit.unlink_last(keys.journal(group, id))
+  commit.unlink_last(keys.mail({ partition = group.partition, id = id }))
+end
+
 -- A job must not run again before its compensations have gone.
 function ending.owes_compensation(group, id)
   local workflow = own_workflow(group, id)

@@ -149,6 +149,11 @@ fn act_on(worker: &WorkerState, partition: &ServedPartition, report: &Report, at
     }
     partition.lease.has_peers.store(report.has_peers, Relaxed);
     partition.lease.has_priorities.store(report.has_priorities, Relaxed);
+    partition.settle.keeps_finished.store(report.keeps_finished, Relaxed);
+    if report.should_expire {
+        partition.upkeep.should_expire.store(true, Relaxed);
+        partition.upkeep.wake_trimmer.notify_one();
+    }
     if report.has_outbox_rows {
         partition.scope.outbox.expect_rows();
     }

@@ -51,7 +51,7 @@ impl Membership {
         let (store, queue, group) = (&worker.store, self.name, &worker.settings.group);
         let declared = async {
             if worker.client.codecs().encodes() {
-                store.expect_room_for_codec(queue).await?;
+                store.expect_room_for(queue, "a codec").await?;
             }
             let layout =
                 store.declare(queue, &self.queue.plan, Some(group), self.layout.as_deref()).await?;

@@ -6,6 +6,7 @@ mod acker;
 mod deaths;
 mod held;
 mod ledger;
+mod log_writer;
 mod mover;
 mod outgoing;
 mod relayer;
@@ -13,7 +14,10 @@ mod short_retries;
 mod turns;
 pub(super) mod verdict;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use tokio::sync::Notify;
 
@@ -54,6 +58,8 @@ impl PerWorker {
 pub(crate) struct PerPartition {
     /// Whether even a plain success is fenced, since a caller waits to hear if it has counted.
     fences_all: bool,
+    /// As the last heartbeat had it.
+    pub(crate) keeps_finished: AtomicBool,
     /// Wakes all who wait when Redis has taken some outcomes.
     pub(crate) settled: Notify,
 }
@@ -69,6 +75,9 @@ pub(crate) fn start_partition(worker: &Arc<WorkerState>, partition: &Arc<ServedP
     tokio::spawn(serve(worker, turns::TurnEnder(Arc::clone(partition))));
     tokio::spawn(serve(worker, mover::Mover::new(worker, partition)));
     tokio::spawn(serve(worker, relayer::Relayer(Arc::clone(partition))));
+    if cfg!(feature = "job-log") {
+        tokio::spawn(serve(worker, log_writer::LogWriter(Arc::clone(partition))));
+    }
 }
 
 /// Lets go of deliveries whose outcome Redis has.

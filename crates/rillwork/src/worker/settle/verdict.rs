@@ -6,12 +6,13 @@ use std::{
 };
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::{Held, outgoing::Outgoing};
 use crate::{
     handler::{Interrupt, NextState, Outcome, UnreadableValue},
-    job::{DeadReason, Envelope, JobOptions, Tag, Unreadable, shorten_error},
-    store::{Destination, Lane, Move},
+    job::{DeadReason, Envelope, JobOptions, Run, Tag, Unreadable, shorten_error},
+    store::{Destination, Lane, LogWrite, Move, Trace},
     worker::{engine::WorkerState, telemetry::Event},
 };
 
@@ -33,11 +34,14 @@ pub(crate) fn startable(worker: &WorkerState, held: Held) -> Option<Held> {
         expired(&held);
         return None;
     }
+    if held.partition.settle.keeps_finished.load(Relaxed) {
+        held.attempt.began.get_or_init(|| Box::new((worker.store.unix_millis(), Instant::now())));
+    }
     #[cfg(feature = "metrics")]
     let held = {
         let waited = worker.store.unix_millis().saturating_sub(held.attempt.ready_since());
         held.partition.meter.metrics.wait.record(Duration::from_millis(waited));
-        Held { since: tokio::time::Instant::now(), ..held }
+        Held { since: Instant::now(), ..held }
     };
     Some(held)
 }
@@ -170,7 +174,10 @@ fn warn_of_put_back(worker: &WorkerState, held: &Held, what: &str) {
 fn succeeded(held: &Held) {
     let (attempt, (output, follow_ups)) = (&held.attempt, held.attempt.take_results());
     let Held { partition, receipt, .. } = held;
-    if follow_ups.is_empty() && !attempt.is_noted() && !partition.settle.fences_all {
+    let is_kept = partition.settle.keeps_finished.load(Relaxed);
+    let log = attempt.last_log(|| is_kept || attempt.job.extensions.get(Tag::TRACK).is_some());
+    let leaves_more = is_kept || log.is_some() || !follow_ups.is_empty() || attempt.is_noted();
+    if !leaves_more && !partition.settle.fences_all {
         if !attempt.job.ending_has_effects() {
             let is_first = partition.ledger.record_success(*receipt);
             return partition.meter.count(Event::Done, is_first.into());
@@ -182,9 +189,13 @@ fn succeeded(held: &Held) {
             return partition.meter.count(Event::Done, is_first.into());
         }
     }
-    let job =
-        Envelope { is_noted: attempt.is_noted(), payload: Bytes::new(), ..attempt.job.clone() };
-    send(held, job, Destination::Done { output, follow_ups }, Event::Done, None);
+    let job = if is_kept {
+        attempt.job_to_store()
+    } else {
+        // Nothing stores the payload, and Lua hashes every byte that it is given.
+        Envelope { is_noted: attempt.is_noted(), payload: Bytes::new(), ..attempt.job.clone() }
+    };
+    send_with(held, (job, log), Destination::Done { output, follow_ups }, Event::Done, None);
 }
 
 fn move_on(held: &Held, job: Envelope, next: NextState) {
@@ -219,7 +230,24 @@ fn bury(held: &Held, job: Envelope, reason: DeadReason, error: String) {
 }
 
 fn send(held: &Held, job: Envelope, to: Destination, event: Event, error: Option<String>) {
+    send_with(held, (job, held.attempt.last_log(|| true)), to, event, error);
+}
+
+fn send_with(
+    held: &Held,
+    (mut job, log): (Envelope, Option<LogWrite>),
+    to: Destination,
+    event: Event,
+    error: Option<String>,
+) {
     let Held { attempt, partition, receipt, .. } = held;
+    // So that its ending sees to the log.
+    job.is_noted |= log.is_some();
+    let run = attempt.began.get().map(|began| {
+        Run::to_bytes(began.0, began.1.elapsed(), &partition.member().consumer_name())
+    });
+    let trace = (run.is_some() || log.is_some())
+        .then(|| Box::new(Trace { run: run.unwrap_or_default(), log }));
     let is_reported = partition.settle.fences_all || !matches!(to, Destination::Done { .. });
     let keeps_journal = match to {
         Destination::Done { .. } => job.extensions.get(Tag::TRACK).is_some(),
@@ -228,6 +256,6 @@ fn send(held: &Held, job: Envelope, to: Destination, event: Event, error: Option
     };
     let journal = keeps_journal.then(|| attempt.last_write()).flatten();
     let attempt = is_reported.then(|| Arc::clone(attempt));
-    let moved = Move { delivery: receipt.delivery, job, to, journal };
+    let moved = Move { delivery: receipt.delivery, job, to, journal, trace };
     partition.ledger.record_move(Outgoing { receipt: *receipt, moved, event, attempt, error });
 }

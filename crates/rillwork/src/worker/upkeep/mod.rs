@@ -55,6 +55,7 @@ pub(crate) struct PerPartition {
     next_check: Alarm,
     /// A bit for each lane.
     pub(crate) to_trim: AtomicU8,
+    pub(crate) should_expire: AtomicBool,
     pub(crate) wake_trimmer: Notify,
 }
 

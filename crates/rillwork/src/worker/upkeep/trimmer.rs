@@ -1,4 +1,4 @@
-//! Frees finished entries, when a heartbeat has given this worker the turn.
+//! Frees finished entries, and then old finished jobs and their tags, when a heartbeat has given this worker the turn.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -63,6 +63,15 @@ impl Service for Trimmer {
             })?;
             if lane == Lane::FIRST {
                 self.note_absence(absent);
+            }
+        }
+        let upkeep = &self.partition.upkeep;
+        if upkeep.should_expire.swap(false, Relaxed) {
+            let _turn = upkeep.set.trim_turn.lock().await;
+            // The rest waits for the next round, so that lanes are trimmed meanwhile.
+            if worker.store.expire(self.partition.member()).await? {
+                upkeep.should_expire.store(true, Relaxed);
+                upkeep.wake_trimmer.notify_one();
             }
         }
         Ok(())

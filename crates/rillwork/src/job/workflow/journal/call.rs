@@ -75,6 +75,8 @@ enum Ending<'a> {
     Lost,
     /// It is done, but its parent's mail had no room for the output.
     NoRoom,
+    /// What it had reported has been overwritten, as in `erasing/reports.lua`.
+    Erased,
 }
 
 impl Report {
@@ -92,6 +94,7 @@ impl Report {
             Ending::Done { output } => return Ok(output),
             Ending::Dead { reason, error } => (ErrorKind::JobDied, format!("died ({reason}): {error}")),
             Ending::Cancelled => (ErrorKind::JobCancelled, "was cancelled".to_owned()),
+            Ending::Erased => (ErrorKind::JobCancelled, "was erased, with its output".to_owned()),
             Ending::Expired => (ErrorKind::JobExpired, "did not start by its deadline".to_owned()),
             Ending::Lost => (ErrorKind::UnknownJob, "is nowhere, so Redis has lost it or its queue was deleted".to_owned()),
             Ending::NoRoom => (
@@ -113,6 +116,7 @@ impl Report {
             Some((&Self::CANCELLED, _)) => Ending::Cancelled,
             Some((3, _)) => Ending::Expired,
             Some((5, _)) => Ending::NoRoom,
+            Some((6, _)) => Ending::Erased,
             _ => Ending::Lost,
         }
     }

@@ -1,0 +1,52 @@
+//! A position in a search, and its text.
+
+use std::{fmt, str::FromStr};
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::{
+    error::{Error, Result},
+    job::hash_key,
+};
+
+/// A position in a selection of [`Jobs`](crate::Jobs). It can be printed and parsed back, and stays valid while jobs
+/// come and go.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JobCursor {
+    pub(super) queue: String,
+    pub(super) shard: usize,
+    /// How many jobs the search has looked at up to here.
+    pub(super) scanned: u64,
+    /// A script's own cursor.
+    pub(super) within: Option<String>,
+}
+
+impl fmt::Display for JobCursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let within = utf8_percent_encode(self.within.as_deref().unwrap_or(""), NON_ALPHANUMERIC);
+        let text = format!("{}~{}~{}~{within}", self.queue, self.shard, self.scanned);
+        // Scripts trust their cursors, so one that was cut short or mistyped must not reach them.
+        write!(f, "{text}~{:x}", hash_key(&text))
+    }
+}
+
+impl FromStr for JobCursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = || {
+            let (text, check) = text.trim().rsplit_once('~')?;
+            let [queue, shard, scanned, within] = text.split('~').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let within = percent_decode_str(within).decode_utf8().ok()?.into_owned();
+            (u32::from_str_radix(check, 16).ok()? == hash_key(text)).then_some(Self {
+                queue: queue.to_owned(),
+                shard: shard.parse().ok()?,
+                scanned: scanned.parse().ok()?,
+                within: Some(within).filter(|within| !within.is_empty()),
+            })
+        };
+        parse().ok_or_else(|| Error::invalid("this text is not the cursor of a search"))
+    }
+}

@@ -1,0 +1,148 @@
+-- The index from tags to jobs.
+--
+-- A job stays in it for as long as Redis has anything of the job for any group, so that erasing by tag misses nothing.
+-- Much of that goes without a script, by expiry or trimming. So nothing removes a job as it goes: each has a time for
+-- its next *check*, which an ending brings forward, and a check that finds nothing left removes it.
+local clock = require('script/clock')
+local commit = require('script/commit')
+local header = require('lifecycle/header')
+local keys = require('queues/keys')
+local server = require('script/server')
+local tags = {}
+
+local ID_BYTES, HOUR, SOONEST_AGAIN = 36, 3600 * 1000, 1000
+-- What listing and erasing need to know of a job whose own header is gone.
+local SUMMARIZED = { header.KIND, header.KEY, header.TENANT, header.UNIQUE, header.TRACK, header.AWAITED, header.TAGS }
+
+-- A member of the index is this and a job's id.
+local function shelf(tag)
+  return struct.pack('>I2', #tag) .. tag
+end
+
+local function members_for(id, stored)
+  local members, position = {}, 1
+  while position + 1 <= #stored do
+    local stop = position + 1 + struct.unpack('>I2', stored, position)
+    members[#members + 1], position = stored:sub(position, stop) .. id, stop + 1
+  end
+  return members
+end
+
+-- A job's *summary* is a stored job with few extensions and no payload.
+function tags.summary_of(partition, id)
+  return partition.has_tags and redis.call('HGET', partition.tagged, id) or nil
+end
+
+local function unshelve(partition, id, stored)
+  for _, member in ipairs(members_for(id, stored or '')) do
+    commit.gather('ZREM', partition.tags, member)
+  end
+end
+
+-- `entry_id` is a function for the id of the entry that the job's handle names, if it names one. `earlier` is the job
+-- that this one replaces.
+function tags.add(partition, job, extensions, entry_id, earlier)
+  local id, records = header.id_of(job), {}
+  if not partition.has_tags then
+    partition.has_tags = true
+    commit.write('HSET', partition.meta, 'tags', '1')
+  end
+  if earlier then
+    unshelve(partition, id, header.extensions_of(earlier)[header.TAGS])
+  end
+  for _, member in ipairs(members_for(id, extensions[header.TAGS])) do
+    commit.gather('ZADD', partition.tags, '0', member)
+  end
+  commit.gather('ZADD', partition.tag_checks, server.as_text(clock.now() + HOUR), id)
+  for _, tag in ipairs(SUMMARIZED) do
+    records[#records + 1] = extensions[tag] and header.extension(tag, extensions[tag])
+  end
+  local summary = header.extended(job:sub(1, 25) .. '\0\0\0', table.concat(records))
+  commit.expect('HSET', partition.tagged, id, '')
+  commit.step_at_end(function()
+    local first = entry_id and entry_id() or ''
+    redis.call('HSET', partition.tagged, id, first ~= '' and header.leaving(summary, 2, first) or summary)
+  end)
+end
+
+function tags.remove(partition, id, summary)
+  unshelve(partition, id, header.extensions_of(summary or '')[header.TAGS])
+  commit.gather('HDEL', partition.tagged, id)
+  commit.gather('ZREM', partition.tag_checks, id)
+end
+
+-- For a job of which something has gone, if it has tags.
+function tags.check_soon(partition, id)
+  if partition.has_tags then
+    commit.write('ZADD', partition.tag_checks, 'XX', clock.now(), id)
+  end
+end
+
+function tags.on_ending(group, from, ending)
+  if not ending.is_erased then
+    commit.gather('ZADD', group.partition.tag_checks, server.as_text(clock.now()), from.id)
+  end
+end
+
+-- The ids of a tag's jobs, newest first.
+function tags.ids(partition, tag, before, most)
+  local start = shelf(tag)
+  local ids = redis.call('ZRANGE', partition.tags, '(' .. start .. (before or '\255'), '[' .. start, 'BYLEX', 'REV',
+    'LIMIT', 0, most)
+  for i = 1, #ids do
+    ids[i] = ids[i]:sub(-ID_BYTES)
+  end
+  return ids
+end
+
+function tags.count(partition, tag)
+  return redis.call('ZLEXCOUNT', partition.tags, '[' .. shelf(tag), '(' .. shelf(tag) .. '\255')
+end
+
+function tags.wanted(id, summary)
+  return { id = id, lane = 2 + 2 * header.rank_of(summary), entry_id = header.origin_in(header.extensions_of(summary)) }
+end
+
+-- For how long something of the job is sure to stay, which is 0 if that is not known, or nil if nothing is left.
+local function time_left(groups, id, summary)
+  local places, wanted = require('lifecycle/places'), tags.wanted(id, summary)
+  for _, group in ipairs(groups) do
+    local left = require('finished/kept').time_left(group, id) or redis.call('PTTL', keys.record(group, id))
+    left = left < 0 and group.partition.has_logs and redis.call('PTTL', keys.log(group, id)) or left
+    if left >= 0 then
+      return left
+    end
+  end
+  if require('delivery/lanes').find_first_entry(groups[1], wanted) then
+    return 0
+  end
+  -- The last stands for all groups, and has no places of its own.
+  for i = 1, math.max(1, #groups - 1) do
+    if places.find(groups[i], wanted) or require('dead/letters'):locate(groups[i], { id = id, lightly = true }) then
+      return 0
+    end
+  end
+end
+
+-- Checks some of the jobs whose time has come, and says whether there may be more.
+function tags.check_due(partition, most_lookups)
+  local groups, now = require('queues/meta').groups_and_shared(partition), clock.now()
+  local most = math.ceil(most_lookups / #groups)
+  local due = redis.call('ZRANGE', partition.tag_checks, '-inf', server.as_text(now), 'BYSCORE', 'LIMIT', 0, most)
+  for _, id in ipairs(due) do
+    local summary = tags.summary_of(partition, id)
+    local left = summary and time_left(groups, id, summary)
+    if left then
+      local wait = left > 0 and math.min(left, clock.DAY) or math.min(now - header.time_in(id), HOUR)
+      commit.gather('ZADD', partition.tag_checks, server.as_text(now + math.max(wait, SOONEST_AGAIN)), id)
+    else
+      tags.remove(partition, id, summary)
+    end
+    if require('script/budget').is_spent() then
+      return true
+    end
+  end
+  return #due == most
+end
+
+return tags

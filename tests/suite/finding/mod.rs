@@ -1,0 +1,12 @@
+//! Searching for jobs, their history and logs, and erasing them.
+
+mod acting;
+mod bounds;
+mod counting;
+mod erasing;
+mod finished;
+mod fixtures;
+mod listing;
+mod logs;
+mod pasting;
+mod tags;
