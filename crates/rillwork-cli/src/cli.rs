@@ -7,7 +7,7 @@ use clap_complete::Shell;
 
 use crate::{
     commands::{
-        dead, delayed, doctor, enqueue, groups, history, import, job, limits, pause, pending,
+        dead, delayed, doctor, enqueue, groups, history, import, job, jobs, limits, pause, pending,
         queues, result, schedules, serve, signal, stats, suspended, tenants, unique, workers,
     },
     failure::Result,
@@ -88,6 +88,8 @@ enum Command {
     Workers(Scope),
     /// List the workflows that wait for a time, a signal or children
     Suspended(suspended::Args),
+    /// Search for jobs in every state, or cancel, run, replay or erase all that match
+    Jobs(Box<jobs::Args>),
     /// Show one job's state, payload and history, and a workflow's steps and waits
     Job(job::Args),
     /// Wait for a job to end, and print its output
@@ -161,6 +163,7 @@ impl Command {
             Self::Pending(args) => pending::run(session, args).await,
             Self::Workers(scope) => workers::run(session, scope).await,
             Self::Suspended(args) => suspended::run(session, args).await,
+            Self::Jobs(args) => jobs::run(session, *args).await,
             Self::Job(args) => job::show(session, args).await,
             Self::Result(args) => result::run(session, args).await,
             Self::Signal(args) => signal::run(session, args).await,

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use rillwork::{FailedAttempt, JobHandle, JobId, StoredJob};
+use rillwork::{FailedAttempt, JobHandle, JobId, PastRun, Run, StoredJob};
 use serde::Serialize;
 
 use crate::{
     failure::Result,
-    output::{Cell, Json, Output, Row, Time},
+    output::{Cell, Json, Millis, Output, Row, Time},
 };
 
 #[derive(Serialize)]
@@ -20,9 +20,10 @@ pub(crate) struct JobView {
     priority: Option<String>,
     tenant: Option<String>,
     key: Option<String>,
+    tags: Vec<String>,
     parent: Option<String>,
     headers: BTreeMap<String, String>,
-    enqueued_at: Option<Time>,
+    pub(crate) enqueued_at: Option<Time>,
     pub(crate) failures: Option<u32>,
     crashes: Option<u32>,
     unhandled_since: Option<Time>,
@@ -33,6 +34,7 @@ pub(crate) struct JobView {
     /// Why `payload` is only a note.
     payload_error: Option<String>,
     history: Vec<Attempt>,
+    past_runs: Vec<PastRunView>,
 }
 
 impl JobView {
@@ -40,7 +42,7 @@ impl JobView {
         Self::new(job.handle(), Some(job), group)
     }
 
-    /// Redis no longer has a job that is done or cancelled.
+    /// Redis no longer has a job that is done or cancelled, unless its queue keeps those.
     pub(crate) fn new(handle: &JobHandle, job: Option<&StoredJob>, group: Option<&str>) -> Self {
         let headers = job.into_iter().flat_map(StoredJob::headers);
         Self {
@@ -52,6 +54,7 @@ impl JobView {
             priority: job.map(|job| job.priority().to_string()),
             tenant: job.and_then(StoredJob::tenant).map(str::to_owned),
             key: job.and_then(StoredJob::key).map(str::to_owned),
+            tags: job.into_iter().flat_map(StoredJob::tags).map(str::to_owned).collect(),
             parent: job.and_then(StoredJob::parent).map(|parent| parent.to_string()),
             headers: headers.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             enqueued_at: job.map(|job| Time(job.enqueued_at())),
@@ -64,6 +67,11 @@ impl JobView {
             payload_error: job.and_then(|job| Some(job.payload_size().err()?.to_string())),
             payload: job.and_then(|job| Json::compact(&job.payload_json())),
             history: job.into_iter().flat_map(StoredJob::history).map(Attempt::from).collect(),
+            past_runs: job
+                .into_iter()
+                .flat_map(StoredJob::past_runs)
+                .map(PastRunView::from)
+                .collect(),
         }
     }
 
@@ -102,7 +110,9 @@ impl JobView {
             Cell::maybe("Encrypted with", self.encryption_key_id.as_ref()),
         ]);
         let header = |(name, value)| Cell::text("Header", format!("{name}={value}"));
+        lines.extend(self.tags.iter().map(|tag| Cell::text("Tag", tag)));
         lines.extend(self.headers.iter().map(header));
+        lines.extend(self.past_runs.iter().map(PastRunView::line));
         lines.push(Cell::maybe("Payload", self.payload.as_ref()));
         out.details(&lines)?;
         if self.history.is_empty() {
@@ -110,6 +120,59 @@ impl JobView {
         }
         out.line("")?;
         out.list(&self.history, "")
+    }
+}
+
+/// What came before a replay.
+#[derive(Serialize)]
+struct PastRunView {
+    died_at: Time,
+    reason: &'static str,
+    error: String,
+    replayed_at: Time,
+    history: Vec<Attempt>,
+}
+
+impl From<PastRun> for PastRunView {
+    fn from(run: PastRun) -> Self {
+        Self {
+            died_at: Time(run.died_at()),
+            reason: run.reason().as_str(),
+            error: run.error().to_owned(),
+            replayed_at: Time(run.replayed_at()),
+            history: run.history().into_iter().map(Attempt::from).collect(),
+        }
+    }
+}
+
+impl PastRunView {
+    fn line(&self) -> Cell {
+        let Self { replayed_at, reason, error, .. } = self;
+        Cell::text("Replayed", format!("{replayed_at}, after it had died ({reason}): {error}"))
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct RunView {
+    started_at: Time,
+    took_ms: Millis,
+    worker: String,
+}
+
+impl From<&Run> for RunView {
+    fn from(run: &Run) -> Self {
+        let (started_at, took_ms) = (Time(run.started_at()), Millis(run.duration()));
+        Self { started_at, took_ms, worker: run.worker().to_owned() }
+    }
+}
+
+impl RunView {
+    pub(crate) fn lines(&self) -> [Cell; 3] {
+        [
+            Cell::text("Started", self.started_at),
+            Cell::text("Took", self.took_ms),
+            Cell::text("Ran on", &self.worker),
+        ]
     }
 }
 

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::{
     failure::{Exit, Result},
-    job_view::JobView,
+    job_view::{JobView, RunView},
+    log_view::LogView,
     output::{Cell, Json, Time},
     parse,
     scope::JobChoice,
@@ -38,6 +39,8 @@ struct Report {
     states: BTreeMap<String, State>,
     worker: Option<String>,
     due_at: Option<Time>,
+    ended_at: Option<Time>,
+    run: Option<RunView>,
     waiting_for: Waits,
     children_left: Option<u64>,
     batch: Option<Batch>,
@@ -46,6 +49,7 @@ struct Report {
     progress: Option<Json>,
     output: Option<Json>,
     timeline: Vec<Entry>,
+    log: Vec<LogView>,
 }
 
 /// People read "no record" for an inferred state. Scripts get `done`, which is what they were promised.
@@ -101,6 +105,9 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
         states: by_group,
         worker: status.worker().map(str::to_owned),
         due_at: status.due_at().map(Time),
+        ended_at: status.ended_at().map(Time),
+        run: status.run().map(RunView::from),
+        log: handle.log().await?.iter().map(LogView::from).collect(),
         waiting_for: status.waiting_for().into(),
         children_left: status.children_left(),
         batch: status.batch_progress().map(|(ended, total)| Batch { ended, total }),
@@ -114,11 +121,11 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
         return out.json(&report);
     }
     report.job.print(out, report.state_lines())?;
-    if report.timeline.is_empty() {
-        return Ok(());
+    if !report.timeline.is_empty() {
+        out.line("")?;
+        out.list(&report.timeline, "")?;
     }
-    out.line("")?;
-    out.list(&report.timeline, "")
+    report.log.iter().try_for_each(|log| log.print(out))
 }
 
 impl Report {
@@ -126,7 +133,7 @@ impl Report {
         let others = self.states.iter().filter(|(name, _)| Some(*name) != self.job.group.as_ref());
         let others: Vec<_> = others.map(|(group, state)| format!("{state} in {group}")).collect();
         let batch = self.batch.map(|Batch { ended, total }| format!("{ended} of {total} ended"));
-        vec![
+        let mut lines = vec![
             Cell::text("State", self.state),
             Cell::maybe("Note", self.inferred.then_some(NO_RECORD_MEANS)),
             Cell::maybe("Other groups", (!others.is_empty()).then(|| others.join(", "))),
@@ -139,7 +146,10 @@ impl Report {
             Cell::maybe("Error", self.error.as_ref()),
             Cell::maybe("Progress", self.progress.as_ref()),
             Cell::maybe("Output", self.output.as_ref()),
-        ]
+        ];
+        lines.extend(self.run.iter().flat_map(RunView::lines));
+        lines.push(Cell::maybe("Ended", self.ended_at));
+        lines
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod groups;
 pub(crate) mod history;
 pub(crate) mod import;
 pub(crate) mod job;
+pub(crate) mod jobs;
 pub(crate) mod limits;
 pub(crate) mod pause;
 pub(crate) mod pending;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use rillwork::Client;
+use rillwork::{Client, KeepFinished};
 use serde::Serialize;
 
 use super::{retiring, upgrade};
@@ -47,6 +47,12 @@ pub(crate) struct Changes {
     /// Keep finished jobs for this long so that a group can be rewound, or `none`
     #[arg(long, value_name = "DURATION", value_parser = parse::or_none(parse::duration))]
     retention: Option<OrNone<Duration>>,
+    /// Keep jobs for this long after they are done or cancelled, for `jobs` and `job` to show, or `none`
+    #[arg(long, value_name = "DURATION", value_parser = parse::or_none(parse::duration))]
+    keep_finished: Option<OrNone<Duration>>,
+    /// Keep only this many of those for each group on each shard [at first: 100000]
+    #[arg(long, value_name = "COUNT", value_parser = parse::positive::<u64>)]
+    keep_at_most: Option<u64>,
     /// Spread the queue over this many shards, which can never be made fewer
     #[arg(long, value_name = "COUNT", value_parser = parse::positive::<usize>)]
     shards: Option<usize>,
@@ -82,6 +88,7 @@ async fn set(session: &Session, queue: &str, changes: Changes) -> Result {
     if let Some(time) = retention.filter(|&time| time < old.retention_ms.0) {
         session.confirm(&format!("free the finished jobs of {queue:?} after {}", Millis(time)))?;
     }
+    let keeping = keeping(session, &old, &changes)?;
 
     if let Some(shards) = shards {
         client.raise_shards(queue, shards).await?;
@@ -89,10 +96,31 @@ async fn set(session: &Session, queue: &str, changes: Changes) -> Result {
     if let Some(time) = retention {
         client.set_retention(queue, time).await?;
     }
+    if let Some((time, most)) = keeping {
+        most.into_iter().fold(client.set_keep_finished(queue, time), KeepFinished::at_most).await?;
+    }
     if let Some(OrNone(jobs)) = changes.max_backlog {
         client.set_max_backlog(queue, jobs).await?;
     }
     session.out.changed(Settings::read(client, queue).await?)
+}
+
+/// The new bounds on finished jobs, if they change. Lower ones have been confirmed.
+fn keeping(
+    session: &Session,
+    old: &Settings,
+    changes: &Changes,
+) -> Result<Option<(Duration, Option<u64>)>> {
+    let (old_time, most) = (old.keep_finished_ms.0, changes.keep_at_most.or(old.keep_at_most));
+    let time = changes.keep_finished.map_or(old_time, |time| time.0.unwrap_or_default());
+    if time.is_zero() && changes.keep_at_most.is_some() {
+        return Err(Exit::Usage.because("--keep-at-most needs a time for --keep-finished"));
+    }
+    if time < old_time || most < old.keep_at_most {
+        session
+            .confirm(&format!("drop the finished jobs of {:?} beyond those bounds", old.queue))?;
+    }
+    Ok(((time, most) != (old_time, old.keep_at_most)).then_some((time, most)))
 }
 
 #[derive(Serialize)]
@@ -102,20 +130,34 @@ struct Settings {
     shards: usize,
     max_backlog: Option<u64>,
     retention_ms: Millis,
+    keep_finished_ms: Millis,
+    keep_at_most: Option<u64>,
     groups: Vec<String>,
 }
 
 impl Settings {
     async fn read(client: &Client, queue: &str) -> rillwork::Result<Self> {
-        let (format, shards, max_backlog, retention, groups) = tokio::try_join!(
+        let (format, shards, max_backlog, retention, keeping, groups) = tokio::try_join!(
             client.queue_format(queue),
             client.shards(queue),
             client.max_backlog(queue),
             client.retention(queue),
+            client.keep_finished(queue),
             client.groups(queue),
         )?;
         let (queue, retention_ms) = (queue.to_owned(), Millis(retention));
-        Ok(Self { queue, format, shards, max_backlog, retention_ms, groups })
+        let (time, keep_at_most) = keeping.unzip();
+        let keep_finished_ms = Millis(time.unwrap_or_default());
+        Ok(Self {
+            queue,
+            format,
+            shards,
+            max_backlog,
+            retention_ms,
+            keep_finished_ms,
+            keep_at_most,
+            groups,
+        })
     }
 }
 
@@ -127,6 +169,10 @@ impl Row for Settings {
             Cell::number("SHARDS", self.shards),
             Cell::maybe("MAX BACKLOG", self.max_backlog).right(),
             Cell::number("RETENTION", self.retention_ms),
+            Cell::maybe(
+                "KEEPS FINISHED",
+                self.keep_at_most.map(|most| format!("{}, {most}", self.keep_finished_ms)),
+            ),
             Cell::maybe("GROUPS", (!self.groups.is_empty()).then(|| self.groups.join(", "))),
         ]
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::{SET_ASIDE, Site, hang, start};
 
-const JOB: &str = "id handle queue group kind priority tenant key parent headers enqueued_at failures \
+const JOB: &str = "id handle queue group kind priority tenant key tags past_runs parent headers enqueued_at failures \
                    crashes unhandled_since undecodable_since codec_missing_since encryption_key_id payload \
                    payload_error history";
 const ENQUEUED: &str = "line queue id handle duplicate";
@@ -49,9 +49,10 @@ async fn what_is_shown_has_its_documented_fields() {
     check(
         &format!("job {job}"),
         &format!(
-            "{JOB} state inferred states worker due_at waiting_for children_left batch reason error progress output timeline"
+            "{JOB} state inferred states worker due_at ended_at run log waiting_for children_left batch reason error progress output timeline"
         ),
     );
+    check("jobs", &format!("{JOB} state worker due_at ended_at run reason error"));
     check("delayed", &format!("{JOB} state due_at"));
     check("dead", &format!("{JOB} died_at reason error compensated"));
     assert_fields(&site.json("dead")[0]["history"], "attempt failed_at worker error causes");
@@ -59,7 +60,10 @@ async fn what_is_shown_has_its_documented_fields() {
     assert_fields(&site.json("limits")[0]["declared"], LIMITS);
     check("tenants show mail acme", TENANT);
     check("groups", GROUP);
-    check("queues", "queue format shards max_backlog retention_ms groups");
+    check(
+        "queues",
+        "queue format shards max_backlog retention_ms keep_finished_ms keep_at_most groups",
+    );
     let report = site.json("doctor --ignore persistence");
     assert_fields(&report, "queues problems findings");
     assert_fields(&report["findings"], "severity cause server queue group message fix");

@@ -15,6 +15,7 @@ mod fields;
 mod flags;
 mod import;
 mod inspecting;
+mod jobs;
 mod no_record;
 mod pty;
 mod serve;

@@ -21,6 +21,8 @@ struct Line<'a> {
     kind: Option<String>,
     tenant: Option<String>,
     key: Option<String>,
+    #[serde(default)]
+    tags: Vec<String>,
     priority: String,
     headers: BTreeMap<String, String>,
     #[serde(borrow)]
@@ -38,7 +40,7 @@ pub(super) struct Exported {
 }
 
 pub(super) fn check(line: u64, text: &str, max_payload: usize) -> Result<Checked, String> {
-    let Line { kind, tenant, key, priority, headers, payload, payload_hex } =
+    let Line { kind, tenant, key, tags, priority, headers, payload, payload_hex } =
         serde_json::from_str(text)
             .map_err(|error| format!("is not from `dead export` without --payloads: {error}"))?;
     let kind = kind.ok_or("is an entry that never was a job; leave it out")?;
@@ -59,7 +61,7 @@ pub(super) fn check(line: u64, text: &str, max_payload: usize) -> Result<Checked
     }
     let json = if payload_hex.is_some() { String::new() } else { payload.get().to_owned() };
     let exported = Some(Exported { kind, priority, headers, payload_hex });
-    Ok(Checked { line, json, tenant, key, unique: None, exported })
+    Ok(Checked { line, json, tenant, key, unique: None, tags, exported })
 }
 
 fn stored_size(kind: &str, text: &str, shown: &RawValue) -> Option<usize> {

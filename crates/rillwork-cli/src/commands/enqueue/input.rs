@@ -30,6 +30,7 @@ pub(super) struct Checked {
     pub(super) tenant: Option<String>,
     pub(super) key: Option<String>,
     pub(super) unique: Option<String>,
+    pub(super) tags: Vec<String>,
     pub(super) exported: Option<Exported>,
 }
 
@@ -38,6 +39,7 @@ pub(super) struct Rules<'a> {
     pub(super) tenant_field: Option<&'a str>,
     pub(super) key_field: Option<&'a str>,
     pub(super) unique_field: Option<&'a str>,
+    pub(super) tag_fields: &'a [String],
     pub(super) allows_array: bool,
     pub(super) is_exported: bool,
 }
@@ -113,6 +115,11 @@ impl Rules<'_> {
         }
         serde_json::from_str::<Value>(json.trim_ascii_end())
             .map_err(|error| not_json(line, json, &error))?;
+        let tags = self.tag_fields.iter().map(|field| key(json, field));
+        let tags = tags.collect::<Result<Vec<_>, _>>()?;
+        if tags.iter().any(|tag| tag.trim().is_empty()) {
+            return Err("has only white space for a tag".to_owned().into());
+        }
         let key_in = |field: Option<&str>| field.map(|field| key(json, field)).transpose();
         let (key, unique) = (key_in(self.key_field)?, key_in(self.unique_field)?);
         let tenant = key_in(self.tenant_field)?;
@@ -125,6 +132,7 @@ impl Rules<'_> {
             tenant,
             key,
             unique,
+            tags,
             exported: None,
         })
     }

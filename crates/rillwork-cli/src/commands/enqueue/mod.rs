@@ -55,7 +55,7 @@ pub(crate) struct Args {
     #[arg(long)]
     allow_array: bool,
     /// Read the lines of `dead export`, and keep each job's kind, tenant, key, priority, headers and exact payload
-    #[arg(long, conflicts_with_all = ["payload", "allow_array", "kind", "priority", "tenant", "tenant_field", "key", "key_field", "unique_field"])]
+    #[arg(long, conflicts_with_all = ["payload", "allow_array", "kind", "priority", "tenant", "tenant_field", "key", "key_field", "unique_field", "tag_fields"])]
     exported: bool,
     #[command(flatten)]
     pub(crate) payloads: Payloads,
@@ -78,6 +78,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         max_payload: args.payloads.max_payload,
         tenant_field: args.options.tenant_field.as_deref(),
         key_field: args.options.key_field.as_deref(),
+        tag_fields: &args.options.tag_fields,
         unique_field: args.options.unique_field.as_deref(),
         allows_array: args.allow_array,
         is_exported: args.exported,

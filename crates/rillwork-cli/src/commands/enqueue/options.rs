@@ -36,6 +36,12 @@ pub(super) struct JobOptions {
     /// Take the key from this field of each payload
     #[arg(long, value_name = "FIELD", conflicts_with = "key", value_parser = parse::name)]
     pub(super) key_field: Option<String>,
+    /// Add a tag, by which `jobs` finds the jobs. May be repeated
+    #[arg(long = "tag", value_name = "TAG", value_parser = parse::name)]
+    tags: Vec<String>,
+    /// Take a tag from this field of each payload. May be repeated
+    #[arg(long = "tag-field", value_name = "FIELD", value_parser = parse::name)]
+    pub(super) tag_fields: Vec<String>,
     /// Store nothing while a job of this kind with this unique key has not ended
     #[arg(long, value_name = "KEY", group = "unique_key", value_parser = parse::name)]
     pub(super) unique: Option<String>,
@@ -98,6 +104,7 @@ impl JobOptions {
         job = with(job, input.tenant.or_else(|| self.tenant.clone()), NewJob::tenant);
         job = with(job, input.key.or_else(|| self.key.clone()), NewJob::key);
         job = with(job, input.unique.or_else(|| self.unique.clone()), NewJob::unique);
+        job = input.tags.iter().chain(&self.tags).fold(job, NewJob::tag);
         job = with(job, self.unique_for, NewJob::unique_for);
         job = with(job, self.debounce, NewJob::debounce);
         job = with(job, self.debounce_at_most, NewJob::debounce_at_most);
