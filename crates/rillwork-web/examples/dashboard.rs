@@ -11,12 +11,14 @@ use std::{
 
 use axum::Router;
 use rillwork::{
-    Client, Context, Job, JobError, JobResult, Limits, NewJob, Schedule, TenantLimits, Worker,
+    Client, Context, Encryption, Job, JobError, JobLog, JobResult, Limits, NewJob, Schedule,
+    TenantLimits, Worker,
 };
 use rillwork_web::Dashboard;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use testbed::{Server, redis};
 use tokio::{net::TcpListener, signal, task::JoinSet, time};
+use tracing_subscriber::{filter::LevelFilter, prelude::*};
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
@@ -25,14 +27,14 @@ const SHOPS: [&str; 4] = ["birch-and-bark", "fern-books", "kettle-co", "north-so
 const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize, Job)]
-#[job(kind = "emails", backoff = "20s")]
+#[job(kind = "emails", tags = ["{to}"], backoff = "20s")]
 struct Email {
     to: String,
     template: String,
 }
 
 #[derive(Serialize, Deserialize, Job)]
-#[job(kind = "orders")]
+#[job(kind = "orders", tags = ["order-{number}"])]
 struct Order {
     number: u32,
     cents: u32,
@@ -46,7 +48,7 @@ struct Thumbnail {
 }
 
 #[derive(Serialize, Deserialize, Job)]
-#[job(kind = "webhooks", tenant = "{shop}", max_retries = 2, backoff = "2s")]
+#[job(kind = "webhooks", tenant = "{shop}", tags = ["shop-{shop}"], max_retries = 2, backoff = "2s")]
 struct Webhook {
     shop: String,
     endpoint: u32,
@@ -54,7 +56,7 @@ struct Webhook {
 }
 
 #[derive(Serialize, Deserialize, Job)]
-#[job(kind = "invoices", max_retries = 2, backoff = "0s")]
+#[job(kind = "invoices", tags = ["order-{order}"], max_retries = 2, backoff = "0s")]
 struct Invoice {
     order: u32,
 }
@@ -72,7 +74,7 @@ struct Report {
 }
 
 #[derive(Serialize, Deserialize, Job)]
-#[job(kind = "fulfilments", output = usize)]
+#[job(kind = "fulfilments", tags = ["order-{order}"], output = usize)]
 struct Fulfil {
     order: u32,
 }
@@ -87,6 +89,7 @@ struct Parcel {
 async fn fulfil(job: Fulfil, ctx: Context) -> JobResult<usize> {
     let to = format!("customer{}@example.com", job.order);
     ctx.on_abort("apologise", Email { to, template: "sorry".into() }).await?;
+    tracing::info!(order = job.order, "reserving the stock, and then waiting for the payment");
     ctx.step("reserve", work(400, 0, "")).await?;
     let _: IgnoredAny = ctx.signal("paid").await?;
     let parcels = ["Leeds", "Lyon", "Linz"].map(|city| Parcel { warehouse: city.into() });
@@ -102,10 +105,15 @@ async fn ship(_: Parcel, ctx: Context) -> JobResult {
 /// Takes about this long, and fails this often in a hundred.
 async fn work(millis: u64, failures: u8, error: &'static str) -> JobResult {
     time::sleep(Duration::from_millis(fastrand::u64(millis / 2..millis * 3 / 2))).await;
-    if fastrand::u8(..100) < failures { Err(error.into()) } else { Ok(()) }
+    if fastrand::u8(..100) < failures {
+        tracing::warn!("giving up for now: {error}");
+        return Err(error.into());
+    }
+    Ok(())
 }
 
 async fn call(hook: Webhook, _: Context) -> JobResult {
+    tracing::info!(shop = hook.shop, hook.endpoint, "posting {}", hook.event);
     match hook.endpoint % 100 {
         0 => Err(JobError::permanent(format!("endpoint {} answered 410 Gone", hook.endpoint))),
         1 => work(300, 100, "the TLS certificate has expired").await,
@@ -115,7 +123,10 @@ async fn call(hook: Webhook, _: Context) -> JobResult {
 
 fn workers() -> Vec<Worker> {
     let mailer = |name| {
-        let send = async |_: Email, _: Context| work(200, 2, "SMTP 451: try again later").await;
+        let send = async |mail: Email, _: Context| {
+            tracing::info!(to = mail.to, "rendered the template {:?}", mail.template);
+            work(200, 2, "SMTP 451: try again later").await
+        };
         Worker::new("mailers").name(name).register(send)
     };
     let media = Worker::new("media")
@@ -136,16 +147,21 @@ fn workers() -> Vec<Worker> {
     vec![mailer("mail-1"), mailer("mail-2"), media, shop, analytics]
 }
 
-/// Leaves dead letters, a paused group, a queue with no worker, tenants, delayed jobs, workflows and schedules.
-async fn set_scene(client: &Client) -> Outcome {
+/// Leaves dead letters, a paused group, a queue with no worker, tenants, delayed and encrypted jobs, workflows
+/// and schedules.
+async fn set_scene(client: &Client, url: &str) -> Outcome {
     client.create_group("orders", "shop").await?;
     client.create_group("orders", "analytics").await?;
+    for queue in ["emails", "orders", "invoices", "webhooks", "fulfilments"] {
+        client.set_keep_finished(queue, HOUR).at_most(5000).await?;
+    }
     client.enqueue_all((10_400..10_412).map(|order| Invoice { order })).await?;
     let spam = ["<img src=x onerror=alert(1)>", "</pre><script>alert(2)</script>", "<b>BUY</b>"];
     client.enqueue_all(spam.map(|text| Comment { text: text.into() })).await?;
     let outage = Worker::new("shop")
         .client(client.clone())
         .register(async |job: Invoice, _: Context| -> JobResult {
+            tracing::warn!(order = job.order, "no answer from the tax service after 5s");
             Err(format!("the tax service timed out on order {}", job.order).into())
         })
         .register(async |job: Comment, _: Context| -> JobResult {
@@ -156,9 +172,17 @@ async fn set_scene(client: &Client) -> Outcome {
     client.create_group("search-index", "indexers").await?;
     client.pause("search-index", "indexers").await?;
     client.create_group("exports", "exporters").await?;
-    for (queue, jobs) in [("search-index", 1840), ("exports", 37)] {
+    for (queue, jobs) in [("search-index", 48_400), ("exports", 37)] {
         let job = |id| NewJob::json(queue, queue, format!(r#"{{"product":{id}}}"#));
         client.enqueue_all((0..jobs).map(job).collect::<Result<Vec<_>, _>>()?).await?;
+    }
+    // The dashboard's client has no key for these.
+    let payroll =
+        Client::builder().url(url).codec(Encryption::new("payroll-1", [7; 32])?).connect().await?;
+    let payslip = |id| NewJob::json("payslips", "payslips", format!(r#"{{"employee":{id}}}"#));
+    for employee in 1..=3 {
+        let job = payslip(employee)?.tag(format!("employee-{employee}"));
+        payroll.enqueue_all([job.delay(24 * HOUR)]).await?;
     }
     client.create_group("webhooks", "shop").await?;
     let tenant = |shop| client.tenant("webhooks", "shop", shop);
@@ -268,9 +292,10 @@ async fn main() -> Outcome {
     let port = env::var("PORT").map_or(Ok(0), |port| port.parse::<u16>());
     let listener =
         TcpListener::bind(("127.0.0.1", port.map_err(|_| "PORT is not a port")?)).await?;
+    tracing_subscriber::registry().with(JobLog::new().with_filter(LevelFilter::INFO)).init();
     let server = Server::start();
     let client = Client::connect(server.url()).await?;
-    set_scene(&client).await?;
+    set_scene(&client, &server.url()).await?;
     invent_history(&server)?;
 
     let mut tasks = JoinSet::<Outcome>::new();

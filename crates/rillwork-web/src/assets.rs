@@ -20,11 +20,12 @@ const STYLE: &str = concat!(
 );
 
 /// A name, its media type, and its text.
-const ASSETS: [(&str, &str, &str); 5] = [
+const ASSETS: [(&str, &str, &str); 6] = [
     ("style.css", "text/css; charset=utf-8", STYLE),
     ("live.js", "text/javascript; charset=utf-8", include_str!("../assets/live.js")),
     ("morph.js", "text/javascript; charset=utf-8", include_str!("../assets/morph.js")),
     ("controls.js", "text/javascript; charset=utf-8", include_str!("../assets/controls.js")),
+    ("scan.js", "text/javascript; charset=utf-8", include_str!("../assets/scan.js")),
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 

@@ -19,6 +19,7 @@ mod guard;
 mod metrics;
 mod pages;
 mod problem;
+mod selection;
 mod view;
 mod visit;
 

@@ -84,7 +84,7 @@ impl LongAction {
 
     fn end(&self, ending: Ending) {
         let (Plan { deed, place, .. }, count) = (&self.plan, self.tally().done);
-        let what = format!("a {} of {}s", deed.name, deed.noun);
+        let what = format!("the {} of {}s", deed.name, deed.noun);
         match &ending {
             Ending::Done => tracing::info!(%place, count, "{what} has ended"),
             Ending::Stopped => tracing::info!(%place, count, "{what} was stopped"),
@@ -165,7 +165,7 @@ where
     {
         all.remove(oldest);
     }
-    tracing::info!(place = %plan.place, "a {} of {}s has begun", plan.deed.name, plan.deed.noun);
+    tracing::info!(place = %plan.place, "the {} of {}s has begun", plan.deed.name, plan.deed.noun);
     let progress = Progress::default();
     let task = tokio::spawn(work(progress.clone()));
     let action = Arc::new(LongAction {

@@ -8,6 +8,7 @@ pub(crate) mod notice;
 pub(crate) mod once;
 pub(crate) mod rates;
 pub(crate) mod schedule;
+pub(crate) mod selection;
 pub(crate) mod tenant;
 
 use std::hash::{BuildHasher, RandomState};

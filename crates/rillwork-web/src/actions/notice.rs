@@ -51,7 +51,15 @@ pub(crate) const REPLAY: Deed = Deed {
 pub(crate) const PURGE: Deed =
     Deed { name: "purge", verb: "Purge", done: "Purged", noun: "dead letter", skips: None };
 
-const DEEDS: [&Deed; 2] = [&REPLAY, &PURGE];
+pub(crate) const START: Deed = of_jobs("start", "Start", "Started");
+pub(crate) const CANCELLATION: Deed = of_jobs("cancellation", "Cancel", "Cancelled");
+pub(crate) const ERASURE: Deed = of_jobs("erasure", "Erase", "Erased");
+
+const DEEDS: [&Deed; 5] = [&REPLAY, &PURGE, &START, &CANCELLATION, &ERASURE];
+
+const fn of_jobs(name: &'static str, verb: &'static str, done: &'static str) -> Deed {
+    Deed { name, verb, done, noun: "job", skips: None }
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Tally {

@@ -81,7 +81,7 @@ impl Census {
     }
 
     /// The queues that could be read.
-    pub(super) fn queues(&self) -> Vec<String> {
+    pub(crate) fn queues(&self) -> Vec<String> {
         let mut queues: Vec<_> = self.rows.iter().map(|row| row.target.queue.clone()).collect();
         queues.dedup();
         queues

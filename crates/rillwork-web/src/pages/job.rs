@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 use rillwork::{
-    ErrorKind, JobHandle, JobId, JobState, JobStatus, StoredJob, TimelineKind, TimelineState,
+    ErrorKind, JobHandle, JobId, JobState, JobStatus, Reference, StoredJob, TimelineKind,
+    TimelineState,
 };
 
 use super::{
     dead::letter_actions,
+    log::log_card,
     timeline::{state_badge, timeline},
     workflow::{signal_card, tree_card},
 };
 use crate::{
+    actions::notice::ERASURE,
     data::{QueueGroup, Tree},
     problem::{Problem, Result},
     view::{Screen, ask_button, buttons, change_button, pretty_json},
@@ -24,37 +27,22 @@ const OUTPUT_WAIT: Duration = Duration::from_secs(1);
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let client = &visit.data().client;
     let text = visit.text("job").ok_or_else(|| Problem::bad_request("`job` is missing"))?;
-    let Ok(id) = text.parse::<JobId>() else { return details(&visit, client.handle(text)?).await };
-    let queues = match visit.queue_and_group().0 {
-        Some(queue) => vec![queue.to_owned()],
-        None => client.queues().await?,
-    };
-    // Searching a queue can read 50,000 entries, so not all of them are tried.
-    let [queue] = &queues[..] else { return Ok(which_queue(&visit, id, &queues)) };
-    match client.find(queue, id).await? {
+    // The dashboard's own links need no lookup, which may fail while a part of a cluster is down.
+    if let Some(handle) = client.handle(text).ok().filter(|handle| handle.to_string() == text) {
+        return details(&visit, handle).await;
+    }
+    let jobs = visit.queue_and_group().0.map_or_else(|| client.all_jobs(), |it| client.jobs(it));
+    match jobs.resolve(text).await? {
         // Each update would repeat the search.
-        Some(handle) => Ok(details(&visit, handle).await?.still()),
-        None => Err(Problem::not_found(format!(
-            "The queue {queue:?} has no job {id}. A job that is done leaves no trace unless it is tracked."
+        Reference::Job(handle) => Ok(details(&visit, handle).await?.still()),
+        _ if text.parse::<JobId>().is_ok() => Err(Problem::not_found(format!(
+            "There is no job {text}. One that is done leaves no trace, unless it is tracked or its queue keeps it."
         ))),
+        _ => Err(Problem::bad_request("`job` is neither a job's handle nor its id")),
     }
 }
 
-fn which_queue(visit: &Visit, id: JobId, queues: &[String]) -> Screen {
-    let body = html! {
-        form.card.question action=(visit.link("job")) {
-            p { "An id does not say where its job is. A handle does, and needs no search." }
-            input type="hidden" name="job" value=(id);
-            div.actions {
-                select name="queue" aria-label="Queue" { @for queue in queues { option { (queue) } } }
-                button.button.solid { "Search" }
-            }
-        }
-    };
-    Screen::new("Which queue is it in?", body).subtitle(html! { code { (id) } }).still()
-}
-
-async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
+pub(super) async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
     let (client, queue) = (&visit.data().client, handle.queue().to_owned());
     let group = match visit.queue_and_group().1 {
         Some(group) => Some(group.to_owned()),
@@ -81,7 +69,7 @@ async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
     }
     let progress =
         value_card("Progress", status.progress_json().map(|json| json.unwrap_or("null".into())))?;
-    let steps = handle.timeline().await?;
+    let (steps, log) = (handle.timeline().await?, handle.log().await?);
     let tree = Tree::read(&steps).await?;
     let has_waits = steps.entries().iter().any(|entry| entry.kind() != TimelineKind::Step);
     let may_change = !visit.app.read_only && !status.state().has_ended();
@@ -98,10 +86,11 @@ async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
                     @if let Some(job) = &job {
                         (pretty_json(&job.payload_json()))
                     } @else {
-                        p.note { "Redis does not keep the payload of a job that has ended, unless it is a dead letter." }
+                        p.note { "Redis does not keep the payload of a job that has ended, unless it is a dead letter or its queue keeps finished jobs." }
                     }
                 }
                 @for card in progress.iter().chain(&output) { (card) }
+                (log_card(&log))
             }
             div {
                 @if may_change && has_waits { (signal_card(visit, &handle, &target.group, &status)) }
@@ -120,9 +109,17 @@ async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> {
             (letter_actions(visit, &target, letter, replay, visit.link_in("dead", &target)))
         }
         @if may_change { (job_buttons(visit, &handle, &target.group, waits_for_a_time)) }
+        (erase_button(visit, &handle))
     };
     let screen = Screen::new(title, body).subtitle(subtitle).tools(tools);
     Ok(if tree.is_heavy() { screen.still() } else { screen })
+}
+
+/// An erased job has no page to return to.
+fn erase_button(visit: &Visit, job: &JobHandle) -> Markup {
+    let question = visit.link("selection").with("q", job).with("do", ERASURE.name);
+    let question = question.returning_to(visit.link("jobs").with("queue", job.queue()));
+    buttons(visit, &html! { a.button.danger href=(question) { "Erase" } })
 }
 
 /// One group's state must not pass for the job's, where another's differs.
@@ -193,6 +190,9 @@ fn facts(
                     div { dt { "Priority" } dd { (job.priority()) } }
                     @if let Some(tenant) = job.tenant() { div { dt { "Tenant" } dd { code { (tenant) } } } }
                     @if let Some(key) = job.key() { div { dt { "Key" } dd { code { (key) } } } }
+                    @if job.tags().next().is_some() {
+                        div { dt { "Tags" } dd { @for tag in job.tags() { a.chip href=(visit.link("jobs").with("q", tag)) { (tag) } " " } } }
+                    }
                     @for (name, value) in job.headers() {
                         div { dt { "Header " code { (name) } } dd { code { (value) } } }
                     }

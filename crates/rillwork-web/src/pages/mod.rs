@@ -6,13 +6,16 @@ mod confirm;
 mod dead;
 mod delayed;
 mod job;
+mod jobs;
 mod limits;
+mod log;
 mod pending;
 mod progress;
 mod queue;
 mod queues;
 mod schedules;
 mod scope;
+mod selection;
 mod suspended;
 mod tenant;
 mod tenants;
@@ -46,6 +49,11 @@ pub(crate) fn routes() -> Router<Arc<App>> {
             page(Tab::Queues, queue::show).merge(action(Tab::Queues, actions::group::steer)),
         )
         .route("/limits", page(Tab::Queues, limits::show))
+        .route("/jobs", page(Tab::Jobs, jobs::show))
+        .route(
+            "/selection",
+            page(Tab::Jobs, selection::ask).merge(action(Tab::Jobs, actions::selection::run)),
+        )
         .route("/tenants", page(Tab::Tenants, tenants::show))
         .route(
             "/tenant",

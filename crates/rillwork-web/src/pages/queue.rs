@@ -10,8 +10,8 @@ use crate::{
     data::{QueueGroup, Range, Row},
     problem::Result,
     view::{
-        Screen, ask_button, buttons, change_button, change_form, charts, counted, findings_card,
-        health, moment, number, relative, tiles,
+        Screen, ask_button, buttons, change_button, change_form, charts, counted, exact_length,
+        findings_card, health, moment, number, relative, tiles,
     },
     visit::Visit,
 };
@@ -27,6 +27,8 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let trend = visit.data().trend(&target, range).await?;
     let (shards, cap) = (client.shards(queue).await?, client.max_backlog(queue).await?);
     let format = client.queue_format(queue).await?;
+    let kept = client.keep_finished(queue).await?;
+    let kept = kept.map(|(time, most)| format!("{}, up to {}", exact_length(time), number(most)));
     let workers_here = [(target.clone(), visit.data().crew(&target).await?)];
     let resumes_at =
         if row.stats.is_paused() { client.resumes_at(queue, group).await? } else { None };
@@ -49,6 +51,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
             dl.facts.wide {
                 (limits::facts(&in_force))
                 div { dt { "Backlog cap" } dd { (cap.map_or("none".to_owned(), number)) } }
+                div { dt { "Keeps finished jobs" } dd { (kept.as_deref().unwrap_or("no")) } }
                 div { dt { "Shards" } dd { (shards) } }
                 div { dt { "Format" } dd { (format) } }
             }

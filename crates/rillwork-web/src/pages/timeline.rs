@@ -3,17 +3,20 @@
 use std::time::SystemTime;
 
 use maud::{Markup, html};
-use rillwork::{DeadLetter, FailedAttempt, JobState, JobStatus, PastRun, StoredJob};
+use rillwork::{DeadLetter, FailedAttempt, JobState, JobStatus, PastRun, Run, StoredJob};
 
 use super::{dead::error_text, suspended::in_words};
 use crate::{
-    view::{Tone, badge, counted, moment, relative},
+    view::{Tone, badge, counted, length, moment, relative},
     visit::Visit,
 };
 
 pub(super) fn tone(status: &JobStatus) -> Tone {
-    match status.state() {
-        _ if status.is_inferred() => Tone::Plain,
+    if status.is_inferred() { Tone::Plain } else { tone_of(status.state()) }
+}
+
+pub(super) fn tone_of(state: JobState) -> Tone {
+    match state {
         JobState::Running | JobState::Suspended => Tone::Busy,
         JobState::Retrying => Tone::Warn,
         JobState::Done => Tone::Good,
@@ -57,6 +60,7 @@ pub(super) fn timeline(
     events.extend(past_runs(&job.map(StoredJob::past_runs).unwrap_or_default()));
     events.extend(failures(&status.history()));
     events.extend(job.into_iter().flat_map(setbacks));
+    events.extend(status.run().map(last_run));
     events.push(present(status, letter));
     html! {
         ol.timeline {
@@ -113,6 +117,12 @@ fn failures(history: &[FailedAttempt]) -> Vec<Event> {
     events
 }
 
+fn last_run(run: &Run) -> Event {
+    let title = format!("Ran for {}", length(run.duration()));
+    let detail = html! { p.faint { "on " (run.worker()) } };
+    Event { detail, ..Event::new(Tone::Busy, title, Some(run.started_at())) }
+}
+
 /// What has kept it from running, without counting as an attempt.
 fn setbacks(job: &StoredJob) -> Vec<Event> {
     let crashes = format!("{} died while holding it", counted(job.crashes().into(), "worker"));
@@ -159,6 +169,6 @@ fn present(status: &JobStatus, letter: Option<&DeadLetter>) -> Event {
         @if let Some(worker) = status.worker() { p.faint { "on " (worker) } }
         @if let Some(error) = status.error() { (error_unless_told(error, &status.history())) }
     };
-    let time = status.due_at().or(letter.map(DeadLetter::died_at));
+    let time = status.due_at().or(letter.map(DeadLetter::died_at)).or(status.ended_at());
     Event { tone: tone(status), title, time, detail }
 }

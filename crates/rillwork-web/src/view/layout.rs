@@ -17,6 +17,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tab {
     Queues,
+    Jobs,
     Tenants,
     Workers,
     Pending,
@@ -27,8 +28,9 @@ pub(crate) enum Tab {
     None,
 }
 
-const TABS: [(Tab, &str, &str, Icon); 8] = [
+const TABS: [(Tab, &str, &str, Icon); 9] = [
     (Tab::Queues, "queues", "Queues", Icon::Layers),
+    (Tab::Jobs, "jobs", "Jobs", Icon::Search),
     (Tab::Tenants, "tenants", "Tenants", Icon::People),
     (Tab::Workers, "workers", "Workers", Icon::Servers),
     (Tab::Pending, "pending", "Pending", Icon::Play),
@@ -110,6 +112,7 @@ fn document(visit: &Visit, tab: Tab, screen: &Screen) -> Markup {
                 link rel="stylesheet" href=(assets::link(visit, "style.css"));
                 script type="module" src=(assets::link(visit, "live.js")) {}
                 script type="module" src=(assets::link(visit, "controls.js")) {}
+                @if tab == Tab::Jobs { script type="module" src=(assets::link(visit, "scan.js")) {} }
             }
             body {
                 (sidebar(visit, tab))
@@ -139,10 +142,10 @@ fn sidebar(visit: &Visit, current: Tab) -> Markup {
                 img src=(assets::link(visit, "icon.svg")) alt="" width="26" height="26";
                 span { "rillwork" }
             }
-            form.search action=(visit.link("job")) role="search" {
+            form.search action=(visit.link("jobs")) role="search" {
                 (Icon::Search)
-                input type="search" name="job" placeholder="Find a job" required
-                    aria-label="A job's handle or id" autocomplete="off";
+                input type="search" name="q" placeholder="Tag, id or handle" required
+                    aria-label="Find jobs by a tag, an id or a handle" autocomplete="off";
             }
             nav {
                 @for (tab, page, label, icon) in TABS {

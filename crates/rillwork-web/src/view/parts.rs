@@ -135,7 +135,7 @@ pub(crate) fn tiles(visit: &Visit, rows: &[&Row], target: Option<&QueueGroup>) -
     let dead = sum(Stats::dead);
     html! {
         section.tiles {
-            div.tile {
+            a.tile href=(link("jobs").with("state", "waiting")) {
                 span { "Backlog" } " "
                 b { @if !is_exact { "≤ " } (number(sum(Stats::waiting))) }
             }

@@ -71,7 +71,7 @@ export async function follow(page, name) {
  * @param {() => Promise<void>} check
  */
 export async function tour(page, check) {
-  const links = ["24h", "webhooks", "Change", "Workers", "Pending", "Delayed", "Schedules", "Dead"];
+  const links = ["24h", "webhooks", "Change", "Jobs", "Erase all", "Workers", "Pending", "Delayed", "Schedules", "Dead"];
   await check();
   for (const name of [...links, "Show the letters", "Purge all", "Cancel"]) {
     await follow(page, name);

@@ -96,16 +96,16 @@ async fn a_payload_keeps_its_numbers_and_a_long_one_says_that_it_is_cut() {
 }
 
 #[tokio::test]
-async fn an_id_is_searched_for_in_one_queue() {
+async fn an_id_is_searched_for_in_every_queue_or_in_one() {
     let site = Site::start().await;
     let id = site.client.enqueue(task("findable")).await.unwrap().id();
     site.get(&format!("/job?job=+{id}+")).await.says(&["findable"]);
 
     site.client.create_group("other", GROUP).await.unwrap();
-    site.get(&format!("/job?job={id}")).await.says(&["Which queue", "other task Search"]);
+    site.get(&format!("/job?job={id}")).await.says(&["findable"]);
     site.get(&format!("/job?job={id}&queue=task")).await.says(&["findable"]);
     let missing = site.ask(&format!("/job?job={id}&queue=other")).await;
-    assert_eq!(missing.says(&["has no job"]).status, 404);
+    assert_eq!(missing.says(&["There is no job"]).status, 404);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ mod dead;
 mod findings;
 mod guard;
 mod job;
+mod jobs;
 mod lists;
 mod long_actions;
 mod metrics;

@@ -1,0 +1,75 @@
+//! Which jobs a request means.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use rillwork::{JobState, Jobs, Reference};
+
+use crate::{
+    problem::{Problem, Result},
+    visit::Visit,
+};
+
+/// The parameters that choose jobs. `q` is a handle, an id or a tag, as it was pasted.
+pub(crate) const PARAMS: [&str; 10] =
+    ["q", "queue", "group", "state", "kind", "key", "tenant", "containing", "since", "until"];
+
+pub(crate) struct Selection {
+    pub(crate) jobs: Jobs,
+    pub(crate) reference: Option<Reference>,
+    /// The queues that are left out, since their servers do not answer.
+    pub(crate) cut_off: Vec<String>,
+}
+
+impl Selection {
+    /// `asked_at` leaves out the jobs that were enqueued after a question was put.
+    pub(crate) async fn of(visit: &Visit) -> Result<Self> {
+        let ((queue, group), client) = (visit.queue_and_group(), &visit.data().client);
+        let (mut jobs, cut_off) = if let Some(queue) = queue {
+            (client.jobs(queue), Vec::new())
+        } else {
+            // The census may be a second old, and so lack a new queue.
+            let earlier = &visit.data().census().await?.reach;
+            let cut_off = earlier.cut_off().iter().map(|(queue, _)| queue);
+            let known: Vec<_> = earlier.queues().iter().chain(cut_off).cloned().collect();
+            let reach = client.queues_in_reach(&known).await?;
+            let cut_off = reach.cut_off().iter().map(|(queue, _)| queue.clone()).collect();
+            (client.jobs_in(reach.queues()), cut_off)
+        };
+        let mut reference = None;
+        if let Some(text) = visit.text("q") {
+            jobs = match reference.insert(jobs.resolve(text).await?) {
+                Reference::Job(job) => jobs.job(job),
+                Reference::Tag(tag) => jobs.tag(tag),
+                _ => jobs.tag(text),
+            };
+        }
+        let asked_at = visit.parse::<u64>("asked_at")?;
+        let asked_at = asked_at.and_then(|at| UNIX_EPOCH.checked_add(Duration::from_millis(at)));
+        jobs = with(jobs, group, Jobs::group);
+        jobs = with(jobs, visit.parse::<JobState>("state")?, Jobs::state);
+        jobs = with(jobs, visit.text("kind"), Jobs::kind);
+        jobs = with(jobs, visit.text("key"), Jobs::key);
+        jobs = with(jobs, visit.text("tenant"), Jobs::tenant);
+        jobs = with(jobs, visit.text("containing"), Jobs::containing);
+        jobs = with(jobs, time(visit, "since")?, Jobs::since);
+        jobs = with(jobs, time(visit, "until")?.into_iter().chain(asked_at).min(), Jobs::until);
+        Ok(Self { jobs, reference, cut_off })
+    }
+}
+
+fn with<T>(jobs: Jobs, value: Option<T>, set: fn(Jobs, T) -> Jobs) -> Jobs {
+    value.into_iter().fold(jobs, set)
+}
+
+/// It is in UTC, as all times on the dashboard are, unless it has an offset.
+fn time(visit: &Visit, name: &str) -> Result<Option<SystemTime>> {
+    let Some(text) = visit.text(name) else { return Ok(None) };
+    let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?);
+    let time = text.parse::<Timestamp>().or_else(in_utc).and_then(SystemTime::try_from);
+    time.map(Some).map_err(|_: jiff::Error| {
+        Problem::bad_request(format!(
+            "`{name}` is not valid: write a time such as 2030-01-31 09:00"
+        ))
+    })
+}
