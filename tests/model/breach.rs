@@ -25,6 +25,7 @@ pub(crate) enum Kind {
     Reply,
     Status,
     Stats,
+    Search,
     /// Something stays in Redis after the job that it belongs to.
     Residue,
 }

@@ -18,11 +18,14 @@ pub(crate) struct Case {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent choices")]
 pub(crate) struct Setup {
     pub(crate) keeps_finished_jobs: bool,
     pub(crate) starts_in_format_1: bool,
     /// Only in format 2.
     pub(crate) is_encrypted: bool,
+    /// Every job that the case enqueues has a tag, and finished ones are kept. Only in format 2.
+    pub(crate) has_history: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -50,6 +53,7 @@ pub(crate) enum Operation {
     Wait(GroupName),
     Signal(Number),
     Cancel(Number),
+    Erase(Number),
     Delayed(Number, Change),
     Retry(GroupName, Number, Change),
     /// Of one dead letter, or of all.
@@ -184,6 +188,7 @@ impl Operation {
         match *self {
             Self::End(_, job, _)
             | Self::Cancel(job)
+            | Self::Erase(job)
             | Self::Signal(job)
             | Self::Delayed(job, _)
             | Self::Retry(_, job, _) => Some(job),

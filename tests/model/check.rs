@@ -31,12 +31,15 @@ impl Rig<'_> {
         }
         if self.setup.keeps_finished_jobs {
             let kept = places.kept.keys().copied().collect();
-            Kind::Lost.unless_equal("the kept jobs", &kept, &queue.in_phase(Phase::Published))?;
+            let mut published = queue.in_phase(Phase::Published);
+            published.retain(|job| !queue.jobs[job].is_erased);
+            Kind::Lost.unless_equal("the kept jobs", &kept, &published)?;
         }
 
         let pairs =
             queue.groups.iter().flat_map(|group| queue.jobs.keys().map(move |&job| (group, job)));
         try_join_all(pairs.map(|(group, job)| self.check_status(group, job))).await?;
+        self.check_searches().await?;
         try_join_all(queue.groups.iter().map(|group| self.check_tenants(group))).await?;
         try_join_all(queue.groups.iter().map(|group| self.check_stats(group))).await.map(drop)
     }

@@ -56,6 +56,9 @@ const OPERATIONS: &[(&str, usize, Draw)] = &[
     ("cancel", 3, |dice, queue, _| {
         dice.job(queue, queue.jobs.keys().copied()).map(Operation::Cancel)
     }),
+    ("erase", 2, |dice, queue, _| {
+        dice.job(queue, queue.jobs.keys().copied()).map(Operation::Erase)
+    }),
     ("run-now", 6, |dice, queue, _| dice.delayed(queue, Change::RunNow)),
     ("run-now", 6, |dice, queue, group| dice.retry(queue, group, Change::RunNow)),
     ("reschedule", 1, |dice, queue, _| dice.delayed(queue, Change::Reschedule)),
@@ -101,7 +104,7 @@ const OPERATIONS: &[(&str, usize, Draw)] = &[
     ("move", 1, |_, queue, _| (queue.jobs.len() > 1).then_some(Operation::Move)),
 ];
 
-const OPTIONS: [&str; 13] = [
+const OPTIONS: [&str; 14] = [
     "delay",
     "priority",
     "key",
@@ -114,6 +117,7 @@ const OPTIONS: [&str; 13] = [
     "call",
     "on-abort",
     "retention",
+    "history",
     "format-1",
 ];
 const USUAL_FEATURES: usize = 26;
@@ -161,7 +165,8 @@ impl Dice {
             (self.uses("retention", 1), self.uses("format-1", 2));
         // It changes nothing that the reference knows of, so it takes no other feature's place.
         let is_encrypted = !starts_in_format_1 && self.rng.clone().bool();
-        Setup { keeps_finished_jobs, starts_in_format_1, is_encrypted }
+        let has_history = !starts_in_format_1 && self.uses("history", 1);
+        Setup { keeps_finished_jobs, starts_in_format_1, is_encrypted, has_history }
     }
 
     /// Gives nothing if the features in use leave nothing to do.

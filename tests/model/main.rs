@@ -8,6 +8,7 @@ mod case;
 mod check;
 mod draw;
 mod drive;
+mod listing;
 mod reference;
 mod rig;
 mod search;

@@ -23,6 +23,7 @@ pub(crate) fn simpler(case: &Case) -> Vec<Case> {
     }
     let setups = [
         Setup { is_encrypted: false, ..case.setup },
+        Setup { has_history: false, ..case.setup },
         Setup { starts_in_format_1: false, ..case.setup },
         // Then nothing depends on when entries are freed.
         Setup { keeps_finished_jobs: true, ..case.setup },

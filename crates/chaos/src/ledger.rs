@@ -146,6 +146,17 @@ pub(crate) struct Operations {
     pub(crate) rewinds: Vec<Rewind>,
     /// How many jobs went to another queue and back, in a run that moves any.
     pub(crate) moved: Option<u64>,
+    pub(crate) erasures: Vec<Erasure>,
+}
+
+/// Jobs with one tag, which were searched for and then erased.
+pub(crate) struct Erasure {
+    pub(crate) round: u64,
+    /// From before their enqueue to the end of their erasure.
+    pub(crate) span: Span,
+    pub(crate) found: crate::clients::eraser::Found,
+    /// The keys that had something of them at the end of the run.
+    pub(crate) copies: Vec<String>,
 }
 
 pub(crate) struct Pause {

@@ -1,10 +1,21 @@
--- Lists the keys that never expire, but for empty streams and the barriers that format 2 puts under old names.
+-- Lists the keys that never expire, but for empty streams, the barriers that format 2 puts under old names, and a list
+-- of batches that are all there, since those are listed themselves.
+local function lists_only_batches(key)
+  for _, id in ipairs(redis.call('ZRANGE', key, 0, -1)) do
+    if redis.call('EXISTS', key:sub(1, -3) .. ':' .. id) == 0 then
+      return false
+    end
+  end
+  return true
+end
+
 local keys = {}
 for _, key in ipairs(redis.call('KEYS', '*')) do
   local kind = redis.call('TYPE', key).ok
   local is_empty = kind == 'stream' and redis.call('XLEN', key) == 0
   local is_barrier = kind == 'set' and key:find(':cooling$')
-  if redis.call('PTTL', key) == -1 and not is_empty and not is_barrier then
+  local is_list = key:find(':batches$') and lists_only_batches(key)
+  if redis.call('PTTL', key) == -1 and not (is_empty or is_barrier or is_list) then
     keys[#keys + 1] = key
   end
 end

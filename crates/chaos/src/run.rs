@@ -17,6 +17,7 @@ use tokio::{runtime::Runtime, sync::watch, time::sleep};
 
 use crate::{
     clients::{
+        eraser,
         follower::Follower,
         mover,
         operator::Operator,
@@ -117,6 +118,12 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     // A failover on a cluster can lose a job that has just come from another node.
     let moving = (options.topology != Topology::Cluster)
         .then(|| runtime.spawn(mover::move_to_and_fro(inspector.clone(), stop)));
+    let erasing = eraser::erase_in_rounds(
+        runtime.block_on(Client::builder().url(&url).confirm(confirm).connect())?,
+        rng.fork(),
+        stop_moving.subscribe(),
+    );
+    let erasing = runtime.spawn(erasing);
     let catch_up = &|| runtime.block_on(wait_for_small_backlog(&inspector));
     let mut stage =
         Stage { servers, catch_up, fleet, rng, incidents: Vec::new(), letters: Vec::new() };
@@ -125,7 +132,9 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     runtime.block_on(upgrading)??;
     drop(stop_moving);
     let moved = moving.map(|moving| runtime.block_on(moving)).transpose()?.transpose()?;
-    let operations = Operations { moved, ..runtime.block_on(operator.finish())? };
+    let mut erasures = runtime.block_on(erasing)??;
+    runtime.block_on(eraser::look_for_copies(&inspector, servers, &mut erasures))?;
+    let operations = Operations { moved, erasures, ..runtime.block_on(operator.finish())? };
 
     let purchases = runtime.block_on(shopping)?;
     runtime

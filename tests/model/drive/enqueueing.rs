@@ -6,15 +6,16 @@ use rillwork::{ErrorKind, JobHandle, JobId, NewJob};
 
 use crate::{
     breach::{Checked, Kind},
-    case::{Deadline, Number, Spec, Uniqueness},
+    case::{Deadline, Number, Setup, Spec, Uniqueness},
     reference::{Intake, Phase},
-    rig::{HOUR, Item, QUEUE, Rig},
+    rig::{HOUR, Item, QUEUE, Rig, TAG},
 };
 
 /// `Enqueue` and `NewJob` have the same setters, and no trait for them.
 macro_rules! with_options {
-    ($job:expr, $spec:expr) => {{
+    ($job:expr, $spec:expr, $setup:expr) => {{
         let job = $job.priority($spec.priority);
+        let job = if $setup.has_history { job.tag(TAG) } else { job };
         let job = if $spec.is_delayed { job.delay(HOUR) } else { job };
         let job = if $spec.is_tracked { job.track() } else { job };
         let job = if let Some(tenant) = $spec.tenant { job.tenant(tenant) } else { job };
@@ -34,14 +35,14 @@ macro_rules! with_options {
     }};
 }
 
-pub(super) fn new_job(spec: &Spec) -> NewJob {
-    with_options!(NewJob::new(Item(spec.number)), spec)
+pub(super) fn new_job(spec: &Spec, setup: Setup) -> NewJob {
+    with_options!(NewJob::new(Item(spec.number)), spec, setup)
 }
 
 impl Rig<'_> {
     pub(super) async fn enqueue(&mut self, spec: Spec) -> Checked {
         let reply = loop {
-            match with_options!(self.client.enqueue(Item(spec.number)), spec).await {
+            match with_options!(self.client.enqueue(Item(spec.number)), spec, self.setup).await {
                 Err(error) if error.kind() != ErrorKind::QueueFull && self.excuses_error() => {
                     if error.maybe_stored() && self.adopt_strangers(&[spec]).await? > 0 {
                         return Ok(());
@@ -70,6 +71,8 @@ impl Rig<'_> {
     /// A batch that fails is not repeated. The jobs that it has stored run without a callback.
     pub(super) async fn enqueue_batch(&mut self, jobs: &[Spec], callback: Spec) -> Checked {
         let room = self.expected.room();
+        let setup = self.setup;
+        let new_job = move |spec: &Spec| new_job(spec, setup);
         let sent = self.client.enqueue_all(jobs.iter().map(new_job)).then(new_job(&callback)).await;
         let stored = match sent {
             Ok(batch) => {

@@ -11,7 +11,7 @@ use crate::{
     breach::{Checked, Kind},
     case::{Change, Operation, Outcome, Steering, Step},
     reference::{Phase, Queue, State},
-    rig::{QUEUE, Rig},
+    rig::{QUEUE, Rig, TAG},
 };
 
 impl Rig<'_> {
@@ -51,6 +51,7 @@ impl Rig<'_> {
             Operation::Wait(group) => self.work(group, true).await,
             Operation::Signal(job) => self.signal(job).await,
             Operation::Cancel(job) => self.cancel(job).await,
+            Operation::Erase(job) => self.erase(job).await,
             Operation::Delayed(job, change) => self.change_waiting(None, job, change).await,
             Operation::Retry(group, job, change) => {
                 self.change_waiting(Some(group), job, change).await
@@ -97,6 +98,8 @@ impl Rig<'_> {
                 .await?;
         }
         self.client.set_retention(QUEUE, Duration::ZERO).await?;
+        // A tag lasts as long as its job's record.
+        self.client.jobs(QUEUE).tag(TAG).erase().await?;
         self.check_idle().await?;
         for consumer in std::mem::take(&mut self.consumers).into_values() {
             consumer.close().await?;

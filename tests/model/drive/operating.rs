@@ -23,6 +23,13 @@ impl Rig<'_> {
         Kind::Reply.unless(right.contains(&reply), || format!("{reply:?}, and not {right:?}"))
     }
 
+    pub(super) async fn erase(&mut self, job: Number) -> Checked {
+        self.call(async || self.handles[&job].erase().await).await?;
+        self.held.retain(|&(_, held), _| held != job);
+        self.expected.erase(job);
+        Ok(())
+    }
+
     /// Changes a group's retry, or else a delayed job.
     pub(super) async fn change_waiting(
         &mut self,

@@ -184,7 +184,10 @@ impl Rig<'_> {
                 let mut ids = Vec::new();
                 for spec in follow_ups {
                     ids.push(
-                        self.call(async || pulled.context().follow_up(new_job(spec)).await).await?,
+                        self.call(async || {
+                            pulled.context().follow_up(new_job(spec, self.setup)).await
+                        })
+                        .await?,
                     );
                 }
                 pulled.ack().await?;

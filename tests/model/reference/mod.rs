@@ -46,6 +46,7 @@ pub(crate) struct Job {
     pub(crate) phase: Phase,
     /// It was cancelled by its handle, so no rewind and no later group runs it.
     pub(crate) is_barred: bool,
+    pub(crate) is_erased: bool,
     flow: Flow,
 }
 
@@ -258,6 +259,7 @@ impl Job {
             payload: spec.number,
             phase: Phase::Blocked,
             is_barred: false,
+            is_erased: false,
             flow: Flow::default(),
         }
     }

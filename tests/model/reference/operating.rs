@@ -15,6 +15,13 @@ impl Queue {
             && !(self.is_in_format_1 && operation.uses_tenants())
             && match operation {
                 Operation::Move => self.formers.is_empty() && self.primary != NEXT_GROUP,
+                Operation::Erase(job) => self.formers.is_empty() && !self.is_in_a_family(*job),
+                // How an erased job had ended for the new primary group is no longer known.
+                Operation::DeleteGroup(_) | Operation::MakePrimary(_)
+                    if self.jobs.values().any(|job| job.is_erased) =>
+                {
+                    false
+                }
                 Operation::Rewind(..)
                 | Operation::CreateGroup(_)
                 | Operation::DeleteGroup(_)
@@ -44,6 +51,8 @@ impl Queue {
         let any = |wanted: fn(State) -> bool| before.iter().any(|&(_, state)| wanted(state));
         if any(State::is_running) {
             &[Cancellation::Asked]
+        } else if self.jobs[&number].is_erased {
+            &[Cancellation::Cancelled, Cancellation::TooLate]
         } else if any(|state| !state.has_ended() || state == State::Cancelled) {
             &[Cancellation::Cancelled]
         } else if self.jobs[&number].is_barred || any(|state| state == State::Missed) {
@@ -51,6 +60,26 @@ impl Queue {
             &[Cancellation::Cancelled, Cancellation::TooLate]
         } else {
             &[Cancellation::TooLate]
+        }
+    }
+
+    pub(crate) fn erase(&mut self, number: Number) {
+        self.unique_keys.retain(|_, holder| *holder != number);
+        let job = self.job_mut(number);
+        (job.is_erased, job.is_barred) = (true, true);
+        if job.phase != Phase::Published {
+            return self.withdraw(number);
+        }
+        let before: Vec<_> =
+            self.groups.iter().map(|it| (it.name, it.jobs[&number].state)).collect();
+        for (name, state) in before {
+            if !state.has_ended() {
+                self.move_to(name, number, State::Cancelled);
+            } else if matches!(state, State::Dead(_)) {
+                self.group_mut(name).move_to(number, State::Cancelled);
+            } else if state != State::Cancelled {
+                self.group_mut(name).move_to(number, State::Missed);
+            }
         }
     }
 
@@ -129,7 +158,9 @@ impl Queue {
         let mut group = Group::new(name);
         for (&number, job) in self.jobs.iter().filter(|(_, job)| job.phase == Phase::Published) {
             group.receive(&job.spec);
-            if job.is_barred {
+            if job.is_erased {
+                group.move_to(number, State::Missed);
+            } else if job.is_barred {
                 group.move_to(number, State::Cancelled);
             } else if !kept.contains(&number) {
                 group.move_to(number, State::Missed);

@@ -44,6 +44,10 @@ impl Queue {
         }
     }
 
+    pub(super) fn is_in_a_family(&self, number: Number) -> bool {
+        self.parents.iter().any(|&parent| [parent, Spec::child_of(parent).number].contains(&number))
+    }
+
     /// A command that fails costs a waiting handler an attempt. That must neither be its last, nor change the order of
     /// two deaths.
     pub(crate) fn waits_bear_a_failure(&self) -> bool {

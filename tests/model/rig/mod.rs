@@ -25,6 +25,7 @@ use crate::{
 
 pub(crate) const QUEUE: &str = "item";
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const TAG: &str = "{all}";
 /// The consumer name of a worker that has died.
 const GHOST: &str = "ghost";
 
@@ -64,6 +65,7 @@ impl<'a> Rig<'a> {
         }
         let client = builder.connect().await?;
         client.set_retention(QUEUE, HOUR * u32::from(setup.keeps_finished_jobs)).await?;
+        client.set_keep_finished(QUEUE, HOUR * u32::from(setup.has_history)).await?;
         Ok(Self {
             expected: Queue::new(setup.starts_in_format_1),
             setup,

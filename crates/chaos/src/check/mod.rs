@@ -3,6 +3,7 @@
 mod caps;
 mod debounce;
 mod delivery;
+mod erasures;
 mod excuse;
 mod flow;
 mod handles;

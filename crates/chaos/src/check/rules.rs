@@ -3,8 +3,8 @@
 use rillwork::DeadReason;
 
 use super::{
-    Breach, Case, Cause, Story, caps, debounce, delivery, excuse::Excuses, flow, handles, links,
-    orders, pauses, rewinds, ticks,
+    Breach, Case, Cause, Story, caps, debounce, delivery, erasures, excuse::Excuses, flow, handles,
+    links, orders, pauses, rewinds, ticks,
 };
 use crate::{
     kinds::Queue,
@@ -35,7 +35,7 @@ pub(super) const OF_EACH_JOB: [(&str, JobRule); 13] = [
 ];
 
 /// A rule that relates jobs to each other, such as an order or a limit, belongs here.
-pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 32] = [
+pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 34] = [
     ("left behind", left_behind),
     ("never enqueued", never_enqueued),
     ("worker failed", worker_failed),
@@ -53,6 +53,8 @@ pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 32] = [
     ("refused with room", caps::refused_with_room),
     ("wrong dead count", caps::wrong_dead_count),
     ("not rewound", rewinds::not_rewound),
+    ("not found by its tag", erasures::not_found),
+    ("not erased", erasures::not_erased),
     ("wrong debounce", debounce::wrong_debounce),
     ("ack not kept", delivery::ack_not_kept),
     ("not unique", handles::not_unique),

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Case, Story, caps, debounce, delivery, flow, handles, orders, pauses, rewinds, ticks};
+use super::{
+    Case, Story, caps, debounce, delivery, erasures, flow, handles, orders, pauses, rewinds, ticks,
+};
 use crate::{
     ledger::{Answer, Topic},
     workload::Role,
@@ -43,6 +45,7 @@ pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
         ),
         ("pulled and acknowledged", delivery::acks(story).count()),
         ("rewound", rewinds::owed_again(story).filter(rewinds::had_run).count()),
+        ("found by tag and erased", erasures::sound(story).map(|it| it.found.jobs).sum()),
         ("ticks of the interval", ticks::ticks(story, Topic::Tick).len()),
         ("cron ticks", ticks::ticks(story, Topic::CronTick).len()),
         ("stored beside a twin that had started", handles::twins_of_started_jobs(story)),

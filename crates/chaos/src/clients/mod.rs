@@ -1,5 +1,6 @@
 //! What applications and operators do to the queues while the faults go on.
 
+pub(crate) mod eraser;
 pub(crate) mod follower;
 pub(crate) mod mover;
 pub(crate) mod operator;

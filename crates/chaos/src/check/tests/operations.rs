@@ -1,4 +1,4 @@
-//! The rules of pauses, deadlines, caps and rewinds. The operator acts on the first group.
+//! The rules of pauses, deadlines, caps, rewinds and erasures. The operator acts on the first group.
 
 use rillwork::Cancellation;
 
@@ -9,10 +9,11 @@ use super::{
 };
 use crate::{
     check::Cause,
+    clients::eraser::Found,
     kinds::{MAX_BACKLOG, MAX_DEAD, Queue},
     ledger::{
-        Answer, Cancel, Capping, DeadCount, Effect, Ending, Enqueue, Ledger, Letter, Pause, Rewind,
-        Run,
+        Answer, Cancel, Capping, DeadCount, Effect, Ending, Enqueue, Erasure, Ledger, Letter,
+        Pause, Rewind, Run,
     },
     time::SECOND,
     workload::{Part, Role, Script},
@@ -169,4 +170,19 @@ fn a_rewind_does_not_bring_back_a_cancelled_job() {
     };
     assert_eq!(cancelled(&[]), NOTHING);
     assert_eq!(cancelled(&[11]), ["ran though cancelled"]);
+}
+
+#[test]
+fn a_tag_finds_every_job_and_an_erasure_leaves_no_copy_unless_writes_were_lost() {
+    let round = |jobs, copies: &[&str]| {
+        let mut ledger = ran([(plain(Queue::Wide), span(1, 2))]);
+        let (found, copies) =
+            (Found { jobs, of: 8 }, copies.iter().map(|&key| key.into()).collect());
+        ledger.operations.erasures.push(Erasure { round: 0, span: span(20, 21), found, copies });
+        ledger
+    };
+    assert_eq!(broken(&round(8, &[])), NOTHING);
+    assert_eq!(broken(&round(7, &[])), ["not found by its tag"]);
+    assert_eq!(broken(&with(round(8, &["key"]), span(20, 21), Effect::Outage)), ["not erased"]);
+    assert_eq!(broken(&with(round(7, &["key"]), span(20, 21), Effect::Rollback)), NOTHING);
 }
