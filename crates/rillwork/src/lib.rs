@@ -64,7 +64,7 @@ pub use crate::{
         PendingSummary, QueueInfo, QueueMove, QueuesInReach, Reference, Replay, ScanProgress,
         Schedule, ScheduleInfo, Schedules, SendSignal, ServerInfo, Severity, Stats, StoredJob,
         Survey, SuspendedJob, Tenant, TenantStats, Tenants, Timeline, TimelineEntry, TimelineKind,
-        TimelineState, UpgradeQueue, WorkerInfo,
+        TimelineState, Timings, UpgradeQueue, WorkerInfo,
     },
     error::{Error, ErrorKind, Result},
     handler::{
@@ -74,7 +74,7 @@ pub use crate::{
     },
     job::{
         AttemptLog, Backoff, BatchFailure, BatchOutcome, Codec, CodecError, DeadReason,
-        FailedAttempt, Job, JobId, JobOptions, Limits, LogEvent, PastRun, Priority, Run,
+        FailedAttempt, Histogram, Job, JobId, JobOptions, Limits, LogEvent, PastRun, Priority, Run,
         TenantLimits, WaitKind, WaitingFor,
     },
     store::{Cancellation, Confirm, Credentials, SignalOutcome, Tls},

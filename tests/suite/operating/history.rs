@@ -78,7 +78,8 @@ async fn an_expired_job_counts_as_dead_with_or_without_limits() {
 
 /// Whether this is a heartbeat that reports one job done.
 fn reports_a_job(request: &Request<'_>) -> bool {
-    request.args().last().is_some_and(|counts| counts.ends_with(b" 1 0 0"))
+    let counts = String::from_utf8_lossy(request.args().last().unwrap_or(&[].as_slice()));
+    counts.split(' ').skip(2).take(3).eq(["1", "0", "0"])
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ mod json;
 mod monitoring;
 mod plain_xadd;
 mod renaming;
+mod timings;
 
 use std::time::Duration;
 

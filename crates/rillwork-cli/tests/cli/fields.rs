@@ -37,10 +37,13 @@ async fn what_is_shown_has_its_documented_fields() {
 
     check(
         "stats",
-        "queue group at waiting waiting_is_exact oldest_waiting_ms running delayed suspended dead \
+        "queue group at waiting waiting_is_exact oldest_waiting_ms startable running delayed suspended dead \
          dead_dropped workers paused",
     );
-    check("history mail", "queue group at done failed dead");
+    check(
+        "history mail",
+        "queue group at done failed dead wait_p50_ms wait_p99_ms run_p50_ms run_p99_ms timed_over_ms",
+    );
     check(
         "workers",
         "queue group worker alive running overdue_attempts lease_ms last_seen_at in_contact_since",

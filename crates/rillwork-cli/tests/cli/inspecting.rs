@@ -21,10 +21,10 @@ async fn stats_shows_every_queue_and_group_in_aligned_columns() {
     site.run("pause mail -g senders").ok();
 
     let wanted = "\
-QUEUE  GROUP    WAITING  OLDEST  RUNNING  DELAYED  SUSPENDED  DEAD  WORKERS  STATE
-alone  -              0       -        0        1          0     0        0  no worker
-mail   senders        0       -        0       12          0     1        0  paused
-mail   監査           0       -        0       12          0     0        0  no worker
+QUEUE  GROUP    WAITING  OLDEST  STARTABLE  RUNNING  DELAYED  SUSPENDED  DEAD  WORKERS  STATE
+alone  -              0       -          0        0        1          0     0        0  no worker
+mail   senders        0       -          0        0       12          0     1        0  paused
+mail   監査           0       -          0        0       12          0     0        0  no worker
 ";
     assert_eq!(site.run("stats").ok().stdout, wanted);
 
@@ -32,6 +32,7 @@ mail   監査           0       -        0       12          0     0        0  n
     let rows = site.json("stats -g senders");
     assert_eq!(column(&rows, "waiting"), json!([1]));
     assert!(rows[0]["oldest_waiting_ms"].is_u64(), "{rows}");
+    assert_eq!(column(&site.json("stats mail"), "startable"), json!([0, 1]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -102,6 +103,17 @@ async fn a_job_is_shown_with_its_failures_and_its_state_in_each_group() {
     assert_eq!(site.json(&format!("job {job} -g audit"))["state"], "waiting");
     let failed = column(&site.json("history mail -g senders --last 5m"), "failed");
     assert_eq!(failed.as_array().unwrap().iter().filter_map(Value::as_u64).sum::<u64>(), 1);
+    for (last, period) in [("5m", 60_000), ("1d", 1_200_000)] {
+        let minutes = site.json(&format!("history mail -g senders --last {last}"));
+        let mut minutes = minutes.as_array().unwrap().iter();
+        assert_has(
+            minutes.next().unwrap(),
+            &json!({ "run_p50_ms": null, "timed_over_ms": period }),
+        );
+        let timed = ["wait_p99_ms", "run_p99_ms"]
+            .map(|time| minutes.clone().any(|minute| minute[time].is_u64()));
+        assert_eq!(timed, [true; 2]);
+    }
 
     site.run(&format!("job {}", job.id())).fails(USAGE, "a queue and then an id");
     site.run("job mail 01900000-0000-7000-8000-000000000000").fails(NOT_FOUND, "not found");

@@ -119,9 +119,9 @@ impl Data {
     }
 
     pub(crate) async fn trend(&self, target: &QueueGroup, range: Range) -> Result<Trend> {
-        let minutes =
-            self.client.history(&target.queue, target.group_to_ask(), range.span()).await?;
-        Ok(Trend::new(&minutes, range))
+        let (queue, group, span) = (&target.queue, target.group_to_ask(), range.span());
+        let minutes = self.client.history(queue, group, span).await?;
+        Ok(Trend::new(&minutes, &self.client.timings(queue, group, span).await?, range))
     }
 
     pub(crate) async fn workers(&self, census: &Census) -> Result<Arc<ByGroup<Crew>>> {

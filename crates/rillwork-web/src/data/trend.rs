@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use rillwork::Minute;
+use rillwork::{Histogram, Minute, Timings};
 
 /// How far back the charts go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -65,37 +65,72 @@ impl Bucket {
     }
 }
 
-/// Buckets by their start. They are aligned to the clock, so that a bar keeps its height.
 #[derive(Debug, Default)]
-pub(crate) struct Trend(pub(crate) BTreeMap<SystemTime, Bucket>);
+pub(crate) struct Times {
+    pub(crate) waiting: Histogram,
+    pub(crate) running: Histogram,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Trend {
+    /// By their start. They are aligned to the clock, so that a bar keeps its height.
+    pub(crate) buckets: BTreeMap<SystemTime, Bucket>,
+    /// Under the same starts. Redis keeps them by periods as long as a range's buckets.
+    times: BTreeMap<SystemTime, Times>,
+    untimed: Times,
+}
 
 impl Trend {
-    pub(super) fn new(history: &[Minute], range: Range) -> Self {
+    pub(super) fn new(history: &[Minute], timings: &[Timings], range: Range) -> Self {
         let (mut trend, step) = (Self::default(), range.bucket_minutes * 60);
+        for period in timings {
+            trend.add_times(period.start(), period.waiting(), period.running());
+        }
         for minute in history {
             let secs = minute.start().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
             let start = minute.start() - Duration::from_secs(secs % step);
             let (done, failed, dead) = (minute.done(), minute.failed(), minute.dead());
-            let bucket = trend.0.entry(start).or_default();
+            let bucket = trend.buckets.entry(start).or_default();
             bucket.add_counts(&Bucket { minutes: 1, done, failed, dead });
             bucket.minutes += 1;
         }
         trend
     }
 
+    fn add_times(&mut self, start: SystemTime, waiting: &Histogram, running: &Histogram) {
+        if waiting.count() > 0 || running.count() > 0 {
+            let times = self.times.entry(start).or_default();
+            times.waiting.merge(waiting);
+            times.running.merge(running);
+        }
+    }
+
+    /// One sort of time, for each bucket.
+    pub(crate) fn times(&self, sort: fn(&Times) -> &Histogram) -> Vec<&Histogram> {
+        self.buckets
+            .keys()
+            .map(|start| sort(self.times.get(start).unwrap_or(&self.untimed)))
+            .collect()
+    }
+
     pub(crate) fn sum<'a>(trends: impl Iterator<Item = &'a Self>) -> Self {
         let mut sum = Self::default();
-        for (start, bucket) in trends.flat_map(|trend| &trend.0) {
-            let total = sum.0.entry(*start).or_default();
-            total.add_counts(bucket);
-            total.minutes = total.minutes.max(bucket.minutes);
+        for trend in trends {
+            for (start, times) in &trend.times {
+                sum.add_times(*start, &times.waiting, &times.running);
+            }
+            for (start, bucket) in &trend.buckets {
+                let total = sum.buckets.entry(*start).or_default();
+                total.add_counts(bucket);
+                total.minutes = total.minutes.max(bucket.minutes);
+            }
         }
         sum
     }
 
     pub(crate) fn total(&self) -> Bucket {
         let mut total = Bucket::default();
-        self.0.values().for_each(|bucket| total.add_counts(bucket));
+        self.buckets.values().for_each(|bucket| total.add_counts(bucket));
         total
     }
 }

@@ -1,5 +1,7 @@
 //! Charts as SVG that stretches to its box. Their labels are HTML, so that they do not.
 
+mod times;
+
 use std::time::SystemTime;
 
 use maud::{Markup, html};
@@ -12,17 +14,23 @@ const HEIGHT: f64 = 100.0;
 const SPARK_POINTS: usize = 30;
 
 pub(crate) fn charts(trend: &Trend, range: Range) -> Markup {
-    html! { section.charts { (throughput(trend, range)) (failure_rate(trend, range)) } }
+    html! {
+        section.charts {
+            (throughput(trend, range)) (failure_rate(trend, range))
+            (times::waiting(trend, range)) (times::running(trend, range))
+        }
+    }
 }
 
 fn throughput(trend: &Trend, range: Range) -> Markup {
-    let rates = trend.0.values().map(|bucket| bucket.attempts().div_ceil(bucket.minutes.max(1)));
+    let rates =
+        trend.buckets.values().map(|bucket| bucket.attempts().div_ceil(bucket.minutes.max(1)));
     let top = round_up(rates.max().unwrap_or(0));
     let bars = html! {
-        @for (x, (start, bucket)) in trend.0.iter().enumerate() {
+        @for (x, (start, bucket)) in trend.buckets.iter().enumerate() {
             @let scale = |count| HEIGHT * ratio(count, bucket.minutes.saturating_mul(top));
             @let (done, all) = (scale(bucket.done), scale(bucket.attempts()));
-            g.unfinished[x + 1 == trend.0.len()] {
+            g.unfinished[x + 1 == trend.buckets.len()] {
                 path.done d=(format!("M{x}.15 {HEIGHT}v-{done:.1}h.7V{HEIGHT}z")) {}
                 path.failed d=(format!("M{x}.15 {:.1}h.7v{:.1}h-.7z", HEIGHT - all, all - done)) {}
                 (tooltip(x, *start, bucket))
@@ -34,21 +42,21 @@ fn throughput(trend: &Trend, range: Range) -> Markup {
         p { b { (number(trend.total().done)) } " done" } " "
         p.legend { "Per minute: " span.done { "done" } " " span.failed { "failed" } }
     };
-    figure(trend, range, &caption, &[top, top / 2, 0].map(short), &bars)
+    figure(trend, range, &caption, &[top, top / 2, 0].map(short), &bars, if_idle(trend))
 }
 
 fn failure_rate(trend: &Trend, range: Range) -> Markup {
     let percents = trend
-        .0
+        .buckets
         .values()
         .map(|bucket| bucket.failed.saturating_mul(100).div_ceil(bucket.attempts().max(1)));
     let top = round_up(percents.max().unwrap_or(0));
-    let heights: Vec<_> = (trend.0.values())
+    let heights: Vec<_> = (trend.buckets.values())
         .map(|bucket| ratio(bucket.failed, bucket.attempts()) * ratio(100, top))
         .collect();
     let plot = html! {
         g.failures { (area(&heights)) }
-        @for (x, (start, bucket)) in trend.0.iter().enumerate() { (tooltip(x, *start, bucket)) }
+        @for (x, (start, bucket)) in trend.buckets.iter().enumerate() { (tooltip(x, *start, bucket)) }
     };
     let total = trend.total();
     let caption = html! {
@@ -56,7 +64,18 @@ fn failure_rate(trend: &Trend, range: Range) -> Markup {
         p { b { (percent(total.failed, total.attempts())) } " of attempts" } " "
         p.legend { (number(total.failed)) " failed, " (number(total.dead)) " dead" }
     };
-    figure(trend, range, &caption, &[top, top / 2, 0].map(|share| format!("{share}%")), &plot)
+    figure(
+        trend,
+        range,
+        &caption,
+        &[top, top / 2, 0].map(|share| format!("{share}%")),
+        &plot,
+        if_idle(trend),
+    )
+}
+
+fn if_idle(trend: &Trend) -> Option<&'static str> {
+    (trend.total().attempts() == 0).then_some("No job has run")
 }
 
 fn figure(
@@ -65,6 +84,7 @@ fn figure(
     caption: &Markup,
     scale: &[String; 3],
     plot: &Markup,
+    if_empty: Option<&str>,
 ) -> Markup {
     let span = range.span();
     html! {
@@ -72,9 +92,9 @@ fn figure(
             figcaption { (caption) }
             div.scale aria-hidden="true" { @for label in scale { span { (label) } } }
             div.plot {
-                svg viewBox={ "0 0 " (trend.0.len()) " " (HEIGHT) } preserveAspectRatio="none"
+                svg viewBox={ "0 0 " (trend.buckets.len()) " " (HEIGHT) } preserveAspectRatio="none"
                     aria-hidden="true" { (plot) }
-                @if trend.total().attempts() == 0 { p { "No job has run in the last " (range.name) } }
+                @if let Some(words) = if_empty { p { (words) " in the last " (range.name) } }
             }
             div.times aria-hidden="true" {
                 span { (range.name) " ago" } span { (length(span / 2)) " ago" } span { "now" }
@@ -84,13 +104,15 @@ fn figure(
 }
 
 fn tooltip(x: usize, start: SystemTime, bucket: &Bucket) -> Markup {
+    let (done, failed) = (number(bucket.done), number(bucket.failed));
+    let share = percent(bucket.failed, bucket.attempts());
+    hover(x, start, bucket, &format!("{done} done, {failed} failed ({share})"))
+}
+
+fn hover(x: usize, start: SystemTime, bucket: &Bucket, figures: &str) -> Markup {
     html! {
         rect.hover x=(x) width="1" height=(HEIGHT) {
-            title {
-                (timestamp(start).strftime("%R UTC")) ", " (bucket.minutes) " min: "
-                (number(bucket.done)) " done, " (number(bucket.failed)) " failed ("
-                (percent(bucket.failed, bucket.attempts())) ")"
-            }
+            title { (timestamp(start).strftime("%R UTC")) ", " (bucket.minutes) " min: " (figures) }
         }
     }
 }
@@ -109,7 +131,8 @@ fn area(heights: &[f64]) -> Markup {
 
 /// The shape of a row's throughput. The unfinished bucket is left out, or every line would dip.
 pub(crate) fn sparkline(trend: &Trend) -> Markup {
-    let finished: Vec<_> = trend.0.values().take(trend.0.len().saturating_sub(1)).collect();
+    let finished: Vec<_> =
+        trend.buckets.values().take(trend.buckets.len().saturating_sub(1)).collect();
     let rate = |buckets: &[&Bucket]| {
         let sum = |count: fn(&Bucket) -> u64| {
             buckets.iter().map(|bucket| count(bucket)).fold(0, u64::saturating_add)

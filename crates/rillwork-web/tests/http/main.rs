@@ -16,5 +16,6 @@ mod mounting;
 mod queues;
 mod support;
 mod tenants;
+mod times;
 mod topologies;
 mod workflows;

@@ -33,7 +33,7 @@ pub use self::{
     follow::{AwaitResult, JobHandle, JobState, JobStatus},
     inspect::{
         Cursor, List, Minute, Page, Pending, PendingEntries, PendingEntry, PendingSummary,
-        QueueInfo, QueuesInReach, ServerInfo, Stats, StoredJob, Survey, WorkerInfo,
+        QueueInfo, QueuesInReach, ServerInfo, Stats, StoredJob, Survey, Timings, WorkerInfo,
     },
     new_job::{IntoNewJob, NewJob},
     schedules::{Schedule, ScheduleInfo, Schedules},

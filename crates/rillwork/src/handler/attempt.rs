@@ -143,7 +143,6 @@ impl Attempt {
     }
 
     /// In Unix milliseconds. A job that has waited for its turn is older than its entry.
-    #[cfg(feature = "metrics")]
     pub(crate) fn ready_since(&self) -> u64 {
         let stamp = self.job.extensions.get(Tag::TICKET).and_then(<[u8]>::last_chunk::<8>);
         // As in `turns/waiting.lua`: it ends with seven bytes, which count 1,024 to the millisecond.

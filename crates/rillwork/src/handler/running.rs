@@ -2,10 +2,10 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -21,6 +21,8 @@ pub(crate) struct RunningTime {
     /// Zero unless the handler is running.
     millis: AtomicU64,
     is_overdue: AtomicBool,
+    /// For the few that are timed for the history: when it started, and for how many attempts it stands.
+    pub(crate) sample: OnceLock<(Instant, u32)>,
 }
 
 impl RunningTime {

@@ -5,6 +5,7 @@ mod codec;
 mod dead_reason;
 mod entry_id;
 mod envelope;
+mod histogram;
 mod id;
 mod job_type;
 pub(crate) mod json;
@@ -29,6 +30,7 @@ pub use self::{
     codec::{Codec, CodecError},
     dead_reason::DeadReason,
     envelope::{history::FailedAttempt, past_run::PastRun},
+    histogram::Histogram,
     id::JobId,
     limits::{Limits, TenantLimits},
     log::{AttemptLog, LogEvent},
@@ -46,6 +48,7 @@ pub(crate) use self::{
     envelope::history::shorten_error,
     envelope::tags::Tags,
     envelope::{Envelope, Format, Unreadable},
+    histogram::Times,
     id::Family,
     job_type::{JobType, MAX_SHARDS, check_shards},
     name::hash_key,

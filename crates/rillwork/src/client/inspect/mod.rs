@@ -8,6 +8,7 @@ mod servers;
 mod stats;
 mod stored_job;
 mod survey;
+mod timings;
 mod workers;
 
 pub use self::{
@@ -19,6 +20,7 @@ pub use self::{
     stats::Stats,
     stored_job::StoredJob,
     survey::{QueueInfo, Survey},
+    timings::Timings,
     workers::WorkerInfo,
 };
 pub(super) use self::{page::Window, stored_job::deref_to_stored_job};

@@ -3,6 +3,7 @@
 mod counts;
 mod lookup;
 mod monitor;
+mod times;
 
 pub(crate) use self::{
     counts::Counts,

@@ -5,7 +5,7 @@
 --
 -- Keys: the partitions. Arguments: group; consumer; lease; 1 if the worker is stopping; then for each partition the
 --   number of overdue attempts, and maybe the number of a batch of counts for its history, which is sent until it is
---   answered, with the jobs done, failed and dead. These are joined by spaces.
+--   answered, with the jobs done, failed and dead, and any times for `inspect/periods`. These are joined by spaces.
 -- Reply: {now, a report for each partition}. A report is {0} where the group must be registered again, or
 --   {when the group was registered, whether silent workers hold jobs, microseconds until the next due time or -1,
 --   the lanes to trim, the length of the list of shards, the format, whether the group has other workers,
@@ -21,7 +21,7 @@ local TURN, DUTY_LAPSES, OVERDUE = 900, 2000, 250
 
 local function publish_lease(group, counts)
   local before, now = workers.read(group, consumer), clock.now()
-  local overdue, batch, done, failed, dead = counts:match('^(%d+) ?(%d*) ?(%d*) ?(%d*) ?(%d*)$')
+  local overdue, batch, done, failed, dead, times = counts:match('^(%d+) ?(%d*) ?(%d*) ?(%d*) ?(%d*)(.*)$')
   local has_no_gap = before and now >= before.since and math.abs(now - before.seen) <= workers.longest_gap(lease)
   -- Batch numbers only rise, which also tells a copy that arrives after later heartbeats.
   local counted = before and before.counted or 0
@@ -31,6 +31,9 @@ local function publish_lease(group, counts)
   if latest > counted then
     -- The history is not worth a worker's lease.
     pcall(require('inspect/minutes').add, group, done, failed, dead)
+    if times ~= '' then
+      pcall(require('inspect/periods').add, group, times)
+    end
   end
 end
 

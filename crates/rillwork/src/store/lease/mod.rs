@@ -9,7 +9,10 @@ use crate::store::{
     Delivery, Lane, Layout, Member, Outcomes, Reply, Start, Store, delivery::wait_from,
     script::script,
 };
-use crate::{error::Result, job::EntryId};
+use crate::{
+    error::Result,
+    job::{EntryId, Times},
+};
 
 /// What a heartbeat learns about a partition on which the group is registered.
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
@@ -37,12 +40,12 @@ pub(crate) struct Report {
 }
 
 /// What a heartbeat says of one member.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Beat {
     /// Attempts that are far past their timeout.
     pub(crate) overdue: u64,
-    /// A numbered batch of outcomes for the history, if there are any.
-    pub(crate) outcomes: Option<(u64, Outcomes)>,
+    /// A numbered batch of outcomes and times for the history, if there are any.
+    pub(crate) outcomes: Option<(u64, Outcomes, Times)>,
 }
 
 /// What Redis has as pending for one member.
@@ -62,8 +65,10 @@ impl Store {
         beats: &[Beat],
     ) -> Result<Vec<Option<Report>>> {
         let beats = beats.iter().map(|Beat { overdue, outcomes }| match outcomes {
-            Some((batch, Outcomes { done, failed, dead })) => {
-                format!("{overdue} {batch} {done} {failed} {dead}")
+            Some((batch, Outcomes { done, failed, dead }, times)) => {
+                let times: Vec<_> =
+                    times.codes().map(|(code, count)| format!(" {code}={count}")).collect();
+                format!("{overdue} {batch} {done} {failed} {dead}{}", times.concat())
             }
             None => overdue.to_string(),
         });

@@ -95,7 +95,7 @@ async fn leave(worker: &WorkerState, set: &PartitionSet) {
         loop {
             poll_until(|| partitions.iter().all(|partition| partition.ledger.held() == 0)).await;
             // The history lacks the counts since the last heartbeat.
-            while partitions.iter().any(|partition| partition.meter.unsent().is_some())
+            while partitions.iter().any(|partition| partition.meter.unsent(true).is_some())
                 && lease::beat(worker, partitions).await.is_ok()
             {}
             if worker.store.leave(&members(partitions)).await.is_ok_and(|left| left) {

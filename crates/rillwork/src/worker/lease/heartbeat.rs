@@ -98,12 +98,12 @@ pub(crate) async fn beat(
     worker: &WorkerState,
     partitions: &[Arc<ServedPartition>],
 ) -> Result<Vec<Option<Report>>> {
+    let (lease, is_stopping) = (worker.settings.lease, worker.stopping.is_cancelled());
     let beat_of = |partition: &Arc<ServedPartition>| Beat {
         overdue: partition.lease.overdue_attempts.load(Relaxed),
-        outcomes: partition.meter.unsent(),
+        outcomes: partition.meter.unsent(is_stopping),
     };
     let beats: Vec<_> = partitions.iter().map(beat_of).collect();
-    let (lease, is_stopping) = (worker.settings.lease, worker.stopping.is_cancelled());
     let reports = worker.store.heartbeat(&members(partitions), lease, is_stopping, &beats).await?;
     for partition in partitions {
         partition.meter.sent();

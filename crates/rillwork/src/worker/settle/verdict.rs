@@ -37,6 +37,7 @@ pub(crate) fn startable(worker: &WorkerState, held: Held) -> Option<Held> {
     if held.partition.settle.keeps_finished.load(Relaxed) {
         held.attempt.began.get_or_init(|| Box::new((worker.store.unix_millis(), Instant::now())));
     }
+    held.partition.meter.sampler.on_start(&held.attempt, || worker.store.unix_millis());
     #[cfg(feature = "metrics")]
     let held = {
         let waited = worker.store.unix_millis().saturating_sub(held.attempt.ready_since());
@@ -52,8 +53,9 @@ pub(crate) fn conclude(worker: &WorkerState, held: &Held, options: &JobOptions, 
     if Arc::strong_count(&held.attempt) > 2 {
         held.attempt.interrupt(Interrupt::Stop);
     }
-    #[cfg(feature = "metrics")]
     if !matches!(outcome, Outcome::Interrupted) {
+        held.partition.meter.sampler.on_end(&held.attempt);
+        #[cfg(feature = "metrics")]
         held.partition.meter.metrics.run.record(held.since.elapsed());
     }
     if let Outcome::Unreadable(value) = &outcome

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::store::Outcomes;
+use super::sampler::Sampler;
+use crate::{job::Times, store::Outcomes};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Event {
@@ -27,8 +28,9 @@ pub(crate) struct Meter {
     done: AtomicU64,
     failed: AtomicU64,
     dead: AtomicU64,
+    pub(crate) sampler: Sampler,
     /// The number of the latest batch for the history, and its counts until Redis has them.
-    batch: Mutex<(u64, Option<Outcomes>)>,
+    batch: Mutex<(u64, Option<(Outcomes, Times)>)>,
     #[cfg(feature = "metrics")]
     pub(crate) metrics: super::metrics::Metrics,
 }
@@ -36,11 +38,12 @@ pub(crate) struct Meter {
 impl Meter {
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables, reason = "they are labels"))]
     pub(crate) fn new(queue: &str, group: &str) -> Self {
-        let (done, failed, dead, batch) = Default::default();
+        let (done, failed, dead, sampler, batch) = Default::default();
         Self {
             done,
             failed,
             dead,
+            sampler,
             batch,
             #[cfg(feature = "metrics")]
             metrics: super::metrics::Metrics::new(queue, group),
@@ -69,16 +72,16 @@ impl Meter {
     }
 
     /// The same batch until it is [sent](Self::sent), so that Redis can tell a resend.
-    pub(crate) fn unsent(&self) -> Option<(u64, Outcomes)> {
+    pub(crate) fn unsent(&self, is_stopping: bool) -> Option<(u64, Outcomes, Times)> {
         let (number, counts) = &mut *self.batch.lock();
         if counts.is_none() {
             let [done, failed, dead] =
                 [&self.done, &self.failed, &self.dead].map(|count| count.swap(0, Relaxed));
-            *counts =
-                Some(Outcomes { done, failed, dead }).filter(|new| *new != Outcomes::default());
+            let new = (Outcomes { done, failed, dead }, self.sampler.take(is_stopping));
+            *counts = Some(new).filter(|new| *new != Default::default());
             *number += 1;
         }
-        Some((*number, (*counts)?))
+        counts.clone().map(|(outcomes, times)| (*number, outcomes, times))
     }
 
     pub(crate) fn sent(&self) {

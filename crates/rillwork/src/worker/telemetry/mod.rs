@@ -4,6 +4,7 @@ mod health;
 mod meter;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod sampler;
 mod throttle;
 
 pub use self::health::Health;
