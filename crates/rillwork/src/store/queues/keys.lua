@@ -18,7 +18,8 @@ local OF_GROUP = {
   holders = 'holders', cooling = 'keys:cooling', parked = 'parked', parked_jobs = 'parked:jobs',
   parked_since = 'parked:since', suspended = 'suspended', suspended_jobs = 'suspended:jobs', filed = 'turns:filed',
   returned = 'turns:returned', started = 'turns:started', lines = 'turns:lines', tenants = 'turns:tenants',
-  chunks = 'turns:chunks', timers = 'turns:timers', times = 'times', finished = 'finished', finished_jobs = 'finished:jobs',
+  chunks = 'turns:chunks', timers = 'turns:timers',
+  times = 'times', finished = 'finished', finished_jobs = 'finished:jobs',
 }
 local IN_FORMAT_1 = { outboxes = 'outboxes', dead_ids = 'dead:ids', cooling = 'cooling' }
 local PRIORITIES = { '', '', ':high', ':high', ':low', ':low' }
