@@ -79,8 +79,8 @@ async fn calls<T>(
 
 async fn searches() -> Outcome {
     let server = Server::builder()
-        .arg("slowlog-log-slower-than", "30")
-        .arg("slowlog-max-len", "1000000")
+        .arg("--slowlog-log-slower-than", "30")
+        .arg("--slowlog-max-len", "1000000")
         .start();
     let client = Client::connect(server.url()).await?;
     client.enqueue_all((0..MANY).map(|order| mail(order, true))).await?;

@@ -44,8 +44,15 @@ impl Selection {
                 _ => jobs.tag(text),
             };
         }
+        // The answer to a question names what `q` stood for then, which could be another thing now.
+        jobs = with(jobs, visit.text("tag"), Jobs::tag);
+        if let Some(text) = visit.text("handle") {
+            let job = client.handle(text)?;
+            (jobs, reference) = (jobs.job(&job), Some(Reference::Job(job)));
+        }
         let asked_at = visit.parse::<u64>("asked_at")?;
         let asked_at = asked_at.and_then(|at| UNIX_EPOCH.checked_add(Duration::from_millis(at)));
+        let asked_at = asked_at.filter(|_| !matches!(reference, Some(Reference::Job(_))));
         jobs = with(jobs, group, Jobs::group);
         jobs = with(jobs, visit.parse::<JobState>("state")?, Jobs::state);
         jobs = with(jobs, visit.text("kind"), Jobs::kind);

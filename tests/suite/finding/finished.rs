@@ -34,7 +34,10 @@ async fn a_finished_job_says_when_where_and_how_it_ran() {
     let job = client.enqueue(Task(7)).await.unwrap();
     becomes(&job, JobState::Dead).await;
     assert!(job.status().await.unwrap().run().is_some());
+    client.pause(QUEUE, GROUP).await.unwrap();
     client.jobs(QUEUE).replay().await.unwrap();
+    assert_eq!(client.jobs(QUEUE).state(JobState::Done).estimate().await.unwrap(), 0);
+    client.resume(QUEUE, GROUP).await.unwrap();
     becomes(&job, JobState::Done).await;
 
     let status = job.status().await.unwrap();

@@ -6,6 +6,7 @@ mod counting;
 mod erasing;
 mod finished;
 mod fixtures;
+mod leftovers;
 mod listing;
 mod logs;
 mod pasting;

@@ -42,5 +42,7 @@ async fn any_other_text_is_a_tag_also_if_it_looks_like_an_id() {
         let found = client.all_jobs().resolve(text).await.unwrap();
         assert!(matches!(&found, Reference::Tag(tag) if tag == wanted), "{text} is {found:?}");
     }
+    let unused = client.all_jobs().resolve(&format!("parent={id}")).await.unwrap();
+    assert!(matches!(unused, Reference::Tag(_)), "{unused:?}");
     assert!(client.all_jobs().resolve("  ").await.is_err());
 }

@@ -41,6 +41,7 @@ async fn it_changes_all_that_match_once_that_is_confirmed() {
         site.run(&format!("enqueue mail {payload} --tag {tag} --delay 1h")).ok();
     }
     site.run("jobs erase mail --yes").fails(USAGE, "with --all");
+    site.run("jobs erase --find x --yes").fails(USAGE, "use --tag");
     site.run("jobs erase --tag x").fails(REFUSED, "no way back");
     assert_eq!(site.counts().await, [0, 0, 3, 2]);
     for (words, outcome, counts) in [

@@ -4,7 +4,7 @@ use rillwork::{FoundJob, JobState, Reference};
 
 use super::{
     long::{self, Plan},
-    notice::{CANCELLATION, Deed, ERASURE, REPLAY, START, Tally},
+    notice::{CANCELLATION, Deed, ERASURE, REPLAY, START},
 };
 use crate::{
     problem::{Problem, Result},
@@ -64,12 +64,8 @@ pub(crate) async fn run(visit: Visit) -> Result<Link> {
     if visit.text("asked_at").is_none() {
         return Err(Problem::bad_request("`asked_at` is missing, so nothing has changed"));
     }
-    let Selection { jobs, reference, .. } = whole_selection(&visit).await?;
+    let jobs = whole_selection(&visit).await?.jobs;
     let back = visit.back_or(visit.link_keeping("jobs", &PARAMS));
-    if let (Change::Erase, Some(Reference::Job(job))) = (change, reference) {
-        // Only its handle follows a job to the queues to which it has moved.
-        return Ok(ERASURE.report(back, Tally { done: job.erase().await?.into(), skipped: 0 }));
-    }
     let place = visit.text("queue").unwrap_or("all queues").to_owned();
     let plan = Plan { deed: change.deed(), place, expected: visit.parse("expected")?, back };
     long::start(&visit, plan, |progress| async move {

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use maud::html;
+use rillwork::Reference;
 
 use crate::{
     actions::{
@@ -32,10 +33,16 @@ pub(super) async fn ask(visit: Visit) -> Result<Screen> {
         (false, _) => format!("at least {}", counted(count, deed.noun)),
     };
     let answer = visit.link_keeping("selection", &PARAMS).with("do", deed.name);
+    let answer = match &selection.reference {
+        Some(Reference::Job(job)) => answer.without(&["q"]).with("handle", job),
+        Some(Reference::Tag(tag)) => answer.without(&["q"]).with("tag", tag),
+        _ => answer,
+    };
+    let answer = answer.returning_to(visit.back_or(visit.link_keeping("jobs", &PARAMS)));
     let answer = answer.with("asked_at", asked_at).maybe("expected", is_all.then_some(count));
     let body = change_form(
         "card question",
-        &answer.maybe("back", visit.text("back")),
+        &answer,
         &html! {
             dl.facts.wide {
                 @if visit.text("queue").is_none() { div { dt { "queue" } dd { "all" } } }

@@ -128,3 +128,17 @@ async fn a_finished_job_has_its_run_its_payload_and_its_log_until_it_is_erased()
     site.submit(&site.get(&page.links("Erase")[0]).await).await.says(&["Erased 1 job."]);
     site.get(&format!("/job?job={job}")).await.says(&["no record"]).lacks("for ada").lacks("WARN");
 }
+
+#[tokio::test]
+async fn an_answer_covers_just_what_the_question_did() {
+    let site = Site::start().await;
+    let parent = site.client.enqueue(task("")).await.unwrap();
+    site.client.enqueue(task("")).tag(parent.id().to_string()).await.unwrap();
+    let by_tag = site.get(&format!("/selection?do=erasure&q={}", parent.id())).await;
+    let if_dead = site.get(&format!("/selection?do=erasure&q={parent}&state=dead")).await;
+    site.client.jobs(QUEUE).tag(parent.id().to_string()).erase().await.unwrap();
+    for question in [by_tag, if_dead] {
+        site.submit(&question).await.says(&["nothing left to erase"]);
+    }
+    assert_eq!(site.counts().await, [1, 0, 0, 0]);
+}

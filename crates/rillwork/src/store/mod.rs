@@ -190,6 +190,13 @@ fn on(script: &'static Script, partition: &Partition) -> Command {
     Command::script(script, partition.slot, 1).arg(&partition.base)
 }
 
+/// Starts a call on the partition of a [return address](Partition::return_address), with its id as the first argument.
+fn on_parent(script: &'static Script, address: &[u8]) -> Option<Command> {
+    let (id, base) = address.split_at_checked(uuid::fmt::Hyphenated::LENGTH)?;
+    let command = Command::script(script, net::slot_of(base), 1);
+    Some(command.args([base, id].map(bytes::Bytes::copy_from_slice)))
+}
+
 /// Starts a call of a script on partitions that one command can reach.
 fn on_all<'a>(
     script: &'static Script,

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use rillwork::{FoundJob, JobState, Jobs};
+use rillwork::{FoundJob, JobState, Jobs, Reference};
 use serde_json::json;
 
 use super::{
@@ -36,10 +36,14 @@ impl Change {
     /// To ask, while it goes on, and afterwards.
     fn words(self) -> [&'static str; 3] {
         match self {
-            Self::Cancel => ["cancel", "Cancelling", "Cancelled"],
+            Self::Cancel => ["cancel, for every group,", "Cancelling", "Cancelled"],
             Self::Run => ["run now", "Starting", "Started"],
             Self::Replay => ["replay", "Replaying", "Replayed"],
-            Self::Erase => ["erase, with no way back and no compensations,", "Erasing", "Erased"],
+            Self::Erase => [
+                "erase, for every group, with no way back and no compensations,",
+                "Erasing",
+                "Erased",
+            ],
         }
     }
 
@@ -80,10 +84,17 @@ impl Target {
         }
         let [verb, doing, done] = change.words();
         let reference = selection.reference(&session.client).await?;
+        if let Some(Reference::Tag(tag)) = &reference {
+            // Once that tag has no jobs, the same text could stand for others.
+            let message = format!(
+                "no job has that id or handle; to change those with a tag, use --tag {tag:?}"
+            );
+            return Err(Exit::Usage.because(message));
+        }
         let mut jobs = selection.narrow(selection.unfiltered(&session.client), reference.as_ref());
         let total = Some(jobs.estimate().await?);
         let mut which = if all { "all jobs" } else { "the jobs that match" }.to_owned();
-        if session.will_ask() {
+        if session.will_ask() && reference.is_none() {
             // The answer does not cover the jobs that are enqueued while the question is open.
             let now = session.client.server_time().await? + Duration::from_millis(1);
             jobs = jobs.until(selection.filter.until.map_or(now, |until| until.min(now)));

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    FoundJob, Jobs, ScanProgress,
+    FoundJob, Jobs, ScanProgress, Scope,
+    filter::Filter,
     walk::{PIECE, Shards},
 };
 use crate::{
     client::{JobHandle, JobState, follow::MOST_MOVES},
     error::{Error, ErrorKind, Result},
     job::JobId,
-    store::{Act, Among, Depth, LocalAddress, Partition, Query, Removal, Stage},
+    store::{Act, Address, Among, Depth, LocalAddress, Partition, Query, Removal, Stage},
 };
 
 /// A scan misses a job that moves to a place which it has passed, so one that has to reach every job is repeated.
@@ -67,7 +68,21 @@ impl Jobs {
     ///
     /// If it fails or is dropped part-way, call it again.
     pub async fn erase(self) -> Result<u64> {
-        Box::pin(self.act(Action::Erase)).await
+        match &self.scope {
+            Scope::Job(job) if self.filter == Filter::default() => {
+                Box::pin(self.erase_along_moves(job)).await
+            }
+            _ => Box::pin(self.act(Action::Erase)).await,
+        }
+    }
+
+    async fn erase_along_moves(&self, job: &JobHandle) -> Result<u64> {
+        let mut erased = 0;
+        for address in job.addresses().await? {
+            let there = self.clone().job(&JobHandle::<()>::new(&self.client, address));
+            erased = erased.max(there.act(Action::Erase).await?);
+        }
+        Ok(erased)
     }
 
     async fn act(mut self, action: Action) -> Result<u64> {
@@ -76,7 +91,10 @@ impl Jobs {
             return Err(Error::invalid(message));
         }
         let (asked, allowed) = (&mut self.filter.states, action.states());
-        if asked.is_empty() {
+        if asked.is_empty() && action == Action::Erase && self.filter.group.is_some() {
+            // Redis then spares the jobs that this group has left behind and another still has.
+            asked.extend(JobState::ALL);
+        } else if asked.is_empty() {
             asked.extend(allowed);
         } else if !allowed.is_empty() {
             asked.retain(|state| allowed.contains(state));
@@ -157,14 +175,13 @@ impl Jobs {
         match action {
             Action::Cancel => store.act(partition, Act::Cancel, &addresses(jobs), changed).await,
             Action::Erase => {
-                // Once a job is erased, nothing names its parent. One that has not ended may report until then.
-                let of = |has_ended| {
-                    let those = jobs.iter().filter(move |job| job.state().has_ended() == has_ended);
-                    those.map(|job| job.envelope()).collect::<Vec<_>>().into_iter()
-                };
-                store.erase_reports(partition, of(true)).await?;
+                // Once a job is erased, nothing names its parent. But it can report until then, and in that very step.
+                let ended = jobs.iter().filter(|job| job.state().has_ended());
+                let ended: Vec<_> = ended.map(|job| job.envelope()).collect();
+                let all: Vec<_> = jobs.iter().map(|job| job.envelope()).collect();
+                store.erase_reports(partition, &ended).await?;
                 store.act(partition, Act::Erase, &addresses(jobs), changed).await?;
-                store.erase_reports(partition, of(false)).await
+                store.erase_reports(partition, &all).await
             }
             Action::RunNow => {
                 for (group, jobs) in by_group(jobs) {
@@ -205,7 +222,12 @@ impl<T> JobHandle<T> {
     /// [Erases](Jobs::erase) the job for every group, also in any queue to which it has moved. Says whether Redis had
     /// anything of it.
     pub async fn erase(&self) -> Result<bool> {
-        let (store, mut had_any) = (self.client.store(), false);
+        Ok(self.client.all_jobs().job(self).erase().await? > 0)
+    }
+
+    /// Its own address, and those to which it has moved for any group.
+    async fn addresses(&self) -> Result<Vec<Address>> {
+        let (store, mut existing) = (self.client.store(), Vec::new());
         let mut addresses = vec![self.address.clone()];
         for at in 0..MOST_MOVES {
             let Some(address) = addresses.get(at).cloned() else { break };
@@ -224,9 +246,8 @@ impl<T> JobHandle<T> {
                     addresses.push(*next);
                 }
             }
-            let job = JobHandle::<()>::new(&self.client, address);
-            had_any |= self.client.all_jobs().job(&job).erase().await? > 0;
+            existing.push(address);
         }
-        Ok(had_any)
+        Ok(existing)
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     job::{FailedAttempt, Tags, name, time},
 };
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Filter {
     pub(super) states: Vec<JobState>,
     pub(super) group: Option<String>,

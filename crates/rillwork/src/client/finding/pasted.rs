@@ -28,6 +28,8 @@ pub enum Reference {
 impl Jobs {
     /// Reads a job's handle, its id or a tag, as people paste them: in quotes, after `id=`, in capitals, or within a
     /// line of a log. It [looks for](crate::Client::find) an id in each of this selection's queues.
+    ///
+    /// The answer depends on which tags are in use, so show it to a person before changing those jobs.
     pub async fn resolve(&self, text: &str) -> Result<Reference> {
         if text.len() > MOST_BYTES {
             return Err(Error::invalid(format!("the text to look up is over {MOST_BYTES} bytes")));
@@ -54,7 +56,10 @@ impl Jobs {
                 return Ok(Reference::Tag(tag.to_owned()));
             }
         }
-        if let Some(id) = words(&decoded).find_map(|word| unwrapped(word).parse::<JobId>().ok())
+        // An id within a single word, as in `parent=ID`, is more likely part of a tag.
+        let is_line = bare.contains(char::is_whitespace);
+        let in_line = || words(&decoded).find_map(|word| unwrapped(word).parse::<JobId>().ok());
+        if let Some(id) = bare.parse().ok().or_else(|| in_line().filter(|_| is_line))
             && let Some(job) = self.find_in(queues, id).await?
         {
             return Ok(Reference::Job(job));

@@ -77,7 +77,7 @@ pub enum JobState {
 }
 
 impl JobState {
-    const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Waiting,
         Self::Running,
         Self::Delayed,

@@ -35,6 +35,12 @@ local function replay(from, job)
   end
 end
 
+local function forget_last_run(from)
+  if group.partition.keeps_finished then
+    require('finished/kept'):remove(group, from)
+  end
+end
+
 local removed = 0
 for i = 5, #ARGV, 3 do
   local from = { row = letters, entry_id = ARGV[i], id = ARGV[i + 1] }
@@ -46,9 +52,11 @@ for i = 5, #ARGV, 3 do
     commit.write('UNLINK', keys.record(group, from.id))
     ending.purge(group, from.id)
     require('finished/logs').remove(group, from.id)
+    forget_last_run(from)
     removed = removed + 1
   elseif is_there and not ending.owes_compensation(group, from.id) then
     replay(from, ARGV[i + 2])
+    forget_last_run(from)
     removed = removed + 1
   end
 end

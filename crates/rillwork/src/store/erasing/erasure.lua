@@ -15,6 +15,8 @@ local tags = require('finding/tags')
 local transition = require('lifecycle/transition')
 local erasure = {}
 
+local DETAILS = { 'progress', 'reason', 'error' }
+
 local function erased()
   return { state = 'cancelled', for_all = true, is_erased = true }
 end
@@ -27,8 +29,10 @@ local function erase_notes(group, id)
   local is_bare = state == 'cancelled' or state == 'moved' or (group.name == '' and not state)
   local had_any = kept.has(group, id) or redis.call('EXISTS', keys.journal(group, id), keys.log(group, id)) > 0
   if is_bare then
-    had_any = had_any or redis.call('HEXISTS', record, 'progress') == 1
-    commit.write('HDEL', record, 'progress')
+    for _, detail in ipairs(redis.call('HMGET', record, unpack(DETAILS))) do
+      had_any = had_any or detail ~= false
+    end
+    commit.write('HDEL', record, unpack(DETAILS))
   else
     had_any = had_any or redis.call('EXISTS', record) == 1
     commit.write('UNLINK', record)
@@ -67,7 +71,7 @@ function erasure.erase(partition, wanted)
   local summary = tags.summary_of(partition, id)
   local lane, entry_id, job = lanes.find_first_entry(everybody, wanted)
   local had_any = entry_id ~= nil or summary ~= nil
-  for _, group in ipairs(meta.groups_and_shared(partition)) do
+  for _, group in ipairs(meta.owners_of_notes(partition)) do
     job = job or (kept.find(group, id) or {}).job
     had_any = erase_notes(group, id) or had_any
   end

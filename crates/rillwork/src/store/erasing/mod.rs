@@ -2,39 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
-
 use crate::{
     error::Result,
     job::{Envelope, JobId, Tag},
-    store::{Command, Lane, Layout, Partition, Store, net::slot_of, on, script::script},
+    store::{Lane, Layout, Partition, Store, on, on_parent, script::script},
 };
-
-const ID_BYTES: usize = 36;
 
 impl Store {
     /// Overwrites what any of these jobs have reported to parents. The reports may still be in the outbox.
     pub(crate) async fn erase_reports(
         &self,
         partition: &Partition,
-        jobs: impl Iterator<Item = &Envelope>,
+        jobs: &[&Envelope],
     ) -> Result<()> {
         let mut families = BTreeMap::<_, Vec<JobId>>::new();
         for job in jobs {
-            let parent = job.extensions.get(Tag::AWAITED);
-            if let Some((id, base)) = parent.and_then(|it| it.split_at_checked(ID_BYTES)) {
-                let parent = [id, base].map(Bytes::copy_from_slice);
+            if let Some(parent) = job.extensions.get(Tag::AWAITED) {
                 families.entry(parent).or_default().push(job.id);
             }
         }
         if !families.is_empty() {
             self.relay(partition).await?;
         }
-        for ([parent, base], children) in families {
+        for (parent, children) in families {
             let mut offset = Some(0_u64);
             while let Some(start) = offset {
-                let command = Command::script(script!("erasing/reports"), slot_of(&base), 1);
-                let command = command.args([&base, &parent]).arg(start);
+                let Some(command) = on_parent(script!("erasing/reports"), parent) else { break };
+                let command = command.arg(start);
                 let mut reply =
                     self.eval(command.args(children.iter().map(JobId::to_string))).await?;
                 offset = reply.number::<i64>()?.try_into().ok();

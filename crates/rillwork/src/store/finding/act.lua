@@ -24,7 +24,7 @@ local ACTIONS = {
     return require('erasing/erasure').erase(partition, wanted)
   end,
 }
-local seen, changed, most = 0, 0, math.ceil(MOST_LOOKUPS / #meta.groups_or_shared(partition))
+local seen, changed, most = 0, 0, math.ceil(MOST_LOOKUPS / #meta.owners_of_notes(partition))
 for i = 5, #ARGV, 3 do
   local has_changed = partition.exists and ACTIONS[ARGV[3]](places.wanted(unpack(ARGV, i, i + 2)))
   seen, changed = seen + 1, changed + (has_changed and 1 or 0)

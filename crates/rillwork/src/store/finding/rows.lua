@@ -36,7 +36,17 @@ local function remains_of(group, wanted, summary)
   return { state = state == 'dead' and 'gone' or state, lane = lane, entry_id = entry_id, job = job }
 end
 
--- The rows of one job. `states` is a set or nil. Those that are `gone` or have `moved` come only `with_remains`.
+function rows.is_with_any_group(partition, wanted)
+  for _, group in ipairs(require('queues/meta').groups_or_shared(partition)) do
+    if places.find(group, wanted) or letters:locate(group, { id = wanted.id, lightly = true }) then
+      return true
+    end
+  end
+  return false
+end
+
+-- The rows of one job. `states` is a set or nil. Those that are `gone` or have `moved` come only `with_remains`. A
+-- search does not show them, so a choice by state must not reach through them a job that another group still has.
 function rows.of_job(groups, wanted, summary, states, with_remains)
   local found = {}
   for _, group in ipairs(groups) do
@@ -44,7 +54,8 @@ function rows.of_job(groups, wanted, summary, states, with_remains)
     local kept = not at and require('finished/kept').find(group, wanted.id)
     at = at or kept and kept.state ~= 'dead' and kept or remains_of(group, wanted, summary)
     local state = at and (at.row == letters and 'dead' or at.state)
-    local is_listed = at and (with_remains or (state ~= 'gone' and state ~= 'moved'))
+    local is_listed = at and (state ~= 'gone' and state ~= 'moved'
+      or with_remains and not (states and rows.is_with_any_group(group.partition, wanted)))
     if is_listed and (not states or states[state == 'gone' and 'done' or state]) then
       found[#found + 1] = rows.of_location(at.group or group, at)
     end

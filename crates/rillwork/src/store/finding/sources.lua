@@ -1,34 +1,53 @@
 -- What a scan goes through: the places, then the dead letters and the finished jobs, and for an erasure what is left of
--- other jobs on the streams. Each has the method `list` of lifecycle/places.lua.
+-- other jobs, on the streams and in the index of tags.
+-- Each has the method `list` of lifecycle/places.lua.
 local keys = require('queues/keys')
 local meta = require('queues/meta')
 local places = require('lifecycle/places')
 local sources = {}
 
-local MOST_REMAINS = 100
+local MOST_LOOKUPS = 100
 
-local function list_remains(_, group, cursor, most, states)
+local function most_remains(partition)
+  return math.ceil(MOST_LOOKUPS / #meta.groups_or_shared(partition))
+end
+
+-- The location of what is left of a job. With `states`, it is nil while any group has the job, which that group lists.
+local function remains_at(group, wanted, job, states)
+  local state = states and require('lifecycle/records').ending_of(group, wanted.id).state or 'gone'
+  if not (states and require('finding/rows').is_with_any_group(group.partition, wanted)) then
+    return { state = state == 'gone' and 'done' or state, id = wanted.id, job = job }
+  end
+end
+
+local function list_entries(_, group, cursor, most, states)
   local entries, header = require('delivery/entries'), require('lifecycle/header')
   local lane, after = (cursor or '2/'):match('^(%d)/(.*)$')
   local found = {}
-  lane = tonumber(lane)
-  local page, is_whole =
-    entries.range(keys.lane(group, lane), after ~= '' and '(' .. after or '-', '+', math.min(most, MOST_REMAINS))
-  for i, entry in ipairs(page) do
+  lane, most = tonumber(lane), math.min(most, most_remains(group.partition))
+  local page, is_whole = entries.range(keys.lane(group, lane), after ~= '' and '(' .. after or '-', '+', most)
+  for _, entry in ipairs(page) do
     local job = header.job_in(entry[2])
-    found[i] = { state = 'gone', lane = lane, entry_id = entry[1], job = job or '' }
-    -- How it stands matters only to a filter.
-    if states then
-      local id = header.id_of(job or require('lifecycle/wrapping').header_for(group, lane, entry[1], entry[2]))
-      local at = places.find_lightly(group, { id = id, lane = lane, entry_id = entry[1] })
-      local state = at and at.state or require('lifecycle/records').ending_of(group, id).state
-      found[i].state = state == 'gone' and 'done' or state
+    local id = header.id_of(job or require('lifecycle/wrapping').header_for(group, lane, entry[1], entry[2]))
+    local at = remains_at(group, { id = id, lane = lane, entry_id = entry[1] }, job or '', states)
+    if at then
+      found[#found + 1], at.lane, at.entry_id = at, lane, entry[1]
     end
   end
   if not is_whole then
     return found, lane .. '/' .. page[#page][1]
   end
   return found, lane + 2 <= group.partition.lanes_in_use and lane + 2 .. '/' or nil
+end
+
+local function list_summaries(_, group, cursor, _, states)
+  local page = redis.call('HSCAN', group.partition.tagged, cursor or '0', 'COUNT', most_remains(group.partition))
+  local found = {}
+  for i = 1, #page[2], 2 do
+    local id, summary = page[2][i], page[2][i + 1]
+    found[#found + 1] = remains_at(group, require('finding/tags').wanted(id, summary), summary, states)
+  end
+  return found, page[1] ~= '0' and page[1] or nil
 end
 
 -- The sources and the groups to scan, as pairs in a lasting order. Each has a `name` by which a cursor finds it.
@@ -55,7 +74,9 @@ function sources.for_scan(partition, only_group, states, with_remains)
     add(91, require('finished/kept'), { '', unpack(names) }, 'done', 'cancelled')
   end
   if with_remains then
-    add(92, { list = list_remains }, states and names[1] and names or { '' }, 'done', 'cancelled')
+    local owners = states and names[1] and names or { '' }
+    add(92, { list = list_entries }, owners, 'done', 'cancelled')
+    add(93, { list = list_summaries }, partition.has_tags and owners or {}, 'done', 'cancelled')
   end
   return all
 end

@@ -103,46 +103,83 @@ function tags.wanted(id, summary)
   return { id = id, lane = 2 + 2 * header.rank_of(summary), entry_id = header.origin_in(header.extensions_of(summary)) }
 end
 
--- For how long something of the job is sure to stay, which is 0 if that is not known, or nil if nothing is left.
+-- Most places are empty, which spares looking there for each job. Callbacks are not counted, and a job on a lane of
+-- first deliveries is found by its first entry.
+local function occupied_by(group)
+  if not group.occupied then
+    local places = require('lifecycle/places')
+    group.occupied = { places.BLOCKED, redis.call('XLEN', group.dead) > 0 and require('dead/letters') or nil }
+    for _, row in ipairs(places.ALL) do
+      local counts = { waiting = 0, running = 0, delayed = 0, suspended = 0, is_rough = true }
+      row:count(group, counts)
+      local jobs = row ~= places.FIRST and counts.waiting + counts.running + counts.delayed + counts.suspended or 0
+      group.occupied[#group.occupied + 1] = jobs > 0 and row or nil
+    end
+  end
+  return group.occupied
+end
+
+local function longest_expiry(partition, id, summary)
+  local unique, owned = require('enqueue/unique'), { keys.mail({ partition = partition, id = id }) }
+  for _, group in ipairs(require('queues/meta').owners_of_notes(partition)) do
+    owned[#owned + 1] = keys.record(group, id)
+    owned[#owned + 1] = group.name ~= '' and keys.journal(group, id) or nil
+    owned[#owned + 1] = group.name ~= '' and partition.has_logs and keys.log(group, id) or nil
+  end
+  if unique.is_held_by(partition, summary) then
+    owned[#owned + 1] = unique.lock_of(partition, header.extensions_of(summary))
+  end
+  local longest
+  for i = 1, redis.call('EXISTS', unpack(owned)) > 0 and #owned or 0 do
+    longest = math.max(longest or 0, redis.call('PTTL', owned[i]))
+  end
+  return longest
+end
+
+-- For how long something of the job is sure to stay here, which is 0 if that is not known, or nil if nothing is left.
 local function time_left(groups, id, summary)
-  local places, wanted = require('lifecycle/places'), tags.wanted(id, summary)
   for _, group in ipairs(groups) do
-    local left = require('finished/kept').time_left(group, id) or redis.call('PTTL', keys.record(group, id))
-    left = left < 0 and group.partition.has_logs and redis.call('PTTL', keys.log(group, id)) or left
-    if left >= 0 then
+    local left = group.partition.keeps_finished and require('finished/kept').time_left(group, id)
+    if left then
       return left
     end
   end
-  if require('delivery/lanes').find_first_entry(groups[1], wanted) then
-    return 0
+  local left, wanted = longest_expiry(groups[1].partition, id, summary), tags.wanted(id, summary)
+  if left or require('delivery/lanes').find_first_entry(groups[1], wanted) then
+    return left or 0
   end
   -- The last stands for all groups, and has no places of its own.
   for i = 1, math.max(1, #groups - 1) do
-    if places.find(groups[i], wanted) or require('dead/letters'):locate(groups[i], { id = id, lightly = true }) then
-      return 0
+    for _, row in ipairs(occupied_by(groups[i])) do
+      if row:locate(groups[i], wanted) then
+        return 0
+      end
     end
   end
 end
 
--- Checks some of the jobs whose time has come, and says whether there may be more.
+-- Checks some of the jobs whose time has come, and says whether there may be more. A child's parent may still have its
+-- output, in another slot. So it also lists the children of which nothing else is left, each with its parent.
 function tags.check_due(partition, most_lookups)
-  local groups, now = require('queues/meta').groups_and_shared(partition), clock.now()
-  local most = math.ceil(most_lookups / #groups)
+  local meta, now, children = require('queues/meta'), clock.now(), {}
+  local groups, most = meta.groups_and_shared(partition), math.ceil(most_lookups / #meta.owners_of_notes(partition))
   local due = redis.call('ZRANGE', partition.tag_checks, '-inf', server.as_text(now), 'BYSCORE', 'LIMIT', 0, most)
   for _, id in ipairs(due) do
     local summary = tags.summary_of(partition, id)
     local left = summary and time_left(groups, id, summary)
-    if left then
-      local wait = left > 0 and math.min(left, clock.DAY) or math.min(now - header.time_in(id), HOUR)
+    local parent = summary and not left and header.extensions_of(summary)[header.AWAITED]
+    if left or parent then
+      local wait = (left or 0) > 0 and math.min(left, clock.DAY) or math.min(now - header.time_in(id), HOUR)
       commit.gather('ZADD', partition.tag_checks, server.as_text(now + math.max(wait, SOONEST_AGAIN)), id)
+      children[#children + 1] = parent and { 0, id, parent } or nil
     else
       tags.remove(partition, id, summary)
     end
     if require('script/budget').is_spent() then
-      return true
+      return true, children
     end
   end
-  return #due == most
+  return #due == most, children
 end
 
 return tags

@@ -28,6 +28,11 @@ if not cursor then
     commit.write('HDEL', partition.meta, 'primary')
   end
   handover.forget(group)
+  -- Its records stay until they expire, and an erasure has to find them.
+  local now, keep = require('script/clock').now(), require('lifecycle/records').KEEP_NOTES
+  commit.write('ZREMRANGEBYSCORE', partition.deleted_groups, '-inf', now - keep)
+  commit.write('ZADD', partition.deleted_groups, now, group.name)
+  commit.write('PEXPIRE', partition.deleted_groups, keep)
   for _, row in ipairs(places.ALL) do
     if not row.is_shared then
       row:drop(group)

@@ -10,7 +10,7 @@ local OF_PARTITION = {
   outboxes = 'outboxes:waiting', relayed = 'relayed', schedules = 'schedules', hints = 'hints', results = 'results',
   declarers = 'schedules:declarers', relayed_briefly = 'relayed:briefly', workflows = 'workflows',
   batches = 'batches', tags = 'tags', tagged = 'tags:jobs', tag_checks = 'tags:checks', finished = 'finished',
-  finished_jobs = 'finished:jobs',
+  finished_jobs = 'finished:jobs', deleted_groups = 'groups:deleted',
 }
 local OF_GROUP = {
   redo = 'redo', retry = 'retry', retry_jobs = 'retry:jobs', dead = 'dead', dead_ids = 'dead:index', state = 'state',

@@ -4,6 +4,7 @@ local keys = require('queues/keys')
 local server = require('script/server')
 local meta = {}
 
+local MOST_DELETED_GROUPS = 100
 local FORMATS = { ['1'] = 1, ['2'] = 2 }
 -- With another name for these fields, the scripts of format 1 find no group in format 2, and so free nothing.
 local GROUP_FIELDS = { 'group:', 'registered:' }
@@ -84,7 +85,19 @@ function meta.groups_and_shared(partition)
   return groups
 end
 
--- The same, where that one is there only if there is no other.
+-- The same, with the groups that were deleted lately, whose records and logs have yet to expire.
+function meta.owners_of_notes(partition)
+  if not partition.owners_of_notes then
+    local owners, _, since = meta.groups_and_shared(partition), meta.groups(partition)
+    for _, name in ipairs(redis.call('ZRANGE', partition.deleted_groups, -MOST_DELETED_GROUPS, -1)) do
+      owners[#owners + 1] = not since[name] and keys.group(partition, name) or nil
+    end
+    partition.owners_of_notes = owners
+  end
+  return partition.owners_of_notes
+end
+
+-- Like `groups_and_shared`, where the one for all is there only if there is no other.
 function meta.groups_or_shared(partition)
   local groups = meta.groups_and_shared(partition)
   groups[math.max(2, #groups)] = nil

@@ -1,8 +1,10 @@
 //! Freeing finished entries, which any worker may do at any time.
 
+use std::collections::BTreeMap;
+
 use crate::{
     error::Result,
-    store::{Lane, Member, Store, on, script::script},
+    store::{Lane, Member, Store, on, on_parent, script::script},
 };
 
 pub(crate) struct Trimmed {
@@ -15,8 +17,27 @@ pub(crate) struct Trimmed {
 impl Store {
     /// Drops some of the finished jobs and tags that are no longer wanted, and says whether there may be more.
     pub(crate) async fn expire(&self, member: &Member) -> Result<bool> {
-        let command = on(script!("retention/expire"), &member.partition).arg(&member.group);
-        self.eval(command).await?.flag()
+        let command = || on(script!("retention/expire"), &member.partition).arg(&member.group);
+        let mut reply = self.eval(command()).await?;
+        let (has_more, mut families) = (reply.flag()?, BTreeMap::<_, Vec<_>>::new());
+        for (child, parent) in
+            reply.rows(|mut row| Ok((row.item().and(row.bytes())?, row.bytes()?)))?
+        {
+            families.entry(parent).or_default().push(child);
+        }
+        let mut released = Vec::new();
+        for (parent, children) in families {
+            let Some(question) = on_parent(script!("retention/has_mail"), &parent) else {
+                continue;
+            };
+            if !self.eval(question).await?.flag()? {
+                released.extend(children);
+            }
+        }
+        if !released.is_empty() {
+            self.eval(command().args(released)).await?;
+        }
+        Ok(has_more)
     }
 
     pub(crate) async fn trim(
