@@ -39,7 +39,7 @@ impl Selection {
         let mut reference = None;
         if let Some(text) = visit.text("q") {
             jobs = match reference.insert(jobs.resolve(text).await?) {
-                Reference::Job(job) => jobs.job(job),
+                Reference::Handle(job) => jobs.job(job),
                 Reference::Tag(tag) => jobs.tag(tag),
                 _ => jobs.tag(text),
             };
@@ -48,11 +48,11 @@ impl Selection {
         jobs = with(jobs, visit.text("tag"), Jobs::tag);
         if let Some(text) = visit.text("handle") {
             let job = client.handle(text)?;
-            (jobs, reference) = (jobs.job(&job), Some(Reference::Job(job)));
+            (jobs, reference) = (jobs.job(&job), Some(Reference::Handle(job)));
         }
         let asked_at = visit.parse::<u64>("asked_at")?;
         let asked_at = asked_at.and_then(|at| UNIX_EPOCH.checked_add(Duration::from_millis(at)));
-        let asked_at = asked_at.filter(|_| !matches!(reference, Some(Reference::Job(_))));
+        let asked_at = asked_at.filter(|_| !matches!(reference, Some(Reference::Handle(_))));
         jobs = with(jobs, group, Jobs::group);
         jobs = with(jobs, visit.parse::<JobState>("state")?, Jobs::state);
         jobs = with(jobs, visit.text("kind"), Jobs::kind);

@@ -1,6 +1,6 @@
 //! An erasure reaches what ended jobs have left behind, and no job that a search does not show.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use rillwork::{Context, JobError, JobResult, JobState, NewJob};
 use testbed::eventually;
@@ -87,19 +87,19 @@ async fn a_report_that_was_held_back_does_not_carry_an_erased_error() {
         let _ = ctx.call("child", mail(1, "ada", Act::Die)).await;
         ctx.signal("go").await
     };
-    let started = Seen::new();
+    let started = Arc::new(tokio::sync::Notify::new());
     let child = {
         let started = started.clone();
         move |job: Mail, ctx: Context| {
             let started = started.clone();
             async move {
                 if job.act == Act::Hang {
-                    started.add(0);
+                    started.notify_one();
                     return std::future::pending().await;
                 }
                 let grandchild = ctx.call("grandchild", mail(2, "bob", Act::Hang)).into_future();
                 let failure = ctx.step("fail", async {
-                    started.reaches(1).await;
+                    started.notified().await;
                     JobResult::<String>::Err(JobError::permanent(SECRET))
                 });
                 tokio::try_join!(grandchild, failure).map(|(output, _)| output)

@@ -22,7 +22,7 @@ async fn a_job_is_found_however_its_name_was_copied() {
         id.replace('-', ""),
     ] {
         match client.all_jobs().resolve(&text).await.unwrap() {
-            Reference::Job(found) => assert_eq!(found.to_string(), handle, "{text}"),
+            Reference::Handle(found) => assert_eq!(found.to_string(), handle, "{text}"),
             other => panic!("{text} is {other:?}"),
         }
     }

@@ -97,7 +97,7 @@ async fn a_queue_keeps_jobs_for_a_rewind_and_takes_a_cap_and_shards() {
     site.run("queues set mail --shards 3 --yes").ok();
     let wanted = json!([{
         "queue": "mail", "format": 2, "shards": 3, "max_backlog": null,
-        "retention_ms": 86_400_000, "groups": ["senders"],
+        "retention_ms": 86_400_000, "keep_finished_ms": 0, "keep_at_most": null, "groups": ["senders"],
     }]);
     site.run("queues set mail --shards 2 --yes").fails(REFUSED, "none can be removed");
     site.run("queues set male --retention 1h").fails(NOT_FOUND, "no queue");

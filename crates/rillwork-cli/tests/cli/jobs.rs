@@ -64,6 +64,9 @@ async fn it_changes_all_that_match_once_that_is_confirmed() {
 
 #[tokio::test]
 async fn a_finished_job_shows_its_run_its_output_and_its_log() {
+    // While tracing knows of just one subscriber, a call site that another test reaches first is
+    // switched off for all.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let _guard = tracing_subscriber::registry().with(JobLog::new()).set_default();
     let site = Site::new().await;
     let set = site.json("queues set mail --keep-finished 7d --keep-at-most 10");

@@ -98,7 +98,7 @@ async fn the_outcome_of_a_purge_is_logged() {
     let reply = served.ask("POST /purge?queue=mail@senders&until=9999999999999", "Host: localhost");
 
     assert!(reply.starts_with("HTTP/1.1 303"), "{reply}");
-    let line = "a purge of dead letters has ended place=mail@senders count=2\n";
+    let line = "the purge of dead letters has ended place=mail@senders count=2\n";
     wait_until("it is logged", || served.process.stderr().contains(line));
 }
 

@@ -52,7 +52,7 @@ impl Change {
 pub(crate) async fn whole_selection(visit: &Visit) -> Result<Selection> {
     let selection = Selection::of(visit).await?;
     match (selection.cut_off.first(), &selection.reference) {
-        (None, _) | (_, Some(Reference::Job(_))) => Ok(selection),
+        (None, _) | (_, Some(Reference::Handle(_))) => Ok(selection),
         (Some(queue), _) => Err(Problem::refused(format!(
             "The queue {queue:?} cannot be reached. Choose one queue, or try again later."
         ))),

@@ -34,7 +34,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let jobs = visit.queue_and_group().0.map_or_else(|| client.all_jobs(), |it| client.jobs(it));
     match jobs.resolve(text).await? {
         // Each update would repeat the search.
-        Reference::Job(handle) => Ok(details(&visit, handle).await?.still()),
+        Reference::Handle(handle) => Ok(details(&visit, handle).await?.still()),
         _ if text.parse::<JobId>().is_ok() => Err(Problem::not_found(format!(
             "There is no job {text}. One that is done leaves no trace, unless it is tracked or its queue keeps it."
         ))),

@@ -34,7 +34,7 @@ pub(super) async fn ask(visit: Visit) -> Result<Screen> {
     };
     let answer = visit.link_keeping("selection", &PARAMS).with("do", deed.name);
     let answer = match &selection.reference {
-        Some(Reference::Job(job)) => answer.without(&["q"]).with("handle", job),
+        Some(Reference::Handle(job)) => answer.without(&["q"]).with("handle", job),
         Some(Reference::Tag(tag)) => answer.without(&["q"]).with("tag", tag),
         _ => answer,
     };

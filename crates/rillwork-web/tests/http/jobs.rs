@@ -100,6 +100,9 @@ async fn a_read_only_dashboard_searches_and_changes_nothing() {
 
 #[tokio::test]
 async fn a_finished_job_has_its_run_its_payload_and_its_log_until_it_is_erased() {
+    // While tracing knows of just one subscriber, a call site that another test reaches first is
+    // switched off for all.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let _guard = tracing_subscriber::registry().with(JobLog::new()).set_default();
     let site = Site::start().await;
     site.client.set_keep_finished(QUEUE, HOUR).await.unwrap();

@@ -29,7 +29,7 @@ async fn tour(mount: fn(Router) -> Router, start: &str) {
     let names: Vec<_> = names.flatten().collect::<BTreeSet<_>>().into_iter().collect();
     assert_eq!(
         names.join(" "),
-        "cancel controls.js dead delayed icon.svg job limits live.js pending purge queue queues replay schedules style.css suspended tenants workers"
+        "cancel controls.js dead delayed icon.svg job jobs limits live.js pending purge queue queues replay scan.js schedules selection style.css suspended tenants workers"
     );
     let dead = site.get(&format!("{directory}dead?queue=task")).await;
     site.submit(&dead).await.says(&["Replayed 1 dead letter."]);

@@ -132,7 +132,7 @@ async fn bad_requests_are_explained() {
         ("/dead?queue=task&error=%FF", 400, "`error` is not valid"),
         ("/purge?queue=task&id=7", 400, "`id` is not valid"),
         ("/job", 400, "`job` is missing"),
-        ("/job?job=seven", 400, "not a job's handle"),
+        ("/job?job=seven", 400, "neither a job's handle nor its id"),
     ] {
         assert_eq!(site.ask(path).await.says(&[words]).status, status, "{path}");
     }

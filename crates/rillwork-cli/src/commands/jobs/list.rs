@@ -32,7 +32,7 @@ pub(super) async fn run(session: &Session, Args { selection, length }: Args) -> 
     let (reference, unreadable) = (selection.reference(client).await?, Rc::default());
     let size = length.most().saturating_add(1).min(PAGE);
     let of_queue = |queue: &Queue| {
-        if matches!(&reference, Some(Reference::Job(job)) if job.queue() != queue.name) {
+        if matches!(&reference, Some(Reference::Handle(job)) if job.queue() != queue.name) {
             return stream::empty().boxed_local();
         }
         let jobs = selection.narrow(client.jobs(&queue.name), reference.as_ref()).limit(size);

@@ -66,7 +66,7 @@ impl Selection {
     pub(super) async fn reference(&self, client: &Client) -> Result<Option<Reference>> {
         let Some(text) = &self.filter.find else { return Ok(None) };
         let reference = self.unfiltered(client).resolve(text).await?;
-        if let (Reference::Job(job), Some(queue)) = (&reference, &self.scope.queues.queue)
+        if let (Reference::Handle(job), Some(queue)) = (&reference, &self.scope.queues.queue)
             && job.queue() != queue
         {
             let message = format!("that job is of the queue {:?}, not {queue:?}", job.queue());
@@ -85,7 +85,7 @@ impl Selection {
         }
         let filter = &self.filter;
         jobs = match reference {
-            Some(Reference::Job(job)) => jobs.job(job),
+            Some(Reference::Handle(job)) => jobs.job(job),
             Some(Reference::Tag(tag)) => jobs.tag(tag),
             _ => with(jobs, &filter.find, Jobs::tag),
         };

@@ -20,7 +20,7 @@ const LABELS: [&str; 5] = ["handle", "job_id", "job", "id", "tag"];
 #[non_exhaustive]
 pub enum Reference {
     /// It is a handle, or the id of a job that was found.
-    Job(JobHandle),
+    Handle(JobHandle),
     /// It is neither, so it can only be a tag, which no job may have.
     Tag(String),
 }
@@ -41,7 +41,7 @@ impl Jobs {
         let bare = unwrapped(text);
         let decoded = percent_decode_str(text).decode_utf8_lossy();
         if let Some(job) = words(&decoded).find_map(|word| self.handle_in(word, &known)) {
-            return Ok(Reference::Job(job));
+            return Ok(Reference::Handle(job));
         }
         let queues = match &self.scope {
             Scope::All | Scope::Queues(_) => known,
@@ -62,7 +62,7 @@ impl Jobs {
         if let Some(id) = bare.parse().ok().or_else(|| in_line().filter(|_| is_line))
             && let Some(job) = self.find_in(queues, id).await?
         {
-            return Ok(Reference::Job(job));
+            return Ok(Reference::Handle(job));
         }
         Tags::clean(bare).map(|tag| Reference::Tag(tag.to_owned()))
     }
