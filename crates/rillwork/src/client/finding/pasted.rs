@@ -57,9 +57,9 @@ impl Jobs {
             }
         }
         // An id within a single word, as in `parent=ID`, is more likely part of a tag.
-        let is_line = bare.contains(char::is_whitespace);
+        let has_spaces = bare.contains(char::is_whitespace);
         let in_line = || words(&decoded).find_map(|word| unwrapped(word).parse::<JobId>().ok());
-        if let Some(id) = bare.parse().ok().or_else(|| in_line().filter(|_| is_line))
+        if let Some(id) = bare.parse().ok().or_else(|| in_line().filter(|_| has_spaces))
             && let Some(job) = self.find_in(queues, id).await?
         {
             return Ok(Reference::Handle(job));

@@ -3,7 +3,7 @@
 //! The first codec is given a byte for the value's format, and the value. Each wraps what it makes in a [`Layer`],
 //! which the next is given. So a stored value says by itself how to read it.
 
-use std::{any::TypeId, borrow::Cow, fmt, sync::Arc};
+use std::{any::TypeId, borrow::Cow, fmt, panic::RefUnwindSafe, sync::Arc};
 
 use serde::de::DeserializeOwned;
 
@@ -33,6 +33,10 @@ struct Lists {
     /// Those too, and the ones that only read.
     decoders: Vec<Arc<dyn Codec>>,
 }
+
+// Codecs are shared between tasks that outlive each other's panics anyway. Without this, no public type that holds them
+// could pass through `catch_unwind`.
+impl RefUnwindSafe for Lists {}
 
 impl Codecs {
     pub(crate) fn add(&mut self, codec: impl Codec) {
