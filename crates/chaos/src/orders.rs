@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ledger::Fate,
-    time::{Micros, Span},
+    time::{Micros, SECOND, Span},
 };
 
 /// The number that all of these jobs share in the workers' journals. Their notes say which order they are of.
 pub(crate) const ORDER_JOB: u32 = u32::MAX - 1;
 pub(crate) const PARCELS: u64 = 5;
 pub(crate) const QUEUES: [&str; 4] = [Fulfil::KIND, Ship::KIND, Parcel::KIND, Notify::KIND];
+/// For how long after an order's end its refund or receipt may still be on its way or in its queue.
+pub(crate) const AFTERMATH: Micros = 8 * SECOND;
 
 /// How an order is meant to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

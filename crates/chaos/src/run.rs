@@ -5,13 +5,13 @@ use std::{
     path::Path,
     sync::{Arc, mpsc},
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use parking_lot::Mutex;
-use rillwork::{Client, Confirm};
+use rillwork::{Client, Confirm, Job, JobState, Jobs};
 use testbed::{DEADLINE, ServerBinary, eventually_within, wait_until};
 use tokio::{runtime::Runtime, sync::watch, time::sleep};
 
@@ -29,7 +29,7 @@ use crate::{
     kinds::{Queue, order_in, places},
     ledger::{DeadCount, Ledger, Leftover, Letter, Operations},
     options::Options,
-    orders::{self, ORDER_JOB},
+    orders::{self, AFTERMATH, Notify, ORDER_JOB},
     residue,
     servers::{Servers, Topology},
     time::{Span, now},
@@ -201,9 +201,20 @@ async fn wait_for_workers(client: &Client) -> Result<()> {
 async fn wait_for_small_backlog(client: &Client) {
     let start = Instant::now();
     let is_small = |left: &Leftover| left.state != "waiting" || left.count < SMALL_BACKLOG;
-    let caught_up = async || leftovers(client).await.is_ok_and(|all| all.iter().all(is_small));
+    let caught_up = async || {
+        leftovers(client).await.is_ok_and(|all| all.iter().all(is_small))
+            && late_notices(client).await.is_ok_and(|late| late == 0)
+    };
     eventually_within("the workers to clear their backlog", CATCH_UP_LIMIT, caught_up).await;
     eprintln!("The workers caught up in {:.1?}", start.elapsed());
+}
+
+/// Refunds and receipts that a wipe would soon be no excuse for. One can be put back many times for want of its key, and
+/// then sit out the lease of a worker that died.
+async fn late_notices(client: &Client) -> Result<usize> {
+    let unfinished = [JobState::Waiting, JobState::Delayed, JobState::Running, JobState::Retrying];
+    let notices = unfinished.into_iter().fold(client.jobs(Notify::KIND), Jobs::state);
+    Ok(notices.until(SystemTime::now() - Duration::from_micros(AFTERMATH * 3 / 4)).await?.len())
 }
 
 /// Returns once nothing is left, or the amount that is left has stopped falling.

@@ -5,12 +5,9 @@ use std::collections::HashMap;
 use super::{Breach, Story, TRANSIT};
 use crate::{
     ledger::{Fate, Note, Topic},
-    orders::{Course, ORDER_JOB, PARCELS, Purchase, checksum, labels_of, payment_for},
+    orders::{AFTERMATH, Course, ORDER_JOB, PARCELS, Purchase, checksum, labels_of, payment_for},
     time::{Micros, SECOND, Span},
 };
-
-/// For how long after an order's end its refund or receipt may still be on its way or in its queue.
-const AFTERMATH: Micros = 8 * SECOND;
 
 /// After this long a check of its children would make good a wake-up that was lost.
 const FIRST_CHECK: Micros = 10 * SECOND;
