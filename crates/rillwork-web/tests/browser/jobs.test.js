@@ -27,6 +27,11 @@ visit("a scan shows how far it has got, and can be stopped and taken up again", 
   await page.unrouteAll();
   await follow(page, "Keep searching");
   await page.getByText("That is all.").waitFor({ timeout: 90000 });
+});
+
+visit("a scan that goes on by itself says what it could not read", {}, async (page) => {
+  await page.goto("jobs?containing=nowhere");
+  await page.getByText("That is all.").waitFor({ timeout: 90000 });
   await page.getByText("3 jobs could not be read").waitFor();
 });
 
