@@ -5,8 +5,8 @@ use anyhow::{Context, Result, ensure};
 use crate::workspace::{self, cargo};
 
 /// None, then each alone.
-const FEATURES: [&str; 6] =
-    ["", "compression", "encryption", "metrics", "opentelemetry", "testing"];
+const FEATURES: [&str; 7] =
+    ["", "compression", "encryption", "job-log", "metrics", "opentelemetry", "testing"];
 
 /// Starts of the names of crates that only a feature, the command or the dashboard may bring.
 const OPTIONAL: [&str; 9] = [

@@ -36,7 +36,7 @@ visit("a scan that goes on by itself says what it could not read", {}, async (pa
 });
 
 visit("a tag's jobs are erased once that is confirmed", {}, async (page) => {
-  await page.goto("jobs?q=order-10411&queue=invoices");
+  await page.goto("jobs?q=employee-1");
   await follow(page, "Erase all");
   await open(page.getByRole("button", { name: "Erase 1 job" }));
   await page.getByText("Erased 1 job.").waitFor();
