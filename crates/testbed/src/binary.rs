@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, fmt, io, path};
 
-use crate::install;
+use crate::install::REDIS;
 
 /// The environment variable that gives the path of the server to test against.
 pub const SERVER_VAR: &str = "RILLWORK_SERVER";
@@ -62,13 +62,13 @@ impl ServerBinary {
         if let Some(path) = env::var_os(SERVER_VAR).filter(|path| !path.is_empty()) {
             return Self::at(path);
         }
-        if install::installed().is_empty() {
-            install::install()?;
+        if REDIS.installed().is_empty() {
+            REDIS.install()?;
         }
         let mut failure = io::Error::other(format!(
             "a server was installed but is not in PATH; set {SERVER_VAR} to its path"
         ));
-        for path in install::installed() {
+        for path in REDIS.installed() {
             match Self::at(path) {
                 Ok(binary) => return Ok(binary),
                 Err(error) => failure = error,

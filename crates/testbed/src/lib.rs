@@ -1,6 +1,8 @@
 //! What tests need around rillwork: a throwaway [`Server`], [`Sentinel`] or [`Cluster`], each with
 //! or without [`Tls`]; a [`Proxy`] that injects faults; a child [`Process`] to signal; and
-//! [`eventually`] in place of sleeps.
+//! [`eventually`] in place of sleeps. For SQL there are a throwaway [`SqlServer`], and a
+//! [`PgBouncer`] or a [`SqlProxy`] to put in front of it. A missing server program is installed with
+//! the system's package manager.
 //!
 //! Everything but [`eventually`] is synchronous and runs on its own threads, so it keeps working
 //! while a test blocks its runtime.
@@ -30,6 +32,7 @@ mod process;
 mod proxy;
 mod sentinel;
 mod server;
+mod sql;
 mod tls;
 mod url;
 mod watchdog;
@@ -42,4 +45,5 @@ pub use proxy::{Fault, FaultHandle, Proxy, Request};
 pub use redis;
 pub use sentinel::{Sentinel, SentinelBuilder};
 pub use server::{Server, ServerBuilder};
+pub use sql::{PgBouncer, SqlProxy, SqlServer};
 pub use tls::{Make, Pem, Tls};

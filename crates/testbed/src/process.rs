@@ -57,6 +57,14 @@ impl State {
 impl Process {
     /// Starts `command` in a process group of its own, replacing its standard streams.
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_watched(command, Watchdog::killing_group)
+    }
+
+    /// [`spawn`](Self::spawn) with another watchdog, which `watch` makes from the process id.
+    pub(crate) fn spawn_watched(
+        command: &mut Command,
+        watch: impl FnOnce(u32) -> Watchdog,
+    ) -> Self {
         let name = command.get_program().display().to_string();
         let capture = || tempfile::tempfile().expect("cannot create a temporary file");
         let share = |file: &File| file.try_clone().expect("cannot duplicate a file handle");
@@ -68,7 +76,7 @@ impl Process {
             .process_group(0)
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {name}: {error}"));
-        let watchdog = Some(Watchdog::killing_group(child.id()));
+        let watchdog = Some(watch(child.id()));
         Self { name, state: Mutex::new(State { child, watchdog }), stdout, stderr }
     }
 

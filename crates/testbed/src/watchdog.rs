@@ -12,18 +12,19 @@ pub(crate) struct Watchdog(Child);
 
 impl Watchdog {
     pub(crate) fn killing_group(leader: u32) -> Self {
-        Self::spawn(r#"kill -s KILL -- "-$1""#, leader.to_string().as_ref())
+        Self::spawn(r#"kill -s KILL -- "-$1""#, &[leader.to_string()])
     }
 
     pub(crate) fn removing(dir: &Path) -> Self {
         // The pause lets another watchdog kill whatever still writes there.
-        Self::spawn(r#"sleep 1; rm -rf -- "$1""#, dir.as_os_str())
+        Self::spawn(r#"sleep 1; rm -rf -- "$1""#, &[dir])
     }
 
-    fn spawn(action: &str, target: &OsStr) -> Self {
+    /// `action` is a shell command, which gets `args` as `$1` and so on.
+    pub(crate) fn spawn(action: &str, args: &[impl AsRef<OsStr>]) -> Self {
         let shell = Command::new("/bin/sh")
             .args(["-c", &format!("read -r line; {action}"), "testbed-watchdog"])
-            .arg(target)
+            .args(args)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())

@@ -39,7 +39,7 @@ struct Progress {
 }
 
 impl FaultHandle {
-    pub(super) fn new(fault: Fault) -> Self {
+    pub(crate) fn new(fault: Fault) -> Self {
         Self { fault, progress: Arc::default() }
     }
 
@@ -57,7 +57,7 @@ impl FaultHandle {
         wait_until("the answer to the held command", || self.progress.settled.load(SeqCst));
     }
 
-    pub(super) fn fire(&self) {
+    pub(crate) fn fire(&self) {
         self.progress.fired.store(true, SeqCst);
     }
 

@@ -10,14 +10,14 @@ use crate::poll::{DEADLINE, poll};
 use crate::port::loopback;
 
 #[derive(Debug)]
-pub(super) struct Listener {
+pub(crate) struct Listener {
     port: u16,
     stopping: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Listener {
-    pub(super) fn start(port: u16, serve: impl Fn(TcpStream) + Send + 'static) -> Self {
+    pub(crate) fn start(port: u16, serve: impl Fn(TcpStream) + Send + 'static) -> Self {
         // A child being spawned on another thread briefly holds a copy of the previous socket.
         let socket = poll(DEADLINE, || TcpListener::bind(loopback(port)).ok())
             .unwrap_or_else(|| panic!("the proxy cannot listen on port {port}"));

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use self::fault::Armed;
 pub use self::fault::{Fault, FaultHandle};
 use self::link::Link;
-use self::listener::Listener;
+pub(crate) use self::listener::Listener;
 pub use self::resp::Request;
 use crate::port::{Port, loopback};
 

@@ -7,6 +7,7 @@ mod process;
 mod proxy;
 mod sentinel;
 mod server;
+mod sql;
 mod tls;
 
 use std::time::Duration;
