@@ -38,6 +38,7 @@ mod client;
 mod error;
 mod handler;
 mod job;
+pub mod outbox;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;

@@ -153,3 +153,38 @@ async fn a_resend_that_finds_its_queue_gone_is_still_stored_once() {
 
     assert_eq!(counts(&client, QUEUE, GROUP).await, [2, 0, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_key_that_comes_while_a_new_queue_gets_its_shards_waits_for_them() {
+    let (server, narrow) = server_and_client().await;
+    let proxy = Proxy::start(server.port());
+    let wide = connect(proxy.url()).await;
+    let later_shard = proxy.fail_on(Fault::Hold, |request| request.contains("{task#"));
+    let declaring = tokio::spawn(wide.enqueue(WideTask(0)).into_future());
+    eventually("only the first shard exists", async || later_shard.fired()).await;
+
+    server.reset_stats();
+    let keyed = tokio::spawn(async move { shards_of_keys(&narrow, 60).await });
+    let has_asked = async || keyed.is_finished() || server.calls("hmget") > 10;
+    eventually("the keys have asked for their shards", has_asked).await;
+    later_shard.release();
+
+    declaring.await.unwrap().unwrap();
+    assert_eq!(keyed.await.unwrap().into_iter().collect::<BTreeSet<_>>().len(), 6);
+}
+
+#[tokio::test]
+async fn a_producer_learns_that_keys_were_spread_anew_after_a_loss_of_data() {
+    let (server, old) = server_and_client().await;
+    assert_eq!(shards_of_keys(&old, 20).await, [0; 20]);
+    old.raise_shards(QUEUE, 6).await.unwrap();
+    eventually("it knows the shards", async || old.enqueue(Task(0)).await.unwrap().shard() > 0)
+        .await;
+    assert_eq!(shards_of_keys(&old, 20).await, [0; 20]);
+
+    server.run(&["HDEL", "rill:{task}:meta", "key_shards"]);
+    let anew = shards_of_keys(&connect(server.url()).await, 20).await;
+
+    assert_ne!(anew, [0; 20]);
+    eventually("both agree", async || shards_of_keys(&old, 20).await == anew).await;
+}

@@ -34,7 +34,7 @@ pub(crate) use self::{
 };
 pub(super) use self::{
     prepared::{Prepared, check_delay},
-    queue_writer::QueueWriters,
+    queue_writer::{QueueWriters, REFRESH_AFTER, queue_full, two_keys},
 };
 use crate::{
     client::{Boxed, Client, JobHandle},

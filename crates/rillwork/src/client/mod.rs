@@ -9,6 +9,7 @@ mod finding;
 mod follow;
 mod inspect;
 mod new_job;
+pub(crate) mod outbox;
 mod schedules;
 mod tenants;
 mod workflow;

@@ -255,6 +255,11 @@ impl Envelope {
         time::from_unix_millis(of_child.unwrap_or(self.id.unix_millis()))
     }
 
+    /// What picks the job's shard, unless any will do.
+    pub(crate) fn shard_key(&self) -> Option<&str> {
+        self.tenant().or(self.extensions.text(Tag::KEY)).or_else(|| self.unique_key())
+    }
+
     pub(crate) fn unique_key(&self) -> Option<&str> {
         let kind_and_key = std::str::from_utf8(self.extensions.get(Tag::UNIQUE)?.get(9..)?).ok()?;
         Some(kind_and_key.split_once(' ')?.1)

@@ -56,6 +56,11 @@ impl JobId {
         text
     }
 
+    /// Any UUID parses as an id, but only one of version 7 starts with a time.
+    pub(crate) fn has_time(self) -> bool {
+        self.0.get_version_num() == 7
+    }
+
     pub(crate) fn unix_millis(self) -> u64 {
         self.0.as_u64_pair().0 >> 16
     }

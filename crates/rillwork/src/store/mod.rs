@@ -14,6 +14,7 @@ mod inspect;
 mod lease;
 mod lifecycle;
 mod net;
+mod outbox;
 mod queues;
 mod retention;
 mod retiring;
@@ -45,6 +46,7 @@ pub(crate) use self::{
         ResendToken, Stage, Standing, Trace, Waitlist,
     },
     net::{CredentialSource, Endpoint, Pauses},
+    outbox::{NudgeListener, Numbered, StoredReport},
     queues::{Lane, Layout, Partition, Plan, Reachable, Setting, Settings},
     schedules::{Fired, NewSchedule, ScheduleChange, SetWhen, StoredSchedule, Which},
     turns::{EndedTurn, TenantChange, TenantRow},

@@ -72,6 +72,12 @@ causes! {
     Memory = "memory",
     /// The URL turns TLS verification off.
     UnverifiedTls = "unverified-tls",
+    /// No relay has reported on an outbox for long.
+    NoRelay = "no-relay",
+    /// Rows wait in an outbox.
+    OutboxBacklog = "outbox-backlog",
+    /// An outbox has rows that cannot become jobs.
+    RowsSetAside = "rows-set-aside",
 }
 
 impl fmt::Display for Cause {
@@ -101,7 +107,8 @@ impl Severity {
 }
 
 /// Something that holds jobs up or puts them at risk, with what to do about it. Made by
-/// [`Client::examine`](crate::Client::examine) and [`examine_servers`](crate::Client::examine_servers).
+/// [`Client::examine`](crate::Client::examine), [`examine_servers`](crate::Client::examine_servers) and
+/// [`Report::findings`](crate::outbox::Report::findings).
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
     severity: Severity,
@@ -144,6 +151,11 @@ impl Finding {
         self.subject.server.as_deref()
     }
 
+    /// The name of the outbox that it is about, if it is about one.
+    pub fn outbox(&self) -> Option<&str> {
+        self.subject.outbox.as_deref()
+    }
+
     /// The queue that it is about, if it is about one.
     pub fn queue(&self) -> Option<&str> {
         self.subject.queue.as_deref()
@@ -169,6 +181,7 @@ impl Finding {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Subject {
     server: Option<String>,
+    outbox: Option<String>,
     queue: Option<String>,
     group: Option<String>,
 }
@@ -178,8 +191,12 @@ impl Subject {
         Self { server: Some(address.to_owned()), ..Self::default() }
     }
 
+    pub(super) fn outbox(name: &str) -> Self {
+        Self { outbox: Some(name.to_owned()), ..Self::default() }
+    }
+
     pub(super) fn of(queue: &str, group: Option<&str>) -> Self {
-        Self { server: None, queue: Some(queue.to_owned()), group: group.map(str::to_owned) }
+        Self { queue: Some(queue.to_owned()), group: group.map(str::to_owned), ..Self::default() }
     }
 
     pub(super) fn problem(

@@ -2,6 +2,7 @@
 
 mod finding;
 mod jobs;
+mod outboxes;
 mod queue;
 mod sample;
 mod server;

@@ -40,12 +40,17 @@ pub enum Role<'a> {
         id: JobId,
         lineage: &'a [u8],
     },
+    /// It waits outside Redis, and its times count from this one.
+    Packed {
+        id: JobId,
+        unix_millis: u64,
+    },
 }
 
 impl Role<'_> {
     fn id(self, now: u64) -> JobId {
         match self {
-            Self::Child { id, .. } | Self::Compensation { id, .. } => id,
+            Self::Child { id, .. } | Self::Compensation { id, .. } | Self::Packed { id, .. } => id,
             _ => JobId::generate(now),
         }
     }
@@ -71,7 +76,11 @@ impl Role<'_> {
                 }
             }
             Self::Compensation { lineage, .. } => extensions.push(Tag::PARENT, lineage),
-            Self::Direct | Self::FollowUp | Self::Callback | Self::Template => {}
+            Self::Direct
+            | Self::FollowUp
+            | Self::Callback
+            | Self::Template
+            | Self::Packed { .. } => {}
         }
         Ok(())
     }
@@ -169,7 +178,10 @@ impl Prepared {
         role: Role<'_>,
         encode: impl FnOnce(Vec<u8>, usize) -> Result<Vec<u8>>,
     ) -> Result<Self> {
-        let now = client.store().unix_millis();
+        let now = match role {
+            Role::Packed { unix_millis, .. } => unix_millis,
+            _ => client.store().unix_millis(),
+        };
         let (id, due, priority) = (role.id(now), options.due(), options.overrides.priority);
         let in_context =
             |error: Error| error.context(format_args!("cannot enqueue {:?}", job_type.kind));
@@ -237,7 +249,11 @@ fn header(
         envelope.extensions.push(Tag::KIND, job_type.kind.as_bytes());
     }
     role.write(&mut envelope.extensions, overrides.unique_key.is_some())?;
-    let may_move = envelope.has_no_entry && role != Role::Template;
+    let may_move = match role {
+        Role::Template => false,
+        Role::Packed { .. } => due != Due::Now,
+        _ => envelope.has_no_entry,
+    };
     let due = DueTime { unix_millis: now + delay, may_move };
     overrides.write(&mut envelope.extensions, job_type.kind, due)?;
     let mut bytes = Vec::with_capacity(USUAL_JOB_BYTES);

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// How soon a busy producer learns that the queue has more shards.
-const REFRESH_AFTER: Duration = Duration::from_secs(3);
+pub(in crate::client) const REFRESH_AFTER: Duration = Duration::from_secs(3);
 /// For how long a producer trusts that the queue has no cap, and no worker that waits for hints.
 const PLAIN_FOR: Duration = Duration::from_secs(4);
 const LONGEST_PAUSE_FOR_ROOM: Duration = Duration::from_millis(200);
@@ -59,23 +59,16 @@ impl Client {
         if self.recorder().is_some() {
             return Ok((writer, None));
         }
-        if self.codecs().encodes() || route.job_type.format == Format::Coded {
-            self.store().expect_room_for(&writer.queue, "a codec").await?;
-        }
-        if route.has_tags {
-            self.store().expect_room_for(&writer.queue, "a tag").await?;
+        let is_coded = self.codecs().encodes() || route.job_type.format == Format::Coded;
+        if is_coded || route.has_tags {
+            let what = if is_coded { "a codec" } else { "a tag" };
+            self.store().expect_room_for(&writer.queue, what).await?;
         }
         let Some(hash) = route.key_hash else { return Ok((writer, None)) };
         loop {
             let key_shards = writer.state.lock().key_shards;
             match key_shards {
-                Some(2..) if route.has_two_keys => {
-                    let what = if route.has_tenant { "tenant" } else { "key" };
-                    let message = format!(
-                        "on a queue with several shards, a job's {what} and its unique key must be the same"
-                    );
-                    return Err(Error::new(ErrorKind::Sharded, message));
-                }
+                Some(2..) if route.has_two_keys => return Err(two_keys(route.has_tenant)),
                 Some(shards) => {
                     if route.has_tenant {
                         Box::pin(self.store().expect_format_2(&writer.queue, "a tenant")).await?;
@@ -171,10 +164,7 @@ pub(super) struct SendOutcome {
 impl SendOutcome {
     /// The error of the jobs that found no room.
     pub(super) fn refusal(&self) -> Error {
-        self.failure.clone().unwrap_or_else(|| {
-            let message = format!("the backlog of queue {:?} is at its cap", self.partition.queue);
-            Error::new(ErrorKind::QueueFull, message)
-        })
+        self.failure.clone().unwrap_or_else(|| queue_full(&self.partition.queue))
     }
 }
 
@@ -312,7 +302,12 @@ impl QueueWriter {
             let is_outdated = match found {
                 Ok(Some(found)) => {
                     state.plain_until = plain_until(&found);
-                    state.layout.as_ref().is_some_and(|(old, _)| old.partitions != found.partitions)
+                    // After a loss of data, keys may have been spread anew.
+                    state.key_shards.is_some_and(|known| Some(known) != found.key_shards)
+                        || state
+                            .layout
+                            .as_ref()
+                            .is_some_and(|(old, _)| old.partitions != found.partitions)
                 }
                 Ok(None) => false,
                 // A later format. Declaring again brings the error to the caller.
@@ -373,6 +368,20 @@ impl State {
         (self.layout, self.declared, self.key_shards) =
             (Some((layout, Instant::now())), declared, None);
     }
+}
+
+/// The error for a job whose keys may ask for different shards.
+pub(in crate::client) fn two_keys(has_tenant: bool) -> Error {
+    let what = if has_tenant { "tenant" } else { "key" };
+    let message = format!(
+        "on a queue with several shards, a job's {what} and its unique key must be the same"
+    );
+    Error::new(ErrorKind::Sharded, message)
+}
+
+/// The error for a job that finds no room.
+pub(in crate::client) fn queue_full(queue: &str) -> Error {
+    Error::new(ErrorKind::QueueFull, format!("the backlog of queue {queue:?} is at its cap"))
 }
 
 fn plain_until(layout: &Layout) -> Option<Instant> {

@@ -6,7 +6,7 @@ use crate::{
     client::{Client, JobHandle, StoredJob},
     error::Result,
     job::{AttemptLog, JobId, Priority},
-    store::{Address, Depth, LocalAddress, Lookup},
+    store::{Address, Depth, LocalAddress, Lookup, Partition},
 };
 
 impl Client {
@@ -16,8 +16,25 @@ impl Client {
     /// up to 50,000 entries from the minute after its enqueue. It can miss a job whose enqueue was held
     /// up for longer than that. Store the handle where that matters.
     pub async fn find(&self, queue: &str, id: JobId) -> Result<Option<JobHandle>> {
-        for partition in self.layout(queue, None).await?.partitions {
-            let local = match self.store().search(&partition, id).await? {
+        self.find_by(self.layout(queue, None).await?.partitions, id, true).await
+    }
+
+    /// Only a job whose handle names its first entry needs a search.
+    pub(in crate::client) async fn find_by<T>(
+        &self,
+        partitions: Vec<Partition>,
+        id: JobId,
+        searches: bool,
+    ) -> Result<Option<JobHandle<T>>> {
+        for partition in partitions {
+            let found = if searches {
+                self.store().search(&partition, id).await?
+            } else {
+                let job =
+                    LocalAddress { id, priority: Priority::Normal, is_tracked: false, entry: None };
+                self.store().fetch(&partition, None, job).await?
+            };
+            let local = match found {
                 Lookup::Job(job, delivery) => LocalAddress::of(&job, delivery),
                 Lookup::OnlyRecord => {
                     LocalAddress { id, priority: Priority::Normal, is_tracked: true, entry: None }

@@ -7,7 +7,7 @@ use std::time::Duration;
 pub use self::stats::{TenantStats, Tenants};
 use crate::{
     client::{Client, Pause},
-    error::{Error, ErrorKind, Result},
+    error::Result,
     job::{TenantLimits, hash_key, name},
     store::TenantChange,
 };
@@ -75,12 +75,11 @@ impl Tenant {
         store.expect_format_2(queue, "a tenant").await?;
         let shard =
             store.key_shards(&layout).await?.map(|shards| hash_key(&self.name) as usize % shards);
-        let partition = shard.and_then(|shard| layout.partitions.get(shard)).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Unavailable,
-                format!("the shards of queue {queue:?} are changing"),
-            )
-        })?;
+        // The queue may have gained its shards meanwhile.
+        let layout = self.client.layout(queue, None).await?;
+        let partition = shard
+            .and_then(|shard| layout.partitions.get(shard))
+            .ok_or_else(|| layout.shards_are_changing())?;
         store.change_tenant(partition, &self.group, &self.name, change).await
     }
 }

@@ -41,7 +41,7 @@ pub(crate) enum Due {
 
 impl Due {
     /// The mode and the time, as the scripts take them.
-    pub(in crate::store) fn to_plan(self) -> [u8; 9] {
+    pub(crate) fn to_plan(self) -> [u8; 9] {
         let (mode, time) = match self {
             Self::Now => (0, 0),
             Self::AfterMillis(delay) => (1, delay),
@@ -50,6 +50,13 @@ impl Due {
         let mut plan = [mode; 9];
         plan[1..].copy_from_slice(&time.to_be_bytes());
         plan
+    }
+
+    pub(crate) fn from_plan([mode, time @ ..]: [u8; 9]) -> Option<Self> {
+        let time = u64::from_be_bytes(time);
+        [Self::Now, Self::AfterMillis(time), Self::AtUnixMillis(time)]
+            .get(usize::from(mode))
+            .copied()
     }
 }
 

@@ -1,12 +1,12 @@
 //! Creating and describing queues and groups.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 
 use super::shards;
-use crate::store::{Items, Partition, Store, net::unexpected, on, script::script};
+use crate::store::{Items, Partition, Pauses, Store, net::unexpected, on, script::script};
 use crate::{
     error::{Error, ErrorKind, Result},
     job::{JobOptions, MAX_SHARDS, Priority},
@@ -14,6 +14,8 @@ use crate::{
 
 /// Declaring starts again only when another process has changed the queue meanwhile.
 const MOST_RACES: usize = 20;
+
+const LONGEST_PAUSE_FOR_SHARDS: Duration = Duration::from_millis(100);
 
 const NEWEST_FORMAT: u32 = 2;
 
@@ -24,7 +26,7 @@ pub(in crate::store) type KnownFormats = Mutex<HashMap<Arc<str>, u32>>;
 /// What job types ask of their queue.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Plan {
-    groups: Vec<&'static str>,
+    groups: Vec<String>,
     shards: usize,
     pub(crate) has_priorities: bool,
     /// Whether a worker waits for hints, which only the enqueue script sends.
@@ -40,14 +42,24 @@ impl Plan {
 
     /// Says whether that changed the plan.
     pub(crate) fn include(&mut self, options: &JobOptions) -> bool {
+        self.grow(options.groups.iter().copied(), options.shards, options.priority)
+    }
+
+    /// The same for what is left of a job type in a stored form.
+    pub(crate) fn grow<'a>(
+        &mut self,
+        groups: impl Iterator<Item = &'a str>,
+        shards: usize,
+        priority: Priority,
+    ) -> bool {
         let before = (self.groups.len(), self.shards, self.has_priorities);
-        for group in options.groups {
-            if !self.groups.contains(group) {
-                self.groups.push(group);
+        for group in groups {
+            if !self.groups.iter().any(|known| known == group) {
+                self.groups.push(group.to_owned());
             }
         }
-        self.shards = self.shards.max(options.shards);
-        self.has_priorities |= options.priority != Priority::Normal;
+        self.shards = self.shards.max(shards);
+        self.has_priorities |= priority != Priority::Normal;
         before != (self.groups.len(), self.shards, self.has_priorities)
     }
 }
@@ -63,6 +75,8 @@ pub(crate) struct Layout {
     pub(crate) has_priorities: bool,
     /// Whether every enqueue must go through the script, for its hints or its cap.
     pub(crate) is_scripted: bool,
+    /// Over how many shards keys are spread, once a job has had one.
+    pub(crate) key_shards: Option<usize>,
     salts: Vec<u32>,
     /// Counts changes to limits, pauses and settings.
     changes: u64,
@@ -84,6 +98,7 @@ impl Layout {
             changes: reply.number()?,
             format: reply.number()?,
             finished_format: reply.number()?,
+            key_shards: Some(reply.number()?).filter(|&shards| shards > 0),
         })
     }
 
@@ -95,12 +110,18 @@ impl Layout {
         Ok(partitions(prefix, home, &salts_in(list)?))
     }
 
+    /// The error for a key whose shard this layout lacks.
+    pub(crate) fn shards_are_changing(&self) -> Error {
+        let message = format!("the shards of queue {:?} are changing", self.home.queue);
+        Error::new(ErrorKind::Unavailable, message)
+    }
+
     fn shard_list(&self) -> String {
         self.salts.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
     }
 
     /// With these shards too, to be given to [`Store::declare`] as known.
-    pub(in crate::store) fn with_salts(&self, salts: impl IntoIterator<Item = u32>) -> Self {
+    pub(crate) fn with_salts(&self, salts: impl IntoIterator<Item = u32>) -> Self {
         let mut longer = self.clone();
         longer.salts.extend(salts.into_iter().filter(|salt| !self.salts.contains(salt)));
         longer.salts.truncate(MAX_SHARDS - 1);
@@ -139,13 +160,15 @@ impl Store {
         joining: Option<&str>,
         known: Option<&Layout>,
     ) -> Result<Arc<Layout>> {
-        let groups: Vec<_> = plan.groups.iter().copied().chain(joining).collect();
+        let groups: Vec<_> = plan.groups.iter().map(String::as_str).chain(joining).collect();
         self.list_queue(queue).await?;
 
         let home = Partition::home(&self.prefix, queue);
+        let will_grow = plan.shards > 1 || known.is_some_and(|known| !known.salts.is_empty());
         for _ in 0..MOST_RACES {
             let format = self.formats.lock().get(queue).copied().unwrap_or(NEWEST_FORMAT);
-            let (added, stored) = self.declare_partition(&home, format, plan, &groups).await?;
+            let (added, stored) =
+                self.declare_partition(&home, (format, will_grow), plan, &groups).await?;
             self.note_format(&stored);
             if added > 0 && stored.groups.len() > plan.groups.len().max(1) {
                 tracing::warn!(
@@ -172,7 +195,7 @@ impl Store {
             for partition in wanted.partitions.iter().skip(1) {
                 later.push(self.declare_partition(
                     partition,
-                    stored.format,
+                    (stored.format, false),
                     &plan_of_later,
                     &all_groups,
                 ));
@@ -190,17 +213,17 @@ impl Store {
         self.formats.lock().insert(Arc::clone(&layout.home.queue), layout.format);
     }
 
-    /// The format is for a partition that does not exist.
+    /// The format, and whether more shards will follow, are for a partition that does not exist.
     async fn declare_partition(
         &self,
         on_it: &Partition,
-        format: u32,
+        (format, will_grow): (u32, bool),
         plan: &Plan,
         groups: &[&str],
     ) -> Result<(u32, Layout)> {
         let command = on(script!("queues/declare"), on_it)
             .arg(format)
-            .args([plan.has_priorities, plan.is_scripted, plan.has_large_jobs])
+            .args([plan.has_priorities, plan.is_scripted, plan.has_large_jobs, will_grow])
             .args(groups.iter().copied().map(str::to_owned));
         let mut reply = self.eval(command).await?;
         Ok((reply.number()?, Layout::parse(&self.prefix, on_it, reply)?))
@@ -235,10 +258,16 @@ impl Store {
         reply.flag()?.then(|| Layout::parse(&self.prefix, partition, reply)).transpose()
     }
 
-    /// Over how many shards the queue's keys are spread, unless the queue is gone.
+    /// Over how many shards the queue's keys are spread, unless the queue is gone. It may be more than the layout has.
     pub(crate) async fn key_shards(&self, layout: &Layout) -> Result<Option<usize>> {
         let command = on(script!("queues/key_shards"), &layout.home).arg(layout.partitions.len());
-        let count = self.eval(command).await?.number()?;
-        Ok((count > 0).then_some(count))
+        let mut pauses = Pauses::up_to(LONGEST_PAUSE_FOR_SHARDS);
+        // The script stops asking for patience within seconds.
+        loop {
+            match usize::try_from(self.call(&command).await?.list()?.number::<i64>()?) {
+                Ok(count) => return Ok((count > 0).then_some(count)),
+                Err(_) => tokio::time::sleep(pauses.next()).await,
+            }
+        }
     }
 }

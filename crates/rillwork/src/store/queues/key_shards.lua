@@ -1,6 +1,6 @@
 -- Fixes for good, at the first job with a key, over how many shards keys are spread.
 -- Keys: the first partition. Arguments: how many shards the caller knows of.
--- Reply: {that number, or 0 if the queue is not declared}.
+-- Reply: {that number, 0 if the queue is not declared, or -1 if its shards are on their way}.
 local commit = require('script/commit')
 local meta = require('queues/meta')
 local partition = meta.open(KEYS[1])
@@ -10,7 +10,10 @@ local shards = 1 + select(2, partition.shards:gsub('%d+', ''))
 if not partition.exists or shards < tonumber(ARGV[1]) then
   return { 0 }
 end
-local fixed = tonumber(redis.call('HGET', partition.meta, 'key_shards'))
+local fixed, growing_until = unpack(redis.call('HMGET', partition.meta, 'key_shards', 'growing_until'))
+if not fixed and shards == 1 and growing_until and require('script/clock').now() < tonumber(growing_until) then
+  return { -1 }
+end
 commit.write('HSETNX', partition.meta, 'key_shards', shards)
 commit.run()
-return { fixed or shards }
+return { tonumber(fixed) or shards }

@@ -125,6 +125,10 @@ function keys.children(workflow)
   return of_job(workflow.partition, 'children:', workflow.id)
 end
 
+function keys.outbox_mark(partition, source)
+  return partition.prefix .. 'relayed:from:' .. source
+end
+
 function keys.sent(partition, token)
   return partition.prefix .. 'sent:' .. token
 end

@@ -17,7 +17,7 @@ pub(crate) struct Partition {
     pub(crate) shard: usize,
     pub(crate) slot: u16,
     /// What a later shard has in its hash tag.
-    pub(in crate::store) salt: Option<u32>,
+    pub(crate) salt: Option<u32>,
     pub(in crate::store) base: Bytes,
 }
 
@@ -27,7 +27,7 @@ impl Partition {
         Self::tagged(prefix, queue.into(), 0, queue)
     }
 
-    pub(in crate::store) fn later(prefix: &str, queue: &Arc<str>, shard: usize, salt: u32) -> Self {
+    pub(crate) fn later(prefix: &str, queue: &Arc<str>, shard: usize, salt: u32) -> Self {
         Self {
             salt: Some(salt),
             ..Self::tagged(prefix, Arc::clone(queue), shard, &shard_tag(queue, salt))
@@ -108,6 +108,10 @@ pub(in crate::store) fn shard_tag(queue: &str, salt: u32) -> String {
 
 pub(in crate::store) fn queue_list(prefix: &str) -> Bytes {
     format!("{prefix}:queues").into()
+}
+
+pub(in crate::store) fn outbox_reports(prefix: &str) -> Bytes {
+    format!("{prefix}:outboxes").into()
 }
 
 /// One of the streams that a group reads on a partition, numbered as in the scripts. Each priority

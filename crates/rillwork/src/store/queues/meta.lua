@@ -120,12 +120,13 @@ function meta.finished_format(partition)
 end
 
 -- {a number of the caller's, the groups, the list of shards, whether there are priorities, whether every enqueue must
--- go through its script, the count of changes to settings, the format, the format that is complete}.
+-- go through its script, the count of changes to settings, the format, the format that is complete, over
+-- how many shards keys are spread or 0}.
 function meta.layout(partition, number)
   local fields = meta.fields(partition)
   return {
     number, (meta.groups(partition)), partition.shards, partition.has_priorities and 1 or 0, fields.scripted or 0,
-    fields.controls or 0, partition.format, meta.finished_format(partition),
+    fields.controls or 0, partition.format, meta.finished_format(partition), fields.key_shards or 0,
   }
 end
 

@@ -10,7 +10,7 @@ use crate::store::{
 };
 use crate::{
     error::Result,
-    job::{EntryId, Envelope, JobId, Tag, hash_key},
+    job::{EntryId, Envelope, JobId, hash_key},
 };
 
 /// Where jobs go.
@@ -173,14 +173,13 @@ impl<'a> Target<'a> {
             store.expect_format_2(&self.layout.home.queue, "a tenant").await?;
         }
         store.expect_room_for_job(&self.layout.home.queue, job).await?;
-        let Some(key) = job.tenant().or(job.extensions.text(Tag::KEY)).or_else(|| job.unique_key())
-        else {
+        let Some(key) = job.shard_key() else {
             return Ok(&partitions[hash_key(&job.id.to_string()) as usize % partitions.len()]);
         };
         if self.key_shards.is_none() {
             self.key_shards = store.key_shards(self.layout).await?;
         }
         let shard = hash_key(key) as usize % self.key_shards.unwrap_or(1);
-        Ok(&partitions[shard % partitions.len()])
+        partitions.get(shard).ok_or_else(|| self.layout.shards_are_changing())
     }
 }

@@ -1,0 +1,199 @@
+//! The statements that this crate runs on connections of its own choosing.
+//!
+//! Each is sent as plain text and commits by itself. So a relay that freezes holds no lock, and PgBouncer may give each
+//! to another server.
+
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
+
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Pool, pool::PoolOptions};
+use tokio::{sync::Semaphore, time};
+
+use super::{Row, failure, url};
+use crate::{
+    Dialect,
+    error::{Error, ErrorKind, Result},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The pool may be the application's, which must keep most of it.
+const STATEMENTS_AT_ONCE: usize = 3;
+
+/// The database that has the outbox or the inbox. Make one from a pool of sqlx with `into`, or [connect](Self::connect).
+/// It is cheap to clone.
+#[derive(Clone)]
+pub struct Database {
+    pool: AnyPool,
+    turns: Arc<Semaphore>,
+    timeout: Duration,
+}
+
+#[derive(Clone)]
+enum AnyPool {
+    #[cfg(feature = "postgres")]
+    Postgres(sqlx::PgPool),
+    #[cfg(feature = "mysql")]
+    MySql(sqlx::MySqlPool),
+    #[cfg(feature = "sqlite")]
+    Sqlite(sqlx::SqlitePool),
+}
+
+/// Has a connection closed unless its statement has ended, since the pool would wait for the reply.
+struct Busy<DB: sqlx::Database>(Option<sqlx::pool::PoolConnection<DB>>);
+
+impl<DB: sqlx::Database> Drop for Busy<DB> {
+    fn drop(&mut self) {
+        drop(self.0.take().map(sqlx::pool::PoolConnection::detach));
+    }
+}
+
+/// Evaluates `$work` with a connection, and with the way to wrap its rows.
+macro_rules! with_connection {
+    ($database:expr, |$connection:ident, $wrap:pat_param| $work:expr) => {
+        match &$database.pool {
+            #[cfg(feature = "postgres")]
+            AnyPool::Postgres(pool) => with_connection!(@ pool, Row::Postgres, $connection, $wrap, $work),
+            #[cfg(feature = "mysql")]
+            AnyPool::MySql(pool) => with_connection!(@ pool, Row::MySql, $connection, $wrap, $work),
+            #[cfg(feature = "sqlite")]
+            AnyPool::Sqlite(pool) => with_connection!(@ pool, Row::Sqlite, $connection, $wrap, $work),
+        }
+    };
+    (@ $pool:ident, $variant:path, $connection:ident, $wrap:pat_param, $work:expr) => {{
+        let mut busy = Busy(None);
+        let ($connection, $wrap) = (&mut **busy.0.insert($pool.acquire().await?), $variant);
+        let outcome = $work;
+        drop(busy.0.take());
+        outcome
+    }};
+}
+
+impl Database {
+    /// Connects to `postgres://USER:PASSWORD@HOST/DATABASE`, the same with `mysql`, or `sqlite:FILE`. The options in a
+    /// URL are sqlx's, and TLS needs one of its features.
+    pub async fn connect(url: &str) -> Result<Self> {
+        let (dialect, url) = url::read(url)?;
+        #[allow(
+            unreachable_patterns,
+            clippy::allow_attributes,
+            reason = "it depends on the features"
+        )]
+        match dialect {
+            // PgBouncer refuses a connection that asks for more digits.
+            #[cfg(feature = "postgres")]
+            Dialect::Postgres => {
+                let options =
+                    options::<sqlx::postgres::PgConnectOptions>(&url)?.extra_float_digits(None);
+                open::<sqlx::Postgres>(options, dialect).await.map(Self::from)
+            }
+            #[cfg(feature = "mysql")]
+            Dialect::MySql => open::<sqlx::MySql>(options(&url)?, dialect).await.map(Self::from),
+            #[cfg(feature = "sqlite")]
+            Dialect::Sqlite => open::<sqlx::Sqlite>(options(&url)?, dialect).await.map(Self::from),
+            _ => Err(Error::new(
+                ErrorKind::InvalidUrl,
+                format!("this URL needs rillwork-sql's feature `{dialect}`"),
+            )),
+        }
+    }
+
+    fn new(pool: AnyPool) -> Self {
+        Self { pool, turns: Arc::new(Semaphore::new(STATEMENTS_AT_ONCE)), timeout: TIMEOUT }
+    }
+
+    /// What kind of database it is.
+    pub fn dialect(&self) -> Dialect {
+        match self.pool {
+            #[cfg(feature = "postgres")]
+            AnyPool::Postgres(_) => Dialect::Postgres,
+            #[cfg(feature = "mysql")]
+            AnyPool::MySql(_) => Dialect::MySql,
+            #[cfg(feature = "sqlite")]
+            AnyPool::Sqlite(_) => Dialect::Sqlite,
+        }
+    }
+
+    /// For a statement that must not wait behind the others, nor for long.
+    pub(crate) fn urgent(&self, timeout: Duration) -> Self {
+        Self { timeout, ..Self::new(self.pool.clone()) }
+    }
+
+    /// Gives how many rows have changed.
+    pub(crate) async fn execute(&self, sql: String) -> Result<u64> {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
+        self.within_time(async {
+            with_connection!(self, |connection, _| sql
+                .execute(connection)
+                .await
+                .map(|done| done.rows_affected()))
+        })
+        .await
+    }
+
+    pub(crate) async fn fetch(&self, sql: String) -> Result<Vec<Row>> {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
+        self.within_time(async {
+            with_connection!(self, |connection, wrap| {
+                sql.fetch_all(connection).await.map(|rows| rows.into_iter().map(wrap).collect())
+            })
+        })
+        .await
+    }
+
+    async fn within_time<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        // Each holder of a turn has a deadline.
+        let _turn = self.turns.acquire().await;
+        let outcome = time::timeout(self.timeout, Box::pin(work))
+            .await
+            .map_err(|_| no_answer(self.timeout))?;
+        outcome.map_err(|error| failure::explain(error, self.dialect()))
+    }
+}
+
+fn options<O: FromStr<Err = sqlx::Error> + ConnectOptions>(url: &str) -> Result<O> {
+    let options: O =
+        url.parse().map_err(|error| url::invalid(&format!("has a wrong option ({error})")))?;
+    Ok(options.disable_statement_logging())
+}
+
+async fn open<DB: sqlx::Database>(
+    options: <DB::Connection as Connection>::Options,
+    dialect: Dialect,
+) -> Result<Pool<DB>> {
+    // A pool would keep trying, and then say only that its time is up.
+    let trial =
+        time::timeout(CONNECT_TIMEOUT, async { options.connect().await?.close().await }).await;
+    trial
+        .map_err(|_| no_answer(CONNECT_TIMEOUT))?
+        .map_err(|error| failure::explain(error, dialect))?;
+    Ok(PoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).connect_lazy_with(options))
+}
+
+fn no_answer(timeout: Duration) -> Error {
+    let message = format!(
+        "the database did not answer within {timeout:?}; check that it is running, and the host and port in the URL"
+    );
+    Error::new(ErrorKind::Unavailable, message)
+}
+
+macro_rules! from_pool {
+    ($feature:literal, $pool:ty, $variant:path) => {
+        #[cfg(feature = $feature)]
+        impl From<$pool> for Database {
+            fn from(pool: $pool) -> Self {
+                Self::new($variant(pool))
+            }
+        }
+    };
+}
+
+from_pool!("postgres", sqlx::PgPool, AnyPool::Postgres);
+from_pool!("mysql", sqlx::MySqlPool, AnyPool::MySql);
+from_pool!("sqlite", sqlx::SqlitePool, AnyPool::Sqlite);
+
+// The pool is left out for its password.
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("dialect", &self.dialect()).finish_non_exhaustive()
+    }
+}
