@@ -56,6 +56,46 @@ groups:
           summary: "The schedule {{ $labels.schedule }} of {{ $labels.queue }} is {{ $value | humanizeDuration }} late"
           description: Workers fire the ticks. Start one for this queue, or pause or delete the schedule.
 
+      - alert: RillworkOutboxOldRows
+        expr: |
+          max by (outbox) (rillwork_outbox_oldest_unsent_seconds) > 60
+          unless max by (outbox) (rillwork_outbox_report_age_seconds) > 90
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A row in the outbox {{ $labels.outbox }} has waited {{ $value | humanizeDuration }} to become a job"
+          description: Run `rillwork doctor` to see what holds the relay back, such as a queue at its cap, and remove that. No row is lost.
+
+      - alert: RillworkOutboxRowsSetAside
+        expr: max by (outbox) (rillwork_outbox_set_aside_rows) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The outbox {{ $labels.outbox }} has {{ $value | humanize }} rows that cannot become jobs"
+          description: See why with `rillwork outbox list`. Then mend them and run `rillwork outbox retry`, or run `rillwork outbox discard`.
+
+      - alert: RillworkRelaySilent
+        expr: max by (outbox) (rillwork_outbox_report_age_seconds) > 90
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No relay has reported on the outbox {{ $labels.outbox }} for {{ $value | humanizeDuration }}"
+          description: >-
+            Start one, as with `rillwork outbox relay`, or see in its log why it cannot reach the database or Redis.
+            If the outbox is no longer used, run `rillwork outbox forget NAME`.
+
+      - alert: RillworkOutboxesUnreadable
+        expr: max(rillwork_outbox_reports_unreadable) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The relays' reports cannot be read, so no alert on an outbox can fire
+          description: The dashboard says why. Bring back the server with the key `PREFIX:outboxes`, allow that key in the ACL, or delete it if it is damaged.
+
       - alert: RillworkQueueUnreadable
         expr: max by (queue) (rillwork_unreadable) == 1
         for: 2m

@@ -1,10 +1,10 @@
-//! Each rule finds the one queue that has its trouble, and no other.
+//! Each rule finds the one queue or outbox that has its trouble, and no other.
 
 use rillwork::Client;
 use testbed::Cluster;
 
 use crate::{
-    Outcome,
+    Outcome, outboxes,
     prometheus::{Prometheus, Series, now},
     shop,
 };
@@ -43,6 +43,13 @@ pub(crate) async fn check(prometheus: &Prometheus, client: &Client, cluster: &Cl
         let finds = |queue| {
             prometheus.expect(&format!("{name} finds {queue}"), query, |it| is_only(queue, it))
         };
+        let finds_outbox = |outbox| {
+            prometheus.expect(
+                &format!("{name} finds {outbox}"),
+                query,
+                |answer| matches!(answer, [only] if only.label("outbox") == Some(outbox)),
+            )
+        };
         // These two are asked at other times than now, to spare minutes of waiting.
         let fires_only_at = |firing, quiet, is_right: fn(&[Series]) -> bool| -> Outcome {
             let (firing, quiet) =
@@ -60,6 +67,14 @@ pub(crate) async fn check(prometheus: &Prometheus, client: &Client, cluster: &Cl
             "RillworkNoWorkers" | "RillworkOldJobs" | "RillworkScheduleLate" => finds("deserted"),
             "RillworkDeadLetters" => finds("orders"),
             "RillworkQueueUnreadable" => finds("damaged"),
+            "RillworkOutboxOldRows" => finds_outbox(outboxes::BEHIND),
+            "RillworkOutboxRowsSetAside" => finds_outbox(outboxes::WITH_BAD_ROWS),
+            "RillworkRelaySilent" => finds_outbox(outboxes::SILENT),
+            "RillworkOutboxesUnreadable" => {
+                prometheus.expect(&format!("{name} is quiet"), query, <[_]>::is_empty)?;
+                cluster.owner(outboxes::KEY).run(&["SET", outboxes::KEY, "text"]);
+                prometheus.expect(&format!("{name} finds the damage"), query, |it| it.len() == 1)
+            }
             "RillworkBacklogGrowing" => {
                 fires_only_at(before_growth + OFFSET, now() + OFFSET, |it| is_only("deserted", it))
             }

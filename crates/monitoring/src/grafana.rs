@@ -38,18 +38,19 @@ fn check_target(prometheus: &Prometheus, title: &str, target: &Value) -> Outcome
     };
     prometheus.expect(
         &format!("Grafana draws {title}: {legend}"),
-        &filled_in(query, ".*"),
+        &filled_in(query),
         is_drawable,
     )?;
+    let variable = if labels.contains(&"outbox") { "$outbox" } else { "$queue" };
     prometheus.expect(
-        "  and heeds the choice of a queue",
-        &filled_in(query, "none"),
+        &format!("  and heeds the choice of {variable}"),
+        &filled_in(&query.replace(variable, "none")),
         <[_]>::is_empty,
     )
 }
 
 fn check_variable(prometheus: &Prometheus, variable: &Value) -> Outcome {
-    let query = filled_in(text(&variable["query"])?, ".*");
+    let query = filled_in(text(&variable["query"])?);
     let arguments = query
         .strip_prefix("label_values(")
         .and_then(|rest| rest.strip_suffix(')')?.rsplit_once(", "));
@@ -61,9 +62,13 @@ fn check_variable(prometheus: &Prometheus, variable: &Value) -> Outcome {
     Ok(())
 }
 
-/// As Grafana would send it.
-fn filled_in(query: &str, queue: &str) -> String {
-    query.replace("$queue", queue).replace("$group", ".*").replace("$__rate_interval", "1m")
+/// As Grafana would send it, with all of each variable chosen.
+fn filled_in(query: &str) -> String {
+    query
+        .replace("$queue", ".*")
+        .replace("$group", ".*")
+        .replace("$outbox", ".*")
+        .replace("$__rate_interval", "1m")
 }
 
 fn items(list: &Value) -> Outcome<&Vec<Value>> {

@@ -4,6 +4,7 @@
 mod alerts;
 mod grafana;
 mod keda;
+mod outboxes;
 mod prometheus;
 mod shop;
 
@@ -44,7 +45,7 @@ async fn main() -> Outcome {
     // With two dashboards, a query that adds their gauges up gives wrong numbers.
     let dashboard = || Dashboard::new(client.clone()).router();
     let workers = Router::new().route("/metrics", get(async move || recorder.render()));
-    // It is only there to lose a node.
+    // It is only there to lose a node, and the reports of outboxes.
     let cluster = Cluster::builder().node_timeout(Duration::from_secs(600)).start();
     let of_cluster = Dashboard::new(Client::connect(cluster.url()).await?).router();
     let targets = [serve(dashboard()).await?, serve(dashboard()).await?, serve(workers).await?];
@@ -52,6 +53,7 @@ async fn main() -> Outcome {
 
     keda::check(&prometheus, &client).await?;
     shop::open(&server, &client).await?;
+    outboxes::report(&server, &client);
     keda::check_with_further_queue(&prometheus)?;
     grafana::check(&prometheus)?;
     alerts::check(&prometheus, &client, &cluster).await

@@ -12,7 +12,7 @@ use std::{
 use axum::Router;
 use rillwork::{
     Client, Context, Encryption, Job, JobError, JobLog, JobResult, Limits, NewJob, Schedule,
-    TenantLimits, Worker,
+    TenantLimits, Worker, outbox,
 };
 use rillwork_web::Dashboard;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -287,6 +287,18 @@ async fn produce(client: Client) -> Outcome {
     }
 }
 
+/// Reports as the relay of an outbox would, since the shop has no database.
+async fn report_outbox(client: Client) -> Outcome {
+    let mut ticks = time::interval(Duration::from_secs(5));
+    loop {
+        ticks.tick().await;
+        let oldest = Duration::from_millis(fastrand::u64(20..200));
+        outbox::Report::new("shop-db", fastrand::u64(1..12), Some(oldest), 2)
+            .publish(&client)
+            .await?;
+    }
+}
+
 #[tokio::main]
 async fn main() -> Outcome {
     let port = env::var("PORT").map_or(Ok(0), |port| port.parse::<u16>());
@@ -304,6 +316,7 @@ async fn main() -> Outcome {
         tasks.spawn(async { Ok(worker.run_until(std::future::pending::<()>()).await?) });
     }
     tasks.spawn(produce(client.clone()));
+    tasks.spawn(report_outbox(client.clone()));
     println!("The dashboard is at http://{}/jobs", listener.local_addr()?);
     println!("Its Redis is at {}. Both stop in an hour, or at Ctrl-C.", server.url());
     let app = Router::new().nest_service("/jobs", Dashboard::new(client).router());

@@ -1,4 +1,4 @@
-//! The queues' gauges, in Prometheus's text format.
+//! The gauges of the queues and outboxes, in Prometheus's text format.
 
 use std::{
     collections::BTreeSet,
@@ -12,11 +12,11 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use rillwork::{ScheduleInfo, Stats, Survey, TenantStats, Tenants};
+use rillwork::{ScheduleInfo, Stats, Survey, TenantStats, Tenants, outbox::Report};
 
 use crate::{
     App,
-    data::{ByGroup, Census, Data, QueueGroup, Row},
+    data::{ByGroup, Census, Data, Outboxes, QueueGroup, Row},
 };
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -79,6 +79,23 @@ const TENANT_GAUGES: [Gauge<TenantStats>; 3] = [
     ("tenant_running_jobs", "Their jobs that workers hold.", |tenant| tenant.running().to_string()),
 ];
 
+const OUTBOX_GAUGES: [Gauge<Report>; 4] = [
+    ("outbox_unsent_rows", "Committed rows that are neither in Redis nor set aside.", |report| {
+        report.unsent().to_string()
+    }),
+    (
+        "outbox_oldest_unsent_seconds",
+        "How long the oldest unsent row had waited, or 0.",
+        |report| report.oldest_unsent().unwrap_or_default().as_secs_f64().to_string(),
+    ),
+    ("outbox_set_aside_rows", "Rows that cannot become jobs as they are.", |report| {
+        report.set_aside().to_string()
+    }),
+    ("outbox_report_age_seconds", "How long ago a relay counted the rows.", |report| {
+        report.age().as_secs_f64().to_string()
+    }),
+];
+
 pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Response {
     match Exposition::read(&app.data).await {
         Ok(gauges) => ([(header::CONTENT_TYPE, CONTENT_TYPE)], gauges.to_string()).into_response(),
@@ -93,17 +110,19 @@ struct Exposition {
     census: Arc<Census>,
     tenants: Arc<ByGroup<Tenants>>,
     schedules: Arc<Survey<Vec<ScheduleInfo>>>,
+    outboxes: Arc<Outboxes>,
     now: SystemTime,
 }
 
 impl Exposition {
     async fn read(data: &Data) -> rillwork::Result<Self> {
         data.set_clock().await?;
-        let census = data.census().await?;
+        let (census, outboxes) = data.census_and_outboxes().await?;
         Ok(Self {
             tenants: data.tenants(&census).await?,
             schedules: data.schedules(&census).await?,
             census,
+            outboxes,
             now: data.clock.now(),
         })
     }
@@ -132,6 +151,19 @@ impl Exposition {
         }
         Ok(())
     }
+
+    fn write_outboxes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (name, help, value) in OUTBOX_GAUGES {
+            heading(f, name, help)?;
+            for report in &self.outboxes.reports {
+                let label = label("outbox", report.name());
+                writeln!(f, "rillwork_{name}{{{label}}} {}", value(report))?;
+            }
+        }
+        let name = "outbox_reports_unreadable";
+        heading(f, name, "1 if the outboxes' gauges could not be read, else 0.")?;
+        writeln!(f, "rillwork_{name} {}", u8::from(self.outboxes.failure.is_some()))
+    }
 }
 
 impl Display for Exposition {
@@ -143,6 +175,7 @@ impl Display for Exposition {
             }
         }
         self.write_tenants(f)?;
+        self.write_outboxes(f)?;
 
         heading(f, "schedule_late_seconds", "How long ago the next tick was due, or 0.")?;
         for (queue, schedules) in self.schedules.found() {
@@ -186,7 +219,7 @@ fn labels_of(target: &QueueGroup) -> String {
     [label("queue", &target.queue), label("group", &target.group)].join(",")
 }
 
-/// A tenant's name is any text, and a queue may be unreadable because it breaks the rule for names.
+/// The name of a tenant or an outbox is any text, and a queue may be unreadable because it breaks the rule for names.
 fn label(name: &str, value: &str) -> String {
     let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
     format!(r#"{name}="{value}""#)

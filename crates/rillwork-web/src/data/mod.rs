@@ -5,6 +5,7 @@ mod causes;
 mod census;
 mod clock;
 mod findings;
+mod outboxes;
 mod pattern;
 mod tree;
 mod trend;
@@ -24,6 +25,7 @@ pub(crate) use self::{
     causes::{Cause, CauseKey, Digest, full_error, letters_of},
     census::{Census, QueueGroup, Row},
     findings::Findings,
+    outboxes::Outboxes,
     tree::{Branch, Node, Span, Tree},
     trend::{Bucket, Range, Trend},
 };
@@ -42,6 +44,7 @@ pub(crate) struct Data {
     census: Cache<(), Census>,
     /// Of one queue, or of all.
     findings: Cache<Option<String>, Findings>,
+    outboxes: Cache<(), Outboxes>,
     overdue: Cache<(), ByGroup<bool>>,
     trends: Cache<Range, ByGroup<Trend>>,
     workers: Cache<(), ByGroup<Crew>>,
@@ -58,6 +61,7 @@ impl Data {
             known_queues: Mutex::default(),
             census: Cache::new(),
             findings: Cache::new(),
+            outboxes: Cache::new(),
             overdue: Cache::new(),
             trends: Cache::new(),
             workers: Cache::new(),
@@ -74,6 +78,14 @@ impl Data {
 
     pub(crate) async fn census(&self) -> Result<Arc<Census>> {
         self.census.get((), COUNTS_LIFE, Census::take(&self.client, &self.known_queues)).await
+    }
+
+    /// Both at once, so that a primary which hangs is waited for only once.
+    pub(crate) async fn census_and_outboxes(&self) -> Result<(Arc<Census>, Arc<Outboxes>)> {
+        let read = async { Ok(Outboxes::read(&self.client).await) };
+        let (outboxes, census) =
+            tokio::join!(self.outboxes.get((), COUNTS_LIFE, read), self.census());
+        Ok((census?, outboxes?))
     }
 
     pub(crate) async fn findings(&self, census: &Census) -> Result<Arc<Findings>> {

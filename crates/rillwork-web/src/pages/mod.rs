@@ -9,6 +9,7 @@ mod job;
 mod jobs;
 mod limits;
 mod log;
+mod outboxes;
 mod pending;
 mod progress;
 mod queue;

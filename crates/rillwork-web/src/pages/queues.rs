@@ -9,6 +9,7 @@ use std::{
 use maud::{Markup, html};
 use rillwork::Stats;
 
+use super::outboxes;
 use crate::{
     data::{Findings, QueueGroup, Range, Row, Trend},
     problem::{Problem, Result},
@@ -36,13 +37,18 @@ const ORDERS: [Order; 6] = [
 pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let range = visit.parse::<Range>("range")?.unwrap_or_default();
     let page = visit.parse::<NonZero<usize>>("page")?.map_or(1, NonZero::get);
-    let census = visit.data().census().await?;
+    let (census, reports) = visit.data().census_and_outboxes().await?;
     if census.is_empty() {
         let advice = html! {
             "A queue appears with its first job or worker. If you expected some, check the URL's "
             "database and the key prefix."
         };
-        return Ok(Screen::new("Queues", empty(Icon::Layers, "No queues yet", &advice)));
+        let body = html! {
+            (outboxes::warning(&reports))
+            (empty(Icon::Layers, "No queues yet", &advice))
+            (outboxes::card(&visit, &reports))
+        };
+        return Ok(Screen::new("Queues", body));
     }
     let survey = visit.data().trends(&census, range).await?;
     let trends: HashMap<_, _> =
@@ -56,6 +62,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
     let next = (page < rows.len().div_ceil(ROWS)).then(|| here.clone().with("page", page + 1));
     let body = html! {
         (unreadable(&census, &survey.unreadable))
+        (outboxes::warning(&reports))
         (tiles(&visit, &rows, None))
         (charts(&total, range))
         section.card {
@@ -67,6 +74,7 @@ pub(super) async fn show(visit: Visit) -> Result<Screen> {
             }
             (pager((page > 1).then(|| here.clone()), next))
         }
+        (outboxes::card(&visit, &reports))
     };
     let queues = rows.iter().map(|row| &row.target.queue).collect::<HashSet<_>>();
     let subtitle = html! {

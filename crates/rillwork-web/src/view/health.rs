@@ -34,7 +34,7 @@ pub(crate) fn health(stats: &Stats, findings: &[&Finding]) -> Markup {
     }
 }
 
-fn cause_badge(finding: &Finding) -> Markup {
+pub(crate) fn cause_badge(finding: &Finding) -> Markup {
     let tone = match (finding.severity(), finding.cause()) {
         (Severity::Problem, Cause::Paused | Cause::PausedTenant | Cause::Limited) => Tone::Warn,
         (Severity::Problem, _) => Tone::Bad,
@@ -52,15 +52,25 @@ pub(crate) fn findings_card(findings: &[&Finding]) -> Markup {
         @if !findings.is_empty() {
             section.card #findings {
                 header { h2 { "Findings" } " " span.faint { "As from " code { "rillwork doctor" } } }
-                ul.findings {
-                    @for finding in findings {
-                        li {
-                            p { (cause_badge(finding)) " " (finding.message()) }
-                            p.faint {
-                                @for (index, piece) in finding.fix().split('`').enumerate() {
-                                    @if index % 2 == 1 { code { (piece) } } @else { (piece) }
-                                }
-                            }
+                (findings_list(findings))
+            }
+        }
+    }
+}
+
+pub(crate) fn findings_list(findings: &[&Finding]) -> Markup {
+    html! {
+        ul.findings {
+            @for finding in findings {
+                li {
+                    p {
+                        (cause_badge(finding)) " "
+                        @if let Some(outbox) = finding.outbox() { bdi.name { (outbox) } ": " }
+                        (finding.message())
+                    }
+                    p.faint {
+                        @for (index, piece) in finding.fix().split('`').enumerate() {
+                            @if index % 2 == 1 { code { (piece) } } @else { (piece) }
                         }
                     }
                 }

@@ -15,7 +15,7 @@ pub(crate) use self::{
     forms::{
         ask_button, buttons, change_button, change_form, count_field, rate_fields, seconds_field,
     },
-    health::{findings_card, health, unreadable},
+    health::{cause_badge, findings_card, findings_list, health, unreadable},
     icon::Icon,
     json::{payload_preview, pretty_json},
     layout::{Screen, Tab, respond},

@@ -13,6 +13,7 @@ mod lists;
 mod long_actions;
 mod metrics;
 mod mounting;
+mod outboxes;
 mod queues;
 mod support;
 mod tenants;
