@@ -7,14 +7,15 @@ use clap_complete::Shell;
 
 use crate::{
     commands::{
-        dead, delayed, doctor, enqueue, groups, history, import, job, jobs, limits, pause, pending,
-        queues, result, schedules, serve, signal, stats, suspended, tenants, unique, workers,
+        dead, delayed, doctor, enqueue, groups, history, import, job, jobs, limits, outbox, pause,
+        pending, queues, result, schedules, serve, signal, stats, suspended, tenants, unique,
+        workers,
     },
     failure::Result,
     output::Output,
     parse,
     scope::{JobChoice, OneGroup, Scope},
-    session::Session,
+    session::{Contact, Needs, Session},
 };
 
 const EXIT_CODES: &str = "\
@@ -22,11 +23,11 @@ Exit codes:
   0    success
   1    any other failure
   2    bad usage or bad input
-  3    no such queue, group, job or schedule
-  4    Redis is unreachable, or refuses the credentials
+  3    no such queue, group, job, schedule, table or row
+  4    Redis or the database is unreachable, or refuses the credentials
   5    refused: not answered yes, in use, full, too late, or an address without a token
   6    `doctor` found a problem
-  7    `import-list` set items aside
+  7    `import-list` or `outbox relay --drain` set items aside
   8    too few replicas or disks confirmed a write; the error says what was sent
   9    `result`: the job died, expired or was cancelled
   10   `result`: the job has not ended in time
@@ -122,6 +123,9 @@ enum Command {
     Queues(OrList<queues::Verb>),
     /// Move the JSON items of a Redis list into a queue
     ImportList(import::Args),
+    /// Create, relay or look into the table in which SQL transactions enqueue jobs
+    #[command(subcommand)]
+    Outbox(outbox::Verb),
     /// Serve the dashboard and Prometheus metrics
     Serve(serve::Args),
     /// Print a shell's completion script
@@ -142,15 +146,22 @@ struct OrList<V: Subcommand> {
 impl Cli {
     pub(crate) async fn run(self) -> Result {
         let Self { command, globals } = self;
-        let max_payload = match &command {
+        let up_to = |bytes| Needs { max_payload: Some(bytes), ..Needs::default() };
+        let needs = match &command {
             Command::Completions { shell } => return completions(*shell),
-            Command::Serve(args) => args.check().map(|()| None)?,
-            Command::Enqueue(args) => Some(args.payloads.max_payload),
-            Command::ImportList(args) => Some(args.payloads.max_payload),
-            _ => None,
+            Command::Outbox(outbox::Verb::Schema(args)) => {
+                return args.print(&Output::new(globals.json));
+            }
+            Command::Outbox(verb) => verb.needs(),
+            Command::Serve(args) => {
+                args.check()?;
+                Needs { contact: Contact::OutlastsOutages, ..Needs::default() }
+            }
+            Command::Enqueue(args) => up_to(args.payloads.max_payload),
+            Command::ImportList(args) => up_to(args.payloads.max_payload),
+            _ => Needs::default(),
         };
-        let outlasts_outages = matches!(command, Command::Serve(_));
-        command.run(&Session::open(globals, max_payload, outlasts_outages).await?).await
+        command.run(&Session::open(globals, needs).await?).await
     }
 }
 
@@ -180,6 +191,7 @@ impl Command {
             Self::Groups(given) => groups::run(session, given.verb.unwrap_or_default()).await,
             Self::Queues(given) => queues::run(session, given.verb.unwrap_or_default()).await,
             Self::ImportList(args) => import::run(session, args).await,
+            Self::Outbox(verb) => outbox::run(session, verb).await,
             Self::Serve(args) => serve::run(session, args).await,
             Self::Completions { shell } => completions(shell),
         }

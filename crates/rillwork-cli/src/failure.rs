@@ -25,8 +25,12 @@ pub(crate) enum Exit {
 
 impl Exit {
     pub(crate) fn of(error: &rillwork::Error) -> Self {
+        Self::of_kind(error.kind())
+    }
+
+    fn of_kind(kind: ErrorKind) -> Self {
         use ErrorKind as Kind;
-        match error.kind() {
+        match kind {
             Kind::InvalidUrl
             | Kind::InvalidInput
             | Kind::PayloadTooLarge
@@ -80,6 +84,20 @@ impl From<rillwork::Error> for Failure {
             ErrorKind::MissingCodec => format!("{error}; {}", keys::ADVICE),
             _ => error.to_string(),
         })
+    }
+}
+
+impl From<rillwork_sql::Error> for Failure {
+    fn from(error: rillwork_sql::Error) -> Self {
+        use rillwork_sql::ErrorKind as Kind;
+        let exit = match error.kind() {
+            Kind::InvalidUrl | Kind::InvalidInput => Exit::Usage,
+            Kind::Schema => Exit::NotFound,
+            Kind::Auth | Kind::Unavailable => Exit::Unreachable,
+            Kind::Rillwork(kind) => Exit::of_kind(kind),
+            _ => Exit::Other,
+        };
+        exit.because(error.to_string())
     }
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod failure;
 mod job_view;
 mod keys;
+mod log;
 mod log_view;
 mod output;
 mod pages;

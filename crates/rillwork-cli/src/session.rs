@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 
-use rillwork::{Client, ErrorKind};
+use rillwork::{Client, Confirm, ErrorKind};
 
 use crate::{
     cli::Globals,
@@ -13,6 +13,23 @@ use crate::{
 
 const LONGEST_ANSWER: u64 = 1024;
 
+/// What a subcommand asks of its client.
+#[derive(Default)]
+pub(crate) struct Needs {
+    pub(crate) max_payload: Option<usize>,
+    pub(crate) confirm: Confirm,
+    pub(crate) contact: Contact,
+}
+
+/// Whether a subcommand starts without Redis.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contact {
+    #[default]
+    Needed,
+    OutlastsOutages,
+    Unneeded,
+}
+
 pub(crate) struct Session {
     pub(crate) client: Client,
     pub(crate) out: Output,
@@ -22,13 +39,10 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// A command that `outlasts_outages` also starts during one.
-    pub(crate) async fn open(
-        globals: Globals,
-        max_payload: Option<usize>,
-        outlasts_outages: bool,
-    ) -> Result<Self> {
-        let mut builder = Client::builder().timeout(globals.redis_timeout);
+    pub(crate) async fn open(globals: Globals, needs: Needs) -> Result<Self> {
+        let Needs { max_payload, confirm, contact } = needs;
+        let outlasts_outages = contact == Contact::OutlastsOutages;
+        let mut builder = Client::builder().timeout(globals.redis_timeout).confirm(confirm);
         let mut invocation = vec!["rillwork"];
         if let Some(url) = globals.url {
             invocation.extend(["--url", "URL"]);
@@ -44,7 +58,11 @@ impl Session {
         if let Some(keys) = keys::load(globals.key_file.as_deref())? {
             builder = builder.codec(keys);
         }
-        let client = match builder.clone().connect().await {
+        let connected = match contact {
+            Contact::Unneeded => builder.clone().connect_lazy(),
+            _ => builder.clone().connect().await,
+        };
+        let client = match connected {
             Err(error) if outlasts_outages && error.kind() == ErrorKind::Unavailable => {
                 notice(&format!("{error}; still trying"));
                 builder.connect_lazy()

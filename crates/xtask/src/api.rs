@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::workspace::{self, cargo};
 
-const LIBRARIES: [&str; 2] = ["rillwork", "rillwork-web"];
+const LIBRARIES: [&str; 3] = ["rillwork", "rillwork-sql", "rillwork-web"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Additions {

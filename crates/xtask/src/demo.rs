@@ -15,6 +15,13 @@ const SERVICE: &str = "web_service";
 const EXAMPLES: &[(&str, &[&str])] = &[
     ("quick_start", &["flaky@example.com, attempt 2", "xpending: 1 job", "dead: nobody"]),
     ("idempotent", &["attempt 2: already applied", "balance: 750 cents"]),
+    (
+        "sql_orders",
+        &["order 2 is rolled back, with its job\n\
+           order 1, attempt 1: awarded\n\
+           order 1, attempt 2: already awarded\n\
+           points: 10"],
+    ),
     ("flash_sale", &["45 clicks, 5 of them repeats", "order 30,", "order 40,", "sold out"]),
     ("log_batches", &["wrote 99 of 100", "wrote 50 of 50", "dead: line 42 (the line is empty)"]),
     ("unpaid_orders", &["closing is cancelled", "closed order", "closed order", "last newsletter"]),

@@ -5,11 +5,16 @@ use anyhow::{Context, Result, ensure};
 use crate::workspace::{self, cargo};
 
 /// None, then each alone.
-const FEATURES: [&str; 7] =
-    ["", "compression", "encryption", "job-log", "metrics", "opentelemetry", "testing"];
+const FEATURES: [(&str, &[&str]); 2] = [
+    (
+        "rillwork",
+        &["", "compression", "encryption", "job-log", "metrics", "opentelemetry", "testing"],
+    ),
+    ("rillwork-sql", &["", "mysql", "postgres", "sqlite"]),
+];
 
-/// Starts of the names of crates that only a feature, the command or the dashboard may bring.
-const OPTIONAL: [&str; 9] = [
+/// Starts of the names of crates that only a feature, or another of our crates may bring.
+const OPTIONAL: [&str; 10] = [
     "axum",
     "chacha20poly1305",
     "clap",
@@ -18,16 +23,19 @@ const OPTIONAL: [&str; 9] = [
     "lz4",
     "metrics",
     "opentelemetry",
+    "sqlx",
     "tracing-opentelemetry",
 ];
 
 pub(crate) fn run() -> Result<()> {
     workspace::run(&mut cargo("deny --all-features check licenses sources"))
         .context("cargo-deny objects, or is missing (`cargo install cargo-deny`)")?;
-    for feature in FEATURES {
-        workspace::run(&mut cargo(&format!(
-            "clippy -p rillwork --features={feature} -- -D warnings"
-        )))?;
+    for (package, features) in FEATURES {
+        for feature in features {
+            workspace::run(&mut cargo(&format!(
+                "clippy -p {package} --features={feature} -- -D warnings"
+            )))?;
+        }
     }
 
     let tree = cargo("tree -p rillwork --edges normal --prefix none").output()?;

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
+    commands::outbox,
     failure::{Exit, Result},
     output::{Output, counted},
     scope::{Queue, Scope},
@@ -20,6 +21,9 @@ pub(crate) struct Args {
     /// Leave out these causes
     #[arg(long, value_name = "CAUSE", ignore_case = true, value_delimiter = ',', value_parser = causes())]
     ignore: Vec<String>,
+    /// Also count the rows of the outbox in this database, which shows those that no relay has ever seen
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
 }
 
 fn causes() -> PossibleValuesParser {
@@ -31,6 +35,7 @@ struct Shown<'a> {
     severity: &'static str,
     cause: &'static str,
     server: Option<&'a str>,
+    outbox: Option<&'a str>,
     queue: Option<&'a str>,
     group: Option<&'a str>,
     message: &'a str,
@@ -43,6 +48,7 @@ impl<'a> Shown<'a> {
             severity: finding.severity().code(),
             cause: finding.cause().code(),
             server: finding.server(),
+            outbox: finding.outbox(),
             queue: finding.queue(),
             group: finding.group(),
             message: finding.message(),
@@ -60,6 +66,7 @@ impl<'a> Shown<'a> {
                 format!("queue {queue}, group {group}")
             }
             Self { queue: Some(queue), .. } => format!("queue {queue}"),
+            Self { outbox: Some(outbox), .. } => format!("outbox {outbox}"),
             Self { server: Some(server), .. } => format!("server {server}"),
             _ => "the servers".to_owned(),
         }
@@ -83,6 +90,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     let queues = by_queue.len();
     let mut findings: Vec<_> = by_queue.into_iter().flatten().collect();
     findings.extend(client.examine_servers().await?);
+    findings.extend(outbox::findings(client, args.database.as_deref()).await?);
     findings.retain(|finding| {
         !args.ignore.iter().any(|code| code.eq_ignore_ascii_case(finding.cause().code()))
     });

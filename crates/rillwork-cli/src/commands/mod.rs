@@ -10,6 +10,7 @@ pub(crate) mod import;
 pub(crate) mod job;
 pub(crate) mod jobs;
 pub(crate) mod limits;
+pub(crate) mod outbox;
 pub(crate) mod pause;
 pub(crate) mod pending;
 pub(crate) mod queues;

@@ -17,6 +17,7 @@ mod import;
 mod inspecting;
 mod jobs;
 mod no_record;
+mod outbox;
 mod pty;
 mod serve;
 mod support;

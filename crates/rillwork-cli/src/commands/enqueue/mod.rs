@@ -41,6 +41,23 @@ pub(crate) struct Payloads {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Confirming {
+    /// Wait until this many replicas have the jobs
+    #[arg(long, value_name = "COUNT", value_parser = parse::count::<u16>)]
+    replicas: Option<u16>,
+    /// Wait until the jobs are in the append-only file, from Redis 7.2
+    #[arg(long)]
+    fsync: bool,
+}
+
+impl Confirming {
+    pub(crate) fn confirm(&self) -> Confirm {
+        let confirm = if self.fsync { Confirm::fsync_with_replicas } else { Confirm::replicas };
+        confirm(self.replicas.unwrap_or(0))
+    }
+}
+
+#[derive(clap::Args)]
 pub(crate) struct Args {
     /// The queue, which is created if need be
     #[arg(value_parser = parse::name)]
@@ -62,12 +79,8 @@ pub(crate) struct Args {
     /// Wait this long for a queue that is at its cap
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
     wait_for_room: Option<Duration>,
-    /// Wait until this many replicas have the jobs
-    #[arg(long, value_name = "COUNT", value_parser = parse::count::<u16>)]
-    replicas: Option<u16>,
-    /// Wait until the jobs are in the append-only file, from Redis 7.2
-    #[arg(long)]
-    fsync: bool,
+    #[command(flatten)]
+    confirming: Confirming,
     #[command(flatten)]
     options: JobOptions,
 }
@@ -132,8 +145,7 @@ impl Args {
         session: &Session,
         jobs: Vec<rillwork::NewJob>,
     ) -> Result<Vec<JobHandle>, BulkError> {
-        let confirm = if self.fsync { Confirm::fsync_with_replicas } else { Confirm::replicas };
-        let sending = session.client.enqueue_all(jobs).confirm(confirm(self.replicas.unwrap_or(0)));
+        let sending = session.client.enqueue_all(jobs).confirm(self.confirming.confirm());
         sending.wait_for_room(self.wait_for_room.unwrap_or_default()).await
     }
 

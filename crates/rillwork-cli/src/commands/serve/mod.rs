@@ -1,5 +1,4 @@
 mod connections;
-mod log;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -9,7 +8,7 @@ use tokio::net::TcpListener;
 
 use crate::{
     failure::{Exit, Result},
-    parse,
+    log, parse,
     session::Session,
     stop::Stop,
 };
@@ -64,12 +63,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         &json!({ "url": url, "metrics_url": metrics }),
     )?;
 
-    log::start();
-    if session.client.skips_tls_verification() {
-        tracing::warn!(
-            "TLS verification is off for the server's certificate or its name, so another server could pose as Redis"
-        );
-    }
+    log::start(&session.client);
     connections::serve(listener, dashboard.router(), stop).await;
     Ok(())
 }

@@ -6,10 +6,26 @@ use super::{
     Cause, Finding, Subject,
     words::{counted, roughly},
 };
-use crate::client::outbox::Report;
+use crate::client::{Client, outbox::Report};
 
 /// A relay that keeps up sends a row within a second.
 const LONG_WAIT: Duration = Duration::from_secs(60);
+
+impl Client {
+    /// Looks for what holds up the rows of the [outboxes](Self::outboxes). If their reports cannot be read, that is the
+    /// one finding.
+    pub async fn examine_outboxes(&self) -> Vec<Finding> {
+        match self.outboxes().await {
+            Ok(reports) => reports.iter().flat_map(Report::findings).collect(),
+            Err(error) => {
+                let message = format!("The outboxes were not checked: {error}.");
+                let fix =
+                    "If there are any, check that this user can read the hash PREFIX:outboxes.";
+                vec![Subject::default().note(Cause::Unreadable, message, fix)]
+            }
+        }
+    }
+}
 
 impl Report {
     /// What `rillwork doctor` says of it.
@@ -44,7 +60,7 @@ fn backlog(subject: &Subject, report: &Report) -> Option<Finding> {
         ),
         None => (
             waiting,
-            "See with `rillwork outbox status` whether a relay is active. If one is, rows come faster than it can send them.",
+            "See with `rillwork outbox status --database URL` whether a relay is active. If one is, rows come faster than it can send them.",
         ),
     };
     if oldest > LONG_WAIT {

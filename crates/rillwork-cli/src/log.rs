@@ -1,16 +1,24 @@
-//! Shows what the dashboard logs, such as the outcome of work that outlasts its request.
+//! Shows what the libraries log while a command runs on, such as the dashboard or a relay.
 
 use std::io::{self, Write};
 
+use rillwork::Client;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::output::notice;
 
-pub(super) fn start() {
-    let wanted = Targets::new().with_default(Level::WARN).with_target("rillwork_web", Level::INFO);
+pub(crate) fn start(client: &Client) {
+    let wanted = Targets::new()
+        .with_default(Level::WARN)
+        .with_targets(["rillwork_sql", "rillwork_web"].map(|name| (name, Level::INFO)));
     let lines = fmt::layer().with_target(false).with_writer(|| Notices);
     tracing_subscriber::registry().with(lines).with(wanted).init();
+    if client.skips_tls_verification() {
+        tracing::warn!(
+            "TLS verification is off for the server's certificate or its name, so another server could pose as Redis"
+        );
+    }
 }
 
 /// Is given an event at a time.
