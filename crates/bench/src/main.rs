@@ -1,11 +1,13 @@
 //! Measures rillwork against its peers, its release and itself. See `cargo xtask bench --help`.
 //!
-//! `release/Cargo.toml` builds this source on the released library too, so all but the workflows can
-//! use only what that has.
+//! `release/Cargo.toml` builds this source on the released library too, so all but the workflows and
+//! the outbox can use only what that has.
 
 mod crowds;
 mod hundred_kinds;
 mod one_kind;
+#[cfg(not(feature = "released"))]
+mod outbox;
 mod passages;
 #[cfg(not(feature = "released"))]
 mod workflows;
@@ -19,8 +21,11 @@ use crate::passages::Passages;
 
 fn main() -> ExitCode {
     #[cfg(feature = "released")]
-    let workflows = None;
+    let (workflows, outbox) = (None, None);
     #[cfg(not(feature = "released"))]
-    let workflows = Some(harness::WorkflowTrials::of::<workflows::Flows>());
-    harness::main::<OneKind, HundredKinds, Crowds, Passages>(workflows)
+    let (workflows, outbox) = (
+        Some(harness::WorkflowTrials::of::<workflows::Flows>()),
+        Some(harness::OutboxTrials::of::<outbox::MailOutbox, OneKind>()),
+    );
+    harness::main::<OneKind, HundredKinds, Crowds, Passages>(workflows, outbox)
 }

@@ -10,7 +10,7 @@ use tokio::time;
 use crate::one_kind::{Count, GROUP, Mail, unfinished};
 
 const MOMENT: Duration = Duration::from_millis(100);
-const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = Duration::from_hours(1);
 
 pub(crate) struct Passages {
     client: Client,

@@ -28,15 +28,18 @@ pub use crate::payload::Payload;
 use crate::report::Report;
 pub use crate::tally::Tally;
 use crate::trial::Rillwork;
-pub use crate::trial::{Carrier, Crowd, Crowded, Passage, Shape, Wait, WorkflowTrials, Workflows};
+pub use crate::trial::{
+    Carrier, Crowd, Crowded, OutboxTrials, Passage, Shape, Stager, Wait, WorkflowTrials, Workflows,
+};
 
 /// Runs the command line, given rillwork with one kind of job, with a hundred, in crowds, with
-/// the largest jobs, and with workflows if it has them.
+/// the largest jobs, and with workflows and an outbox if it has them.
 pub fn main<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>(
     workflows: Option<WorkflowTrials>,
+    outbox: Option<OutboxTrials>,
 ) -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
-    let rillwork = Rillwork::of::<One, Hundred, Crowds, Passages>(workflows);
+    let rillwork = Rillwork::of::<One, Hundred, Crowds, Passages>(workflows, outbox);
     match run(&args.iter().map(String::as_str).collect::<Vec<_>>(), rillwork) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -35,6 +35,9 @@ pub(crate) enum Metric {
     ServerCpuEach,
     ClientCpuEach,
     MemoryGrowth,
+    RelayMemory,
+    IdleQueries,
+    IdlePings,
 }
 
 impl Metric {
@@ -68,6 +71,9 @@ impl Metric {
             Self::Workflows => "workflows/s",
             Self::ServerCpuEach => "Redis CPU, µs/workflow",
             Self::ClientCpuEach => "client CPU, µs/workflow",
+            Self::RelayMemory => "peak relay memory, MB",
+            Self::IdleQueries => "idle SQL queries/s",
+            Self::IdlePings => "idle pings/s, from sqlx's pool",
         }
     }
 

@@ -14,11 +14,11 @@ Usage: cargo xtask bench [OPTIONS]
 
 Options:
   --server PATH      The server program; chasquimq needs Redis 8.6 or later
-  --scenarios A,B    Names from the list below, or `comparison`, `growth`, `limits`, `scaling` or
-                     `workflows` (default: all)
+  --scenarios A,B    Names from the list below, or `comparison`, `growth`, `limits`, `scaling`,
+                     `workflows` or `outbox`, which starts PostgreSQL (default: all)
   --contenders A,B   rillwork, chasquimq, apalis, bullmq, floor, node (default: all of these); and
                      release, which is built from git history and takes turns with rillwork in every
-                     case that has no workflows or tenants
+                     case that has no workflows, tenants or outbox
   --rounds N         Runs of each contender in each scenario (default: 3)
   --scale X          Multiplies every job count, as in 0.05 for a smoke test (default: 1)
   --wrap COMMAND     Runs each measured process under COMMAND, split at spaces: `perf record -g`

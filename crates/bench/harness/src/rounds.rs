@@ -6,14 +6,17 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use testbed::{Cluster, Process, Proxy, Server, ServerBinary};
+use testbed::{Cluster, Process, Proxy, Server, ServerBinary, SqlServer};
 
 use crate::contender::Contender;
 use crate::metric::{Metric, Sample};
 use crate::options::Options;
 use crate::plan::{self, Case};
 use crate::report::{CaseRuns, Conditions, Report};
-use crate::trial::{self, Drain, Flow, Order, Stage, Workload};
+use crate::trial::{self, Drain, Flow, Order, Outbox, Stage, Workload};
+
+/// PostgreSQL's own defaults, where the testbed's differ.
+const POSTGRES: [(&str, &str); 2] = [("fsync", "on"), ("shared_buffers", "128MB")];
 
 pub(crate) fn run(options: &Options) -> Result<Report> {
     let binary = options.server.as_ref().map_or_else(ServerBinary::find, ServerBinary::at)?;
@@ -111,6 +114,7 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
         stage: Stage::Fill,
         url: server.url(),
         direct_url: server.url(),
+        database_url: None,
     };
     let fill_and_drain = |mut order: Order, drain: Drain| {
         log_slow_commands(&server);
@@ -158,6 +162,19 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
             measure(order)?;
             Ok(Sample::from([(Metric::SlowestScript, slowest_script(&server)?)]))
         }
+        Workload::Outbox(outbox) => {
+            let is_idle = matches!(outbox, Outbox::Idle);
+            let settings = POSTGRES.into_iter().chain(is_idle.then_some(trial::STATEMENT_LOG));
+            let database = SqlServer::postgres_with(&settings.collect::<Vec<_>>());
+            order.database_url = Some(database.url());
+            // Another process, or the filling's memory would pass for the relay's.
+            run_child(program, &order, &[])?;
+            let mut sample = measure(order)?;
+            if is_idle {
+                sample.insert(Metric::IdleQueries, trial::idle_queries(&database)?);
+            }
+            Ok(sample)
+        }
         Workload::Latency(_) | Workload::Trickle(_) | Workload::Flow(_) => measure(order),
     }
 }
@@ -167,7 +184,7 @@ fn run_child(program: &Path, order: &Order, wrap: &[String]) -> Result<Sample> {
     let mut command = Command::new(words.next().context("no program")?);
     command.args(words).arg(trial::SUBCOMMAND).arg(serde_json::to_string(order)?);
     let child = Process::spawn(&mut command);
-    let status = child.wait_within(trial::LIMIT + Duration::from_secs(60));
+    let status = child.wait_within(order.workload.limit() + Duration::from_mins(1));
     ensure!(status.success(), "{} ({status})", child.stderr().trim());
     eprint!("{}", child.stderr());
     // A wrapper may print lines of its own.

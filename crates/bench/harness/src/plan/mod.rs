@@ -3,6 +3,7 @@
 mod comparison;
 mod growth;
 mod limits;
+mod outbox;
 mod scaling;
 mod target;
 mod workflows;
@@ -28,6 +29,8 @@ pub(crate) enum Family {
     Scaling,
     /// rillwork's workflows, against those of a peer on Node and against its own plain jobs.
     Workflows,
+    /// rillwork's outbox, against the same database without it.
+    Outbox,
 }
 
 #[derive(Debug)]
@@ -59,6 +62,7 @@ impl Scenario {
             Family::Limits => "limits",
             Family::Scaling => "scaling",
             Family::Workflows => "workflows",
+            Family::Outbox => "outbox",
         };
         name == self.name || name == family
     }
@@ -71,6 +75,7 @@ pub(crate) fn all(scale: f64) -> Vec<Scenario> {
         limits::scenarios,
         scaling::scenarios,
         workflows::scenarios,
+        outbox::scenarios,
     ];
     families.into_iter().flat_map(|scenarios| scenarios(scale)).collect()
 }

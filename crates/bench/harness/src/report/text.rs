@@ -17,9 +17,10 @@ impl fmt::Display for Report {
         let limits = self.by_case(Family::Limits, "figure");
         let scaling = self.by_case(Family::Scaling, "rillwork");
         let workflows = self.by_case(Family::Workflows, "figure");
+        let outbox = self.by_case(Family::Outbox, "figure");
         writeln!(
             f,
-            "{}{growth}{limits}{scaling}{workflows}{}",
+            "{}{growth}{limits}{scaling}{workflows}{outbox}{}",
             self.comparison(),
             self.against_release()
         )?;

@@ -13,7 +13,7 @@ use crate::metric::{Metric, Sample};
 use crate::payload::Payload;
 use crate::tally::{Behaviour, Tally};
 
-const START_LIMIT: Duration = Duration::from_secs(60);
+const START_LIMIT: Duration = Duration::from_mins(1);
 /// The first jobs load scripts and create keys, so they are not counted.
 const WARM_UP: usize = 3;
 /// Long enough for the upkeep that follows the last of those.

@@ -17,7 +17,7 @@ use crate::tally::{Behaviour, NAP, Tally};
 
 const FILL_CHUNK: usize = 500;
 const FILL_TASKS: usize = 256;
-const FAR_OFF: Duration = Duration::from_secs(3600);
+const FAR_OFF: Duration = Duration::from_hours(1);
 const TRIM_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use crate::metric::{Metric, Sample};
 use crate::payload::Payload;
 use crate::tally::{Behaviour, Tally};
 
-const CONCURRENCY: usize = 100;
+pub(super) const CONCURRENCY: usize = 100;
 /// The first jobs load scripts and create keys, so they are not counted.
 pub(super) const WARM_UP: usize = 100;
 const WORKER_START: Duration = Duration::from_millis(150);

@@ -6,6 +6,7 @@ mod enqueue;
 mod flow;
 mod largest;
 mod latency;
+mod outbox;
 mod pacing;
 mod probe;
 mod shards;
@@ -28,6 +29,10 @@ pub use self::flow::{Shape, WorkflowTrials, Workflows};
 pub(crate) use self::largest::Largest;
 pub use self::largest::{Carrier, Passage};
 pub(crate) use self::latency::Latency;
+pub(crate) use self::outbox::{
+    Backlog, Commits, Mover, Outbox, Route, Rows, STATEMENT_LOG, idle_queries,
+};
+pub use self::outbox::{OutboxTrials, Stager};
 pub(crate) use self::shards::Shards;
 use crate::contender::{self, Contender, Limit, Queue};
 use crate::metric::Sample;
@@ -36,8 +41,8 @@ use crate::tally::Tally;
 /// The first argument of a child process. The second is its [`Order`].
 pub(crate) const SUBCOMMAND: &str = "trial";
 
-/// How long a trial may take, with room for a slow profiler.
-pub(crate) const LIMIT: Duration = Duration::from_secs(180);
+/// With room for a slow profiler.
+const LIMIT: Duration = Duration::from_mins(3);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Workload {
@@ -48,22 +53,33 @@ pub(crate) enum Workload {
     Trickle(Trickle),
     Largest(Largest),
     Flow(Flow),
+    Outbox(Outbox),
 }
 
 impl Workload {
-    /// The release has no workflows and no tenants.
+    /// How long a trial may take.
+    pub(crate) fn limit(self) -> Duration {
+        match self {
+            Self::Outbox(Outbox::Backlog(backlog)) => {
+                LIMIT.mul_f64(1.0 + backlog.count as f64 / 1e6)
+            }
+            _ => LIMIT,
+        }
+    }
+
+    /// The release has no workflows, no tenants and no outbox.
     pub(crate) fn runs_on_the_release(self) -> bool {
         let has_tenants = |limit| matches!(limit, Some(Limit::OnePerKey { tenants: Some(_), .. }));
         match self {
             Self::Drain(drain) => !has_tenants(drain.limit),
-            other => !matches!(other, Self::Flow(_)),
+            other => !matches!(other, Self::Flow(_) | Self::Outbox(_)),
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Stage {
-    /// Builds the backlog for a drain.
+    /// Builds the backlog for a drain, and the tables for an outbox.
     Fill,
     Measure,
 }
@@ -76,6 +92,8 @@ pub(crate) struct Order {
     /// What is measured connects here, which may be a proxy.
     pub(crate) url: String,
     pub(crate) direct_url: String,
+    /// For an outbox alone.
+    pub(crate) database_url: Option<String>,
 }
 
 type Trial = BoxFuture<'static, Result<Sample>>;
@@ -89,14 +107,17 @@ pub(crate) struct Rillwork {
     crowds: fn(Trickle, Order) -> Trial,
     passages: fn(Largest, Order) -> Trial,
     workflows: Option<WorkflowTrials>,
+    outbox: Option<OutboxTrials>,
 }
 
 impl Rillwork {
     pub(crate) fn of<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>(
         workflows: Option<WorkflowTrials>,
+        outbox: Option<OutboxTrials>,
     ) -> Self {
         Self {
             workflows,
+            outbox,
             one_kind: perform::<One>,
             hundred_kinds: perform::<Hundred>,
             crowds: |trickle, order| {
@@ -116,6 +137,10 @@ impl Rillwork {
                 Some(trials) => (trials.0)(flow, order),
                 None => Box::pin(async { bail!("this build has no workflows") }),
             },
+            Workload::Outbox(outbox) => match self.outbox {
+                Some(trials) => (trials.0)(outbox, order),
+                None => Box::pin(async { bail!("this build has no outbox") }),
+            },
             Workload::Latency(Latency { hundred_kinds: true, .. }) => (self.hundred_kinds)(order),
             _ => (self.one_kind)(order),
         }
@@ -123,6 +148,7 @@ impl Rillwork {
 }
 
 pub(crate) fn run(order: Order, rillwork: Rillwork) -> Result<Sample> {
+    let limit = order.workload.limit();
     let trial = match order.contender {
         Contender::Rillwork => rillwork.perform(order),
         Contender::NodeBullmq => {
@@ -145,9 +171,9 @@ pub(crate) fn run(order: Order, rillwork: Rillwork) -> Result<Sample> {
     let runtime = Runtime::new()?;
     // Spawned, since the thread in `block_on` pays for wake-ups that an application's tasks do not.
     let trial = runtime.spawn(trial);
-    let outcome = runtime.block_on(async { time::timeout(LIMIT, trial).await });
+    let outcome = runtime.block_on(async { time::timeout(limit, trial).await });
     runtime.shutdown_background();
-    outcome.with_context(|| format!("not finished after {LIMIT:?}"))??
+    outcome.with_context(|| format!("not finished after {limit:?}"))??
 }
 
 fn perform<Q: Queue>(order: Order) -> Trial {
@@ -158,7 +184,13 @@ fn perform<Q: Queue>(order: Order) -> Trial {
             (Workload::Enqueue(enqueue), _) => enqueue.measure::<Q>(&order).await,
             (Workload::Latency(latency), _) => latency.measure::<Q>(&order).await,
             (Workload::Shards(shards), _) => shards.measure::<Q>(&order).await,
-            (Workload::Trickle(_) | Workload::Largest(_) | Workload::Flow(_), _) => {
+            (
+                Workload::Trickle(_)
+                | Workload::Largest(_)
+                | Workload::Flow(_)
+                | Workload::Outbox(_),
+                _,
+            ) => {
                 bail!("that is for rillwork alone")
             }
         }
