@@ -19,42 +19,26 @@ impl Dialect {
         }
     }
 
-    /// The outbox, for a statement that names its rows. MySQL would scan a small table, and so wait for the rows of
-    /// transactions that are still open.
-    pub(super) fn outbox_by_id(self) -> &'static str {
-        if self == Self::MySql {
-            "rillwork_outbox FORCE INDEX (PRIMARY)"
-        } else {
-            "rillwork_outbox"
+    /// The table and the condition for a statement on these rows of the outbox.
+    ///
+    /// Given a list of ids, MySQL may scan the table all the same, and then waits for the rows of transactions that are
+    /// still open. A join makes it look up each.
+    pub(super) fn rows(self, ids: &[i64]) -> (String, String) {
+        if self != Self::MySql {
+            return ("rillwork_outbox".to_owned(), among(ids));
         }
+        let wanted = format!("JSON_TABLE('{ids:?}', '$[*]' COLUMNS (n BIGINT PATH '$')) wanted");
+        (
+            format!("{wanted} STRAIGHT_JOIN rillwork_outbox FORCE INDEX (PRIMARY)"),
+            "id = n".to_owned(),
+        )
     }
 
-    /// The start of a DELETE from that.
-    pub(super) fn delete_by_id(self) -> String {
-        let target = if self == Self::MySql { "rillwork_outbox " } else { "" };
-        format!("DELETE {target}FROM {}", self.outbox_by_id())
-    }
-
-    /// A condition that holds for exactly these ids.
-    pub(super) fn among(self, ids: &[i64]) -> String {
-        let mut sorted = ids.to_vec();
-        sorted.sort_unstable();
-        let (mut conditions, mut list) = (Vec::new(), String::new());
-        for run in sorted.chunk_by(|a, b| a.checked_add(1) == Some(*b)) {
-            match run {
-                // MySQL also locks the row after a range.
-                [first, .., last] if run.len() >= SHORTEST_RANGE && self != Self::MySql => {
-                    conditions.push(format!("id BETWEEN {first} AND {last}"));
-                }
-                _ => run.iter().for_each(|id| _ = write!(list, ",{id}")),
-            }
-        }
-        conditions.extend(list.strip_prefix(',').map(|list| format!("id IN ({list})")));
-        if conditions.is_empty() {
-            "FALSE".to_owned()
-        } else {
-            format!("({})", conditions.join(" OR "))
-        }
+    /// A DELETE of them, to which more conditions can be added.
+    pub(super) fn delete(self, ids: &[i64]) -> String {
+        let ((table, condition), target) =
+            (self.rows(ids), if self == Self::MySql { "rillwork_outbox " } else { "" });
+        format!("DELETE {target}FROM {table} WHERE {condition}")
     }
 
     /// `created_at`, or an expression of its type, in Unix seconds.
@@ -78,6 +62,27 @@ impl Dialect {
     }
 }
 
+/// A condition that holds for exactly these ids.
+pub(super) fn among(ids: &[i64]) -> String {
+    let mut sorted = ids.to_vec();
+    sorted.sort_unstable();
+    let (mut conditions, mut list) = (Vec::new(), String::new());
+    for run in sorted.chunk_by(|a, b| a.checked_add(1) == Some(*b)) {
+        match run {
+            [first, .., last] if run.len() >= SHORTEST_RANGE => {
+                conditions.push(format!("id BETWEEN {first} AND {last}"));
+            }
+            _ => run.iter().for_each(|id| _ = write!(list, ",{id}")),
+        }
+    }
+    conditions.extend(list.strip_prefix(',').map(|list| format!("id IN ({list})")));
+    if conditions.is_empty() {
+        "FALSE".to_owned()
+    } else {
+        format!("({})", conditions.join(" OR "))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,8 +91,7 @@ mod tests {
     fn only_whole_runs_of_ids_become_ranges() {
         let ids: Vec<_> = (1..=8).chain([10, 11]).chain(i64::MAX - 7..=i64::MAX).rev().collect();
         let ranges = format!("id BETWEEN 1 AND 8 OR id BETWEEN {} AND {}", i64::MAX - 7, i64::MAX);
-        assert_eq!(Dialect::Postgres.among(&ids), format!("({ranges} OR id IN (10,11))"));
-        assert_eq!(Dialect::MySql.among(&ids[8..]), "(id IN (1,2,3,4,5,6,7,8,10,11))");
-        assert_eq!(Dialect::Sqlite.among(&[]), "FALSE");
+        assert_eq!(among(&ids), format!("({ranges} OR id IN (10,11))"));
+        assert_eq!(among(&[]), "FALSE");
     }
 }

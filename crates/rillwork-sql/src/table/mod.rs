@@ -13,6 +13,9 @@ pub use self::set_aside::SetAside;
 pub(crate) use self::{lease::LEASE, row::OutboxRow, stamps::Stamped, unsent::QueueKey};
 use crate::{Database, error::Result};
 
+/// How many rows one statement reads or changes.
+const ROWS_AT_ONCE: usize = 1000;
+
 impl Database {
     /// Creates whichever tables are missing, for a program that has no migrations. See
     /// [`Dialect::schema`](crate::Dialect::schema).

@@ -2,8 +2,10 @@
 
 use std::fmt::Write;
 
+use super::ROWS_AT_ONCE;
 use crate::{
-    Database,
+    Database, Dialect,
+    driver::Row,
     error::{Error, Result},
 };
 
@@ -45,13 +47,13 @@ impl Database {
     pub async fn set_aside(&self, after: Option<i64>, limit: usize) -> Result<Vec<SetAside>> {
         let after = after.map(|id| format!(" AND id > {id}")).unwrap_or_default();
         let is_set_aside =
-            if self.dialect() == crate::Dialect::MySql { "set_aside = TRUE" } else { "set_aside" };
+            if self.dialect() == Dialect::MySql { "set_aside = TRUE" } else { "set_aside" };
         let sql = format!(
             "SELECT id, substr(queue, 1, 255), substr(kind, 1, 255), substr(error, 1, {MOST_REASON_CHARS}) \
              FROM rillwork_outbox WHERE {is_set_aside}{after} ORDER BY id LIMIT {}",
-            limit.min(1000)
+            limit.min(ROWS_AT_ONCE)
         );
-        let read = |row: &crate::driver::Row| {
+        let read = |row: &Row| {
             let kind = Some(row.shown(2)?).filter(|kind| !kind.is_empty());
             Ok(SetAside { id: row.number(0)?, queue: row.shown(1)?, kind, reason: row.shown(3)? })
         };
@@ -60,22 +62,26 @@ impl Database {
 
     /// Has the relay try those of these rows again that are set aside, and gives their number.
     pub async fn retry(&self, ids: &[i64]) -> Result<u64> {
-        let table = self.dialect().outbox_by_id();
-        self.change_set_aside(&format!("UPDATE {table} SET set_aside = FALSE, error = NULL"), ids)
-            .await
+        self.change_set_aside(ids, |dialect, ids| {
+            let (table, condition) = dialect.rows(ids);
+            format!("UPDATE {table} SET set_aside = FALSE, error = NULL WHERE {condition}")
+        })
+        .await
     }
 
     /// Deletes those of these rows that are set aside, and gives their number.
     pub async fn discard(&self, ids: &[i64]) -> Result<u64> {
-        self.change_set_aside(&self.dialect().delete_by_id(), ids).await
+        self.change_set_aside(ids, Dialect::delete).await
     }
 
-    async fn change_set_aside(&self, change: &str, ids: &[i64]) -> Result<u64> {
-        let (dialect, mut changed) = (self.dialect(), 0);
-        for ids in ids.chunks(dialect.rows_at_once()) {
-            changed += self
-                .execute(format!("{change} WHERE set_aside AND {}", dialect.among(ids)))
-                .await?;
+    async fn change_set_aside(
+        &self,
+        ids: &[i64],
+        change: fn(Dialect, &[i64]) -> String,
+    ) -> Result<u64> {
+        let mut changed = 0;
+        for ids in ids.chunks(ROWS_AT_ONCE) {
+            changed += self.execute(change(self.dialect(), ids) + " AND set_aside").await?;
         }
         Ok(changed)
     }
@@ -90,9 +96,9 @@ impl Database {
             _ = write!(reasons, " WHEN {id} THEN {}", dialect.text(reason));
         }
         let ids: Vec<_> = rows.iter().map(|&(id, _)| id).collect();
-        let (table, among) = (dialect.outbox_by_id(), dialect.among(&ids));
+        let (table, condition) = dialect.rows(&ids);
         self.execute(format!(
-            "UPDATE {table} SET set_aside = TRUE, error = CASE id{reasons} END WHERE {among}"
+            "UPDATE {table} SET set_aside = TRUE, error = CASE id{reasons} END WHERE {condition}"
         ))
         .await?;
         tracing::warn!(rows = rows.len(), first, %why, "some rows of the outbox cannot become jobs, and are set aside");

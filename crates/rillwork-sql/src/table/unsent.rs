@@ -3,7 +3,7 @@
 //! Ids commit out of order, so no cursor is kept. Each read starts from the queue's lowest id, which puts a row before
 //! any that was inserted after its commit.
 
-use super::{OutboxRow, row};
+use super::{OutboxRow, ROWS_AT_ONCE, fragments::among, row};
 use crate::{Database, Dialect, error::Result};
 
 /// The column `queue`, which need be neither a valid name nor, in SQLite, valid text.
@@ -22,11 +22,6 @@ impl Dialect {
             }
             Self::Postgres | Self::Sqlite => "FROM rillwork_outbox WHERE NOT set_aside",
         }
-    }
-
-    /// MariaDB turns a list of 1,000 ids into a join, which may scan and lock the whole table.
-    pub(crate) fn rows_at_once(self) -> usize {
-        if self == Self::MySql { 900 } else { 1000 }
     }
 }
 
@@ -50,8 +45,7 @@ impl Database {
     ) -> Result<Vec<(i64, usize)>> {
         let dialect = self.dialect();
         let size = LONG_COLUMNS.map(|column| dialect.bytes_in(column)).join(" + ");
-        let (queue, except, most) =
-            (dialect.text(queue), dialect.among(except), dialect.rows_at_once());
+        let (queue, except) = (dialect.text(queue), among(except));
         // This table's statistics are always stale. Left to itself, PostgreSQL would sort all of a queue's rows, or walk
         // the primary key over those of another queue.
         let (setting, of_queue) = match dialect {
@@ -61,7 +55,7 @@ impl Database {
             _ => ("", format!("= {queue}")),
         };
         let sql = format!(
-            "{setting}SELECT id, {size} {} AND queue {of_queue} AND NOT {except} ORDER BY queue, id LIMIT {most}",
+            "{setting}SELECT id, {size} {} AND queue {of_queue} AND NOT {except} ORDER BY queue, id LIMIT {ROWS_AT_ONCE}",
             dialect.unsent()
         );
         self.fetch(sql).await?.iter().map(|row| Ok((row.number(0)?, row.number(1)?))).collect()
@@ -69,13 +63,8 @@ impl Database {
 
     /// Those of these rows that exist, by id.
     pub(crate) async fn rows(&self, ids: &[i64]) -> Result<Vec<OutboxRow>> {
-        let dialect = self.dialect();
-        let sql = format!(
-            "SELECT {} FROM {} WHERE {}",
-            row::columns(dialect),
-            dialect.outbox_by_id(),
-            dialect.among(ids)
-        );
+        let (table, condition) = self.dialect().rows(ids);
+        let sql = format!("SELECT {} FROM {table} WHERE {condition}", row::columns(self.dialect()));
         let mut rows =
             self.fetch(sql).await?.into_iter().map(OutboxRow::new).collect::<Result<Vec<_>>>()?;
         rows.sort_unstable_by_key(|row| row.id);
@@ -83,9 +72,6 @@ impl Database {
     }
 
     pub(crate) async fn delete(&self, ids: &[i64]) -> Result<()> {
-        let dialect = self.dialect();
-        self.execute(format!("{} WHERE {}", dialect.delete_by_id(), dialect.among(ids)))
-            .await
-            .map(drop)
+        self.execute(self.dialect().delete(ids)).await.map(drop)
     }
 }

@@ -49,7 +49,7 @@ async fn it_works_behind_pgbouncer_in_transaction_mode() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_row_stays_until_a_replica_has_its_job() {
     let site = Site::new(Dialect::Sqlite).await;
-    let builder = Client::builder().url(site.redis.url()).timeout(Duration::from_millis(300));
+    let builder = Client::builder().url(site.redis.url()).timeout(Duration::from_secs(2));
     let confirming = builder.confirm(Confirm::replicas(1)).connect_lazy().unwrap();
     site.commit([Task(1)]).await;
     let relay = Running::start(Relay::new(&confirming, site.database.clone()).poll(POLL));

@@ -43,7 +43,7 @@ async fn write(site: &Site, writer: u32, is_over: &AtomicBool) {
 }
 
 async fn exactly_the_committed_jobs_arrive_in_the_order_of_their_keys(dialect: Dialect) {
-    let redis = Server::builder().arg("appendonly", "yes").arg("appendfsync", "always").start();
+    let redis = Server::builder().arg("--appendonly", "yes").arg("--appendfsync", "always").start();
     let site = Site::on(dialect, redis).await;
     site.pool.run("CREATE TABLE orders (number BIGINT PRIMARY KEY)").await;
     let to_redis = Proxy::start(site.redis.port());

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::LEAST_TO_CONFIRM;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Command, Reply, Retry, Store};
 
@@ -123,6 +124,13 @@ impl Store {
                     .map_err(|error| error.with_unknown_outcome(true))
             }) {
                 Ok(reply) => return Ok(reply),
+                // Another wait could outlast the deadline, and lose what is known now.
+                Err(error)
+                    if error.kind() == ErrorKind::Unconfirmed
+                        && Instant::now() + timeout / 3 + LEAST_TO_CONFIRM > retry.deadline =>
+                {
+                    return Err(error);
+                }
                 Err(error) => retry.after(error).await?,
             }
         }
