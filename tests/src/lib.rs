@@ -51,3 +51,7 @@ struct OtherLanguages;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/workflows.md")]
 struct Workflows;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sql.md")]
+struct Sql;
