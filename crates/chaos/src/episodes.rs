@@ -21,7 +21,7 @@ const UNLIMITED: [Queue; 3] = [Queue::Narrow, Queue::Wide, Queue::Tracked];
 type Episode = fn(&mut Rng, &mut Workload);
 
 /// Each with how many of it ten seconds have.
-const EPISODES: [(Episode, u64); 23] = [
+const EPISODES: [(Episode, u64); 24] = [
     (keyed, 40),
     (of_a_tenant, 10),
     (paused_tenant, 3),
@@ -45,6 +45,7 @@ const EPISODES: [(Episode, u64); 23] = [
     (rewound, 3),
     (batched, 5),
     (pulled, 20),
+    (transacted, 60),
 ];
 
 /// The encore has as many episodes as this much of the run.
@@ -314,4 +315,22 @@ fn batched(rng: &mut Rng, workload: &mut Workload) {
 fn pulled(rng: &mut Rng, workload: &mut Workload) {
     workload.call((0..2).map(|_| Part::new(eventful(rng, 20), Queue::Pulled)));
     parent(workload, Part::new(eventful(rng, 20), Queue::Pulled), either_plain(rng));
+}
+
+/// SQL transactions that follow each other, with jobs of one key or tenant among others. Some are rolled back.
+fn transacted(rng: &mut Rng, workload: &mut Workload) {
+    let (queue, key) = (pick(rng, &[Queue::Keyed, Queue::Shared]), Some(rng.u8(..KEYS)));
+    let mut parts = Vec::new();
+    for transaction in 0..rng.u8(1..=3) {
+        let role = Role::Transacted { transaction, commits: rng.u8(..5) > 0 };
+        for _ in 0..rng.u8(1..=4) {
+            let part = match rng.u8(..6) {
+                0 => Part::new(Script::Delayed { millis: rng.u64(1..1500) }, either_plain(rng)),
+                1 | 2 => Part { key, ..ranked(rng, queue, 30) },
+                _ => Part::new(eventful(rng, 300), pick(rng, &UNLIMITED)),
+            };
+            parts.push(Part { role, ..part });
+        }
+    }
+    workload.call(parts);
 }

@@ -23,7 +23,7 @@ pub(crate) const MAX_BATCH: usize = 6;
 /// For how long [`Queue::Rewound`] keeps its jobs.
 pub(crate) const RETENTION: Duration = Duration::from_secs(15);
 /// Longer than any run, so that strict priority has no exception.
-const LIFT_AFTER: Duration = Duration::from_secs(24 * 3600);
+const LIFT_AFTER: Duration = Duration::from_hours(24);
 
 pub(crate) const TICK_INTERVAL: Duration = Duration::from_millis(250);
 pub(crate) const CRON_NAME: &str = "clock";

@@ -27,6 +27,7 @@ pub(crate) struct Ledger {
     pub(crate) cancels: Vec<Cancel>,
     pub(crate) words: Vec<Word>,
     pub(crate) operations: Operations,
+    pub(crate) sql: Sql,
     pub(crate) purchases: Vec<Purchase>,
     /// The faults in the order of their injection.
     pub(crate) faults: Vec<(&'static str, Span)>,
@@ -45,6 +46,7 @@ pub(crate) struct Ledger {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Enqueue {
     pub(crate) part: Part,
+    /// For a job from a SQL transaction, it lasts until the rows have left the outbox.
     pub(crate) call: Span,
     pub(crate) answer: Answer,
 }
@@ -64,6 +66,19 @@ pub(crate) enum Answer {
     NotStored,
     /// It was not stored, for want of room under the cap.
     Full,
+    /// It was staged in a SQL transaction that did not commit.
+    RolledBack,
+}
+
+/// What became of the outbox, its relays and the inbox.
+#[derive(Default)]
+pub(crate) struct Sql {
+    /// The rows that were unsent or set aside at the end.
+    pub(crate) rows_left: Vec<String>,
+    /// A job and a group, for each time that its effect was applied.
+    pub(crate) effects: Vec<(u32, usize)>,
+    /// How often a relay was stopped with rows that it had sent and not deleted.
+    pub(crate) relays_caught: usize,
 }
 
 /// One call of a handler.

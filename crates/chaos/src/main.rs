@@ -5,6 +5,7 @@
 
 mod check;
 mod clients;
+mod database;
 mod episodes;
 mod fault;
 mod keys;

@@ -23,6 +23,7 @@ pub(crate) fn figures(ledger: &Ledger, verdict: &Verdict) {
         Answer::MaybeStored => "maybe stored",
         Answer::NotStored => "refused",
         Answer::Full => "over a cap",
+        Answer::RolledBack => "rolled back",
     }));
     let repeats = verdict.repeats.iter().map(|(cause, &count)| {
         let cause = match cause {

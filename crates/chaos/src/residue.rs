@@ -9,9 +9,10 @@ use rillwork::Job;
 
 use crate::{kinds::Tick, servers::Servers};
 
-/// How the keys end that a queue or a group has for good.
-const FIXTURES: [&str; 10] = [
+/// How the keys end that a prefix, a queue or a group has for good. A relay's marks are not among them, and must expire.
+const FIXTURES: [&str; 11] = [
     ":queues",
+    ":outboxes",
     ":meta",
     ":cap",
     ":relayed",

@@ -22,34 +22,40 @@ use crate::{
         mover,
         operator::Operator,
         producer::{self, Forecast},
-        shopper, upgrader,
+        relays::{self, Site},
+        shopper,
+        stager::Stager,
+        upgrader,
     },
+    database,
     episodes::Workload,
     fault::{self, CALM, Kind, Stage},
     kinds::{Queue, order_in, places},
-    ledger::{DeadCount, Ledger, Leftover, Letter, Operations},
+    ledger::{DeadCount, Ledger, Leftover, Letter, Operations, Sql},
     options::Options,
     orders::{self, AFTERMATH, Notify, ORDER_JOB},
     residue,
     servers::{Servers, Topology},
     time::{Span, now},
     witness,
-    workers::{fleet::Fleet, journal},
+    workers::{effects, fleet::Fleet, journal},
     workload::{GROUPS, PRIMARY, TICK_JOB},
 };
 
 const FAULTS_PER_CRASHER: usize = 15;
 const SMALL_BACKLOG: u64 = 100;
 /// Ample for a slow machine, since the producers slow down for as long as a fault overruns.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(300);
+const CATCH_UP_LIMIT: Duration = Duration::from_mins(5);
 /// For how long the counts may stand still before the rest is taken to be stuck. They do stand
 /// still for the several leases that a crasher takes.
-const STUCK_AFTER: Duration = Duration::from_secs(60);
+const STUCK_AFTER: Duration = Duration::from_mins(1);
 
 pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
     println!("Running on {}", ServerBinary::find()?);
     let servers = Servers::start(options.topology);
     upgrader::begin_in_format_1(&servers)?;
+    let runtime = Runtime::new()?;
+    runtime.block_on(database::create(dir))?;
     let fleet = Mutex::new(Fleet::start(env::current_exe()?, servers.url(), dir.to_owned()));
     let mut ledger = thread::scope(|scope| {
         // The sender is dropped by a panic too.
@@ -62,9 +68,10 @@ pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
                 fleet.lock().tend();
             }
         });
-        drive(options, &servers, fleet)
+        drive(options, &servers, fleet, &runtime, dir)
     })?;
 
+    ledger.sql.effects = runtime.block_on(effects::read(dir))?;
     let mut fleet = fleet.into_inner();
     ledger.incidents.append(&mut fleet.incidents);
     ledger.incidents.sort_by_key(|incident| incident.span.from);
@@ -79,7 +86,13 @@ pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
     Ok(ledger)
 }
 
-fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<Ledger> {
+fn drive(
+    options: &Options,
+    servers: &Servers,
+    fleet: &Mutex<Fleet>,
+    runtime: &Runtime,
+    dir: &Path,
+) -> Result<Ledger> {
     let mut rng = Rng::with_seed(options.seed);
     let plan = fault::plan(&mut rng.fork(), options.topology, options.faults);
     let crashers = options.faults.div_ceil(FAULTS_PER_CRASHER);
@@ -90,7 +103,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         Topology::Sentinel | Topology::Cluster => Confirm::replicas(1),
     };
 
-    let (runtime, url) = (Runtime::new()?, servers.url());
+    let url = servers.url();
     let inspector = runtime.block_on(Client::connect(&url))?;
     runtime.block_on(wait_for_workers(&inspector))?;
     runtime.block_on(inspector.set_retention(Queue::Narrow.name(), Duration::from_secs(1)))?;
@@ -104,6 +117,11 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
     let shopper = runtime.block_on(producer::connect_sealing(&url, confirm))?;
     let shopping = shopper::shop(shopper, rng.fork(), Arc::clone(&forecast));
     let shopping = runtime.spawn(shopping);
+    let stager = Arc::new(runtime.block_on(async { Stager::new(&producers[1], dir) }));
+    let (stop_relaying, stop) = watch::channel(());
+    let site = Site { url: url.clone(), confirm, dir: dir.to_owned() };
+    let relaying = relays::run_and_trouble(site, rng.fork(), Arc::clone(&forecast), stop);
+    let relaying = runtime.spawn(relaying);
     let producing = producer::produce(
         producers,
         workload,
@@ -111,6 +129,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         Arc::clone(&forecast),
         Arc::clone(&follower),
         Arc::clone(&operator),
+        Arc::clone(&stager),
     );
     let producing = runtime.spawn(producing);
     let upgrading = runtime.spawn(upgrader::upgrade_in_turn(inspector.clone(), length));
@@ -129,6 +148,10 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         Stage { servers, catch_up, fleet, rng, incidents: Vec::new(), letters: Vec::new() };
     let faults = inject(&mut stage, &plan, &forecast);
     let enqueues = runtime.block_on(producing)??;
+    drop(stop_relaying);
+    let relays_caught = runtime.block_on(relaying)??;
+    let sql =
+        Sql { rows_left: runtime.block_on(stager.rows_left())?, relays_caught, ..Sql::default() };
     runtime.block_on(upgrading)??;
     drop(stop_moving);
     let moved = moving.map(|moving| runtime.block_on(moving)).transpose()?.transpose()?;
@@ -161,6 +184,7 @@ fn drive(options: &Options, servers: &Servers, fleet: &Mutex<Fleet>) -> Result<L
         cancels,
         words,
         operations,
+        sql,
         purchases,
         residue,
         faults,

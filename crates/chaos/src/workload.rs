@@ -94,6 +94,11 @@ pub(crate) enum Role {
     Expiring {
         after_millis: u64,
     },
+    /// It is staged in this one of its call's SQL transactions, and each of its runs begins with an effect behind the inbox.
+    Transacted {
+        transaction: u8,
+        commits: bool,
+    },
 }
 
 impl Role {

@@ -188,7 +188,19 @@ impl<'a> Excuses<'a> {
     }
 
     pub(super) fn may_be_stored_twice(&self, case: &Case<'_>) -> bool {
+        if case.is_transacted() {
+            return self.may_be_relayed_again(case);
+        }
         self.has_wipe(case.enqueue.call) || self.is_shaken(case)
+    }
+
+    /// Whether a wipe took the relay's mark after the job was sent, and before its row was deleted. A row can wait for
+    /// long, so only a run from before the wipe shows that it was sent.
+    pub(super) fn may_be_relayed_again(&self, case: &Case<'_>) -> bool {
+        let Span { from, to } = case.enqueue.call;
+        let since_sent = |run: &&Run| Span { from: self.held_at_most(run).from.max(from), to };
+        case.is_transacted()
+            && case.runs.iter().map(since_sent).any(|time| time.from <= to && self.has_wipe(time))
     }
 
     pub(super) fn met_rollback(&self, run: &Run) -> bool {

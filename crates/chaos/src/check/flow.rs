@@ -233,6 +233,8 @@ pub(super) fn out_of_order(story: &Story<'_>) -> Vec<Breach> {
         let with_starts = cases.into_iter().filter_map(|case| {
             let sound = || case.runs.iter().filter(|run| !excuses.met_loss(run));
             let last = sound().rfind(|run| !excuses.is_stale(run)).map(|run| run.start);
+            // A second copy comes behind the first copies of later jobs.
+            let last = last.filter(|_| !excuses.may_be_relayed_again(case));
             Some((case, sound().next()?.start, last))
         });
         let cases: Vec<_> = with_starts.collect();

@@ -9,6 +9,7 @@ mod flow;
 mod handles;
 mod links;
 mod orders;
+mod outbox;
 mod pauses;
 mod rewinds;
 mod rules;
@@ -96,6 +97,10 @@ impl<'a> Case<'a> {
 
     fn is_debounced(&self) -> bool {
         matches!(self.enqueue.part.role, Role::Debounced { .. })
+    }
+
+    fn is_transacted(&self) -> bool {
+        matches!(self.enqueue.part.role, Role::Transacted { .. })
     }
 
     fn may_be_cancelled(&self) -> bool {

@@ -4,7 +4,7 @@ use rillwork::DeadReason;
 
 use super::{
     Breach, Case, Cause, Story, caps, debounce, delivery, erasures, excuse::Excuses, flow, handles,
-    links, orders, pauses, rewinds, ticks,
+    links, orders, outbox, pauses, rewinds, ticks,
 };
 use crate::{
     kinds::Queue,
@@ -18,10 +18,11 @@ use crate::{
 type JobRule = fn(&Case<'_>, &[Case<'_>], &Excuses<'_>) -> Option<String>;
 type WholeRule = fn(&Story<'_>) -> Vec<Breach>;
 
-pub(super) const OF_EACH_JOB: [(&str, JobRule); 13] = [
+pub(super) const OF_EACH_JOB: [(&str, JobRule); 14] = [
     ("lost", lost),
     ("off script", off_script),
     ("ran though refused", ran_though_refused),
+    ("ran though rolled back", outbox::ran_though_rolled_back),
     ("wrong id", wrong_id),
     ("stored twice", stored_twice),
     ("early", early),
@@ -35,8 +36,10 @@ pub(super) const OF_EACH_JOB: [(&str, JobRule); 13] = [
 ];
 
 /// A rule that relates jobs to each other, such as an order or a limit, belongs here.
-pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 34] = [
+pub(super) const OF_THE_WHOLE: [(&str, WholeRule); 36] = [
     ("left behind", left_behind),
+    ("left in the outbox", outbox::left_in_the_outbox),
+    ("effect not once", outbox::effect_not_once),
     ("never enqueued", never_enqueued),
     ("worker failed", worker_failed),
     ("key shared", flow::key_shared),
@@ -79,7 +82,7 @@ fn lost(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<Stri
         Answer::MaybeStored | Answer::Staged => {
             all.iter().flat_map(|case| case.runs).any(|run| !excuses.met_rollback(run))
         }
-        Answer::NotStored | Answer::Full | Answer::Duplicate { .. } => false,
+        Answer::NotStored | Answer::Full | Answer::RolledBack | Answer::Duplicate { .. } => false,
     };
     let is_let_off = case.may_be_cancelled() || case.is_debounced() || excuses.is_shaken(case);
     shortfall(case).filter(|_| is_owed && !is_let_off && !excuses.was_wiped(case))

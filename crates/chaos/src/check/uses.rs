@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::{
-    Case, Story, caps, debounce, delivery, erasures, flow, handles, orders, pauses, rewinds, ticks,
+    Case, Story, caps, debounce, delivery, erasures, flow, handles, orders, outbox, pauses,
+    rewinds, ticks,
 };
 use crate::{
     ledger::{Answer, Topic},
@@ -50,6 +51,10 @@ pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
         ("cron ticks", ticks::ticks(story, Topic::CronTick).len()),
         ("stored beside a twin that had started", handles::twins_of_started_jobs(story)),
         ("sent after their key was freed", handles::freed_pairs(story).len()),
+        ("relayed from SQL", cases(|case| case.is_transacted() && !case.runs.is_empty())),
+        ("rolled back", cases(|case| case.enqueue.answer == Answer::RolledBack)),
+        ("known to the inbox", cases(|case| outbox::runs_past_the_inbox(case) > 1)),
+        ("relays stopped after a send", story.ledger.sql.relays_caught),
     ];
     let lives = orders::lives(story);
     let sound =

@@ -22,7 +22,7 @@ use crate::{
 const JOBS_PER_ROUND: u32 = 8;
 /// What a round's jobs have before its number, in all that they store.
 const MARK: &str = "secret#";
-const KEPT_FOR: Duration = Duration::from_secs(3600);
+const KEPT_FOR: Duration = Duration::from_hours(1);
 const RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize, Job)]

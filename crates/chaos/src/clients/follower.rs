@@ -20,7 +20,7 @@ use crate::{
 /// After the end of the run, for a waiter whose hint was lost.
 const GRACE: Duration = Duration::from_secs(5);
 /// For a server to be back.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 type Heard = (Option<Cancel>, Vec<Word>);
 

@@ -5,5 +5,7 @@ pub(crate) mod follower;
 pub(crate) mod mover;
 pub(crate) mod operator;
 pub(crate) mod producer;
+pub(crate) mod relays;
 pub(crate) mod shopper;
+pub(crate) mod stager;
 pub(crate) mod upgrader;

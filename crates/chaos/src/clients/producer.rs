@@ -13,7 +13,7 @@ use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use crate::{
     check::TRANSIT,
-    clients::{follower::Follower, operator::Operator},
+    clients::{follower::Follower, operator::Operator, stager::Stager},
     episodes::Workload,
     keys,
     kinds::with_kind,
@@ -75,6 +75,7 @@ pub(crate) async fn produce(
     forecast: Arc<Forecast>,
     follower: Arc<Follower>,
     operator: Arc<Operator>,
+    stager: Arc<Stager>,
 ) -> Result<Vec<Enqueue>> {
     let unsent = |&part| Enqueue { part, call: Span::default(), answer: Answer::Staged };
     let enqueues = Arc::new(Mutex::new(parts.iter().map(unsent).collect::<Vec<_>>()));
@@ -106,12 +107,14 @@ pub(crate) async fn produce(
             parts: parts[jobs.clone()].to_vec(),
         };
         let (operator, permit) = (Arc::clone(&operator), Arc::clone(&room).acquire_owned().await?);
+        let stager = Arc::clone(&stager);
         tasks.spawn(async move {
             let (_permit, part) = (permit, call.parts[0]);
             match scene {
                 Some(scene) => operator.play(scene, (part, jobs), call.make()).await,
                 None if matches!(part.role, Role::Debounced { .. }) => call.make_in_turn().await,
                 None if matches!(part.role, Role::Freed { .. }) => call.make_around_freeing().await,
+                None if matches!(part.role, Role::Transacted { .. }) => call.stage(&stager).await,
                 None => call.make().await,
             }
         });
@@ -162,12 +165,33 @@ impl Call {
     async fn make(&self) -> Result<()> {
         let from = now();
         let answers = self.send().await?;
-        let span = Span::since(from);
+        self.record(Span::since(from), answers);
+        Ok(())
+    }
+
+    async fn stage(&self, stager: &Stager) -> Result<()> {
+        let (from, mut jobs) = (now(), self.new_jobs().into_iter());
+        let (mut answers, mut committed) = (Vec::new(), Vec::new());
+        for parts in self.parts.chunk_by(|a, b| a.role == b.role) {
+            let commits = matches!(parts[0].role, Role::Transacted { commits: true, .. });
+            let ids = stager.transact(jobs.by_ref().take(parts.len()).collect(), commits).await?;
+            if commits {
+                answers.extend(ids.iter().map(|id| Answer::Stored { id: fingerprint(id) }));
+                committed.extend(ids);
+            } else {
+                answers.extend(ids.iter().map(|_| Answer::RolledBack));
+            }
+        }
+        stager.wait_until_sent(&committed).await;
+        self.record(Span::since(from), answers);
+        Ok(())
+    }
+
+    fn record(&self, span: Span, answers: Vec<Answer>) {
         for (enqueue, answer) in self.enqueues.lock()[self.first as usize..].iter_mut().zip(answers)
         {
             (enqueue.call, enqueue.answer) = (span, answer);
         }
-        Ok(())
     }
 
     async fn make_one(&self, first: u32, part: Part) -> Result<()> {
@@ -196,15 +220,19 @@ impl Call {
         Ok(())
     }
 
-    async fn send(&self) -> Result<Vec<Answer>> {
-        if let [part] = self.parts[..] {
-            return Ok(vec![self.singly(part).await?]);
-        }
+    fn new_jobs(&self) -> Vec<NewJob> {
         let new_job = |(job, part): (u32, &Part)| {
             let order = Order::new(job, *part);
             with_options!(with_kind!(part.queue, Kind => NewJob::new(Kind(order))), part)
         };
-        let mut jobs: Vec<_> = (self.first..).zip(&self.parts).map(new_job).collect();
+        (self.first..).zip(&self.parts).map(new_job).collect()
+    }
+
+    async fn send(&self) -> Result<Vec<Answer>> {
+        if let [part] = self.parts[..] {
+            return Ok(vec![self.singly(part).await?]);
+        }
+        let mut jobs = self.new_jobs();
         let is_batch = self.parts.iter().any(|part| matches!(part.role, Role::Callback { .. }));
         let outcome = match jobs.pop_if(|_| is_batch) {
             None => self.client.enqueue_all(jobs).await,

@@ -19,17 +19,23 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A fault strikes one command of each of these sorts.
-const VICTIMS: [fn(&Request<'_>) -> bool; 5] = [
+const VICTIMS: [fn(&Request<'_>) -> bool; 6] = [
     is_enqueue,
+    is_from_a_relay,
     |request| request.is("XREADGROUP"),
     |request| request.is("XACK"),
     // A retry, a hand-back or a dead letter.
-    |request| request.contains(MARK) && !is_enqueue(request),
+    |request| request.contains(MARK) && !is_enqueue(request) && !is_from_a_relay(request),
     |request| request.is("EVALSHA") && !request.contains(MARK),
 ];
 
 fn is_enqueue(request: &Request<'_>) -> bool {
     request.contains(MARK) && (request.contains(":sent:") || request.is("XADD"))
+}
+
+/// It says for how many milliseconds to keep the relay's mark, which are 30 days.
+fn is_from_a_relay(request: &Request<'_>) -> bool {
+    request.contains(MARK) && request.contains("2592000000")
 }
 
 pub(super) fn drop_commands(stage: &mut Stage<'_>, fault: Fault) {
@@ -38,10 +44,10 @@ pub(super) fn drop_commands(stage: &mut Stage<'_>, fault: Fault) {
     stage.record(Span::since(from), Effect::Outage);
 }
 
-/// The request arrives after its producer has sent it again.
+/// The request arrives after its producer or its relay has sent it again.
 pub(super) fn delay_enqueue(stage: &mut Stage<'_>) {
     let proxy = proxy(stage);
-    let held = [proxy.fail_on(Fault::HoldAndCut, is_enqueue)];
+    let held = [is_enqueue, is_from_a_relay].map(|victim| proxy.fail_on(Fault::HoldAndCut, victim));
     wait_for(proxy, &held);
     sleep(stage.some_millis(20, 500));
     held.iter().filter(|held| held.fired()).for_each(FaultHandle::release);

@@ -19,7 +19,10 @@ use crate::{
     ledger::{Ending, Topic},
     stamp,
     time::{Micros, micros, now},
-    workers::journal::{Journal, OpenRun},
+    workers::{
+        effects::Effects,
+        journal::{Journal, OpenRun},
+    },
     workload::{GROUPS, Order, Part, Role, Script, TICK_JOB, fingerprint, priority_code},
 };
 
@@ -27,6 +30,7 @@ pub(crate) const SCRIPTED: &str = "as the script says";
 
 pub(crate) struct Actor {
     pub(crate) journal: Journal,
+    pub(crate) effects: Effects,
     pub(crate) dir: PathBuf,
 }
 
@@ -57,7 +61,7 @@ impl Actor {
     async fn act(&self, order: &Order, ctx: &Context, run: &mut OpenRun<'_>) -> JobResult {
         let &Order { job, script, role, .. } = order;
         // An outage must not cost an attempt that the script does not have.
-        while let Err(error) = play(job, role, run, ctx).await {
+        while let Err(error) = play(job, role, run, ctx, &self.effects).await {
             if ctx.is_cancelled() {
                 return Err(error);
             }
@@ -96,7 +100,13 @@ impl Actor {
     }
 }
 
-async fn play(job: u32, role: Role, run: &OpenRun<'_>, ctx: &Context) -> JobResult {
+async fn play(
+    job: u32,
+    role: Role,
+    run: &OpenRun<'_>,
+    ctx: &Context,
+    effects: &Effects,
+) -> JobResult {
     match role {
         Role::Parent { target } => {
             let group = GROUPS.iter().position(|&group| group == ctx.group()).ok_or("no group")?;
@@ -120,6 +130,7 @@ async fn play(job: u32, role: Role, run: &OpenRun<'_>, ctx: &Context) -> JobResu
             dead.for_each(|(id, _)| run.note(Topic::BatchDead, fingerprint(id)));
             run.note(Topic::BatchTotal, batch.total());
         }
+        Role::Transacted { .. } => effects.apply(job, ctx).await?,
         _ => {}
     }
     Ok(())

@@ -22,6 +22,7 @@ use crate::{
     stamp::{self, Stamp},
     workers::{
         actor::{Actor, SCRIPTED},
+        effects::Effects,
         fulfilment::with_orders,
         journal::Journal,
     },
@@ -49,8 +50,9 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
         }
     }));
 
-    let actor = Arc::new(Actor { journal: Journal::open(&dir, number.parse()?)?, dir });
+    let journal = Journal::open(&dir, number.parse()?)?;
     runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
+        let actor = Arc::new(Actor { journal, effects: Effects::open(&dir), dir });
         let client = connect(Client::builder().url(url)).await?;
         let member = || {
             let worker = Worker::new(group).name(format!("w{number}")).client(client.clone());

@@ -5,6 +5,7 @@ mod intake;
 mod jobs;
 mod operations;
 mod orders;
+mod outbox;
 mod ticks;
 
 use super::{Cause, check};

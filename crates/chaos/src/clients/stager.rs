@@ -1,0 +1,86 @@
+//! Stages jobs in SQL transactions, and sees when their rows have left the outbox.
+
+use std::{collections::HashSet, path::Path, time::Duration};
+
+use anyhow::{Context, Result};
+use rillwork::{Client, JobId, NewJob};
+use rillwork_sql::{Database, Outbox, Staged};
+use sqlx::SqlitePool;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    database,
+    time::{Micros, now},
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+/// Then the rows are taken to be stuck, and are found at the end.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(crate) struct Stager {
+    pool: SqlitePool,
+    outbox: Outbox,
+    unsent: watch::Receiver<Unsent>,
+}
+
+/// The ids of the jobs whose rows a look has found, which began at this time.
+#[derive(Default)]
+struct Unsent {
+    at: Micros,
+    ids: HashSet<String>,
+}
+
+impl Stager {
+    pub(crate) fn new(client: &Client, dir: &Path) -> Self {
+        let (pool, (looks, unsent)) = (database::outbox(dir), watch::channel(Unsent::default()));
+        tokio::spawn(keep_looking(pool.clone(), looks));
+        Self { pool, outbox: Outbox::new(client), unsent }
+    }
+
+    pub(super) async fn transact(&self, jobs: Vec<NewJob>, commits: bool) -> Result<Vec<JobId>> {
+        let mut tx = self.pool.begin().await?;
+        let staged = self.outbox.stage_all(&mut tx, jobs).await.context("cannot stage jobs")?;
+        if commits {
+            tx.commit().await?;
+        } else {
+            tx.rollback().await?;
+        }
+        self.outbox.nudge();
+        Ok(staged.iter().map(Staged::id).collect())
+    }
+
+    /// Until then a relay may send these jobs, which is as if their enqueue were in flight.
+    pub(super) async fn wait_until_sent(&self, ids: &[JobId]) {
+        let (since, mut unsent) = (now(), self.unsent.clone());
+        let ids: HashSet<_> = ids.iter().map(JobId::to_string).collect();
+        let sent = unsent.wait_for(|unsent| unsent.at > since && unsent.ids.is_disjoint(&ids));
+        drop(timeout(PATIENCE, sent).await);
+    }
+
+    /// Describes each row that is still there.
+    pub(crate) async fn rows_left(&self) -> Result<Vec<String>> {
+        let set_aside = Database::from(self.pool.clone()).set_aside(None, 1000).await?;
+        let set_aside = set_aside
+            .iter()
+            .map(|row| format!("a row for {} is set aside: {}", row.queue(), row.reason()));
+        let select = sqlx::query_scalar("SELECT queue FROM rillwork_outbox WHERE NOT set_aside");
+        let unsent: Vec<String> = select.fetch_all(&self.pool).await?;
+        let unsent = unsent.iter().map(|queue| format!("a row for {queue} is not sent"));
+        Ok(set_aside.chain(unsent).collect())
+    }
+}
+
+/// One query serves all who wait.
+async fn keep_looking(pool: SqlitePool, looks: watch::Sender<Unsent>) {
+    while !looks.is_closed() {
+        let select = sqlx::query_scalar("SELECT job_id FROM rillwork_outbox WHERE NOT set_aside");
+        let at = now();
+        if let Ok(ids) = select.fetch_all(&pool).await {
+            looks.send_replace(Unsent { at, ids: ids.into_iter().collect() });
+        }
+        sleep(LOOK_EVERY).await;
+    }
+}

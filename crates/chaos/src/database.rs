@@ -1,0 +1,54 @@
+//! The run's two SQLite files: one with the outbox, and one with the inbox and the handlers' effects.
+//!
+//! They are apart since a frozen worker may hold its file's lock, which would keep jobs from being staged.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use rillwork_sql::Dialect;
+use sqlx::{
+    SqlitePool,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+
+/// A busy machine can stall the holder of a lock for seconds.
+const LOCK_WAIT: Duration = Duration::from_secs(20);
+
+/// While `jam` has a row, no row can leave the outbox, and each try is counted. `FAIL` keeps the count.
+const JAM: &str = "
+    CREATE TABLE jam (refusals INTEGER NOT NULL);
+    CREATE TRIGGER jammed BEFORE DELETE ON rillwork_outbox WHEN EXISTS (SELECT 1 FROM jam) BEGIN
+        UPDATE jam SET refusals = refusals + 1;
+        SELECT RAISE(FAIL, 'the outbox is jammed');
+    END";
+/// It has no key, so that only the inbox keeps an effect from being applied twice.
+const EFFECTS: &str = "CREATE TABLE effects (job INTEGER NOT NULL, job_group TEXT NOT NULL)";
+
+/// Must come before any worker starts.
+pub(crate) async fn create(dir: &Path) -> Result<()> {
+    for (pool, own) in [(outbox(dir), JAM), (inbox(dir), EFFECTS)] {
+        sqlx::raw_sql(Dialect::Sqlite.schema()).execute(&pool).await?;
+        sqlx::raw_sql(own).execute(&pool).await?;
+        pool.close().await;
+    }
+    Ok(())
+}
+
+pub(crate) fn outbox(dir: &Path) -> SqlitePool {
+    open(&dir.join("outbox.db"))
+}
+
+pub(crate) fn inbox(dir: &Path) -> SqlitePool {
+    open(&dir.join("inbox.db"))
+}
+
+fn open(file: &Path) -> SqlitePool {
+    let options = SqliteConnectOptions::new()
+        .filename(file)
+        .create_if_missing(true)
+        .journal_mode(SqliteJournalMode::Wal)
+        // Processes die in a run, and the machine does not.
+        .synchronous(SqliteSynchronous::Off)
+        .busy_timeout(LOCK_WAIT);
+    SqlitePoolOptions::new().max_connections(4).connect_lazy_with(options)
+}
