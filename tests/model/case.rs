@@ -43,6 +43,10 @@ pub(crate) enum Operation {
         jobs: Vec<Spec>,
         callback: Spec,
     },
+    /// As parcels from an outbox, in one call.
+    Deliver(Vec<Spec>),
+    /// The parcels that began with this job, with the same stamps. Only those that had found no room are new.
+    DeliverAgain(Number),
     /// Pulls a job if one may start, and holds it.
     Take(GroupName),
     /// Ends the attempt at a job that is held.
@@ -177,7 +181,7 @@ impl Operation {
         match self {
             Self::Enqueue(job) => any(&[*job]),
             Self::Batch { jobs, callback } => any(jobs) || any(&[*callback]),
-            Self::End(_, _, Outcome::Done(follow_ups)) => any(follow_ups),
+            Self::Deliver(jobs) | Self::End(_, _, Outcome::Done(jobs)) => any(jobs),
             Self::Limit(_, limits) => limits.per_tenant.is_some(),
             other => matches!(other, Self::Steer(..)),
         }

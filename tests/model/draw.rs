@@ -27,6 +27,13 @@ const OPERATIONS: &[(&str, usize, Draw)] = &[
         dice.has_space(queue).then(|| Operation::Enqueue(dice.any_job()))
     }),
     ("batch", 2, |dice, queue, _| dice.has_space(queue).then(|| dice.batch())),
+    ("deliver", 5, |dice, queue, _| {
+        let jobs = (0..dice.rng.usize(1..=3)).map(|_| dice.any_job()).collect();
+        dice.has_space(queue).then_some(Operation::Deliver(jobs))
+    }),
+    ("deliver", 3, |dice, queue, _| {
+        dice.rng.choice(queue.consignments.keys()).copied().map(Operation::DeliverAgain)
+    }),
     ("take", 20, |dice, _, group| dice.has_work(group).then_some(Operation::Take(group.name))),
     ("work", 2, |dice, _, group| dice.has_work(group).then_some(Operation::Work(group.name))),
     ("wait", 10, |dice, queue, group| {

@@ -49,6 +49,10 @@ fn simpler_steps(step: &Step) -> Vec<Step> {
             let alone = follow_ups.iter().copied().map(Operation::Enqueue);
             alone.chain(simpler_lists(follow_ups).into_iter().map(end)).collect()
         }
+        Operation::Deliver(ref jobs) => {
+            let alone = jobs.iter().copied().map(Operation::Enqueue);
+            alone.chain(simpler_lists(jobs).into_iter().map(Operation::Deliver)).collect()
+        }
         Operation::Rewind(group, _) => vec![Operation::Rewind(group, None)],
         Operation::Limit(group, limits) => [
             Limits { concurrency: None, ..limits },

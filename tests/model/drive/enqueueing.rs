@@ -105,19 +105,20 @@ impl Rig<'_> {
         self.redis.disarm();
         for (&spec, &id) in jobs.iter().zip(ids) {
             match self.expected.enqueue(spec, true) {
-                // A handle says whether its job is tracked, which a duplicate can change.
-                Intake::DuplicateOf(first) if spec.is_debounced() && self.is_delayed(first) => {
-                    self.remember(first, self.find(self.handles[&first].id()).await?);
-                }
+                Intake::DuplicateOf(first) => self.follow_duplicate(spec, first).await?,
                 Intake::Stored => self.remember(spec.number, self.find(id).await?),
-                _ => {}
+                Intake::Full => {}
             }
         }
         Ok(())
     }
 
-    fn is_delayed(&self, job: Number) -> bool {
-        self.expected.jobs[&job].phase == Phase::Delayed
+    /// A handle says whether its job is tracked, which a duplicate can change.
+    pub(super) async fn follow_duplicate(&mut self, spec: Spec, first: Number) -> Checked {
+        if spec.is_debounced() && self.expected.jobs[&first].phase == Phase::Delayed {
+            self.remember(first, self.find(self.handles[&first].id()).await?);
+        }
+        Ok(())
     }
 
     /// Learns which of these jobs a call that failed has stored, and gives their number.

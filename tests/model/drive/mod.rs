@@ -1,5 +1,6 @@
 //! Takes a step on the real queue and on the reference, and compares the replies.
 
+mod delivering;
 mod enqueueing;
 mod operating;
 mod running;
@@ -45,6 +46,8 @@ impl Rig<'_> {
         match *operation {
             Operation::Enqueue(spec) => self.enqueue(spec).await,
             Operation::Batch { ref jobs, callback } => self.enqueue_batch(jobs, callback).await,
+            Operation::Deliver(ref jobs) => self.deliver(jobs).await,
+            Operation::DeliverAgain(first) => self.deliver_again(first).await,
             Operation::Take(group) => self.take(group).await,
             Operation::End(group, job, ref outcome) => self.end(group, job, outcome).await,
             Operation::Work(group) => self.work(group, false).await,

@@ -3,6 +3,7 @@
 //! It predicts neither which of the waiting jobs starts next, nor when finished entries are freed.
 //! It is told both, and checks that they were allowed.
 
+mod delivering;
 mod group;
 mod operating;
 mod waiting;
@@ -11,8 +12,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rillwork::{BatchFailure, DeadReason, Priority};
 
-pub(crate) use self::group::{Group, State};
 use self::waiting::Flow;
+pub(crate) use self::{
+    delivering::Consignment,
+    group::{Group, State},
+};
 use crate::case::{Deadline, GroupName, Number, Outcome, Spec, Uniqueness};
 
 /// As the job type says.
@@ -37,6 +41,8 @@ pub(crate) struct Queue {
     pub(crate) unique_keys: BTreeMap<&'static str, Number>,
     /// By callback.
     pub(crate) batches: BTreeMap<Number, Batch>,
+    /// By their first job.
+    pub(crate) consignments: BTreeMap<Number, Consignment>,
 }
 
 #[derive(Debug)]
@@ -94,6 +100,7 @@ impl Queue {
             backlog_cap: None,
             unique_keys: BTreeMap::new(),
             batches: BTreeMap::new(),
+            consignments: BTreeMap::new(),
         }
     }
 

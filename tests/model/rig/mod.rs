@@ -9,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rillwork::{Client, Consumer, Encryption, Job, JobHandle, JobId, Pulled, Worker};
+use rillwork::{
+    Client, Consumer, Encryption, Job, JobHandle, JobId, Pulled, Worker,
+    outbox::{Courier, Parcel, Stamp},
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -42,6 +45,11 @@ pub(crate) struct Rig<'a> {
     pub(crate) consumers: BTreeMap<GroupName, Consumer<Item>>,
     pub(crate) handles: BTreeMap<Number, JobHandle>,
     pub(crate) numbers: BTreeMap<JobId, Number>,
+    pub(crate) courier: Courier,
+    /// For the next stamps.
+    pub(crate) source: u128,
+    /// By their first job.
+    pub(crate) parcels: BTreeMap<Number, Vec<(Stamp, Parcel)>>,
     /// Whether the step's failing command has made a call fail, whose repeat may get another reply.
     pub(crate) has_repeated: Cell<bool>,
     /// The limit on each wait.
@@ -70,6 +78,9 @@ impl<'a> Rig<'a> {
             expected: Queue::new(setup.starts_in_format_1),
             setup,
             redis,
+            courier: Courier::new(&client, QUEUE)?,
+            source: 0,
+            parcels: BTreeMap::new(),
             client,
             held: BTreeMap::new(),
             consumers: BTreeMap::new(),

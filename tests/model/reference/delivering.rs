@@ -1,0 +1,29 @@
+//! Parcels from an outbox, each of which is taken once however often it is sent.
+
+use super::{Intake, Queue};
+use crate::case::{Number, Spec};
+
+/// Jobs that are sent together, always with the same stamps.
+#[derive(Debug)]
+pub(crate) struct Consignment {
+    pub(crate) jobs: Vec<Spec>,
+    /// How many of the first the queue has taken.
+    pub(crate) taken: usize,
+}
+
+impl Consignment {
+    pub(crate) fn is_taken(&self) -> bool {
+        self.taken == self.jobs.len()
+    }
+}
+
+impl Queue {
+    /// Takes the jobs that are new, up to the first that finds no room. It gives each one's index and fate.
+    pub(crate) fn deliver(&mut self, first: Number) -> Vec<(usize, Intake)> {
+        let Consignment { jobs, taken } = self.consignments.remove(&first).unwrap();
+        let intakes = jobs[taken..].iter().map(|&spec| self.enqueue(spec, self.room() > 0));
+        let new: Vec<_> = (taken..).zip(intakes.take_while(|&it| it != Intake::Full)).collect();
+        self.consignments.insert(first, Consignment { jobs, taken: taken + new.len() });
+        new
+    }
+}
