@@ -165,7 +165,7 @@ async fn write(pool: &PgPool, outbox: &Outbox, writer: u64) -> Vec<u64> {
             sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *tx).await.unwrap();
         }
         sleep(Duration::from_millis((round * 7 + writer * 13) % 60)).await;
-        if (round + writer) % 7 == 0 {
+        if (round + writer).is_multiple_of(7) {
             tx.rollback().await.unwrap();
         } else {
             tx.commit().await.unwrap();

@@ -3,7 +3,7 @@
 //! Each is sent as plain text and commits by itself. So a relay that freezes holds no lock, and PgBouncer may give each
 //! to another server.
 
-use std::{fmt, str::FromStr, sync::Arc, time::Duration};
+use std::{fmt, pin::Pin, str::FromStr, sync::Arc, time::Duration};
 
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Pool, pool::PoolOptions};
 use tokio::{sync::Semaphore, time};
@@ -49,8 +49,8 @@ impl<DB: sqlx::Database> Drop for Busy<DB> {
 
 /// Evaluates `$work` with a connection, and with the way to wrap its rows.
 macro_rules! with_connection {
-    ($database:expr, |$connection:ident, $wrap:pat_param| $work:expr) => {
-        match &$database.pool {
+    ($any_pool:expr, |$connection:ident, $wrap:pat_param| $work:expr) => {
+        match &$any_pool {
             #[cfg(feature = "postgres")]
             AnyPool::Postgres(pool) => with_connection!(@ pool, Row::Postgres, $connection, $wrap, $work),
             #[cfg(feature = "mysql")]
@@ -120,32 +120,43 @@ impl Database {
 
     /// Gives how many rows have changed.
     pub(crate) async fn execute(&self, sql: String) -> Result<u64> {
-        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
-        self.within_time(async {
-            with_connection!(self, |connection, _| sql
+        let (sql, pool) = (sqlx::raw_sql(AssertSqlSafe(sql)), self.pool.clone());
+        self.within_time(Box::pin(async move {
+            with_connection!(pool, |connection, _| sql
                 .execute(connection)
                 .await
                 .map(|done| done.rows_affected()))
-        })
+        }))
         .await
     }
 
     pub(crate) async fn fetch(&self, sql: String) -> Result<Vec<Row>> {
-        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
-        self.within_time(async {
-            with_connection!(self, |connection, wrap| {
+        let (sql, pool) = (sqlx::raw_sql(AssertSqlSafe(sql)), self.pool.clone());
+        self.within_time(Box::pin(async move {
+            with_connection!(pool, |connection, wrap| {
                 sql.fetch_all(connection).await.map(|rows| rows.into_iter().map(wrap).collect())
             })
-        })
+        }))
         .await
     }
 
-    async fn within_time<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    /// The work is boxed, since a driver's future has many kilobytes.
+    async fn within_time<T: Send + 'static>(
+        &self,
+        work: Pin<Box<impl Future<Output = sqlx::Result<T>> + Send + 'static>>,
+    ) -> Result<T> {
         // Each holder of a turn has a deadline.
         let _turn = self.turns.acquire().await;
-        let outcome = time::timeout(self.timeout, Box::pin(work))
-            .await
-            .map_err(|_| no_answer(self.timeout))?;
+        let work = async {
+            // Work that is dropped closes its connection, and a database in memory would go with its last one.
+            if self.dialect() == Dialect::Sqlite {
+                tokio::spawn(work).await.unwrap_or(Err(sqlx::Error::WorkerCrashed))
+            } else {
+                work.await
+            }
+        };
+        let outcome =
+            time::timeout(self.timeout, work).await.map_err(|_| no_answer(self.timeout))?;
         outcome.map_err(|error| failure::explain(error, self.dialect()))
     }
 }
@@ -162,7 +173,8 @@ async fn open<DB: sqlx::Database>(
 ) -> Result<Pool<DB>> {
     // A pool would keep trying, and then say only that its time is up.
     let trial =
-        time::timeout(CONNECT_TIMEOUT, async { options.connect().await?.close().await }).await;
+        time::timeout(CONNECT_TIMEOUT, Box::pin(async { options.connect().await?.close().await }))
+            .await;
     trial
         .map_err(|_| no_answer(CONNECT_TIMEOUT))?
         .map_err(|error| failure::explain(error, dialect))?;

@@ -27,7 +27,6 @@ pub trait Run: Send {
 }
 
 #[derive(Debug, Clone, Copy)]
-#[expect(clippy::exhaustive_enums, reason = "it is not exported")]
 pub enum Value<'a> {
     Text(&'a str),
     Bytes(&'a [u8]),

@@ -94,7 +94,7 @@ async fn tend(mut lane: Lane, places: Arc<Places>, has_rows: Arc<Notify>) {
         match turn {
             Turn::MoreLeft => pause = None,
             Turn::Emptied if time::timeout(IDLE_FOR, has_rows.notified()).await.is_ok() => {
-                pause = None
+                pause = None;
             }
             Turn::Emptied => return,
             Turn::Failed { has_sent } => {

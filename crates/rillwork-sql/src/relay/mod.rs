@@ -126,13 +126,18 @@ impl Relay {
 
     /// Like [`run`](Self::run), until no committed row is left to send. It is for tests and one-off runs.
     pub async fn drain(self) -> Result<()> {
-        let (database, health) = (self.shared.database.clone(), self.health());
+        let (client, database, health) =
+            (self.shared.client.clone(), self.shared.database.clone(), self.health());
         self.run_until(async {
             while !(health.has_started() && matches!(database.queue_after(None).await, Ok(None))) {
                 time::sleep(DRAIN_CHECK).await;
             }
         })
-        .await
+        .await?;
+        if let Some(outdated) = health.report() {
+            database.count(outdated.name()).await?.publish(&client).await?;
+        }
+        Ok(())
     }
 }
 

@@ -66,16 +66,16 @@ impl Dialect {
 pub(super) fn among(ids: &[i64]) -> String {
     let mut sorted = ids.to_vec();
     sorted.sort_unstable();
-    let (mut conditions, mut list) = (Vec::new(), String::new());
+    let (mut conditions, mut singles) = (Vec::new(), String::new());
     for run in sorted.chunk_by(|a, b| a.checked_add(1) == Some(*b)) {
         match run {
             [first, .., last] if run.len() >= SHORTEST_RANGE => {
                 conditions.push(format!("id BETWEEN {first} AND {last}"));
             }
-            _ => run.iter().for_each(|id| _ = write!(list, ",{id}")),
+            _ => run.iter().for_each(|id| _ = write!(singles, ",{id}")),
         }
     }
-    conditions.extend(list.strip_prefix(',').map(|list| format!("id IN ({list})")));
+    conditions.extend(singles.strip_prefix(',').map(|list| format!("id IN ({list})")));
     if conditions.is_empty() {
         "FALSE".to_owned()
     } else {

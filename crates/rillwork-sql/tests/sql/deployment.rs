@@ -37,7 +37,7 @@ async fn it_works_behind_pgbouncer_in_transaction_mode() {
 
     let mut numbers = site.work_off().await;
     numbers.sort_unstable();
-    assert_eq!(numbers, Vec::from_iter(0..400));
+    assert_eq!(numbers, (0..400).collect::<Vec<_>>());
     assert_eq!(relays.iter().filter(|relay| relay.health.is_active()).count(), 1);
     assert!(
         !site.server.as_ref().unwrap().log().contains("ERROR"),
@@ -93,7 +93,7 @@ async fn the_manuals_rights_are_enough() {
     let refused = log.iter().map(|entry| from_redis_value_ref::<String>(&entry["object"]).unwrap());
     // A new connection asks for these two, and can do without.
     assert_eq!(
-        Vec::from_iter(refused.filter(|command| !["info", "client|id"].contains(&&**command))),
+        refused.filter(|command| !["info", "client|id"].contains(&&**command)).collect::<Vec<_>>(),
         [""; 0]
     );
 }

@@ -68,7 +68,7 @@ async fn a_relay_that_wakes_after_its_successor_adds_nothing(dialect: Dialect) {
     site.rows_become(0).await;
     eventually("only one is active", async || old.health.is_active() != new.health.is_active())
         .await;
-    assert_eq!(site.work_off().await, Vec::from_iter(0..1200));
+    assert_eq!(site.work_off().await, (0..1200).collect::<Vec<_>>());
 }
 
 async fn an_emptied_table_whose_ids_start_again_loses_no_row(dialect: Dialect) {
@@ -131,7 +131,10 @@ async fn stamped_rows_go_to_a_queue_that_redis_has_lost() {
     site.drain().await;
     let mut numbers = site.work_off().await;
     numbers.sort_unstable();
-    assert_eq!((numbers, site.client.shards("task").await.unwrap()), (Vec::from_iter(0..30), 3));
+    assert_eq!(
+        (numbers, site.client.shards("task").await.unwrap()),
+        ((0..30).collect::<Vec<_>>(), 3)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

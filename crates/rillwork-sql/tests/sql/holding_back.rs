@@ -34,7 +34,7 @@ async fn a_full_queue_holds_back_only_its_own_rows(dialect: Dialect) {
         numbers.len() >= 1500
     })
     .await;
-    assert_eq!(numbers, Vec::from_iter(0..1500));
+    assert_eq!(numbers, (0..1500).collect::<Vec<_>>());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -64,7 +64,7 @@ async fn a_frozen_node_of_a_cluster_holds_back_only_the_rows_for_its_queues() {
         .unwrap();
     let frozen = cluster.owner("{task}");
     let is_elsewhere = |queue: &String| cluster.owner(queue).port() != frozen.port();
-    let elsewhere = (0..).map(|n| format!("queue-{n}")).find(is_elsewhere).unwrap();
+    let elsewhere = (0..100).map(|n| format!("queue-{n}")).find(is_elsewhere).unwrap();
     let other = || NewJob::json(&elsewhere, "other", "1").unwrap();
     let _relay = Running::start(Relay::new(&client, site.database.clone()).poll(POLL));
     site.commit([NewJob::new(Task(1)), other()]).await;
@@ -92,7 +92,7 @@ async fn a_row_that_commits_late_is_neither_skipped_nor_waited_for(dialect: Dial
     slow.commit().await.unwrap();
     site.commit([NewJob::new(Task(101)).key("a")]).await;
     site.rows_become(0).await;
-    assert_eq!(site.work_off().await, Vec::from_iter((0..40).chain([100, 101])));
+    assert_eq!(site.work_off().await, (0..40).chain([100, 101]).collect::<Vec<_>>());
 }
 
 // SQLite has one writer at a time.

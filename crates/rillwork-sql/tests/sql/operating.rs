@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use rillwork::Cause;
-use rillwork_sql::{Database, Dialect, ErrorKind, Relay};
+use rillwork_sql::{Database, Dialect, ErrorKind, Outbox, Relay};
 use testbed::{Server, SqlServer, eventually};
 use tokio::sync::oneshot;
 
-use crate::support::{Running, Site, Task, Tx, assert_says, client_of, whichever};
+use crate::support::{Running, Site, Task, Tx, assert_says, client_of, drain, whichever, work_off};
 
 on_each_database!(
     missing_tables_are_an_error_with_the_remedy,
@@ -112,6 +112,24 @@ async fn a_wrong_url_names_the_remedy_and_no_password() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_database_in_memory_outlives_its_relays_and_a_drain_leaves_a_true_report() {
+    let (redis, options) = (Server::start(), sqlx::sqlite::SqlitePoolOptions::new());
+    let pool = options.max_connections(1).connect("sqlite::memory:").await.unwrap();
+    let (client, database) = (client_of(&redis.url()), Database::from(pool.clone()));
+    database.create_tables().await.unwrap();
+    for number in 0..20 {
+        let mut tx = pool.begin().await.unwrap();
+        Outbox::new(&client).stage(&mut tx, Task(number)).await.unwrap();
+        tx.commit().await.unwrap();
+        let soon = tokio::time::sleep(Duration::from_millis(number.into()) / 4);
+        Relay::new(&client, database.clone()).run_until(soon).await.unwrap();
+    }
+    drain(Relay::new(&client, database)).await;
+    assert_eq!(work_off(&client).await, (0..20).collect::<Vec<_>>());
+    assert!(client.outboxes().await.unwrap().iter().all(|report| report.unsent() == 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_nudge_wakes_a_relay_that_shares_only_redis() {
     let site = Site::new(Dialect::Sqlite).await;
     let relay = Relay::new(&client_of(&site.redis.url()), site.database.clone());
@@ -125,7 +143,7 @@ async fn a_nudge_wakes_a_relay_that_shares_only_redis() {
         std::thread::spawn(move || outbox.nudge()).join().unwrap();
     }
     site.rows_become(0).await;
-    assert_eq!(site.work_off().await, Vec::from_iter(0..20));
+    assert_eq!(site.work_off().await, (0..20).collect::<Vec<_>>());
 }
 
 #[tokio::test(flavor = "multi_thread")]

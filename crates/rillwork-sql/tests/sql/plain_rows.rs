@@ -107,7 +107,7 @@ async fn a_bad_row_is_set_aside_with_its_reason_and_can_be_retried(dialect: Dial
     ];
     match dialect {
         Dialect::Postgres => {
-            cases.push((", run_at", "'task', '1', 'infinity'", "`run_at` is not a time"))
+            cases.push((", run_at", "'task', '1', 'infinity'", "`run_at` is not a time"));
         }
         Dialect::Sqlite => cases.extend([
             (", run_at", "'task', '1', 'soon'", "`run_at` is not a time"),

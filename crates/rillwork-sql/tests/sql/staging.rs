@@ -58,7 +58,7 @@ async fn many_jobs_keep_their_order_and_a_bad_one_stages_none(dialect: Dialect) 
 
     assert_eq!(site.commit((0..2500).map(Task)).await.len(), 2500);
     site.drain().await;
-    assert_eq!(site.work_off().await, Vec::from_iter(0..2500));
+    assert_eq!(site.work_off().await, (0..2500).collect::<Vec<_>>());
 }
 
 async fn large_jobs_go_whole(dialect: Dialect) {

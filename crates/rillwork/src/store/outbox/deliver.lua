@@ -1,8 +1,8 @@
 -- Takes numbered jobs from an outbox in a database, each once however often it is sent.
--- Keys: the partition. Arguments: the source; how long to remember it; a plan, which has each job's number, and its mode
---   and time as `intake.add` takes them; then the jobs, whose numbers rise.
--- Reply: {how many of the first jobs the queue has now or has had}, where the rest found no room. Or {-1} if the queue or
---   its priorities are not declared.
+-- Keys: the partition. Arguments: the source; how long to remember it; a plan, which has each job's number, and its
+--   mode and time as `intake.add` takes them; then the jobs, whose numbers rise.
+-- Reply: {how many of the first jobs the queue has now or has had}, where the rest found no room. Or {-1} if the
+--   queue or its priorities are not declared.
 local commit = require('script/commit')
 local header = require('lifecycle/header')
 local intake = require('enqueue/intake')

@@ -21,7 +21,6 @@ end
 local groups, changes = table.concat((meta.groups(partition)), ' '), meta.fields(partition).controls or '0'
 if partition.shards == ARGV[1] and groups == ARGV[3] and changes == ARGV[4] then
   commit.write('HSET', partition.meta, 'shards', ARGV[2])
-  commit.write('HDEL', partition.meta, 'growing_until')
   commit.run()
   return { 1 }
 end
