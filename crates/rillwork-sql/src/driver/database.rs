@@ -84,12 +84,21 @@ impl Database {
             Dialect::Postgres => {
                 let options =
                     options::<sqlx::postgres::PgConnectOptions>(&url)?.extra_float_digits(None);
-                open::<sqlx::Postgres>(options, dialect).await.map(Self::from)
+                open::<sqlx::Postgres>(options, PoolOptions::new(), dialect).await.map(Self::from)
             }
             #[cfg(feature = "mysql")]
-            Dialect::MySql => open::<sqlx::MySql>(options(&url)?, dialect).await.map(Self::from),
+            Dialect::MySql => {
+                let pool = PoolOptions::<sqlx::MySql>::new().after_connect(|connection, _| {
+                    Box::pin(async {
+                        sqlx::Executor::execute(connection, "SET autocommit = 1").await.map(drop)
+                    })
+                });
+                open(options(&url)?, pool, dialect).await.map(Self::from)
+            }
             #[cfg(feature = "sqlite")]
-            Dialect::Sqlite => open::<sqlx::Sqlite>(options(&url)?, dialect).await.map(Self::from),
+            Dialect::Sqlite => open::<sqlx::Sqlite>(options(&url)?, PoolOptions::new(), dialect)
+                .await
+                .map(Self::from),
             _ => Err(Error::new(
                 ErrorKind::InvalidUrl,
                 format!("this URL needs rillwork-sql's feature `{dialect}`"),
@@ -169,6 +178,7 @@ fn options<O: FromStr<Err = sqlx::Error> + ConnectOptions>(url: &str) -> Result<
 
 async fn open<DB: sqlx::Database>(
     options: <DB::Connection as Connection>::Options,
+    pool: PoolOptions<DB>,
     dialect: Dialect,
 ) -> Result<Pool<DB>> {
     // A pool would keep trying, and then say only that its time is up.
@@ -178,7 +188,7 @@ async fn open<DB: sqlx::Database>(
     trial
         .map_err(|_| no_answer(CONNECT_TIMEOUT))?
         .map_err(|error| failure::explain(error, dialect))?;
-    Ok(PoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).connect_lazy_with(options))
+    Ok(pool.acquire_timeout(CONNECT_TIMEOUT).connect_lazy_with(options))
 }
 
 fn no_answer(timeout: Duration) -> Error {

@@ -12,7 +12,13 @@ pub(super) fn explain(error: sqlx::Error, dialect: Dialect) -> Error {
             (kind_of(&refusal.code().unwrap_or_default(), message), message.to_owned())
         }
         sqlx::Error::Io(cause) => (ErrorKind::Unavailable, cause.to_string()),
-        sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => {
+        sqlx::Error::Tls(cause) => {
+            let message = format!(
+                "TLS to the database has failed ({cause}); check the URL's `sslmode` and certificates"
+            );
+            return Error::new(ErrorKind::Unavailable, message).caused_by(error);
+        }
+        sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => {
             (ErrorKind::Unavailable, error.to_string())
         }
         _ => (ErrorKind::Database, error.to_string()),
@@ -33,6 +39,14 @@ pub(super) fn explain(error: sqlx::Error, dialect: Dialect) -> Error {
         ErrorKind::Unavailable => format!(
             "the database cannot be reached ({cause}); check that it is running, and the host and port in the URL"
         ),
+        _ if ["lock timeout", "Lock wait timeout", "NOWAIT"]
+            .iter()
+            .any(|words| cause.contains(words)) =>
+        {
+            format!(
+                "another transaction holds a lock on rillwork's rows ({cause}); wait for it, or end it"
+            )
+        }
         _ => format!("the database says: {cause}"),
     };
     Error::new(kind, message).caused_by(error)

@@ -23,6 +23,7 @@ pub(super) fn read(url: &str) -> Result<(Dialect, String)> {
         // The rest of a password that was cut short at one of those characters.
         let has_stray_part = parsed.fragment().is_some()
             || parsed.path().contains('@')
+            || parsed.query_pairs().any(|(name, _)| name.contains('@'))
             || (parsed.username().is_empty() && parsed.port().is_some() && rest.contains('@'));
         if !rest.starts_with("//") || has_stray_part {
             return Err(invalid("is ambiguous"));
@@ -55,9 +56,15 @@ mod tests {
 
     #[test]
     fn a_password_that_is_not_encoded_is_refused_and_not_shown() {
-        for password in
-            ["77/hunter", "77?hunter", "77#hunter", "hunter/2", "77?hunter=2", "77/x?y=hunter"]
-        {
+        for password in [
+            "77/hunter",
+            "77?hunter",
+            "77#hunter",
+            "hunter/2",
+            "p@ss?hunter",
+            "77?hunter=2",
+            "77/x?y=hunter",
+        ] {
             let error = read(&format!("postgres://app:{password}@host/db"))
                 .expect_err(password)
                 .to_string();

@@ -9,9 +9,11 @@ use std::{
 };
 
 use rillwork::outbox::{Courier, Parcel, Stamp};
-use uuid::Uuid;
 
-use super::Shared;
+use super::{
+    Shared,
+    reader::{Fresh, Reader},
+};
 use crate::{
     error::{Error, Result},
     table::{OutboxRow, QueueKey, Stamped},
@@ -19,10 +21,6 @@ use crate::{
 
 /// Then other queues get a chance.
 const BATCHES_PER_TURN: usize = 20;
-/// A larger row goes alone.
-const BYTES_PER_BATCH: usize = 2 << 20;
-/// Above the largest payload that a client can allow. Such a row is not even read.
-const LARGEST_ROW: usize = 66 << 20;
 
 pub(super) enum Turn {
     Emptied,
@@ -41,36 +39,18 @@ pub(super) struct Lane {
     has_sent: bool,
 }
 
-/// The part that works while the courier does.
-struct Reader {
-    shared: Arc<Shared>,
-    key: QueueKey,
-    queue: String,
-    source: u128,
-}
-
-/// Rows that are not stamped yet.
-#[derive(Default)]
-struct Fresh {
-    ids: Vec<i64>,
-    parcels: Vec<Parcel>,
-    newest_ms: i64,
-    bad: Vec<(i64, Error)>,
-}
-
 /// Stamped rows, in the order in which they are sent.
 #[derive(Default)]
 struct Batch {
     ids: Vec<i64>,
     parcels: Vec<(Stamp, Parcel)>,
+    newest_ms: i64,
 }
 
 impl Lane {
     pub(super) fn new(shared: &Arc<Shared>, key: &QueueKey) -> Self {
-        let queue = String::from_utf8_lossy(key).trim().to_owned();
-        let courier = Courier::new(&shared.client, &queue).map_err(Error::from);
-        let source = Uuid::new_v5(&shared.seed, key).as_u128();
-        let reader = Reader { shared: Arc::clone(shared), key: key.clone(), queue, source };
+        let reader = Reader::new(shared, key);
+        let courier = Courier::new(&shared.client, &reader.queue).map_err(Error::from);
         Self { reader, courier, token: None, is_settled: false, has_sent: false }
     }
 
@@ -92,9 +72,10 @@ impl Lane {
     }
 
     async fn send_batches(&mut self) -> Result<Turn> {
+        let shared = Arc::clone(&self.reader.shared);
         if !self.is_settled {
             let left = self.left_over().await?;
-            send(&self.reader.shared, &mut self.courier, &left, &mut self.has_sent).await?;
+            send(&shared, &mut self.courier, &left, &mut self.has_sent).await?;
             self.is_settled = true;
         }
         let mut fresh = self.reader.read(&[]).await?;
@@ -106,7 +87,7 @@ impl Lane {
                 self.is_settled = false;
                 return Ok(Turn::MoreLeft);
             };
-            let sending = send(&self.reader.shared, &mut self.courier, &batch, &mut self.has_sent);
+            let sending = send(&shared, &mut self.courier, &batch, &mut self.has_sent);
             let (sent, next) = tokio::join!(sending, self.reader.read(&batch.ids));
             fresh = sent.and(next)?;
         }
@@ -120,6 +101,7 @@ impl Lane {
         let mut batch = Batch::default();
         self.token = token;
         let Some(stamped) = stamped else { return Ok(batch) };
+        batch.newest_ms = stamped.newest_ms;
         let ids: Vec<_> = stamped.stamps().map(|(id, _)| id).collect();
         let rows = shared.database.rows(&ids).await?;
         let of_batch = rows.iter().filter(|row| row.created_ms() <= stamped.newest_ms);
@@ -175,7 +157,7 @@ impl Lane {
             return Ok(None);
         }
         self.token = Some(stamped.token());
-        Ok(Some(Batch { ids, parcels }))
+        Ok(Some(Batch { ids, parcels, newest_ms }))
     }
 }
 
@@ -191,44 +173,9 @@ async fn send(
     }
     let delivered = courier.as_mut().map_err(|error| error.clone())?.deliver(&batch.parcels).await;
     if let Some(taken @ [_, ..]) = batch.ids.get(..delivered.taken()) {
-        shared.database.delete(taken).await?;
+        shared.database.delete(taken, batch.newest_ms).await?;
         shared.health.note_progress();
         *has_sent = true;
     }
     delivered.error().map_or(Ok(()), |error| Err(error.clone().into()))
-}
-
-impl Reader {
-    /// The first rows, but for those that are being sent.
-    async fn read(&self, except: &[i64]) -> Result<Fresh> {
-        let Shared { client, database, .. } = &*self.shared;
-        let (mut fresh, mut ids, mut bytes) = (Fresh::default(), Vec::new(), 0);
-        for (id, size) in database.first_unsent(&self.key, except).await? {
-            if size > LARGEST_ROW {
-                fresh.bad.push((
-                    id,
-                    Error::invalid(format!("it has {size} bytes, and no job may have over 64 MiB")),
-                ));
-            } else if bytes + size <= BYTES_PER_BATCH || ids.is_empty() {
-                ids.push(id);
-                bytes += size;
-            } else {
-                break;
-            }
-        }
-        if ids.is_empty() {
-            return Ok(fresh);
-        }
-        for row in database.rows(&ids).await? {
-            match row.pack(client, &self.queue, self.source) {
-                Ok(parcel) => {
-                    fresh.newest_ms = fresh.newest_ms.max(row.created_ms());
-                    fresh.ids.push(row.id);
-                    fresh.parcels.push(parcel);
-                }
-                Err(error) => fresh.bad.push((row.id, error)),
-            }
-        }
-        Ok(fresh)
-    }
 }

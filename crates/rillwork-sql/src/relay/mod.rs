@@ -7,6 +7,7 @@ mod chores;
 mod dispatch;
 mod health;
 mod lane;
+mod reader;
 mod term;
 
 use std::{
@@ -106,7 +107,7 @@ impl Relay {
 
     /// Runs until it is dropped, which is safe at any moment. It listens for no signal.
     ///
-    /// It fails only at its start: for a wrong setting, a refused login or a missing table. It outlasts any outage of
+    /// It fails only at its start: for a wrong setting, a missing right or a missing table. It outlasts any outage of
     /// either server, and its [health](Self::health) says so meanwhile.
     pub async fn run(self) -> Result<()> {
         self.run_until(future::pending()).await
@@ -163,7 +164,10 @@ async fn work(shared: &Arc<Shared>, name: Option<String>) -> Result<Infallible> 
 /// Waits until the database answers, and gives its name.
 async fn start(shared: &Shared) -> Result<String> {
     let is_lasting = |error: &Error| {
-        matches!(error.kind(), ErrorKind::Schema | ErrorKind::Auth | ErrorKind::InvalidUrl)
+        matches!(
+            error.kind(),
+            ErrorKind::Schema | ErrorKind::Auth | ErrorKind::InvalidUrl | ErrorKind::InvalidInput
+        )
     };
     loop {
         let checked = match shared.database.check_tables().await {

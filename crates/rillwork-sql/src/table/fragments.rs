@@ -36,9 +36,36 @@ impl Dialect {
 
     /// A DELETE of them, to which more conditions can be added.
     pub(super) fn delete(self, ids: &[i64]) -> String {
-        let ((table, condition), target) =
-            (self.rows(ids), if self == Self::MySql { "rillwork_outbox " } else { "" });
-        format!("DELETE {target}FROM {table} WHERE {condition}")
+        let (table, condition) = self.rows(ids);
+        let target = if self == Self::MySql { "rillwork_outbox " } else { "" };
+        format!("{}DELETE {target}FROM {table} WHERE {condition}", self.unless_locked(ids))
+    }
+
+    /// The same for an UPDATE.
+    pub(super) fn update(self, ids: &[i64], assignments: &str) -> String {
+        let (table, condition) = self.rows(ids);
+        format!("{}UPDATE {table} SET {assignments} WHERE {condition}", self.unless_locked(ids))
+    }
+
+    /// Makes the next statement fail where it would wait for somebody's open transaction, and keep a connection from the
+    /// other queues meanwhile.
+    fn unless_locked(self, ids: &[i64]) -> String {
+        match self {
+            Self::Postgres => "SET LOCAL lock_timeout = 100; ".to_owned(),
+            Self::MySql => {
+                let (table, condition) = self.rows(ids);
+                format!("SELECT count(*) FROM {table} WHERE {condition} FOR UPDATE NOWAIT; ")
+            }
+            Self::Sqlite => String::new(),
+        }
+    }
+
+    /// A condition for the rows whose `created_at`, to the nearest millisecond, is no later than this.
+    pub(super) fn created_by(self, unix_millis: i64) -> String {
+        let seconds = self.seconds("created_at");
+        let seconds =
+            if self == Self::Sqlite { format!("CAST({seconds} AS REAL)") } else { seconds };
+        format!("{seconds} * 1000 < {unix_millis} + 0.75")
     }
 
     /// `created_at`, or an expression of its type, in Unix seconds.

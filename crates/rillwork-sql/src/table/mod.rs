@@ -11,10 +11,13 @@ mod unsent;
 
 pub use self::set_aside::SetAside;
 pub(crate) use self::{lease::LEASE, row::OutboxRow, stamps::Stamped, unsent::QueueKey};
-use crate::{Database, error::Result};
+use crate::{
+    Database, Dialect,
+    error::{Error, Result},
+};
 
 /// How many rows one statement reads or changes.
-const ROWS_AT_ONCE: usize = 1000;
+pub(crate) const ROWS_AT_ONCE: usize = 1000;
 
 impl Database {
     /// Creates whichever tables are missing, for a program that has no migrations. See
@@ -23,10 +26,25 @@ impl Database {
         self.execute(self.dialect().schema().to_owned()).await.map(drop)
     }
 
-    /// Fails unless the relay can read what it needs.
+    /// Fails unless the relay can read and write what it needs.
     pub(crate) async fn check_tables(&self) -> Result<()> {
         self.rows(&[0]).await?;
         self.stamped(&QueueKey::default()).await?;
-        self.active_relay().await.map(drop)
+        self.active_relay().await?;
+        for change in [
+            "DELETE FROM rillwork_outbox",
+            "UPDATE rillwork_outbox_lease SET id = 1",
+            "UPDATE rillwork_outbox_stamps SET token = ''",
+        ] {
+            self.execute(format!("{change} WHERE FALSE")).await?;
+        }
+        if self.dialect() == Dialect::MySql
+            && self.fetch("SELECT 1 FROM DUAL WHERE @@autocommit".to_owned()).await?.is_empty()
+        {
+            let message = "the pool's connections have autocommit off, so the relay's writes would be undone; \
+                           give it a pool of its own, from `Database::connect`";
+            return Err(Error::invalid(message));
+        }
+        Ok(())
     }
 }

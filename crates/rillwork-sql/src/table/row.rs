@@ -109,18 +109,14 @@ impl OutboxRow {
 
     /// A row without an id for its job gets the same one whenever it is packed for this source.
     pub(crate) fn pack(&self, client: &Client, queue: &str, source: u128) -> Result<Parcel> {
+        let created_at = SystemTime::UNIX_EPOCH + self.time(Column::CreatedAt)?.unwrap_or_default();
         let Some(packed) = self.cells.blob(Column::Job as usize)? else {
-            let created_at = self.time(Column::CreatedAt)?.unwrap_or_default();
             let id = match self.parsed(Column::JobId, "a UUID")? {
                 Some(id) => id,
                 None => self.derived_id(source)?,
             };
-            return Ok(Parcel::pack_as(
-                client,
-                self.plain_job(queue)?,
-                id,
-                SystemTime::UNIX_EPOCH + created_at,
-            )?);
+            let kind = self.text(Column::Kind)?.map_or(queue, str::trim);
+            return Ok(Parcel::pack_as(client, self.plain_job(queue)?, kind, id, created_at)?);
         };
         for (position, name) in COLUMNS.iter().enumerate().skip(Column::Payload as usize) {
             if self.cells.printed(position)?.is_some() {
@@ -148,8 +144,7 @@ impl OutboxRow {
         let payload = payload.ok_or_else(|| {
             Error::invalid("it has no `payload`; a job without fields has 'null'")
         })?;
-        let mut job =
-            NewJob::json(queue, self.text(Column::Kind)?.map_or(queue, str::trim), payload)?;
+        let mut job = NewJob::json(queue, queue, payload)?;
         for (first, second) in RIVALS {
             if self.text(first)?.is_some() && self.text(second)?.is_some() {
                 let (first, second) = (COLUMNS[first as usize], COLUMNS[second as usize]);

@@ -63,8 +63,7 @@ impl Database {
     /// Has the relay try those of these rows again that are set aside, and gives their number.
     pub async fn retry(&self, ids: &[i64]) -> Result<u64> {
         self.change_set_aside(ids, |dialect, ids| {
-            let (table, condition) = dialect.rows(ids);
-            format!("UPDATE {table} SET set_aside = FALSE, error = NULL WHERE {condition}")
+            dialect.update(ids, "set_aside = FALSE, error = NULL")
         })
         .await
     }
@@ -96,10 +95,9 @@ impl Database {
             _ = write!(reasons, " WHEN {id} THEN {}", dialect.text(reason));
         }
         let ids: Vec<_> = rows.iter().map(|&(id, _)| id).collect();
-        let (table, condition) = dialect.rows(&ids);
-        self.execute(format!(
-            "UPDATE {table} SET set_aside = TRUE, error = CASE id{reasons} END WHERE {condition}"
-        ))
+        self.execute(
+            dialect.update(&ids, &format!("set_aside = TRUE, error = CASE id{reasons} END")),
+        )
         .await?;
         tracing::warn!(rows = rows.len(), first, %why, "some rows of the outbox cannot become jobs, and are set aside");
         Ok(())

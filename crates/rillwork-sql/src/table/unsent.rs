@@ -3,7 +3,7 @@
 //! Ids commit out of order, so no cursor is kept. Each read starts from the queue's lowest id, which puts a row before
 //! any that was inserted after its commit.
 
-use super::{OutboxRow, ROWS_AT_ONCE, fragments::among, row};
+use super::{OutboxRow, fragments::among, row};
 use crate::{Database, Dialect, error::Result};
 
 /// The column `queue`, which need be neither a valid name nor, in SQLite, valid text.
@@ -42,6 +42,7 @@ impl Database {
         &self,
         queue: &QueueKey,
         except: &[i64],
+        most: usize,
     ) -> Result<Vec<(i64, usize)>> {
         let dialect = self.dialect();
         let size = LONG_COLUMNS.map(|column| dialect.bytes_in(column)).join(" + ");
@@ -49,13 +50,14 @@ impl Database {
         // This table's statistics are always stale. Left to itself, PostgreSQL would sort all of a queue's rows, or walk
         // the primary key over those of another queue.
         let (setting, of_queue) = match dialect {
-            Dialect::Postgres => {
-                ("SET LOCAL enable_sort = off; ", format!("BETWEEN {queue} AND {queue}"))
-            }
+            Dialect::Postgres => (
+                "SET LOCAL enable_sort = off; SET LOCAL lock_timeout = 100; ",
+                format!("BETWEEN {queue} AND {queue}"),
+            ),
             _ => ("", format!("= {queue}")),
         };
         let sql = format!(
-            "{setting}SELECT id, {size} {} AND queue {of_queue} AND NOT {except} ORDER BY queue, id LIMIT {ROWS_AT_ONCE}",
+            "{setting}SELECT id, {size} {} AND queue {of_queue} AND NOT {except} ORDER BY queue, id LIMIT {most}",
             dialect.unsent()
         );
         self.fetch(sql).await?.iter().map(|row| Ok((row.number(0)?, row.number(1)?))).collect()
@@ -71,7 +73,11 @@ impl Database {
         Ok(rows)
     }
 
-    pub(crate) async fn delete(&self, ids: &[i64]) -> Result<()> {
-        self.execute(self.dialect().delete(ids)).await.map(drop)
+    /// A row that is newer than its batch has only got the same id, in a table that was emptied or restored.
+    pub(crate) async fn delete(&self, ids: &[i64], newest_ms: i64) -> Result<()> {
+        let dialect = self.dialect();
+        self.execute(format!("{} AND {}", dialect.delete(ids), dialect.created_by(newest_ms)))
+            .await
+            .map(drop)
     }
 }

@@ -97,3 +97,28 @@ async fn the_manuals_rights_are_enough() {
         [""; 0]
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_relay_that_may_not_write_fails_at_its_start() {
+    let site = Site::new(Dialect::Postgres).await;
+    site.pool.run("CREATE ROLE reader LOGIN PASSWORD 'x'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader").await;
+    let url = site.url.replace(&format!("app:{}", testbed::SqlServer::PASSWORD), "reader:x");
+    let relay = Relay::new(&site.client, Database::connect(&url).await.unwrap());
+    assert_says(&relay.drain().await.unwrap_err(), "may read and write");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mysql_with_autocommit_off_doubles_no_job() {
+    let site = Site::new(Dialect::MySql).await;
+    site.commit([Task(1)]).await;
+    site.pool.run("SET GLOBAL autocommit = 0").await;
+    let of_the_user = sqlx::MySqlPool::connect(&site.url).await.unwrap();
+    assert_says(
+        &Relay::new(&site.client, of_the_user).drain().await.unwrap_err(),
+        "autocommit off",
+    );
+    for _ in 0..2 {
+        drain(Relay::new(&site.client, Database::connect(&site.url).await.unwrap())).await;
+    }
+    assert_eq!(site.work_off().await, [1]);
+}

@@ -12,6 +12,7 @@ on_each_database!(
     a_successor_resends_what_redis_has_taken_and_no_job_doubles,
     a_relay_that_wakes_after_its_successor_adds_nothing,
     an_emptied_table_whose_ids_start_again_loses_no_row,
+    nor_does_one_that_is_emptied_while_a_batch_is_on_its_way,
 );
 
 /// Rows from Rust and rows of JSON, whose ids the relay makes.
@@ -80,6 +81,19 @@ async fn an_emptied_table_whose_ids_start_again_loses_no_row(dialect: Dialect) {
     site.commit([Task(2)]).await;
     site.drain().await;
     assert_eq!(site.work_off().await, [1, 2]);
+}
+
+async fn nor_does_one_that_is_emptied_while_a_batch_is_on_its_way(dialect: Dialect) {
+    let site = Site::new(dialect).await;
+    let (_relay, _proxy, held) = relay_with(&site, Fault::Hold).await;
+    site.pool.run("DROP TABLE rillwork_outbox").await;
+    site.database.create_tables().await.unwrap();
+    site.commit((10..20).map(Task)).await;
+    held.release();
+    site.rows_become(0).await;
+    let mut numbers = site.work_off().await;
+    numbers.sort_unstable();
+    assert_eq!(numbers, (0..5).chain(10..20).collect::<Vec<_>>());
 }
 
 #[tokio::test(flavor = "multi_thread")]

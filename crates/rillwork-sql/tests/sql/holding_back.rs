@@ -105,3 +105,31 @@ async fn postgres_sends_a_row_that_commits_late() {
 async fn mysql_sends_a_row_that_commits_late() {
     a_row_that_commits_late_is_neither_skipped_nor_waited_for(Dialect::MySql).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_that_another_transaction_has_locked_hold_back_only_their_queues() {
+    for dialect in [Dialect::Postgres, Dialect::MySql] {
+        let site = Site::new(dialect).await;
+        site.commit((0..5).map(|n| NewJob::json(&format!("locked-{n}"), "any", "1").unwrap()))
+            .await;
+        let mut operator = site.begin().await;
+        for id in 1..=5 {
+            operator
+                .run(&format!("UPDATE rillwork_outbox SET kind = 'other' WHERE id = {id}"))
+                .await
+                .unwrap();
+        }
+        let relay = Running::start(site.relay());
+        let trouble = || {
+            Some(relay.health.report()?.trouble()?.to_owned()).filter(|it| it.contains("4 more"))
+        };
+        eventually("it reports them", async || trouble().is_some()).await;
+        assert_says(&trouble().unwrap(), "another transaction holds a lock");
+        site.commit([Task(1)]).await;
+        site.rows_become(5).await;
+
+        operator.rollback().await.unwrap();
+        site.rows_become(0).await;
+        assert_eq!(site.redis.query::<u32>(&["XLEN", "rill:{locked-0}:stream"]), 1);
+    }
+}

@@ -202,3 +202,15 @@ async fn rows_of_one_moment_get_ids_in_their_order() {
         assert_eq!(handle.job().await.unwrap().unwrap().decode::<Task>().unwrap().0, number);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_number_of_kinds_can_pass() {
+    let site = Site::new(Dialect::Postgres).await;
+    let rows = "SELECT 'sloppy', 'order-' || n, '1' FROM generate_series(1, 10001) n";
+    site.pool.run(&format!("INSERT INTO rillwork_outbox (queue, kind, payload) {rows}")).await;
+    site.drain().await;
+    assert_eq!(
+        (site.rows().await, site.redis.query::<u32>(&["XLEN", "rill:{sloppy}:stream"])),
+        (0, 10_001)
+    );
+}

@@ -5,7 +5,7 @@ use std::{error::Error as StdError, fmt, sync::Arc};
 use crate::{
     client::Client,
     error::{Error, ErrorKind, Result},
-    job::{Headers, JobId, JobType},
+    job::{Headers, JobId},
 };
 
 /// Sees every job that a client enqueues, including follow-ups, children and the jobs of a batch. Add it with
@@ -44,7 +44,8 @@ pub trait EnqueueMiddleware: Send + Sync + 'static {
 #[derive(Debug)]
 pub struct Outgoing {
     id: JobId,
-    job_type: &'static JobType,
+    queue: &'static str,
+    kind: String,
     headers: Headers,
 }
 
@@ -56,12 +57,12 @@ impl Outgoing {
 
     /// The job's kind.
     pub fn kind(&self) -> &str {
-        self.job_type.kind
+        &self.kind
     }
 
     /// The job's queue.
     pub fn queue(&self) -> &str {
-        self.job_type.queue()
+        self.queue
     }
 
     /// A header that the call or earlier middleware has set.
@@ -85,14 +86,14 @@ impl AfterCalls {
     #[inline]
     pub(super) fn start(
         client: &Client,
-        job_type: &'static JobType,
+        (queue, kind): (&'static str, &str),
         id: JobId,
         headers: &mut Headers,
     ) -> Result<Option<Box<Self>>> {
         if client.0.middleware.is_empty() {
             return Ok(None);
         }
-        let job = Outgoing { id, job_type, headers: headers.clone() };
+        let job = Outgoing { id, queue, kind: kind.to_owned(), headers: headers.clone() };
         let mut calls = Box::new(Self { job, owed: Vec::new() });
         for middleware in &client.0.middleware {
             if let Err(reason) = middleware.before(&mut calls.job) {

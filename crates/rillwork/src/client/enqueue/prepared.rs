@@ -40,14 +40,22 @@ pub enum Role<'a> {
         id: JobId,
         lineage: &'a [u8],
     },
-    /// It waits outside Redis, and its times count from this one.
+    /// It waits outside Redis, and its times count from this one. It may have another kind than its type.
     Packed {
         id: JobId,
         unix_millis: u64,
+        kind: Option<&'a str>,
     },
 }
 
-impl Role<'_> {
+impl<'a> Role<'a> {
+    fn kind(self, job_type: &JobType) -> &'a str {
+        match self {
+            Self::Packed { kind: Some(kind), .. } => kind,
+            _ => job_type.kind,
+        }
+    }
+
     fn id(self, now: u64) -> JobId {
         match self {
             Self::Child { id, .. } | Self::Compensation { id, .. } | Self::Packed { id, .. } => id,
@@ -184,13 +192,18 @@ impl Prepared {
         };
         let (id, due, priority) = (role.id(now), options.due(), options.overrides.priority);
         let in_context =
-            |error: Error| error.context(format_args!("cannot enqueue {:?}", job_type.kind));
+            |error: Error| error.context(format_args!("cannot enqueue {:?}", role.kind(job_type)));
         #[cfg(feature = "opentelemetry")]
         if role != Role::Template {
             crate::trace::create(job_type.queue(), id, &mut options.overrides.headers);
         }
-        let after_calls = AfterCalls::start(client, job_type, id, &mut options.overrides.headers)
-            .map_err(in_context)?;
+        let after_calls = AfterCalls::start(
+            client,
+            (job_type.queue(), role.kind(job_type)),
+            id,
+            &mut options.overrides.headers,
+        )
+        .map_err(in_context)?;
         let overrides = &options.overrides;
         let address =
             LocalAddress { id, priority, is_tracked: overrides.track_for.is_some(), entry: None };
@@ -245,8 +258,9 @@ fn header(
     let mut envelope = Envelope::new(id, job_type.format, Bytes::new());
     envelope.priority = overrides.priority;
     envelope.has_no_entry = due != Due::Now || !matches!(role, Role::Direct | Role::InBatch(_));
-    if job_type.options.queue.is_some_and(|queue| queue != job_type.kind) {
-        envelope.extensions.push(Tag::KIND, job_type.kind.as_bytes());
+    let kind = role.kind(job_type);
+    if job_type.queue() != kind {
+        envelope.extensions.push(Tag::KIND, kind.as_bytes());
     }
     role.write(&mut envelope.extensions, overrides.unique_key.is_some())?;
     let may_move = match role {
@@ -255,7 +269,7 @@ fn header(
         _ => envelope.has_no_entry,
     };
     let due = DueTime { unix_millis: now + delay, may_move };
-    overrides.write(&mut envelope.extensions, job_type.kind, due)?;
+    overrides.write(&mut envelope.extensions, kind, due)?;
     let mut bytes = Vec::with_capacity(USUAL_JOB_BYTES);
     envelope.write_header(&mut bytes);
     Ok(bytes)

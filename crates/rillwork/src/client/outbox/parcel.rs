@@ -33,25 +33,34 @@ impl Parcel {
     /// Packs a job with the client's limits, middleware and codecs. It does not call Redis.
     pub fn pack(client: &Client, job: impl IntoNewJob) -> Result<Self> {
         let now = client.store().unix_millis();
-        Self::new(client, job, JobId::generate(now), now)
+        Self::new(client, job, None, JobId::generate(now), now)
     }
 
-    /// The same for a job that has its id already, and was made at this time.
+    /// The same for a job that another program has made, with this kind and id and at this time. Unlike the kind given to
+    /// [`NewJob::json`](crate::NewJob::json), this one does not count towards the process's limit on names.
     pub fn pack_as(
         client: &Client,
         job: impl IntoNewJob,
+        kind: &str,
         id: JobId,
         made_at: SystemTime,
     ) -> Result<Self> {
         if !id.has_time() {
             return Err(Error::invalid(format!("the job's id {id} is not a UUID of version 7")));
         }
-        Self::new(client, job, id, time::unix_millis(made_at))
+        name::check_kind(kind)?;
+        Self::new(client, job, Some(kind), id, time::unix_millis(made_at))
     }
 
-    fn new(client: &Client, job: impl IntoNewJob, id: JobId, unix_millis: u64) -> Result<Self> {
+    fn new(
+        client: &Client,
+        job: impl IntoNewJob,
+        kind: Option<&str>,
+        id: JobId,
+        unix_millis: u64,
+    ) -> Result<Self> {
         let Prepared { route, staged, draft } =
-            job.prepare(client, Role::Packed { id, unix_millis })?;
+            job.prepare(client, Role::Packed { id, unix_millis, kind })?;
         let JobType { options, .. } = route.job_type;
         let checked = route.job_type.check();
         draft.report(checked.as_ref().map(|()| id));
@@ -180,7 +189,8 @@ mod tests {
     fn a_delay_counts_from_the_packing() -> Result<()> {
         let client = Client::builder().url("redis://127.0.0.1:1").connect_lazy()?;
         let job = NewJob::json("a", "a", "{}")?.delay(Duration::from_secs(7));
-        let parcel = Parcel::pack_as(&client, job, JobId::at(1000), time::from_unix_millis(1000))?;
+        let parcel =
+            Parcel::pack_as(&client, job, "a", JobId::at(1000), time::from_unix_millis(1000))?;
         assert_eq!(Parcel::from_bytes(parcel.to_bytes())?.due, Due::AtUnixMillis(8001));
         Ok(())
     }
