@@ -27,7 +27,9 @@ impl Dialect {
         if self != Self::MySql {
             return ("rillwork_outbox".to_owned(), among(ids));
         }
-        let wanted = format!("JSON_TABLE('{ids:?}', '$[*]' COLUMNS (n BIGINT PATH '$')) wanted");
+        let wanted = format!(
+            "(SELECT DISTINCT n FROM JSON_TABLE('{ids:?}', '$[*]' COLUMNS (n BIGINT PATH '$')) ids) wanted"
+        );
         (
             format!("{wanted} STRAIGHT_JOIN rillwork_outbox FORCE INDEX (PRIMARY)"),
             "id = n".to_owned(),
