@@ -202,6 +202,38 @@ async fn a_moved_job_is_erased_in_both_queues_and_a_foreign_entry_too() {
 }
 
 #[tokio::test]
+async fn a_job_that_has_moved_away_and_back_leaves_no_copy() {
+    let (server, client) = server_and_client().await;
+    client.create_group(MAIL, GROUP).await.unwrap();
+    let job = client.enqueue(mail(1, SECRET, Act::Succeed)).await.unwrap();
+    for _ in 0..2 {
+        client.move_queue(MAIL, "other").await.unwrap();
+        client.move_queue("other", MAIL).await.unwrap();
+    }
+    assert_eq!(counts(&client, MAIL, GROUP).await, [1, 0, 0, 0]);
+    assert!(job.erase().await.unwrap());
+    assert_eq!(copies(&server, SECRET), Vec::<String>::new());
+}
+
+#[tokio::test]
+async fn a_job_that_has_moved_away_and_back_for_one_group_is_found_and_erased_for_both() {
+    let (server, client) = server_and_client().await;
+    for group in [GROUP, "audit"] {
+        client.create_group(QUEUE, group).await.unwrap();
+    }
+    let job = client.enqueue(Task(1)).header("to", SECRET).tag("a").await.unwrap();
+    let consumer = worker(&client).pull::<Task>().await.unwrap();
+    let _held = consumer.next(DEADLINE).await.unwrap().unwrap();
+    client.move_queue(QUEUE, "other").await.unwrap();
+    client.move_queue("other", QUEUE).await.unwrap();
+    assert_eq!(client.jobs(QUEUE).tag("a").await.unwrap().len(), 2);
+
+    assert_eq!(client.jobs(QUEUE).group("audit").containing("1").erase().await.unwrap(), 1);
+    assert!(job.job().await.unwrap().is_none());
+    assert!(copies(&server, SECRET).iter().all(|copy| copy.contains("{other}")));
+}
+
+#[tokio::test]
 async fn text_that_cannot_be_decrypted_is_not_passed_over_silently() {
     let (server, keyless) = server_and_client().await;
     let keys: Encryption = format!("one:{}", "ab".repeat(32)).parse().unwrap();

@@ -135,3 +135,16 @@ async fn a_queue_that_keeps_none_still_ends_jobs_without_a_script() {
     assert_eq!(server.calls("zadd"), 0);
     assert!(client.jobs(QUEUE).await.unwrap().is_empty());
 }
+
+#[tokio::test]
+async fn an_ending_counts_though_dropping_old_jobs_fails() {
+    let (server, client) = server_and_client().await;
+    let job = client.enqueue(Task(1)).await.unwrap();
+    client.set_keep_finished(QUEUE, HOUR).await.unwrap();
+    let consumer = worker(&client).pull::<Task>().await.unwrap();
+    let pulled = consumer.next(testbed::DEADLINE).await.unwrap().unwrap();
+
+    server.run(&["ACL", "SETUSER", "default", "-zcount"]);
+    pulled.ack().await.unwrap();
+    assert!(job.status().await.unwrap().ended_at().is_some());
+}

@@ -69,7 +69,7 @@ async fn what_is_shown_has_its_documented_fields() {
     );
     let report = site.json("doctor --ignore persistence");
     assert_fields(&report, "queues problems findings");
-    assert_fields(&report["findings"], "severity cause server queue group message fix");
+    assert_fields(&report["findings"], "severity cause server outbox queue group message fix");
 }
 
 #[tokio::test(flavor = "multi_thread")]

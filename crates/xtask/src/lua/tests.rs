@@ -103,7 +103,7 @@ fn a_new_place_takes_one_row_and_one_module() {
     let state =
         || item::<String>(&call("lifecycle/status", &["g", &first, "2", "", "full"]), &[1, 0, 2]);
     let waiting = || item::<u32>(&call("inspect/stats", &["g"]), &[0]);
-    call("queues/declare", &["2", "0", "0", "0", "g"]);
+    call("queues/declare", &["2", "0", "0", "0", "0", "g"]);
     server.run(&["HSET", shelf, &first, "a job", &second, "another"]);
     assert_eq!((state().as_str(), waiting()), ("waiting", 2));
 

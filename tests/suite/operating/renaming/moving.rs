@@ -19,7 +19,7 @@ use crate::{
     operating::{STREAM, consumer, run_in_order, take},
     stored::formats::begin_in_format_1,
     support::{
-        GROUP, QUEUE, Running, Seen, Task, WORKER_RECORDS, counts, counts_become,
+        GROUP, QUEUE, Running, Seen, Task, WORKER_RECORDS, counts, counts_become, drain,
         server_and_client, worker,
     },
 };
@@ -417,4 +417,21 @@ async fn a_shard_that_jobs_are_on_their_way_to_comes_back_when_the_move_is_repea
 
     move_all(&client).await;
     assert_eq!(run_renamed(&client, GROUP).await, (0..100).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn a_dead_letter_that_comes_back_leaves_a_later_groups_cancellation_as_it_is() {
+    let (_server, client) = server_and_client().await;
+    for group in [GROUP, "audit"] {
+        client.create_group(QUEUE, group).await.unwrap();
+    }
+    let job = client.enqueue(Task(1)).await.unwrap();
+    let fail = async |_: Task, _| rillwork::JobResult::<()>::Err(JobError::permanent("no"));
+    drain(worker(&client).register(fail)).await;
+    job.cancel().await.unwrap();
+    client.create_group(QUEUE, "later").await.unwrap();
+
+    client.move_queue(QUEUE, "other").await.unwrap();
+    client.move_queue("other", QUEUE).await.unwrap();
+    assert_eq!(job.in_group("later").status().await.unwrap().state(), JobState::Cancelled);
 }

@@ -118,7 +118,7 @@ end
 local function locate_at(row, group, wanted, lane, entry_id)
   local stream = keys.lane(group, lane)
   local location = entry_id and location_of(row, group, wanted.id, lane, entry_id)
-  -- Only an erasure takes away an entry that is still to be run.
+  -- Only an erasure or a move takes away an entry that is still to be run.
   local erased_to = location and group.partition.erased_to or 0
   local may_be_erased = erased_to > 0 and require('delivery/entries').split_id(entry_id) <= erased_to
   if not location or (wanted.lightly and not may_be_erased) then
@@ -175,10 +175,15 @@ function lanes:list(group, cursor, most, states)
       return found, lane .. '/' .. entry[1]
     end
   end
+  return found, lanes.cursor_after(group, lane, page, is_whole)
+end
+
+-- Where a walk goes on after this page of a lane, unless it is over.
+function lanes.cursor_after(group, lane, page, is_whole)
   if not is_whole then
-    return found, lane .. '/' .. page[#page][1]
+    return lane .. '/' .. page[#page][1]
   end
-  return found, lane + 2 <= group.partition.lanes_in_use and lane + 2 .. '/' or nil
+  return lane + 2 <= group.partition.lanes_in_use and lane + 2 .. '/' or nil
 end
 
 function lanes:drop(group)
@@ -204,16 +209,35 @@ function lanes.first_entry(group, from)
   return lane, entry_id and require('delivery/entries').fields_at(stream, entry_id) and entry_id or nil
 end
 
--- The same for a job that may be in no place, and also the job there, which is empty for an entry with no job's header.
+-- For a job that will no longer name that entry, so that it can still be found by id.
+function lanes.index_first_entry(group, from)
+  local lane, entry_id = lanes.first_entry(group, from)
+  if entry_id then
+    local millis, sequence = require('delivery/entries').split_id(entry_id)
+    local score = string.format('%.0f', millis * SCORES_PER_MILLI + sequence % SCORES_PER_MILLI)
+    commit.gather('ZADD', keys.index(keys.lane(group, lane)), score, from.id)
+  end
+end
+
+-- Like `first_entry` for a job that may be in no place, and also the job there, which is empty for an entry with
+-- no job's header.
 function lanes.find_first_entry(group, wanted)
-  for lane = 2, group.partition.lanes_in_use, 2 do
-    local stream = keys.lane(group, lane)
-    local entry_id = lane == wanted.lane and wanted.entry_id or indexed_entry(stream, wanted.id)
-    local fields = entry_id and require('delivery/entries').fields_at(stream, entry_id)
+  local function job_at(lane, entry_id)
+    local fields = entry_id and require('delivery/entries').fields_at(keys.lane(group, lane), entry_id)
     local job = fields and header.job_in(fields)
     local own = job or fields and require('lifecycle/wrapping').header_for(group, lane, entry_id, fields)
-    if own and header.id_of(own) == wanted.id then
-      return lane, entry_id, job or ''
+    return own and header.id_of(own) == wanted.id and (job or '')
+  end
+  for lane = 2, group.partition.lanes_in_use, 2 do
+    local entry_id = lane == wanted.lane and wanted.entry_id
+    local job = job_at(lane, entry_id)
+    -- A job that has moved away and back has another entry than its handle names.
+    if not job then
+      entry_id = indexed_entry(keys.lane(group, lane), wanted.id)
+      job = job_at(lane, entry_id)
+    end
+    if job then
+      return lane, entry_id, job
     end
   end
 end

@@ -34,10 +34,7 @@ local function list_entries(_, group, cursor, most, states)
       found[#found + 1], at.lane, at.entry_id = at, lane, entry[1]
     end
   end
-  if not is_whole then
-    return found, lane .. '/' .. page[#page][1]
-  end
-  return found, lane + 2 <= group.partition.lanes_in_use and lane + 2 .. '/' or nil
+  return found, require('delivery/lanes').cursor_after(group, lane, page, is_whole)
 end
 
 local function list_summaries(_, group, cursor, _, states)

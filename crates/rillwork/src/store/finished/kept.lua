@@ -97,7 +97,8 @@ function kept.on_ending(group, from, ending)
     commit.before(function()
       expire_in(group, (bounds_of(group.partition)))
     end)
-    commit.step_at_end(function()
+    -- The endings are whole by then, so this must not fail them. What it leaves, a worker's trim drops.
+    commit.after(function()
       group.newly_kept = nil
       kept.drop_surplus(group)
     end)

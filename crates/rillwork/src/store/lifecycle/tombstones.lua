@@ -1,5 +1,5 @@
--- An unread entry is never deleted, since that would spoil the server's count of unread entries. A tombstone marks one
--- that must not run, and admission drops it. On a lane of first deliveries, it may be for one group or for all.
+-- Deleting an unread entry spoils the server's count of unread entries, and mending that is slow. So a tombstone marks
+-- one that must not run, and admission drops it. On a lane of first deliveries, it may be for one group or for all.
 local commit = require('script/commit')
 local entries = require('delivery/entries')
 local keys = require('queues/keys')
@@ -99,7 +99,7 @@ function tombstones.bar_first_entry(group, from, for_all)
 end
 
 function tombstones.on_ending(group, from, ending)
-  if not (from.row.is_shared or ending.is_erased) then
+  if not (from.row.is_shared or ending.is_erased or ending.deletes_entry) then
     tombstones.bar_first_entry(group, from, ending.for_all)
   end
 end

@@ -5,7 +5,6 @@
 --   header, or else an empty string.
 -- Reply: {how many have left}.
 local entries = require('delivery/entries')
-local gate = require('flow/gate')
 local header = require('lifecycle/header')
 local keys = require('queues/keys')
 local meta = require('queues/meta')
@@ -53,7 +52,7 @@ local function must_stay(from)
     or redis.call('EXISTS', keys.workflow(partition, from.id)) == 1
 end
 
-local moved, has_shared_entry = 0, false
+local moved = 0
 for i = 7, #ARGV, 6 do
   local from = row:locate(group, places.wanted(ARGV[i], ARGV[i + 1], ARGV[i + 2]))
   local letter = from and from.fields and server.as_map(from.fields) or {}
@@ -68,11 +67,7 @@ for i = 7, #ARGV, 6 do
     from.job = is_own_entry and as_read_by(group, from) or from.job
     local route = { queue = ARGV[5], base = ARGV[i + 3], handle = ARGV[i + 4] }
     moving.depart(is_shared and keys.group(partition, '') or group, from, route, letter)
-    moved, has_shared_entry = moved + 1, has_shared_entry or is_shared
+    moved = moved + 1
   end
-end
--- Only admission heeds the entries' tombstones.
-for _, name in ipairs(has_shared_entry and names or {}) do
-  gate.raise(keys.group(partition, name))
 end
 return once.answer(partition, ARGV[1], ARGV[2], { moved })

@@ -44,10 +44,21 @@ function moving.depart(group, from, route, letter)
   local holds_key = unique.is_held_by(group.partition, job) and 1 or 0
   outbox.post(group.partition, route.base,
     struct.pack(ROW, outbox.MOVED, holds_key, due, #name, name, #reason, reason, #error, error) .. job)
+  -- Should the job come back, it gets another first entry, and an erasure would find only one of the two.
+  local deletes_entry = name == '' and from.lane ~= nil
   transition.finish(group, from, {
     state = 'moved', for_all = name == '', kept = math.max(0, due - clock.now()) + KEEP_FORWARD,
-    output = route.handle .. header.address_of(job, header.extensions_of(job), ''),
+    output = route.handle .. header.address_of(job, header.extensions_of(job), ''), deletes_entry = deletes_entry,
   })
+  if deletes_entry then
+    require('erasing/deleting').delete(group, from.lane, from.entry_id)
+  elseif name ~= '' then
+    require('delivery/lanes').index_first_entry(group, from)
+  end
+  -- Nothing of it is left here, and this queue may never have a worker again to find that out.
+  if name == '' and header.extensions_of(job)[header.TAGS] then
+    require('finding/tags').remove(group.partition, from.id, job)
+  end
 end
 
 local function refuse(partition, trouble)
@@ -70,7 +81,8 @@ function moving.arrive(partition, row)
     require('finding/tags').add(partition, job, header.extensions_of(job))
   end
   -- The job may have been in this queue before, and its records would send a caller away again.
-  commit.write('UNLINK', keys.record(keys.group(partition, ''), id), keys.record(group, id))
+  local shared = keys.record(keys.group(partition, ''), id)
+  commit.write('UNLINK', keys.record(group, id), redis.call('HGET', shared, 'state') == 'moved' and shared or nil)
   if reason ~= '' then
     local ending = { state = 'dead', reason = reason, error = error }
     require('dead/letters'):put(group, id, job, ending)

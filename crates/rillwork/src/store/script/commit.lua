@@ -136,7 +136,7 @@ function commit.before(prepare)
   preparations[#preparations + 1] = prepare
 end
 
--- For hints, whose loss costs only time. So a failure of `announce` does not fail the script.
+-- For hints and upkeep, whose loss costs only time. So a failure of `announce` does not fail the script.
 function commit.after(announce)
   announcements[#announcements + 1] = announce
 end
