@@ -31,16 +31,16 @@ impl Row {
         cell.map_err(|error| Error::invalid(error.to_string()))
     }
 
+    /// A cell of bytes, which PostgreSQL must have been asked for in hexadecimal digits.
     pub(crate) fn blob(&self, column: usize) -> Result<Option<Vec<u8>>> {
-        let cell = match self {
-            #[cfg(feature = "postgres")]
-            Self::Postgres(row) => row.try_get_unchecked(column),
-            #[cfg(feature = "mysql")]
-            Self::MySql(row) => row.try_get_unchecked(column),
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(row) => row.try_get_unchecked(column),
-        };
-        cell.map_err(|error| Error::invalid(error.to_string()))
+        let Some(cell) = self.printed(column)? else { return Ok(None) };
+        #[cfg(feature = "postgres")]
+        if matches!(self, Self::Postgres(_)) {
+            return const_hex::decode(cell)
+                .map(Some)
+                .map_err(|error| Error::invalid(error.to_string()));
+        }
+        Ok(Some(cell.to_vec()))
     }
 
     /// For showing, so it is empty for NULL and need not be exact.

@@ -4,23 +4,24 @@
 //! what is left of it, with the same stamps, and Redis skips what it has.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use rillwork::outbox::{Courier, Parcel, Stamp};
+use rillwork::outbox::Courier;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Shared,
-    reader::{Fresh, Reader},
+    reader::{Batch, Fresh, Reader},
 };
 use crate::{
     error::{Error, Result},
-    table::{OutboxRow, QueueKey, Stamped},
+    table::{QueueKey, ROWS_AT_ONCE, Stamped},
 };
 
 /// Then other queues get a chance.
-const BATCHES_PER_TURN: usize = 20;
+const BATCHES_PER_TURN: usize = 10;
 
 pub(super) enum Turn {
     Emptied,
@@ -29,7 +30,7 @@ pub(super) enum Turn {
 }
 
 pub(super) struct Lane {
-    reader: Reader,
+    reader: Arc<Reader>,
     /// There is none for a name that no queue can have.
     courier: Result<Courier>,
     /// The token of the queue's last batch, if there has been one.
@@ -39,17 +40,9 @@ pub(super) struct Lane {
     has_sent: bool,
 }
 
-/// Stamped rows, in the order in which they are sent.
-#[derive(Default)]
-struct Batch {
-    ids: Vec<i64>,
-    parcels: Vec<(Stamp, Parcel)>,
-    newest_ms: i64,
-}
-
 impl Lane {
     pub(super) fn new(shared: &Arc<Shared>, key: &QueueKey) -> Self {
-        let reader = Reader::new(shared, key);
+        let reader = Arc::new(Reader::new(shared, key));
         let courier = Courier::new(&shared.client, &reader.queue).map_err(Error::from);
         Self { reader, courier, token: None, is_settled: false, has_sent: false }
     }
@@ -57,7 +50,7 @@ impl Lane {
     pub(super) async fn take_turn(&mut self) -> Turn {
         self.has_sent = false;
         let outcome = self.send_batches().await;
-        let Reader { shared, queue, .. } = &self.reader;
+        let Reader { shared, queue, .. } = &*self.reader;
         match outcome {
             Ok(turn) => {
                 shared.health.release(queue);
@@ -72,10 +65,8 @@ impl Lane {
     }
 
     async fn send_batches(&mut self) -> Result<Turn> {
-        let shared = Arc::clone(&self.reader.shared);
         if !self.is_settled {
-            let left = self.left_over().await?;
-            send(&shared, &mut self.courier, &left, &mut self.has_sent).await?;
+            self.send_left_over().await?;
             self.is_settled = true;
         }
         let mut fresh = self.reader.read(&[]).await?;
@@ -87,44 +78,60 @@ impl Lane {
                 self.is_settled = false;
                 return Ok(Turn::MoreLeft);
             };
-            let sending = send(&shared, &mut self.courier, &batch, &mut self.has_sent);
-            let (sent, next) = tokio::join!(sending, self.reader.read(&batch.ids));
-            fresh = sent.and(next)?;
+            // In a task of its own, or Redis would wait while the rows are unpacked.
+            let (reader, sent_ids) = (Arc::clone(&self.reader), batch.ids.clone());
+            let reading =
+                AbortOnDropHandle::new(tokio::spawn(async move { reader.read(&sent_ids).await }));
+            self.send(&batch).await?;
+            fresh = reading
+                .await
+                .map_err(|error| Error::invalid(format!("reading them has failed: {error}")))??;
         }
         Ok(Turn::MoreLeft)
     }
 
-    /// The rows of the last stamped batch that are still there.
-    async fn left_over(&mut self) -> Result<Batch> {
-        let Reader { shared, key, queue, .. } = &self.reader;
-        let (token, stamped) = shared.database.stamped(key).await?.unzip();
-        let mut batch = Batch::default();
+    /// Sends the rows of the last stamped batch that are still there, a part at a time since the queue may be full.
+    async fn send_left_over(&mut self) -> Result<()> {
+        let (token, stamped) = self.reader.shared.database.stamped(&self.reader.key).await?.unzip();
         self.token = token;
-        let Some(stamped) = stamped else { return Ok(batch) };
-        batch.newest_ms = stamped.newest_ms;
-        let ids: Vec<_> = stamped.stamps().map(|(id, _)| id).collect();
-        let rows = shared.database.rows(&ids).await?;
-        let of_batch = rows.iter().filter(|row| row.created_ms() <= stamped.newest_ms);
-        let rows: HashMap<i64, &OutboxRow> = of_batch.map(|row| (row.id, row)).collect();
-        for (id, stamp) in stamped.stamps() {
-            let Some(row) = rows.get(&id) else { continue };
-            // Redis may have it already, so it can be neither set aside nor stamped anew.
-            let parcel = row.pack(&shared.client, queue, stamped.source).map_err(|error| {
-                Error::invalid(format!(
-                    "row {id} is partly sent and this relay cannot read it ({error}); \
-                     give the relay the settings of the one before it, or mend or delete the row"
-                ))
-            })?;
-            batch.ids.push(id);
-            batch.parcels.push((stamp, parcel));
+        let Some(stamped) = stamped else { return Ok(()) };
+        for part in stamped.stamps().collect::<Vec<_>>().chunks(ROWS_AT_ONCE) {
+            let left = self.reader.read_again(&stamped, part).await?;
+            self.send(&left).await?;
         }
-        Ok(batch)
+        Ok(())
+    }
+
+    /// Deletes the rows that Redis has taken, each part while the next is sent, and fails unless those are all.
+    async fn send(&mut self, batch: &Batch) -> Result<()> {
+        let Shared { database, health, .. } = &*self.reader.shared;
+        let delete = async |ids: &[i64]| {
+            if ids.is_empty() { Ok(()) } else { database.delete(ids, batch.newest_ms).await }
+        };
+        let (mut taken, mut failure) = (&[][..], None);
+        for (ids, parcels) in batch.ids.chunks(ROWS_AT_ONCE).zip(batch.parcels.chunks(ROWS_AT_ONCE))
+        {
+            let courier = self.courier.as_mut().map_err(|error| error.clone())?;
+            let (delivered, deleted) = tokio::join!(courier.deliver(parcels), delete(taken));
+            deleted?;
+            (taken, failure) =
+                (ids.get(..delivered.taken()).unwrap_or_default(), delivered.error().cloned());
+            self.has_sent |= !taken.is_empty();
+            if failure.is_some() {
+                break;
+            }
+        }
+        delete(taken).await?;
+        if self.has_sent {
+            health.note_progress();
+        }
+        failure.map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// Sets the bad rows aside, and stamps the rest. It gives nothing if another relay has stamped a batch meanwhile.
     async fn stamp(&mut self, fresh: Fresh) -> Result<Option<Batch>> {
         let Fresh { ids, parcels, newest_ms, mut bad } = fresh;
-        let Reader { shared, key, source, .. } = &self.reader;
+        let Reader { shared, key, source, .. } = &*self.reader;
         let shards = match &mut self.courier {
             _ if parcels.is_empty() => Vec::new(),
             Ok(courier) => {
@@ -159,23 +166,4 @@ impl Lane {
         self.token = Some(stamped.token());
         Ok(Some(Batch { ids, parcels, newest_ms }))
     }
-}
-
-/// Deletes the rows that Redis has taken, and fails unless those are all.
-async fn send(
-    shared: &Shared,
-    courier: &mut Result<Courier>,
-    batch: &Batch,
-    has_sent: &mut bool,
-) -> Result<()> {
-    if batch.ids.is_empty() {
-        return Ok(());
-    }
-    let delivered = courier.as_mut().map_err(|error| error.clone())?.deliver(&batch.parcels).await;
-    if let Some(taken @ [_, ..]) = batch.ids.get(..delivered.taken()) {
-        shared.database.delete(taken, batch.newest_ms).await?;
-        shared.health.note_progress();
-        *has_sent = true;
-    }
-    delivered.error().map_or(Ok(()), |error| Err(error.clone().into()))
 }

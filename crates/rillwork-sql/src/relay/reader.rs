@@ -1,16 +1,23 @@
-//! Reads one queue's next batch, in bounded memory, while the last is being sent.
+//! Reads one queue's batches, in bounded memory.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
-use rillwork::outbox::Parcel;
+use rillwork::outbox::{Parcel, Stamp};
 use uuid::Uuid;
 
 use super::Shared;
 use crate::{
     error::{Error, Result},
-    table::{QueueKey, ROWS_AT_ONCE},
+    table::{OutboxRow, QueueKey, Stamped},
 };
 
+const ROWS_PER_BATCH: usize = 5000;
 /// A larger row goes alone.
 const BYTES_PER_BATCH: usize = 2 << 20;
 /// Above the largest payload that a client can allow. Such a row is not even read.
@@ -23,7 +30,7 @@ pub(super) struct Reader {
     pub(super) queue: String,
     pub(super) source: u128,
     /// How many rows to measure next. MySQL and SQLite read a whole value for its size, so it follows what has fitted.
-    look_at: usize,
+    look_at: AtomicUsize,
 }
 
 /// Rows that are not stamped yet.
@@ -35,15 +42,29 @@ pub(super) struct Fresh {
     pub(super) bad: Vec<(i64, Error)>,
 }
 
+/// Stamped rows, in the order in which they are sent.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub(super) ids: Vec<i64>,
+    pub(super) parcels: Vec<(Stamp, Parcel)>,
+    pub(super) newest_ms: i64,
+}
+
 impl Reader {
     pub(super) fn new(shared: &Arc<Shared>, key: &QueueKey) -> Self {
         let queue = String::from_utf8_lossy(key).trim().to_owned();
         let source = Uuid::new_v5(&shared.seed, key).as_u128();
-        Self { shared: Arc::clone(shared), key: key.clone(), queue, source, look_at: FIRST_LOOK }
+        Self {
+            shared: Arc::clone(shared),
+            key: key.clone(),
+            queue,
+            source,
+            look_at: FIRST_LOOK.into(),
+        }
     }
 
     /// The first rows, but for those that are being sent.
-    pub(super) async fn read(&mut self, except: &[i64]) -> Result<Fresh> {
+    pub(super) async fn read(&self, except: &[i64]) -> Result<Fresh> {
         let mut fresh = Fresh::default();
         let ids = self.fitting(except, &mut fresh.bad).await?;
         if ids.is_empty() {
@@ -62,12 +83,40 @@ impl Reader {
         Ok(fresh)
     }
 
+    /// Those rows of a part of a stamped batch that are still there.
+    pub(super) async fn read_again(
+        &self,
+        stamped: &Stamped,
+        part: &[(i64, Stamp)],
+    ) -> Result<Batch> {
+        let ids: Vec<_> = part.iter().map(|&(id, _)| id).collect();
+        let rows = self.shared.database.rows(&ids).await?;
+        let of_batch = rows.iter().filter(|row| row.created_ms() <= stamped.newest_ms);
+        let rows: HashMap<i64, &OutboxRow> = of_batch.map(|row| (row.id, row)).collect();
+        let mut batch = Batch { newest_ms: stamped.newest_ms, ..Batch::default() };
+        for &(id, stamp) in part {
+            let Some(row) = rows.get(&id) else { continue };
+            // Redis may have it already, so it can be neither set aside nor stamped anew.
+            let parcel =
+                row.pack(&self.shared.client, &self.queue, stamped.source).map_err(|error| {
+                    Error::invalid(format!(
+                        "row {id} is partly sent and this relay cannot read it ({error}); \
+                     give the relay the settings of the one before it, or mend or delete the row"
+                    ))
+                })?;
+            batch.ids.push(id);
+            batch.parcels.push((stamp, parcel));
+        }
+        Ok(batch)
+    }
+
     /// The ids of as many as fit a batch.
-    async fn fitting(&mut self, except: &[i64], bad: &mut Vec<(i64, Error)>) -> Result<Vec<i64>> {
+    async fn fitting(&self, except: &[i64], bad: &mut Vec<(i64, Error)>) -> Result<Vec<i64>> {
         // After a timeout the next look is a short one.
-        let look_at = std::mem::replace(&mut self.look_at, 1);
+        let look_at = self.look_at.swap(1, Relaxed);
         let sizes = self.shared.database.first_unsent(&self.key, except, look_at).await?;
-        self.look_at = if sizes.len() < look_at { look_at } else { ROWS_AT_ONCE.min(8 * look_at) };
+        let mut next_look =
+            if sizes.len() < look_at { look_at } else { ROWS_PER_BATCH.min(8 * look_at) };
         let (mut ids, mut bytes) = (Vec::new(), 0);
         for (id, size) in sizes {
             if size > LARGEST_ROW {
@@ -79,10 +128,11 @@ impl Reader {
                 ids.push(id);
                 bytes += size;
             } else {
-                self.look_at = ids.len() + 1;
+                next_look = ids.len() + 1;
                 break;
             }
         }
+        self.look_at.store(next_look, Relaxed);
         Ok(ids)
     }
 }

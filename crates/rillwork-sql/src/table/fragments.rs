@@ -11,7 +11,7 @@ const SHORTEST_RANGE: usize = 8;
 impl Dialect {
     /// Any text, in hexadecimal digits so that nothing in it can be taken for SQL.
     pub(super) fn text(self, text: impl AsRef<[u8]>) -> String {
-        let digits = hex::encode(text);
+        let digits = const_hex::encode(text);
         match self {
             Self::Postgres => format!("convert_from(decode('{digits}', 'hex'), 'UTF8')"),
             Self::MySql => format!("_utf8mb4 x'{digits}'"),

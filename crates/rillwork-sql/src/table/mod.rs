@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
 };
 
-/// How many rows one statement reads or changes.
+/// How many rows one statement changes.
 pub(crate) const ROWS_AT_ONCE: usize = 1000;
 
 impl Database {

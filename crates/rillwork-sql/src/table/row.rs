@@ -84,6 +84,7 @@ const RIVALS: [(Column, Column); 2] =
 
 pub(super) fn columns(dialect: Dialect) -> String {
     let select = |name| match (name, dialect) {
+        ("job", Dialect::Postgres) => "encode(job, 'hex')".to_owned(),
         ("run_at", Dialect::MySql) => "UNIX_TIMESTAMP(run_at)".to_owned(),
         ("run_at" | "created_at", _) => dialect.seconds(name),
         _ => name.to_owned(),

@@ -86,6 +86,13 @@ impl Database {
     }
 
     pub(crate) async fn put_aside(&self, rows: &[(i64, Error)]) -> Result<()> {
+        for some in rows.chunks(ROWS_AT_ONCE) {
+            self.put_some_aside(some).await?;
+        }
+        Ok(())
+    }
+
+    async fn put_some_aside(&self, rows: &[(i64, Error)]) -> Result<()> {
         let Some((first, why)) = rows.first() else { return Ok(()) };
         let (dialect, mut reasons) = (self.dialect(), String::new());
         for (id, error) in rows {

@@ -220,8 +220,8 @@ impl Courier {
                     "the numbers for a shard must rise, and stay below 2^53",
                 ));
             }
-            let (due, bytes) = parcel.arriving_at(now);
-            jobs.push(Numbered { number: *number, due, bytes });
+            let (priority, job) = (parcel.job.priority, parcel.arriving_at(now));
+            jobs.push(Numbered { number: *number, priority, job });
         }
         for _ in 0..MOST_DECLARATIONS {
             if let Some(taken) = store.deliver(&partition, first.source, &jobs, confirm).await? {

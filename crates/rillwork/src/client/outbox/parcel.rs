@@ -10,8 +10,8 @@ use crate::{
         enqueue::{Prepared, Role},
     },
     error::{Error, ErrorKind, Result},
-    job::{Envelope, JobId, JobType, Tag, check_shards, name, time},
-    store::Due,
+    job::{Envelope, JobId, JobType, Priority, Tag, check_shards, name, time},
+    store::{Due, Staged},
 };
 
 const VERSION: u8 = 1;
@@ -133,16 +133,22 @@ impl Parcel {
         self.names.split(' ').skip(1)
     }
 
-    /// When the job is due, and its stored form, if it reaches Redis now.
-    pub(super) fn arriving_at(&self, now: u64) -> (Due, Bytes) {
-        let is_late = matches!(self.due, Due::AtUnixMillis(due) if due <= now);
-        if !is_late || self.job.extensions.get(Tag::TIME_TO_START).is_none() {
-            return (self.due, self.bytes.clone());
-        }
-        // Or Redis would count its time to start from now.
-        let mut job = self.job.clone();
-        job.extensions.remove(Tag::TIME_TO_START);
-        (self.due, job.to_bytes())
+    /// The job as it is if it reaches Redis now.
+    pub(super) fn arriving_at(&self, now: u64) -> Staged {
+        let (due, extensions) = (self.due, &self.job.extensions);
+        let is_plain = due == Due::Now
+            && self.job.priority == Priority::Normal
+            && !extensions.has_any(&[Tag::UNIQUE, Tag::TENANT, Tag::TAGS, Tag::TIME_TO_START]);
+        let is_late = matches!(due, Due::AtUnixMillis(due) if due <= now);
+        let bytes = if is_late && extensions.get(Tag::TIME_TO_START).is_some() {
+            // Or Redis would count its time to start from now.
+            let mut job = self.job.clone();
+            job.extensions.remove(Tag::TIME_TO_START);
+            job.to_bytes()
+        } else {
+            self.bytes.clone()
+        };
+        Staged { id: self.id(), due, is_plain, bytes }
     }
 }
 

@@ -92,6 +92,11 @@ function intake.disregard(lock)
   holders[lock] = false
 end
 
+-- For a job that is due now and whose handle names no entry, where the caller knows that `add` would do no more.
+function intake.add_plain(everybody, id, job)
+  transition.move(everybody, nil, places.FIRST, id, job)
+end
+
 -- `mode` is `NOW`, `AFTER` the time, or `AT` it. `from` is the location of a job that has waited elsewhere. Gives
 -- `stored` and a function for the entry's id, `duplicate` and one for the first job's address, or `refused` if there
 -- is no room. The functions are for after the commit.

@@ -6,8 +6,9 @@ use bytes::{BufMut, Bytes};
 
 use crate::{
     error::Result,
+    job::Priority,
     store::{
-        Command, Confirm, Due, Partition, Store, keys,
+        Command, Confirm, Partition, Staged, Store, keys,
         net::{Subscriber, slot_of, unexpected},
         on,
         script::{Script, script},
@@ -20,8 +21,8 @@ const KEEP_MARK: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A job with its number among those of its source.
 pub(crate) struct Numbered {
     pub(crate) number: u64,
-    pub(crate) due: Due,
-    pub(crate) bytes: Bytes,
+    pub(crate) priority: Priority,
+    pub(crate) job: Staged,
 }
 
 /// A report as its relay wrote it.
@@ -40,16 +41,20 @@ impl Store {
         jobs: &[Numbered],
         confirm: Confirm,
     ) -> Result<Option<usize>> {
-        let mut plan = Vec::with_capacity(17 * jobs.len());
-        for job in jobs {
-            plan.put_u64(job.number);
+        let mut plan = Vec::new();
+        for Numbered { number, job, .. } in jobs {
+            let id = if job.is_plain { &job.id.to_ascii()[..] } else { &[] };
+            plan.put_u64(*number);
             plan.put_slice(&job.due.to_plan());
+            plan.put_uint(id.len() as u64, 1);
+            plan.put_slice(id);
         }
         let command = on(script!("outbox/deliver"), partition)
             .arg(format!("{source:032x}"))
             .arg(KEEP_MARK)
+            .arg(jobs.iter().any(|each| each.priority != Priority::Normal))
             .arg(Bytes::from(plan))
-            .args(jobs.iter().map(|job| &job.bytes));
+            .args(jobs.iter().map(|each| &each.job.bytes));
         let mut reply = self.call_confirmed(&command, partition.slot, confirm).await?.list()?;
         Ok(usize::try_from(reply.number::<i64>()?).ok().map(|taken| taken.min(jobs.len())))
     }
