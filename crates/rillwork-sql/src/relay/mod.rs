@@ -129,16 +129,19 @@ impl Relay {
     pub async fn drain(self) -> Result<()> {
         let (client, database, health) =
             (self.shared.client.clone(), self.shared.database.clone(), self.health());
+        let name = self.name.clone();
         self.run_until(async {
             while !(health.has_started() && matches!(database.queue_after(None).await, Ok(None))) {
                 time::sleep(DRAIN_CHECK).await;
             }
         })
         .await?;
-        if let Some(outdated) = health.report() {
-            database.count(outdated.name()).await?.publish(&client).await?;
-        }
-        Ok(())
+        let name = match name {
+            Some(name) => name,
+            None => database.name().await?,
+        };
+        // Or Redis would keep the count from before.
+        Ok(database.count(&name).await?.publish(&client).await?)
     }
 }
 

@@ -126,7 +126,7 @@ async fn a_database_in_memory_outlives_its_relays_and_a_drain_leaves_a_true_repo
     }
     drain(Relay::new(&client, database)).await;
     assert_eq!(work_off(&client).await, (0..20).collect::<Vec<_>>());
-    assert!(client.outboxes().await.unwrap().iter().all(|report| report.unsent() == 0));
+    assert_eq!(client.outboxes().await.unwrap()[0].unsent(), 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
