@@ -1,6 +1,6 @@
 //! Taking turns with other relays.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::{self, Instant};
 
@@ -35,12 +35,12 @@ pub(super) async fn stand_by(shared: &Shared, name: &str) {
 pub(super) async fn serve(shared: &Arc<Shared>, name: &str) {
     shared.health.enter(Phase::Active);
     tracing::info!(outbox = name, relay = shared.holder, "this relay is now the active one");
-    let _: Option<Infallible> = tokio::select! {
-        () = keep_lease(shared) => None,
-        never = dispatch::run(shared) => Some(never),
-        never = chores::report(shared, name) => Some(never),
-        never = chores::prune_inbox(shared) => Some(never),
-    };
+    tokio::select! {
+        () = keep_lease(shared) => {}
+        never = dispatch::run(shared) => match never {},
+        never = chores::report(shared, name) => match never {},
+        never = chores::prune_inbox(shared) => match never {},
+    }
     tracing::info!(
         outbox = name,
         relay = shared.holder,

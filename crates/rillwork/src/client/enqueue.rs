@@ -22,6 +22,11 @@ use tokio::time::Instant;
 use self::queue_writer::SendOptions;
 #[cfg(feature = "testing")]
 pub(crate) use self::recorder::Recorder;
+pub(super) use self::{
+    batcher::{MAX_BATCH_BYTES, MAX_BATCH_JOBS},
+    prepared::{Prepared, check_delay},
+    queue_writer::{QueueWriters, REFRESH_AFTER, queue_full, two_keys},
+};
 pub use self::{
     bulk::EnqueueAll,
     bulk_error::BulkError,
@@ -31,10 +36,6 @@ pub use self::{
 pub(crate) use self::{
     call_options::{CallOptions, option_setters},
     prepared::Role,
-};
-pub(super) use self::{
-    prepared::{Prepared, check_delay},
-    queue_writer::{QueueWriters, REFRESH_AFTER, queue_full, two_keys},
 };
 use crate::{
     client::{Boxed, Client, JobHandle},

@@ -28,8 +28,8 @@ use crate::{
     store::{Confirm, Enqueued, Partition, Placed, Producer, Staged, Store},
 };
 
-pub(super) const MAX_BATCH_JOBS: usize = 500;
-pub(super) const MAX_BATCH_BYTES: usize = 1 << 20;
+pub(in crate::client) const MAX_BATCH_JOBS: usize = 500;
+pub(in crate::client) const MAX_BATCH_BYTES: usize = 1 << 20;
 /// With several batches in flight, Redis works on one while the callers of another are answered.
 const SENDERS: usize = 4;
 /// Fewer callers than this are not worth splitting into batches.

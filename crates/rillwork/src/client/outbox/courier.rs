@@ -10,16 +10,13 @@ use crate::{
     client::{
         Client,
         builder::USUAL_PAYLOAD,
-        enqueue::{REFRESH_AFTER, queue_full, two_keys},
+        enqueue::{MAX_BATCH_BYTES, MAX_BATCH_JOBS, REFRESH_AFTER, queue_full, two_keys},
     },
     error::{Error, ErrorKind, Result},
     job::{hash_key, name},
     store::{Layout, Numbered, Partition, Plan},
 };
 
-/// Redis does nothing else during one call.
-const JOBS_PER_CALL: usize = 500;
-const BYTES_PER_CALL: usize = 1 << 20;
 /// A queue has to be declared again only if Redis loses it meanwhile.
 const MOST_DECLARATIONS: usize = 3;
 /// Scripts count exactly up to here.
@@ -258,8 +255,8 @@ fn is_about_the_parcel(error: &Error) -> bool {
 
 fn one_call(parcels: &[(Stamp, Parcel)]) -> &[(Stamp, Parcel)] {
     let (mut bytes, target) = (0, |(stamp, _): &(Stamp, Parcel)| (stamp.source, stamp.shard));
-    let together = parcels.iter().take(JOBS_PER_CALL).take_while(|&each| {
-        let has_room = bytes < BYTES_PER_CALL;
+    let together = parcels.iter().take(MAX_BATCH_JOBS).take_while(|&each| {
+        let has_room = bytes < MAX_BATCH_BYTES;
         bytes += each.1.job.size();
         has_room && Some(target(each)) == parcels.first().map(target)
     });

@@ -89,9 +89,6 @@ impl Parcel {
 
     /// Reads what [`to_bytes`](Self::to_bytes) has made.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
-        if bytes.first().is_some_and(|&version| version > VERSION) {
-            return Err(damaged());
-        }
         let parcel = Self::parse(&bytes.into()).ok_or_else(damaged)?;
         name::check_queue(parcel.queue())?;
         parcel.groups().try_for_each(name::check_group)?;
