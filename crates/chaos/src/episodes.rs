@@ -51,6 +51,9 @@ const EPISODES: [(Episode, u64); 24] = [
 /// The encore has as many episodes as this much of the run.
 const ENCORE: Duration = Duration::from_secs(2);
 
+/// For a job that has to be unfinished when the next call comes, on a busy machine too.
+const LINGERS: Script = Script::Delayed { millis: 2000 };
+
 #[derive(Default)]
 pub(crate) struct Workload {
     /// By job number.
@@ -197,10 +200,9 @@ fn unique_until_started(rng: &mut Rng, workload: &mut Workload) {
     }
 }
 
-/// The delay keeps the first job unfinished while the second comes.
 fn freed(_: &mut Rng, workload: &mut Workload) {
     let role = Role::Freed { first: workload.parts.len() };
-    workload.call([Part { role, ..Part::new(Script::Delayed { millis: 800 }, Queue::Tracked) }; 2]);
+    workload.call([Part { role, ..Part::new(LINGERS, Queue::Tracked) }; 2]);
 }
 
 fn family(rng: &mut Rng, workload: &mut Workload) {
@@ -254,7 +256,7 @@ fn metered(rng: &mut Rng, workload: &mut Workload) {
 
 fn debounced(rng: &mut Rng, workload: &mut Workload) {
     let role = Role::Debounced { first: workload.parts.len() };
-    let part = Part { role, ..Part::new(Script::Delayed { millis: 800 }, Queue::Metered) };
+    let part = Part { role, ..Part::new(LINGERS, Queue::Metered) };
     workload.call((0..3).map(|_| Part { priority: pick(rng, &PRIORITIES), ..part }));
 }
 

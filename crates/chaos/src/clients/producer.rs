@@ -26,6 +26,8 @@ use crate::{
 /// The first runs out in an outage, so that some enqueues fail.
 const TIMEOUT_SECONDS: [u64; 6] = [1, 10, 10, 10, 10, 10];
 const MOST_CALLS: usize = 4096;
+/// No clock paces the encore. Sent all at once, its calls would take longer than the delays that they are meant to meet.
+const MOST_ENCORE_CALLS: usize = 8;
 const TICK: Duration = Duration::from_millis(5);
 /// Between the jobs of a debounced series, so that it shows whether the delay starts again.
 const SERIES_GAP: Duration = Duration::from_millis(100);
@@ -80,6 +82,7 @@ pub(crate) async fn produce(
     let unsent = |&part| Enqueue { part, call: Span::default(), answer: Answer::Staged };
     let enqueues = Arc::new(Mutex::new(parts.iter().map(unsent).collect::<Vec<_>>()));
     let (room, mut tasks) = (Arc::new(Semaphore::new(MOST_CALLS)), JoinSet::new());
+    let encore_room = Arc::new(Semaphore::new(MOST_ENCORE_CALLS));
     let total = f64::from(u32::try_from(encore)?);
     let (mut allowed, mut last_tick) = (0.0, now());
     for (jobs, scene) in calls {
@@ -97,8 +100,9 @@ pub(crate) async fn produce(
             last_tick = now();
             allowed += (total - allowed) * passed.div_duration_f64(passed + left);
         }
-        // A scene is no use if its enqueue gives up early.
-        let client = &clients[rng.usize(usize::from(scene.is_some())..clients.len())];
+        let is_encore = jobs.start >= encore;
+        // A scene or the encore is no use if its enqueue gives up early.
+        let client = &clients[rng.usize(usize::from(scene.is_some() || is_encore)..clients.len())];
         let call = Call {
             client: client.clone(),
             follower: Arc::clone(&follower),
@@ -106,8 +110,10 @@ pub(crate) async fn produce(
             first,
             parts: parts[jobs.clone()].to_vec(),
         };
-        let (operator, permit) = (Arc::clone(&operator), Arc::clone(&room).acquire_owned().await?);
-        let stager = Arc::clone(&stager);
+        // A scene spends its time waiting, and would keep the others out.
+        let room = if is_encore && scene.is_none() { &encore_room } else { &room };
+        let permit = Arc::clone(room).acquire_owned().await?;
+        let (operator, stager) = (Arc::clone(&operator), Arc::clone(&stager));
         tasks.spawn(async move {
             let (_permit, part) = (permit, call.parts[0]);
             match scene {
