@@ -8,7 +8,7 @@ use rillwork::{
 };
 use rillwork_sql::{Dialect, ErrorKind, Outbox};
 use serde::{Deserialize, Serialize};
-use testbed::{DEADLINE, eventually};
+use testbed::{DEADLINE, Proxy, eventually};
 
 use crate::support::{QUEUE, Running, Site, Task, Tx, assert_says, run_dry, whichever, worker};
 
@@ -194,6 +194,23 @@ async fn delays_and_deadlines_count_from_the_staging() {
     );
     let due = status(2).await.due_at().unwrap();
     assert!(due > start + HOUR - moment && due < end + HOUR + moment);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stager_that_heard_the_servers_time_late_shortens_no_delay() {
+    let site = Site::new(Dialect::Sqlite).await;
+    let proxy = Proxy::start(site.redis.port());
+    proxy.set_delay(Duration::from_millis(100));
+    let outbox = Outbox::new(&Client::connect(proxy.url()).await.unwrap());
+
+    let (mut tx, start) = (site.begin().await, SystemTime::now());
+    let staged = tx.stage(&outbox, NewJob::new(Task(1)).delay(HOUR)).await;
+    tx.commit().await.unwrap();
+    site.drain().await;
+
+    let job = site.client.find(QUEUE, staged.id()).await.unwrap().unwrap();
+    let due = job.status().await.unwrap().due_at().unwrap();
+    assert!(due >= start + HOUR, "it is due {:?} early", (start + HOUR).duration_since(due));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -132,9 +132,14 @@ impl Store {
         &self.prefix
     }
 
-    /// The server's time, as well as it is known.
+    /// The server's time, as well as it is known. It may lag by as long as a reply has taken.
     pub(crate) fn unix_millis(&self) -> u64 {
         self.endpoint().clock.unix_millis()
+    }
+
+    /// The most that the server's time can be, so that a delay which counts from it is never cut short.
+    pub(crate) fn latest_unix_millis(&self) -> u64 {
+        self.endpoint().clock.latest_unix_millis()
     }
 
     /// Closes the connections, which ends a blocked read.

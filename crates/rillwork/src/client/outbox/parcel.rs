@@ -32,8 +32,8 @@ pub struct Parcel {
 impl Parcel {
     /// Packs a job with the client's limits, middleware and codecs. It does not call Redis.
     pub fn pack(client: &Client, job: impl IntoNewJob) -> Result<Self> {
-        let now = client.store().unix_millis();
-        Self::new(client, job, None, JobId::generate(now), now)
+        let id = JobId::generate(client.store().unix_millis());
+        Self::new(client, job, None, id, client.store().latest_unix_millis())
     }
 
     /// The same for a job that another program has made, with this kind and id and at this time. Unlike the kind given to

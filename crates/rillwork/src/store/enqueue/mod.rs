@@ -196,7 +196,7 @@ impl Store {
         wait: Duration,
         deadline: Instant,
     ) -> Result<Option<Vec<Placed>>> {
-        let confirm = producer.confirm;
+        let (confirm, asked_at) = (producer.confirm, self.endpoint().clock.asking_now());
         let (reply, confirmed) = if confirm == Confirm::none() {
             (self.link.send(command, Some(deadline)).await?, Ok(()))
         } else {
@@ -217,7 +217,7 @@ impl Store {
         match reply.number::<u8>()? {
             1 => Ok(None),
             2 => {
-                self.endpoint().clock.set(reply.number()?);
+                self.endpoint().clock.set(reply.number()?, asked_at);
                 Err(Error::new(
                     ErrorKind::Unavailable,
                     "the request reached Redis after its deadline",

@@ -72,6 +72,7 @@ impl Store {
             }
             None => overdue.to_string(),
         });
+        let asked_at = self.endpoint().clock.asking_now();
         let mut reply = self
             .eval(
                 Member::call_all(script!("lease/heartbeat"), members)
@@ -80,7 +81,7 @@ impl Store {
                     .args(beats),
             )
             .await?;
-        self.endpoint().clock.set(reply.number()?);
+        self.endpoint().clock.set(reply.number()?, asked_at);
         let mut reports = Vec::new();
         for (member, mut row) in members.iter().zip(reply.rows(Ok)?) {
             let epoch = row.number()?;

@@ -60,7 +60,7 @@ impl Link {
             connection.call(&command.args(keys.iter().map(|key| &key.base)), None).await?.list()
         };
         // Only a server with slots refuses two keys of different ones.
-        let keys = self.keys_on(connection);
+        let (keys, asked_at) = (self.keys_on(connection), self.endpoint.clock.asking_now());
         let (mut reply, hides_shards) = match call(&keys).await {
             Err(error)
                 if keys.len() > 1
@@ -81,7 +81,7 @@ impl Link {
         if !time_refusal.is_empty() {
             return Err(failure::from_server(&time_refusal));
         }
-        self.endpoint.clock.set(now);
+        self.endpoint.clock.set(now, asked_at);
         if self.endpoint.profile.set(Profile { redis_version, hides_shards }).is_ok()
             && let Some(policy) =
                 info.get("maxmemory_policy").filter(|&policy| policy != "noeviction")

@@ -78,12 +78,12 @@ impl Store {
                 }
             }
         }
-        let mut questions = Vec::new();
+        let (mut questions, asked_at) = (Vec::new(), self.endpoint().clock.asking_now());
         for key in keys.values() {
             questions.push(self.eval(on(script!("net/time"), key)));
         }
         let now = first_answer(questions).await?.number()?;
-        self.endpoint().clock.set(now);
+        self.endpoint().clock.set(now, asked_at);
         Ok(now)
     }
 }
