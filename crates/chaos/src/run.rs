@@ -8,11 +8,11 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use rillwork::{Client, Confirm, Job, JobState, Jobs};
-use testbed::{DEADLINE, ServerBinary, eventually_within, wait_until};
+use testbed::{DEADLINE, ServerBinary, wait_until};
 use tokio::{runtime::Runtime, sync::watch, time::sleep};
 
 use crate::{
@@ -214,7 +214,7 @@ async fn wait_for_workers(client: &Client) -> Result<()> {
     let start = Instant::now();
     for (queue, group) in places() {
         while !client.stats(queue, GROUPS[group]).await.is_ok_and(|stats| stats.workers() > 0) {
-            anyhow::ensure!(start.elapsed() < DEADLINE, "the workers did not start");
+            ensure!(start.elapsed() < DEADLINE, "the workers did not start");
             sleep(Duration::from_millis(20)).await;
         }
     }
@@ -225,11 +225,23 @@ async fn wait_for_workers(client: &Client) -> Result<()> {
 async fn wait_for_small_backlog(client: &Client) {
     let start = Instant::now();
     let is_small = |left: &Leftover| left.state != "waiting" || left.count < SMALL_BACKLOG;
-    let caught_up = async || {
-        leftovers(client).await.is_ok_and(|all| all.iter().all(is_small))
-            && late_notices(client).await.is_ok_and(|late| late == 0)
+    let check = async || {
+        let all = leftovers(client).await?;
+        if let Some(Leftover { queue, group, count, .. }) = all.iter().find(|left| !is_small(left))
+        {
+            bail!("{count} jobs of {queue} wait for {group}");
+        }
+        let late = late_notices(client).await?;
+        ensure!(late == 0, "{late} refunds or receipts are late");
+        Ok(())
     };
-    eventually_within("the workers to clear their backlog", CATCH_UP_LIMIT, caught_up).await;
+    while let Err(why) = check().await {
+        assert!(
+            start.elapsed() < CATCH_UP_LIMIT,
+            "the workers did not clear their backlog: {why:#}"
+        );
+        sleep(Duration::from_millis(10)).await;
+    }
     eprintln!("The workers caught up in {:.1?}", start.elapsed());
 }
 

@@ -48,6 +48,11 @@ impl Forecast {
         *self.0.lock() = None;
     }
 
+    /// How much longer than expected the present fault has taken.
+    pub(super) fn overrun(&self) -> Duration {
+        self.0.lock().map_or(Duration::ZERO, |(due, _)| due.elapsed())
+    }
+
     /// Grows while a fault overruns, which saves jobs for the faults that follow.
     pub(super) fn time_left(&self) -> Micros {
         let Some((due, later)) = *self.0.lock() else { return 0 };

@@ -45,7 +45,8 @@ pub(crate) async fn shop(client: Client, mut rng: Rng, forecast: Arc<Forecast>) 
     };
     while forecast.time_left() > 0 {
         place();
-        sleep(GAP).await;
+        // A wipe waits for the backlog to clear, which on a busy machine it never would at the full pace.
+        sleep(GAP + forecast.overrun() / 50).await;
     }
     sleep(Duration::from_micros(TRANSIT) + GAP).await;
     (0..ENCORE).for_each(|_| place());
