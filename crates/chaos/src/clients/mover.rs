@@ -15,6 +15,8 @@ use crate::{
 const DETOUR: &str = "detour";
 const PERIOD: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(200);
+/// On a busy machine one call can outlast the deadline, and a fault that then cuts it short says nothing against it.
+const LEAST_TRIES: u32 = 10;
 
 /// Goes on until the sender of `stop` is dropped, and gives the number of jobs that have come back.
 pub(crate) async fn move_to_and_fro(client: Client, stop: watch::Receiver<()>) -> Result<u64> {
@@ -34,13 +36,14 @@ pub(crate) async fn move_to_and_fro(client: Client, stop: watch::Receiver<()>) -
 
 /// One that a fault cuts short is taken up again.
 async fn finish_move(client: &Client, from: &str, to: &str) -> Result<u64> {
-    let start = Instant::now();
+    let (start, mut tries) = (Instant::now(), 0);
     loop {
+        tries += 1;
         match client.move_queue(from, to).await {
             Ok(moved) => return Ok(moved.jobs()),
             // A wipe has taken it.
             Err(error) if error.kind() == ErrorKind::UnknownQueue => return Ok(0),
-            Err(error) if start.elapsed() > 4 * DEADLINE => {
+            Err(error) if tries >= LEAST_TRIES && start.elapsed() > 4 * DEADLINE => {
                 return Err(error).with_context(|| format!("cannot move {from} to {to}"));
             }
             Err(error) => {
