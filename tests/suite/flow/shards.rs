@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rillwork::{Client, Error, ErrorKind, Limits, Priority};
-use testbed::{Cluster, eventually};
+use testbed::{Cluster, Proxy, eventually};
 
 use super::{
     probe::Probe,
@@ -215,4 +215,35 @@ async fn bringing_a_shard_back_keeps_the_limits_that_a_worker_has_restored_there
 
     rig.client.raise_shards(QUEUE, 2).await.unwrap();
     assert!(!restored.is_empty() && limits() == restored);
+}
+
+#[tokio::test]
+async fn a_look_at_a_queue_waits_for_shards_that_are_coming_back() {
+    let (server, client) = server_and_client().await;
+    client.create_group(QUEUE, GROUP).await.unwrap();
+    client.raise_shards(QUEUE, 2).await.unwrap();
+    let keys = ["a", "b", "c", "d"];
+    let jobs = keys.map(|key| client.enqueue(Task(1)).unique(key).tag(key));
+    let jobs = join_all(jobs.map(IntoFuture::into_future)).await;
+    let on_second = jobs.into_iter().position(|job| job.unwrap().shard() == 1).unwrap();
+    let key = keys[on_second];
+    let proxy = Proxy::start(server.port());
+    let looker = Client::connect(proxy.url()).await.unwrap();
+    // After a loss of data the second shard takes jobs a moment before the first lists it.
+    let (meta, never) = ("rill:{task}:meta", "99999999999999");
+    let shards: String = server.query(&["HGET", meta, "shards"]);
+    let list_shard_late = async || {
+        proxy.clear_commands();
+        server.run(&["HDEL", meta, "shards"]);
+        server.run(&["HSET", meta, "growing_until", never]);
+        eventually("the caller looks again", async || proxy.commands().len() > 8).await;
+        server.run(&["HSET", meta, "shards", &shards]);
+    };
+
+    let ((), holder) = tokio::join!(biased; list_shard_late(), looker.find_unique::<Task>(key));
+    assert!(holder.unwrap().is_some());
+    let ((), freed) = tokio::join!(biased; list_shard_late(), looker.free_unique::<Task>(key));
+    assert!(freed.unwrap().is_some());
+    let ((), erased) = tokio::join!(biased; list_shard_late(), looker.jobs(QUEUE).tag(key).erase());
+    assert_eq!(erased.unwrap(), 1);
 }

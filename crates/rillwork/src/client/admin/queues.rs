@@ -112,7 +112,7 @@ impl Client {
         group: Option<&str>,
     ) -> Result<Layout> {
         name::check_queue(queue)?;
-        let Some(layout) = self.store().describe(queue).await? else {
+        let Some(layout) = self.store().describe_whole(queue).await? else {
             let known = self.queues().await?;
             if known.iter().any(|name| name == queue) {
                 let message =

@@ -46,7 +46,7 @@ impl Client {
         name::check_kind(kind)?;
         name::check_text("job's unique key", key)?;
         let partitions =
-            self.store().describe(queue).await?.map(|it| it.partitions).unwrap_or_default();
+            self.store().describe_whole(queue).await?.map(|it| it.partitions).unwrap_or_default();
         let mut looks = Vec::new();
         for partition in &partitions {
             looks.push(self.store().find_unique(partition, kind, key));

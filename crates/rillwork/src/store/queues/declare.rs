@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::shards;
 use crate::store::{Items, Partition, Pauses, Store, net::unexpected, on, script::script};
@@ -16,6 +17,9 @@ use crate::{
 const MOST_RACES: usize = 20;
 
 const LONGEST_PAUSE_FOR_SHARDS: Duration = Duration::from_millis(100);
+
+/// As in `declare.lua`. After that, whoever was creating the queue has died.
+const TIME_TO_ADD_SHARDS: Duration = Duration::from_secs(5);
 
 const NEWEST_FORMAT: u32 = 2;
 
@@ -83,6 +87,8 @@ pub(crate) struct Layout {
     format: u32,
     /// The older format while an upgrade has steps left.
     finished_format: u32,
+    /// Whether the queue has just been created, and is about to list more shards.
+    is_growing: bool,
 }
 
 impl Layout {
@@ -99,6 +105,7 @@ impl Layout {
             format: reply.number()?,
             finished_format: reply.number()?,
             key_shards: Some(reply.number()?).filter(|&shards| shards > 0),
+            is_growing: reply.flag()?,
         })
     }
 
@@ -240,6 +247,19 @@ impl Store {
     pub(crate) async fn describe(&self, queue: &str) -> Result<Option<Layout>> {
         let layout = self.describe_partition(&Partition::home(&self.prefix, queue)).await?;
         Ok(layout.inspect(|layout| self.note_format(layout)))
+    }
+
+    /// For a caller that has to reach every job, and so waits for shards that are about to be listed.
+    pub(crate) async fn describe_whole(&self, queue: &str) -> Result<Option<Layout>> {
+        let (mut pauses, start) = (Pauses::up_to(LONGEST_PAUSE_FOR_SHARDS), Instant::now());
+        loop {
+            match self.describe(queue).await? {
+                Some(layout) if layout.is_growing && start.elapsed() < TIME_TO_ADD_SHARDS => {
+                    tokio::time::sleep(pauses.next()).await;
+                }
+                layout => return Ok(layout),
+            }
+        }
     }
 
     /// The oldest format that a shard of the queue is in.

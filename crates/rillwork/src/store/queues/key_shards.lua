@@ -10,8 +10,8 @@ local shards = 1 + select(2, partition.shards:gsub('%d+', ''))
 if not partition.exists or shards < tonumber(ARGV[1]) then
   return { 0 }
 end
-local fixed, growing_until = unpack(redis.call('HMGET', partition.meta, 'key_shards', 'growing_until'))
-if not fixed and shards == 1 and growing_until and require('script/clock').now() < tonumber(growing_until) then
+local fixed = meta.fields(partition).key_shards
+if not fixed and meta.is_growing(partition) then
   return { -1 }
 end
 commit.write('HSETNX', partition.meta, 'key_shards', shards)
