@@ -110,6 +110,11 @@ impl<'a> Excuses<'a> {
         calm + Span { from, ..time }.length()
     }
 
+    /// Whether the machine did not answer the witness in all of this time, so that a worker's writes may be as slow.
+    pub(super) fn was_swamped(&self, time: Span) -> bool {
+        self.ledger.testimony.blind.iter().any(|it| it.from <= time.from && time.to <= it.to)
+    }
+
     /// The times in which the job's end may have been on its way to another queue.
     fn relays(&self, case: &Case<'_>) -> impl Iterator<Item = Span> {
         case.last_runs().map(|(run, end)| Span { from: end, ..self.held_at_most(run) })

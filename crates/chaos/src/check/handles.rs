@@ -84,9 +84,10 @@ pub(super) fn false_duplicate(story: &Story<'_>) -> Vec<Breach> {
                         .runs
                         .iter()
                         .any(|run| run.start < call.from && !excuses.met_loss(run));
-                is_named
-                    && !had_let_go
-                    && (awaits_wipe || ended_by.is_none_or(|end| end >= call.from))
+                let may_be_unrecorded = |end| {
+                    end >= call.from || excuses.was_swamped(Span { from: end, to: call.from })
+                };
+                is_named && !had_let_go && (awaits_wipe || ended_by.is_none_or(may_be_unrecorded))
             };
             if !cases.iter().any(may_hold) && !excuses.has_loss(call) {
                 breaches.push((vec![case.job], "no unfinished job had its key and that id".into()));

@@ -24,6 +24,14 @@ impl<'a> Life<'a> {
         self.notes.iter().copied().filter(move |note| note.topic == topic)
     }
 
+    /// The longest time in which the order's own handler did not start. Each of its runs notes `Armed`.
+    fn longest_wait(&self) -> Micros {
+        let Span { from, to } = self.purchase.life;
+        let starts = || self.noted(Topic::Armed).map(|note| note.at);
+        let waits = [from].into_iter().chain(starts()).zip(starts().chain([to]));
+        waits.map(|(from, to)| to.saturating_sub(from)).max().unwrap_or_default()
+    }
+
     fn is_aborted(&self) -> bool {
         matches!(self.purchase.fate, Fate::Dead | Fate::Cancelled)
     }
@@ -72,7 +80,7 @@ pub(super) fn never_woke(story: &Story<'_>) -> Vec<Breach> {
         let was_calm = story.ledger.incidents.iter().all(|it| !it.span.overlaps(around));
         match fate {
             Fate::Unfinished => Some("never ended".into()),
-            _ => (was_calm && time.length() > FIRST_CHECK)
+            _ => (was_calm && life.longest_wait() > FIRST_CHECK)
                 .then(|| "was woken only by a check".into()),
         }
     })

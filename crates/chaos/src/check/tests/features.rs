@@ -141,6 +141,20 @@ fn a_duplicate_names_an_unfinished_job_and_does_not_run() {
 }
 
 #[test]
+fn a_swamped_machine_may_take_long_to_record_that_a_unique_job_has_ended() {
+    let blind = |time| {
+        let mut ledger = unique(span(20, 21));
+        ledger.enqueues[1].answer = Answer::Duplicate { id: id(0) };
+        ledger.runs.truncate(2);
+        ledger.testimony.blind.push(time);
+        broken(&ledger)
+    };
+    assert_eq!(blind(span(12, 20)), NOTHING);
+    assert_eq!(blind(span(12, 18)), ["false duplicate"]);
+    assert_eq!(blind(span(15, 20)), ["false duplicate"]);
+}
+
+#[test]
 fn a_job_that_a_wipe_took_had_its_unique_key_until_then() {
     let wiped = |time, job| {
         let mut ledger = unique(span(20, 21));

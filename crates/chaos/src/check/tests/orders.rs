@@ -37,10 +37,20 @@ fn shaken(ledger: Ledger) -> Vec<&'static str> {
 fn an_order_ends_whatever_is_lost() {
     assert_eq!(broken(&ordered(Course::Succeeds, done(), &[Topic::Thanked])), NOTHING);
     assert_eq!(shaken(ordered(Course::Succeeds, Fate::Unfinished, &[])), ["workflow never woke"]);
-    let mut late = ordered(Course::Succeeds, done(), &[Topic::Thanked]);
-    late.purchases[0].life = span(10, 21);
-    assert_eq!(broken(&late), ["workflow never woke"]);
-    assert_eq!(broken(&with(late, span(12, 13), Effect::Outage)), NOTHING);
+}
+
+#[test]
+fn an_order_may_be_slow_but_does_not_wait_for_a_check() {
+    let resumed_at = |second| {
+        let mut ledger = ordered(Course::Succeeds, done(), &[Topic::Thanked]);
+        ledger.purchases[0].life = span(10, 23);
+        ledger.notes.push(note(Topic::Armed, 0, second));
+        ledger
+    };
+    assert_eq!(broken(&resumed_at(17)), NOTHING);
+    assert_eq!(broken(&resumed_at(22)), ["workflow never woke"]);
+    assert_eq!(broken(&resumed_at(12)), ["workflow never woke"], "the result came late");
+    assert_eq!(broken(&with(resumed_at(22), span(12, 13), Effect::Outage)), NOTHING);
 }
 
 #[test]
