@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
-use rillwork::{Client, Context, ErrorKind, Job, JobResult, NewJob};
+use rillwork::{Client, Context, ErrorKind, Job, JobHandle, JobResult, NewJob};
 use serde::{Deserialize, Serialize};
 use testbed::{Cluster, Fault, Proxy, Server, eventually};
 
@@ -155,7 +155,7 @@ async fn a_resend_that_finds_its_queue_gone_is_still_stored_once() {
 }
 
 #[tokio::test]
-async fn a_key_that_comes_while_a_new_queue_gets_its_shards_waits_for_them() {
+async fn a_key_that_comes_while_a_new_queue_gets_its_shards_is_spread_over_them() {
     let (server, narrow) = server_and_client().await;
     let proxy = Proxy::start(server.port());
     let wide = connect(proxy.url()).await;
@@ -163,14 +163,11 @@ async fn a_key_that_comes_while_a_new_queue_gets_its_shards_waits_for_them() {
     let declaring = tokio::spawn(wide.enqueue(WideTask(0)).into_future());
     eventually("only the first shard exists", async || later_shard.fired()).await;
 
-    server.reset_stats();
-    let keyed = tokio::spawn(async move { shards_of_keys(&narrow, 60).await });
-    let has_asked = async || keyed.is_finished() || server.calls("hmget") > 10;
-    eventually("the keys have asked for their shards", has_asked).await;
+    let shards = shards_of_keys(&narrow, 60).await;
     later_shard.release();
 
     declaring.await.unwrap().unwrap();
-    assert_eq!(keyed.await.unwrap().into_iter().collect::<BTreeSet<_>>().len(), 6);
+    assert_eq!(shards.into_iter().collect::<BTreeSet<_>>().len(), 6);
 }
 
 #[tokio::test]
@@ -187,4 +184,36 @@ async fn a_producer_learns_that_keys_were_spread_anew_after_a_loss_of_data() {
 
     assert_ne!(anew, [0; 20]);
     eventually("both agree", async || shards_of_keys(&old, 20).await == anew).await;
+}
+
+/// Has the creator of a sharded queue die once its first shard is there.
+async fn begin_to_create(server: &Server) {
+    let proxy = Proxy::start(server.port());
+    let creator = connect(proxy.url()).await;
+    proxy.refuse_commands(|request| request.contains("{task#").then(|| "ERR it has died".into()));
+    creator.enqueue(WideTask(0)).await.unwrap_err();
+    assert!(server.keys().contains(&"rill:{task}:meta".to_owned()));
+}
+
+#[tokio::test]
+async fn a_first_key_is_spread_over_the_shards_that_a_dead_creator_had_planned() {
+    let (server, client) = server_and_client().await;
+    begin_to_create(&server).await;
+
+    let jobs = (0..40).map(|number| NewJob::new(Task(number)).key(number.to_string()));
+    let handles = client.enqueue_all(jobs).await.unwrap();
+    let shards: BTreeSet<_> = handles.iter().map(JobHandle::shard).collect();
+    assert_eq!((shards, client.shards(QUEUE).await.unwrap()), ((0..6).collect(), 6));
+}
+
+#[tokio::test]
+async fn planned_shards_that_are_refused_hold_up_only_those_who_ask_for_them() {
+    let (server, client) = server_and_client().await;
+    begin_to_create(&server).await;
+    // As from a caller that had declared the queue before Redis lost it.
+    server.run(&["SET", "rill:{task}:cap", "100"]);
+
+    assert_eq!(client.enqueue(Task(1)).key("a").await.unwrap().shard(), 0);
+    assert_eq!(client.enqueue(WideTask(2)).await.unwrap_err().kind(), ErrorKind::Sharded);
+    assert_eq!(client.shards(QUEUE).await.unwrap(), 1);
 }

@@ -230,12 +230,12 @@ async fn a_look_at_a_queue_waits_for_shards_that_are_coming_back() {
     let proxy = Proxy::start(server.port());
     let looker = Client::connect(proxy.url()).await.unwrap();
     // After a loss of data the second shard takes jobs a moment before the first lists it.
-    let (meta, never) = ("rill:{task}:meta", "99999999999999");
+    let meta = "rill:{task}:meta";
     let shards: String = server.query(&["HGET", meta, "shards"]);
     let list_shard_late = async || {
         proxy.clear_commands();
         server.run(&["HDEL", meta, "shards"]);
-        server.run(&["HSET", meta, "growing_until", never]);
+        server.run(&["HSET", meta, "planned_shards", &shards]);
         eventually("the caller looks again", async || proxy.commands().len() > 8).await;
         server.run(&["HSET", meta, "shards", &shards]);
     };

@@ -15,6 +15,10 @@ for _, name in ipairs(meta.configured_groups(partition)) do
   obstacle = obstacle or limits.unshardable(declared) or limits.unshardable(override)
 end
 if obstacle then
+  if meta.planned_shards(partition) ~= '' then
+    commit.write('HSET', partition.meta, 'planned_shards', '')
+    commit.run()
+  end
   server.fail('SHARDED a queue with ' .. obstacle .. ' cannot have several shards')
 end
 

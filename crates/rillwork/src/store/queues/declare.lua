@@ -1,6 +1,6 @@
 -- Creates a partition, and registers groups on it. A new group starts at the oldest entry kept.
 -- Keys: the partition. Arguments: the format for a new one; 1 to use priorities; 1 if a worker waits for hints; 1 if
---   jobs may be larger than usual; 1 if the caller will add shards; then the groups.
+--   jobs may be larger than usual; the list of shards that a new one is to get; then the groups.
 -- Reply: its layout, after how many groups are new.
 local clock = require('script/clock')
 local commit = require('script/commit')
@@ -9,7 +9,7 @@ local keys = require('queues/keys')
 local meta = require('queues/meta')
 local server = require('script/server')
 local partition = meta.open(KEYS[1])
-local fields, TIME_TO_ADD_SHARDS = meta.fields(partition), 5000
+local fields = meta.fields(partition)
 
 local function set(field, value)
   if fields[field] ~= value then
@@ -27,8 +27,8 @@ end
 if not partition.exists then
   partition.format = tonumber(ARGV[1])
   set('format', ARGV[1])
-  if ARGV[5] == '1' then
-    set('growing_until', server.as_text(clock.now() + TIME_TO_ADD_SHARDS))
+  if ARGV[5] ~= '' then
+    set('planned_shards', ARGV[5])
   end
 end
 expect_types(partition, { stream = 'stream', delayed = 'zset', delayed_jobs = 'hash' })

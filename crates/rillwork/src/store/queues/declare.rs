@@ -18,7 +18,7 @@ const MOST_RACES: usize = 20;
 
 const LONGEST_PAUSE_FOR_SHARDS: Duration = Duration::from_millis(100);
 
-/// As in `declare.lua`. After that, whoever was creating the queue has died.
+/// After this long, whoever was creating a queue has probably died. The next to declare it adds the shards.
 const TIME_TO_ADD_SHARDS: Duration = Duration::from_secs(5);
 
 const NEWEST_FORMAT: u32 = 2;
@@ -87,8 +87,8 @@ pub(crate) struct Layout {
     format: u32,
     /// The older format while an upgrade has steps left.
     finished_format: u32,
-    /// Whether the queue has just been created, and is about to list more shards.
-    is_growing: bool,
+    /// The shards with which the queue is being created, until they are listed.
+    planned_salts: Vec<u32>,
 }
 
 impl Layout {
@@ -105,7 +105,7 @@ impl Layout {
             format: reply.number()?,
             finished_format: reply.number()?,
             key_shards: Some(reply.number()?).filter(|&shards| shards > 0),
-            is_growing: reply.flag()?,
+            planned_salts: salts_in(&reply.text()?)?,
         })
     }
 
@@ -124,7 +124,7 @@ impl Layout {
     }
 
     fn shard_list(&self) -> String {
-        self.salts.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
+        list_of(&self.salts)
     }
 
     /// With these shards too, to be given to [`Store::declare`] as known.
@@ -144,6 +144,10 @@ impl Layout {
     pub(in crate::store) fn version_of(shard_list_length: usize, format: u32) -> usize {
         shard_list_length << 8 | format as usize
     }
+}
+
+fn list_of(salts: &[u32]) -> String {
+    salts.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
 }
 
 fn salts_in(shard_list: &str) -> Result<Vec<u32>> {
@@ -171,11 +175,12 @@ impl Store {
         self.list_queue(queue).await?;
 
         let home = Partition::home(&self.prefix, queue);
-        let will_grow = plan.shards > 1 || known.is_some_and(|known| !known.salts.is_empty());
+        let mut own_salts = known.map(|known| known.salts.clone()).unwrap_or_default();
+        shards::extend(&home, &mut own_salts, plan.shards);
         for _ in 0..MOST_RACES {
             let format = self.formats.lock().get(queue).copied().unwrap_or(NEWEST_FORMAT);
             let (added, stored) =
-                self.declare_partition(&home, (format, will_grow), plan, &groups).await?;
+                self.declare_partition(&home, (format, &own_salts), plan, &groups).await?;
             self.note_format(&stored);
             if added > 0 && stored.groups.len() > plan.groups.len().max(1) {
                 tracing::warn!(
@@ -186,13 +191,14 @@ impl Store {
                      go on following the primary group, so after a rename delete the old one"
                 );
             }
-            let mut salts = stored.salts.clone();
+            // At most one of the two has any.
+            let mut salts = [&stored.salts[..], &stored.planned_salts].concat();
             if let Some(known) = known.filter(|known| known.salts.starts_with(&salts)) {
                 salts.clone_from(&known.salts);
             }
             shards::extend(&home, &mut salts, plan.shards);
             let partitions = partitions(&self.prefix, &home, &salts);
-            let wanted = Layout { partitions, salts, ..stored.clone() };
+            let wanted = Layout { partitions, salts, planned_salts: Vec::new(), ..stored.clone() };
 
             // A shard gets its groups before anybody can learn of it, so that none misses a job.
             let all_groups: Vec<_> = wanted.groups.iter().map(String::as_str).collect();
@@ -202,14 +208,21 @@ impl Store {
             for partition in wanted.partitions.iter().skip(1) {
                 later.push(self.declare_partition(
                     partition,
-                    (stored.format, false),
+                    (stored.format, &[]),
                     &plan_of_later,
                     &all_groups,
                 ));
             }
             try_join_all(later).await?;
-            if wanted.salts == stored.salts || self.add_shards(&stored, &wanted).await? {
+            if wanted.salts == stored.salts {
                 return Ok(Arc::new(wanted));
+            }
+            match self.add_shards(&stored, &wanted).await {
+                Ok(true) => return Ok(Arc::new(wanted)),
+                Ok(false) => {}
+                // Only another process has asked for shards, and the refusal has ended its plan.
+                Err(error) if error.kind() == ErrorKind::Sharded && own_salts.is_empty() => {}
+                Err(error) => return Err(error),
             }
         }
         let message = format!("the shards of queue {queue:?} keep changing");
@@ -220,17 +233,18 @@ impl Store {
         self.formats.lock().insert(Arc::clone(&layout.home.queue), layout.format);
     }
 
-    /// The format, and whether more shards will follow, are for a partition that does not exist.
+    /// The format, and the shards that are to follow, are for a partition that does not exist.
     async fn declare_partition(
         &self,
         on_it: &Partition,
-        (format, will_grow): (u32, bool),
+        (format, salts): (u32, &[u32]),
         plan: &Plan,
         groups: &[&str],
     ) -> Result<(u32, Layout)> {
         let command = on(script!("queues/declare"), on_it)
             .arg(format)
-            .args([plan.has_priorities, plan.is_scripted, plan.has_large_jobs, will_grow])
+            .args([plan.has_priorities, plan.is_scripted, plan.has_large_jobs])
+            .arg(list_of(salts))
             .args(groups.iter().copied().map(str::to_owned));
         let mut reply = self.eval(command).await?;
         Ok((reply.number()?, Layout::parse(&self.prefix, on_it, reply)?))
@@ -254,7 +268,9 @@ impl Store {
         let (mut pauses, start) = (Pauses::up_to(LONGEST_PAUSE_FOR_SHARDS), Instant::now());
         loop {
             match self.describe(queue).await? {
-                Some(layout) if layout.is_growing && start.elapsed() < TIME_TO_ADD_SHARDS => {
+                Some(layout)
+                    if !layout.planned_salts.is_empty() && start.elapsed() < TIME_TO_ADD_SHARDS =>
+                {
                     tokio::time::sleep(pauses.next()).await;
                 }
                 layout => return Ok(layout),
@@ -281,13 +297,6 @@ impl Store {
     /// Over how many shards the queue's keys are spread, unless the queue is gone. It may be more than the layout has.
     pub(crate) async fn key_shards(&self, layout: &Layout) -> Result<Option<usize>> {
         let command = on(script!("queues/key_shards"), &layout.home).arg(layout.partitions.len());
-        let mut pauses = Pauses::up_to(LONGEST_PAUSE_FOR_SHARDS);
-        // The script stops asking for patience within seconds.
-        loop {
-            match usize::try_from(self.call(&command).await?.list()?.number::<i64>()?) {
-                Ok(count) => return Ok((count > 0).then_some(count)),
-                Err(_) => tokio::time::sleep(pauses.next()).await,
-            }
-        }
+        Ok(Some(self.eval(command).await?.number()?).filter(|&count| count > 0))
     }
 }

@@ -119,22 +119,21 @@ function meta.finished_format(partition)
   return partition.upgrade == 'begun' and 1 or partition.format
 end
 
--- Whether the queue has just been created, and its later shards are not listed yet. After a loss of data they take
--- jobs even so, from clients that knew them before.
-function meta.is_growing(partition)
-  local deadline = partition.shards == '' and meta.fields(partition).growing_until
-  return deadline and require('script/clock').now() < tonumber(deadline)
+-- The later shards with which the queue is being created, until they are listed. After a loss of data they take jobs
+-- even before that, from clients that knew them.
+function meta.planned_shards(partition)
+  return partition.shards == '' and meta.fields(partition).planned_shards or ''
 end
 
 -- {a number of the caller's, the groups, the list of shards, whether there are priorities, whether every enqueue must
 -- go through its script, the count of changes to settings, the format, the format that is complete, over
--- how many shards keys are spread or 0, whether it is growing}.
+-- how many shards keys are spread or 0, the list of planned shards}.
 function meta.layout(partition, number)
   local fields = meta.fields(partition)
   return {
     number, (meta.groups(partition)), partition.shards, partition.has_priorities and 1 or 0, fields.scripted or 0,
     fields.controls or 0, partition.format, meta.finished_format(partition), fields.key_shards or 0,
-    meta.is_growing(partition) and 1 or 0,
+    meta.planned_shards(partition),
   }
 end
 
