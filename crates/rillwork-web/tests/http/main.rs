@@ -16,6 +16,7 @@ mod metrics;
 mod mounting;
 mod outboxes;
 mod queues;
+mod routes;
 mod support;
 mod tenants;
 mod times;
