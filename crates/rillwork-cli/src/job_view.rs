@@ -42,7 +42,7 @@ impl JobView {
         Self::new(job.handle(), Some(job), group)
     }
 
-    /// Redis no longer has a job that is done or cancelled, unless its queue keeps those.
+    /// `job` is `None` if Redis no longer has it: done and cancelled jobs go, unless their queue keeps finished jobs.
     pub(crate) fn new(handle: &JobHandle, job: Option<&StoredJob>, group: Option<&str>) -> Self {
         let headers = job.into_iter().flat_map(StoredJob::headers);
         Self {
@@ -128,7 +128,7 @@ impl JobView {
     }
 }
 
-/// What came before a replay.
+/// An earlier run of the job, which ended as a dead letter and was then replayed.
 #[derive(Serialize)]
 struct PastRunView {
     died_at: Time,

@@ -1,4 +1,4 @@
-//! Shows what the libraries log while a command runs on, such as the dashboard or a relay.
+//! Shows what the libraries log during a long-running command, such as the dashboard or a relay.
 
 use std::io::{self, Write};
 
@@ -21,7 +21,7 @@ pub(crate) fn start(client: &Client) {
     }
 }
 
-/// Is given an event at a time.
+/// Prints log events as notices. Each call of `write` gets one whole event.
 struct Notices;
 
 impl Write for Notices {

@@ -89,9 +89,9 @@ pub(crate) struct Scope {
 
 pub(crate) struct Queue {
     pub(crate) name: String,
-    /// Those that are in the scope.
+    /// The groups that the command line selects.
     pub(crate) groups: Vec<String>,
-    /// With all of its groups.
+    /// Has all of the queue's groups, selected or not.
     pub(crate) info: QueueInfo,
 }
 
@@ -102,7 +102,7 @@ impl Queue {
         stream::iter(lists).flat_map(pages::of_group).boxed_local()
     }
 
-    /// For a queue with no group, what the first one will find.
+    /// The selected groups' counts. For a queue with no group yet, those that its first group would start with.
     pub(crate) async fn stats(&self, client: &Client) -> rillwork::Result<Vec<GroupStats>> {
         if self.groups == self.info.groups() {
             return self.info.stats().await;

@@ -69,7 +69,7 @@ impl Session {
             }
             outcome => outcome,
         }?;
-        // A command that runs on has the library's own warning in its log.
+        // A long-running command shows the library's log, which already has this warning.
         if client.skips_tls_verification() && !outlasts_outages {
             notice(
                 "TLS verification is off for the server's certificate or its name, so another server could pose as Redis",
@@ -79,12 +79,12 @@ impl Session {
         Ok(Self { client, out: Output::new(globals.json), invocation, assumes_yes: globals.yes })
     }
 
-    /// Whether [`confirm`](Self::confirm) would put its question to somebody.
+    /// Whether [`confirm`](Self::confirm) would prompt the user.
     pub(crate) fn will_ask(&self) -> bool {
         !self.assumes_yes && io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
-    /// `action` follows "this will".
+    /// Asks the user to confirm a change. `action` completes the sentence "this will ...".
     pub(crate) fn confirm(&self, action: &str) -> Result {
         if self.assumes_yes {
             return Ok(());

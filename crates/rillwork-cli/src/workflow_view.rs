@@ -73,7 +73,7 @@ impl From<&TimelineEntry> for Entry {
 }
 
 impl Entry {
-    /// Of many children it names the one to look at first.
+    /// With several children, it names the first that failed, or else the first that has not ended.
     fn detail(&self) -> Option<String> {
         let (all, ended) = (&self.children, self.children.iter().filter_map(|it| it.ended_at));
         let failed = all.iter().find(|child| child.error.is_some());

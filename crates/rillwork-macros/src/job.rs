@@ -35,7 +35,7 @@ impl Settings {
         self.options.extend(quote!(.#builder(#argument)));
     }
 
-    /// Sets a duration, and says what `zero_would` do if it is zero.
+    /// Sets a duration. Zero is refused, with `zero_would` as the error's account of what it would do.
     fn time(&mut self, value: &Value<'_>, zero_would: &str) -> Result<(Duration, Span)> {
         let (key, (time, span)) = (value.key(), value.duration()?);
         if time.is_zero() {

@@ -4,7 +4,7 @@ use syn::{Error, LitStr, Result};
 
 const MAX_BYTES: usize = 128;
 
-/// What a name stands for.
+/// What is being named.
 #[derive(Clone, Copy)]
 pub(crate) enum Role {
     Kind,

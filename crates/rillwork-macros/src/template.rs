@@ -67,7 +67,7 @@ impl Template {
         })
     }
 
-    /// The same for a method that gives a list, unless there are no templates.
+    /// Like `method`, for one that returns a list. It generates nothing if there are no templates.
     pub(crate) fn list_method(
         all: &[Self],
         name: &str,
@@ -92,7 +92,7 @@ impl Template {
         Ok(quote!(::std::format!(#format #(, #fields)*)))
     }
 
-    /// Only a path's first member is known here. The compiler checks the rest.
+    /// Checks only `a` in `{a.b}`, since a derive cannot see into other types. The compiler checks the rest.
     fn check_field(&self, member: &Member, method: &str, input: &DeriveInput) -> Result<()> {
         let (wanted, ident) = (name_of(member), &input.ident);
         let Data::Struct(data) = &input.data else {

@@ -60,7 +60,7 @@ struct Minute<'a> {
     wait_p99_ms: Option<Millis>,
     run_p50_ms: Option<Millis>,
     run_p99_ms: Option<Millis>,
-    /// The length of the period that those four are of, which has this minute.
+    /// The percentiles above are measured over a period that contains this minute. This is its length.
     timed_over_ms: Option<Millis>,
 }
 

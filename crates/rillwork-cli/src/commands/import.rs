@@ -42,7 +42,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
     let Session { client, out, .. } = session;
     let Args { list, queue, payloads, kind_field, payload_field, rpush, follow } = args;
     let kind = payloads.kind.as_ref().unwrap_or(&queue);
-    // This checks the names before anybody is asked.
+    // Builds a throwaway job, so that a bad name is reported before the confirmation prompt.
     drop(NewJob::json(&queue, kind, "null")?);
     let mut import = client.import_list(&list, &queue).kind(kind);
     if let Some(field) = kind_field {

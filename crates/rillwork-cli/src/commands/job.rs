@@ -52,7 +52,8 @@ struct Report {
     log: Vec<LogView>,
 }
 
-/// People read "no record" for an inferred state. Scripts get `done`, which is what they were promised.
+/// An untracked job that Redis no longer has is inferred to be done. People see "no record" for that, while JSON keeps
+/// `done`, on which scripts rely.
 #[derive(Clone, Copy)]
 struct State {
     state: JobState,
@@ -168,14 +169,14 @@ async fn known_status(handle: &JobHandle) -> Result<JobStatus> {
 
 async fn output(job: &JobHandle) -> Result<Option<Json>> {
     match job.result().timeout(Duration::from_secs(1)).json().await {
-        // The job is not tracked, so it has kept none.
+        // The job is not tracked, so its output was not kept.
         Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(None),
         Ok(json) if json == "null" => Ok(None),
         output => shown(output),
     }
 }
 
-/// A value that cannot be decrypted is no reason to show nothing of the job. It becomes a note, as a payload does.
+/// Replaces a value that cannot be decrypted with a note, so that the rest of the job is still shown.
 fn shown(json: rillwork::Result<String>) -> Result<Option<Json>> {
     let json = match json {
         Err(error) if matches!(error.kind(), ErrorKind::MissingCodec | ErrorKind::Damaged) => {

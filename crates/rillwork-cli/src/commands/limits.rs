@@ -71,7 +71,7 @@ impl Changes {
     fn applied_to(&self, old: Limits) -> Result<Limits> {
         let mut new = Limits::new();
         new = changed(new, (self.rate, old.get_rate()), |new, (jobs, time)| new.rate(jobs, time));
-        // A burst and further rates go with their rate.
+        // Removing a rate also removes its old burst and further rates, which mean nothing without it.
         new = changed(new, (self.burst, new.get_rate().and(old.get_burst())), Limits::burst);
         let further = further_rates(&self.also_rate, new.get_rate().map(|_| old.get_also_rates()))?;
         new = further.into_iter().fold(new, |new, (jobs, time)| new.also_rate(jobs, time));
@@ -104,7 +104,7 @@ pub(super) fn changed<L: Copy, T>(
     change.map_or(old, |new| new.0).map_or(limits, |value| set(limits, value))
 }
 
-/// Those that were given, or else the ones to keep.
+/// The rates that apply on top of the main one: those on the command line, or else the old ones.
 pub(super) fn further_rates(
     given: &[OrNone<(u32, Duration)>],
     kept: Option<Vec<(u32, Duration)>>,

@@ -105,7 +105,7 @@ async fn set(session: &Session, queue: &str, changes: Changes) -> Result {
     session.out.changed(Settings::read(client, queue).await?)
 }
 
-/// The new bounds on finished jobs, if they change. Lower ones have been confirmed.
+/// For how long and how many finished jobs to keep, if that changes. It asks before lowering either, which drops jobs.
 fn keeping(
     session: &Session,
     old: &Settings,

@@ -80,7 +80,8 @@ pub(crate) async fn delete(session: &Session, Delete { queue }: Delete) -> Resul
     )
 }
 
-/// The jobs are those of the group that has the most.
+/// Describes what a queue holds. Every group gets every job, so unfinished ones are counted for the group with the
+/// most.
 async fn contents(client: &Client, queue: &str) -> rillwork::Result<String> {
     let (mut groups, mut all) = (client.groups(queue).await?, Vec::new());
     if groups.is_empty() {

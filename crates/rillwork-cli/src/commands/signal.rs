@@ -40,7 +40,8 @@ struct Signal {
 }
 
 impl Args {
-    /// What the words are depends on how the job is named.
+    /// Splits the positional arguments. An id comes before the signal's name, unless a handle or `--unique` names the
+    /// job.
     fn sort_out(self, client: &Client) -> Result<Signal> {
         let Self { handle_or_queue, words, key, id } = self;
         let needs_id = key.unique.is_none() && client.handle::<()>(&handle_or_queue).is_err();

@@ -50,7 +50,7 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
             () = stop.clone().asked() => break,
         };
         match outcome {
-            // An outage or a damaged queue is just what somebody may be watching.
+            // Keeps watching through an outage or a damaged queue, since the user may be waiting for it to recover.
             Err(failure)
                 if matches!(failure.exit, Exit::Unreachable | Exit::Other) && !out.is_closed() =>
             {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 const NEWEST_FORMAT: u32 = 2;
-/// An upgrade that waits for nobody is usually over by then.
+/// When to explain the delay. An upgrade with no older workers to wait for is usually over by then.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]

@@ -47,7 +47,7 @@ impl Output {
         self.is_closed.get()
     }
 
-    /// For text that is already safe.
+    /// Does no escaping, so the text must already be safe for a terminal.
     pub(crate) fn write(&self, text: &str) -> Result {
         if self.is_closed() {
             return Ok(());
@@ -71,12 +71,12 @@ impl Output {
         self.write(&lines.collect::<Result<String>>()?)
     }
 
-    /// What a change has achieved.
+    /// Prints the result of a change: `sentence` for people, or `value` with `--json`.
     pub(crate) fn outcome(&self, sentence: &str, value: &impl Serialize) -> Result {
         if self.is_json { self.json(value) } else { self.line(sentence) }
     }
 
-    /// An item as it is after a change.
+    /// Prints an item as it is after a change.
     pub(crate) fn changed(&self, row: impl Row) -> Result {
         if self.is_json { self.json(&row) } else { self.list(&[row], "") }
     }

@@ -1,4 +1,4 @@
-//! Text that a terminal shows, and does not obey.
+//! Escapes text from jobs, so that it cannot send control sequences to the terminal.
 
 use std::fmt::{Display, Write};
 

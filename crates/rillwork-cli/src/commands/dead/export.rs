@@ -16,7 +16,7 @@ use crate::{
 struct Exported {
     #[serde(flatten)]
     letter: Letter,
-    /// The stored bytes, where `payload` is not the same value or they are encrypted.
+    /// The stored bytes, if JSON cannot represent them exactly or they are encrypted.
     payload_hex: Option<String>,
 }
 
@@ -38,7 +38,8 @@ pub(super) async fn run(
     while let Some(stored) = letters.try_next().await?.filter(|_| !out.is_closed()) {
         let (letter, is_exact) = (Letter::new(&stored, &group), stored.payload_json_is_exact());
         if !only_payloads {
-            // So it does not come back in the clear through a command that has no key.
+            // The encrypted bytes are exported, so that enqueueing the line without a key does not store it in the
+            // clear.
             let encrypted = stored.coded_payload().filter(|_| stored.encryption_key_id().is_some());
             let payload_hex =
                 encrypted.or_else(|| (!is_exact).then(|| stored.payload())).map(hex::encode);

@@ -88,7 +88,7 @@ struct Work<'a> {
 }
 
 impl Work<'_> {
-    /// A mistyped id stops the whole change.
+    /// Checks every id first, so that a mistyped one changes nothing.
     async fn by_id(&self, ids: &[JobId]) -> Result<u64> {
         for &id in ids {
             let Some(letter) = self.dead.get(id).await? else {
@@ -118,7 +118,7 @@ impl Work<'_> {
         Ok(count)
     }
 
-    /// Gives how many it has changed, and how many compensated ones it has skipped.
+    /// Returns how many letters it changed, and how many workflows it skipped because their steps may have been undone.
     async fn matching(&self, mut filter: Filter) -> Result<(u64, u64)> {
         let total = Some(self.session.client.stats(&self.queue, &self.group).await?.dead());
         if self.session.will_ask() {
@@ -130,7 +130,7 @@ impl Work<'_> {
             if count == 0 {
                 return Ok((0, 0));
             }
-            // The answer does not cover the jobs that die while the question is open.
+            // The user confirms only what was counted, so jobs that die while the prompt is open are left alone.
             filter.until = newest;
             self.confirm(&counted(count, "dead letter"))?;
         } else {

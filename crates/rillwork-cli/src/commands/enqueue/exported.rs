@@ -8,10 +8,10 @@ use serde_json::value::RawValue;
 
 use super::input::Checked;
 
-/// For what a line has besides the payload, such as the failures.
+/// Room for the rest of a line besides the payload, such as the job's failures.
 const OTHER_BYTES: usize = 1 << 20;
 
-/// A payload is in a line as JSON, with up to six bytes for one, and maybe in hexadecimal too.
+/// Each byte of a payload can take six as a JSON escape, and two more in `payload_hex`.
 pub(super) fn longest_line(max_payload: usize) -> usize {
     max_payload.saturating_mul(8).saturating_add(OTHER_BYTES)
 }
@@ -85,7 +85,7 @@ fn priority_named(name: &str) -> Option<Priority> {
 impl Exported {
     pub(super) fn into_job(self, queue: &str, json: String) -> rillwork::Result<NewJob> {
         let job = match self.payload_hex {
-            // It has been checked.
+            // `check` has already found this to be valid hexadecimal.
             Some(text) => job_of(queue, &self.kind, &hex::decode(text).unwrap_or_default()),
             None => NewJob::json(queue, &self.kind, json),
         };

@@ -18,7 +18,7 @@ use crate::{
     output::{clip, progress},
 };
 
-/// For the white space around a payload of the largest size.
+/// Room for white space around a payload of the largest size.
 const SLACK_BYTES: usize = 1024;
 const MAX_KEY_BYTES: usize = 512;
 const SPLIT_ARRAY: &str = "for a job of each item, pipe it through `jq -c '.[]'`";
@@ -44,7 +44,7 @@ pub(super) struct Rules<'a> {
     pub(super) is_exported: bool,
 }
 
-/// Why some text cannot be a job, and how many lines into it that shows.
+/// Why some text cannot be a job, and at which of its lines.
 struct Flaw {
     lines_in: usize,
     why: String,
@@ -101,7 +101,7 @@ impl Rules<'_> {
         }
     }
 
-    /// At least as strict as the library, which would stop an enqueue half-way.
+    /// Must refuse all that the library would, or a bad line would stop the enqueue with earlier lines already stored.
     fn check(&self, line: u64, text: &[u8]) -> Result<Checked, Flaw> {
         if text.trim_ascii().len() > self.longest_line() {
             return Err(self.too_large(text));
@@ -180,7 +180,7 @@ fn key(json: &str, field: &str) -> Result<String, String> {
     let value = fields.get(field).ok_or_else(|| format!("has no field {field:?}"))?.get();
     let key = match serde_json::from_str(value) {
         Ok(Value::String(text)) => text,
-        // As it is written, since a large number would be rounded.
+        // The original text, since parsing would round a large number.
         Ok(Value::Number(_)) => value.to_owned(),
         _ => String::new(),
     };

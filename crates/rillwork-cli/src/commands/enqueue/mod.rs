@@ -96,12 +96,12 @@ pub(crate) async fn run(session: &Session, args: Args) -> Result {
         allows_array: args.allow_array,
         is_exported: args.exported,
     };
-    // A bad name is found before a long input is read.
+    // Builds a throwaway job, so that a bad name is reported before a long input is read.
     drop(args.job(Checked::default())?);
     if let Some(payload) = args.payload.as_ref().filter(|&payload| payload != "-") {
         let job = args.job(rules.argument(payload)?)?;
         let handles = args.send(session, vec![job]).await.map_err(|error| {
-            // An unconfirmed job's error says by itself where the job is.
+            // The message of an `Unconfirmed` error already says that the primary has the job.
             let is_clear =
                 error.maybe_stored().is_empty() || error.cause().kind() == ErrorKind::Unconfirmed;
             let doubt = if is_clear { "" } else { "; the job may be stored" };

@@ -30,7 +30,8 @@ pub(super) fn cut_at(line: u64) -> String {
     format!("the jobs before line {line} are stored, and the rest are not")
 }
 
-/// The lines under way may wait for room for hours, and a second signal ends the command without a word.
+/// The notice for a first signal. It says now what a second would leave in doubt, since that exits without printing,
+/// and the lines being sent may wait hours for room in a full queue.
 pub(super) fn stopping(lines: &[u64]) -> String {
     let [first, last] = [lines.first(), lines.last()].map(|line| line.copied().unwrap_or_default());
     format!(

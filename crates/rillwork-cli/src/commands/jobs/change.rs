@@ -33,7 +33,7 @@ pub(super) enum Change {
 }
 
 impl Change {
-    /// To ask, while it goes on, and afterwards.
+    /// The verb for the confirmation prompt, for the progress bar, and for the final report.
     fn words(self) -> [&'static str; 3] {
         match self {
             Self::Cancel => ["cancel, for every group,", "Cancelling", "Cancelled"],
@@ -85,7 +85,8 @@ impl Target {
         let [verb, doing, done] = change.words();
         let reference = selection.reference(&session.client).await?;
         if let Some(Reference::Tag(tag)) = &reference {
-            // Once that tag has no jobs, the same text could stand for others.
+            // `--find` guesses what its text is. Once the tag's jobs were gone, repeating the command could match other
+            // jobs.
             let message = format!(
                 "no job has that id or handle; to change those with a tag, use --tag {tag:?}"
             );
@@ -95,7 +96,7 @@ impl Target {
         let total = Some(jobs.estimate().await?);
         let mut which = if all { "all jobs" } else { "the jobs that match" }.to_owned();
         if session.will_ask() && reference.is_none() {
-            // The answer does not cover the jobs that are enqueued while the question is open.
+            // The user confirms only what was counted, so jobs enqueued while the prompt is open are left alone.
             let now = session.client.server_time().await? + Duration::from_millis(1);
             jobs = jobs.until(selection.filter.until.map_or(now, |until| until.min(now)));
             let found = every_job(jobs.clone().limit(1000), "Counting".into(), Rc::default());

@@ -1,4 +1,4 @@
-//! Which jobs are meant.
+//! The filters that choose which jobs to list or change.
 
 use std::time::SystemTime;
 
@@ -62,7 +62,7 @@ impl Selection {
         self.scope.queues.queue.as_ref().map_or_else(|| client.all_jobs(), |it| client.jobs(it))
     }
 
-    /// What `--find` stands for.
+    /// Works out whether the text of `--find` names a job or a tag.
     pub(super) async fn reference(&self, client: &Client) -> Result<Option<Reference>> {
         let Some(text) = &self.filter.find else { return Ok(None) };
         let reference = self.unfiltered(client).resolve(text).await?;

@@ -73,7 +73,7 @@ pub(super) async fn discard(session: &Session, choice: Choice) -> Result {
 }
 
 impl Choice {
-    /// It passes over the rows once, since the relay may set them aside again at once.
+    /// Makes a single pass, since the relay may set a retried row aside again at once, and a loop would never end.
     async fn change(
         &self,
         database: &Database,

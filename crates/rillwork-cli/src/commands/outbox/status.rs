@@ -39,7 +39,7 @@ async fn count(database: &Database) -> Result<Report> {
     Ok(database.count(&database.name().await?).await?)
 }
 
-/// Of what relays have reported, and of what is counted now in this database.
+/// The problems in the relays' reports to Redis and, given a database, in a fresh count of its rows.
 pub(crate) async fn findings(client: &Client, database: Option<&str>) -> Result<Vec<Finding>> {
     let mut findings = client.examine_outboxes().await;
     if let Some(url) = database {
@@ -63,7 +63,7 @@ struct Standing {
     set_aside: u64,
     report_age_ms: Millis,
     trouble: Option<String>,
-    /// Only the database knows it.
+    /// Known only when reading from the database, and not from a relay's report.
     #[serde(skip_serializing_if = "Option::is_none")]
     active_relay: Option<String>,
 }

@@ -39,7 +39,7 @@ pub(super) struct ApiArgs {
 }
 
 impl ApiArgs {
-    /// An empty variable must not stop a `serve` that has no API.
+    /// An empty token counts as none, so that an empty `RILLWORK_API_TOKEN` does not stop a `serve` without `--api`.
     fn token(&self) -> Option<&str> {
         self.api_token.as_deref().map(str::trim).filter(|token| !token.is_empty())
     }
@@ -60,7 +60,7 @@ impl ApiArgs {
         }
     }
 
-    /// How many connections it may hold without doing anything.
+    /// How many requests the API may keep waiting, each of which holds a connection.
     pub(super) fn waits(&self) -> usize {
         if self.is_on { self.api_max_waits.into() } else { 0 }
     }
