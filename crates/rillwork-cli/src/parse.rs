@@ -60,3 +60,27 @@ pub(crate) fn header(text: &str) -> Parsed<(String, String)> {
     let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn a_rate_is_above_zero_or_refused(
+            valid in prop::sample::select(vec!["1_000/s", "20 per min", "5/1h 30m"]),
+            seed: u64,
+        ) {
+            assert!(rate(valid).is_ok());
+            match rate(&mutate_text(valid, seed)) {
+                Ok((jobs, _)) => assert_eq!(positive::<u32>(&jobs.to_string()), Ok(jobs)),
+                Err(why) => assert!(why.starts_with("write a rate"), "{why}"),
+            }
+        }
+    }
+}

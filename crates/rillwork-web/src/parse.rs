@@ -35,3 +35,40 @@ pub fn time(text: &str) -> Result<SystemTime, String> {
             .into()
     })
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::{prelude::*, sample::select};
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn a_duration_is_refused_or_round_trips(valid in select(vec!["1w 2d 3h 4m", "1.5s", "PT90M"]), seed: u64) {
+            match duration(&mutate_text(valid, seed)) {
+                // The sum of several units can be more than one unit takes.
+                Ok(read) if read.as_secs() > u64::from(u32::MAX) => {}
+                Ok(read) => assert_eq!(duration(&format!("{}s {}ns", read.as_secs(), read.subsec_nanos())), Ok(read)),
+                Err(why) => assert!(why.starts_with("write "), "{why}"),
+            }
+        }
+
+        #[test]
+        fn a_time_is_refused_or_round_trips(
+            valid in select(vec!["2030-01-31 09:00:07.5+01:00", "9999-12-30T00:00Z", "in 2h", "3w ago"]),
+            seed: u64,
+        ) {
+            match time(&mutate_text(valid, seed)) {
+                Ok(read) => {
+                    if let Ok(stamp) = Timestamp::try_from(read) {
+                        assert_eq!(time(&stamp.to_string()), Ok(read));
+                    }
+                }
+                Err(why) => assert!(why.starts_with("write "), "{why}"),
+            }
+        }
+    }
+}

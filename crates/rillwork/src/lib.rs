@@ -84,6 +84,11 @@ pub use crate::{
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    testbed::seeded!()
 }
+
+/// For tests that never call Redis.
+#[cfg(test)]
+static IDLE_CLIENT: std::sync::LazyLock<Client> = std::sync::LazyLock::new(|| {
+    Client::builder().url(testbed::fuzz::idle_url()).connect_lazy().expect("the URL is valid")
+});

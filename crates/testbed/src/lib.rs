@@ -25,6 +25,7 @@
 
 mod binary;
 mod cluster;
+pub mod fuzz;
 mod install;
 mod poll;
 mod port;

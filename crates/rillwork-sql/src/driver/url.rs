@@ -72,3 +72,29 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn a_url_is_read_the_same_again_or_refused_without_its_password(
+            valid in prop::sample::select(vec!["postgres+x://a:hunter@h:5432/d?x=1", "mysql://a:hunter@[::1]/d"]),
+            seed: u64,
+        ) {
+            match read(&mutate_text(valid, seed)) {
+                Ok((dialect, url)) => assert_eq!(read(&url).unwrap(), (dialect, url)),
+                Err(error) => {
+                    let why = error.to_string();
+                    assert!(why.contains(FORMS) && !why.contains("hunter"), "{why}");
+                }
+            }
+        }
+    }
+}

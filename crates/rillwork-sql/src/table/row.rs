@@ -222,3 +222,48 @@ impl OutboxRow {
 fn is_not(column: Column, what: &str) -> Error {
     Error::invalid(format!("its `{}` is not {what}", COLUMNS[column as usize]))
 }
+
+#[cfg(test)]
+#[cfg(feature = "sqlite")]
+mod fuzz {
+    use std::cell::RefCell;
+
+    use proptest::prelude::*;
+    use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    /// In the order of `COLUMNS`. An empty cell stands for NULL.
+    const VALID: &str = r#"7|1900000000.5|||mail|{"a":1}|high|5000||9000|k|é|u|60000||3|1000|2000|["t1"]|{"h":"2"}"#;
+
+    #[test]
+    fn a_row_is_refused_or_packed_with_the_same_id_each_time() {
+        let client = Client::builder().url(testbed::fuzz::idle_url()).connect_lazy().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let connection = runtime.block_on(SqliteConnection::connect("sqlite::memory:")).unwrap();
+        let connection = RefCell::new(connection);
+        let row = |damage: Option<(usize, u64)>| {
+            let sql = format!("SELECT {}", COLUMNS.map(|_| "?").join(", "));
+            let mut query = sqlx::query::<sqlx::Sqlite>(AssertSqlSafe(sql));
+            for (position, cell) in VALID.split('|').map(str::as_bytes).enumerate() {
+                let damaged =
+                    damage.filter(|(at, _)| *at == position).map(|(_, seed)| mutate(cell, seed));
+                query = query.bind(damaged.or_else(|| (!cell.is_empty()).then(|| cell.to_vec())));
+            }
+            let cells = runtime.block_on(query.fetch_one(&mut *connection.borrow_mut())).unwrap();
+            OutboxRow::new(Row::Sqlite(cells))
+        };
+        row(None).unwrap().pack(&client, "q", 1).unwrap();
+        proptest!(testbed::seeded!(), |(at in 1..COLUMNS.len(), seed in any::<u64>())| {
+            let row = row(Some((at, seed))).unwrap();
+            match row.pack(&client, "q", 1) {
+                Ok(parcel) => {
+                    let stored = Parcel::from_bytes(parcel.to_bytes()).unwrap();
+                    assert_eq!(stored.id(), row.pack(&client, "q", 1).unwrap().id());
+                }
+                Err(error) => assert_ne!(error.to_string(), ""),
+            }
+        });
+    }
+}

@@ -36,3 +36,25 @@ impl Access {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn only_the_whole_token_lets_a_request_in(seed: u64) {
+            let access = Access { token: "s3cret".into(), hosts: Vec::new() };
+            let given = mutate(b"Bearer s3cret", seed);
+            let request = axum::http::Request::builder().header(header::AUTHORIZATION, given.clone());
+            if request.body(axum::body::Body::empty()).is_ok_and(|request| access.check(&request).is_ok()) {
+                assert!(String::from_utf8_lossy(&given).split_whitespace().skip(1).eq(["s3cret"]));
+            }
+        }
+    }
+}

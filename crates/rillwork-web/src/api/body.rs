@@ -70,3 +70,35 @@ fn check_type(request: &Request) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+    use crate::api::limits::Limits;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn a_body_is_read_whole_within_its_limit_or_refused(at in 0..3usize, seed: u64) {
+            let mut parts = ["application/json; charset=utf-8", "14", "\u{feff}{\"a\":[1,2]}"].map(Vec::<u8>::from);
+            parts[at] = mutate(&parts[at], seed);
+            let [media_type, length, sent] = parts;
+            let request = axum::http::Request::builder()
+                .header(header::CONTENT_TYPE, media_type)
+                .header(header::CONTENT_LENGTH, length)
+                .body(axum::body::Body::from(sent.clone()));
+            let Ok(request) = request else { return Ok(()) };
+            let limiter = Limiter::new(Limits { body_bytes: 1000, ..Limits::default() });
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+            let outcome = runtime.block_on(Body::read(request, &limiter)).and_then(|body| {
+                assert!(body.bytes == sent && sent.len() <= 1000);
+                body.json().map(drop)
+            });
+            assert!(outcome.err().is_none_or(|fault| !fault.message.is_empty()));
+        }
+    }
+}

@@ -162,3 +162,41 @@ pub(super) fn confirm(field: &Field<'_>) -> Result<Confirm> {
     let fsync = object.get("fsync").map_or(Ok(false), Field::flag)?;
     Ok(if fsync { Confirm::fsync_with_replicas(replicas) } else { Confirm::replicas(replicas) })
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use rillwork::{Client, outbox::Parcel};
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    const OPTIONS: &str = r#""payload":[1],"delay":"5s","priority":"high","key":"k1","tenant":"é","tags":["a2"],
+        "unique":"u","unique_for":"1h","expires_in":"2h","track":true,"headers":{"h":"3"},"max_retries":4,
+        "backoff":{"fixed":"5s","cap":"6m"},"timeout":"7s","confirm":{"replicas":1,"fsync":false}}"#;
+
+    fn pack(client: &Client, options: &str) -> Result<Parcel> {
+        // The kind stays, since a process can use only so many.
+        let body = format!(r#"{{"kind":"a",{options}"#);
+        let body =
+            serde_json::from_str(&body).map_err(|_| Code::MalformedJson.because("not JSON"))?;
+        let object = Field::root(body).object(&[FIELDS, &["confirm"]].concat())?;
+        object.get("confirm").map(confirm).transpose()?;
+        Ok(Parcel::pack(client, read(&object)?)?)
+    }
+
+    #[test]
+    fn a_body_is_a_whole_job_or_the_callers_fault() {
+        let client = Client::builder().url(testbed::fuzz::idle_url()).connect_lazy().unwrap();
+        assert_eq!(pack(&client, OPTIONS).err().map(|fault| fault.message), None);
+        proptest!(testbed::seeded!(), |(seed in any::<u64>())| {
+            match pack(&client, &mutate_text(OPTIONS, seed)) {
+                Ok(parcel) => assert_eq!(Parcel::from_bytes(parcel.to_bytes()).unwrap().id(), parcel.id()),
+                Err(Fault { code, message, .. }) => {
+                    assert!(matches!(code, Code::MalformedJson | Code::Invalid), "{message}");
+                    assert_ne!(message, "");
+                }
+            }
+        });
+    }
+}

@@ -90,3 +90,37 @@ async fn dispatch(app: &App, request: Request) -> Result<Response> {
         Route::Signal(handle) => signal::send(app, &job(handle)?, request).await,
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn a_route_takes_its_handle_from_the_path(seed: u64) {
+            let path = mutate_text("/v1/jobs/é/mail~0~1/result", seed);
+            if let Some(Route::Result(handle)) = Route::of(&path) {
+                assert_eq!(format!("/v1/jobs/{handle}/result"), path);
+            }
+        }
+
+        #[test]
+        fn a_query_is_refused_or_round_trips(seed: u64) {
+            let known = ["group", "wait"];
+            match Query::read(&mutate_text("group=%C3%A9+b&wait=30s", seed), &known) {
+                Ok(query) => {
+                    let pairs = known.iter().filter_map(|&name| Some((name, query.get(name)?)));
+                    let text = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+                    let again = Query::read(&text, &known).ok().unwrap();
+                    assert!(known.iter().all(|name| again.get(name) == query.get(name)));
+                }
+                Err(fault) => assert_eq!(fault.code, Code::Invalid),
+            }
+        }
+    }
+}

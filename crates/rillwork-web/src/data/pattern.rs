@@ -148,3 +148,25 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn only_ascii_is_masked_and_nothing_grows(seed: u64) {
+            let valid = "cus_NJJon8HPNWJjeW <ada.l@example.co> 订单55002 after 12 µs at 10.0.3.17:5432, 0x7ffe12ab";
+            let error = mutate_text(valid, seed);
+            let pattern = without_ids(&error);
+            let wide = |text: &str| text.chars().filter(|c| !c.is_ascii()).collect::<String>();
+            assert!(pattern.len() <= error.len());
+            assert_eq!(wide(&pattern), wide(&error));
+        }
+    }
+}

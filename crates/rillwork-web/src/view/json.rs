@@ -113,3 +113,24 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn only_space_changes_in_any_text(seed: u64) {
+            let json = mutate_text(r#"{"z":[ ],"é \"{,":["\\", 12, {"a":null}]}"#, seed);
+            let laid_out: String = pieces(&json).into_iter().map(|(_, text)| text).collect();
+            let bare = |text: &str| text.split_whitespace().collect::<String>();
+            assert_eq!(bare(&laid_out), bare(&json));
+            assert!(laid_out.len() <= json.len() * (2 * DEEPEST_INDENT + 2));
+        }
+    }
+}

@@ -311,6 +311,7 @@ impl Envelope {
 mod tests {
     use bytes::BytesMut;
     use proptest::{collection::vec, prelude::*};
+    use testbed::fuzz::mutate;
 
     use super::*;
     use crate::seeded;
@@ -344,14 +345,14 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn an_envelope_round_trips(job in envelopes()) {
+        fn fuzz_an_envelope_round_trips(job in envelopes()) {
             let bytes = bytes_of(&job);
             prop_assert_eq!(bytes.len(), job.size());
             prop_assert_eq!(Envelope::parse(bytes.freeze()), Ok(job));
         }
 
         #[test]
-        fn a_rewrite_keeps_unknown_extensions(job in envelopes(), tag in 100..=255u8) {
+        fn fuzz_a_rewrite_keeps_unknown_extensions(job in envelopes(), tag in 100..=255u8) {
             let mut job = job;
             job.extensions.push(Tag(tag), b"later");
             let mut rewritten = job.clone().renewed();
@@ -361,13 +362,12 @@ mod tests {
         }
 
         #[test]
-        fn a_damaged_entry_loses_no_byte(job in envelopes(), at in 0..60usize, byte: u8, keep in 0..200usize) {
-            let mut bytes = bytes_of(&job);
-            if let Some(damaged) = bytes.get_mut(at) {
-                *damaged = byte;
-            }
-            bytes.truncate(keep);
-            let fields = [Bytes::from_static(ENTRY_FIELD), bytes.freeze()];
+        fn fuzz_a_damaged_entry_loses_no_byte(job in envelopes(), head in 0..120usize, seed: u64) {
+            // Most bytes are in values, which any damage leaves valid.
+            let valid = job.to_bytes();
+            let (head, tail) = valid.split_at(head.min(valid.len()));
+            let bytes = [&mutate(head, seed)[..], tail].concat();
+            let fields = [Bytes::from_static(ENTRY_FIELD), Bytes::from(bytes)];
             match Envelope::parse(fields[1].clone()) {
                 Ok(parsed) => prop_assert_eq!(&bytes_of(&parsed), &fields[1]),
                 Err(why) => {
@@ -378,7 +378,20 @@ mod tests {
         }
 
         #[test]
-        fn a_later_version_or_flag_is_newer_and_keeps_its_id(job in envelopes(), at in 1..4usize) {
+        fn fuzz_a_foreign_entry_is_a_job_or_loses_no_byte(at in 0..6usize, seed: u64) {
+            let mut fields = ["payload", "[1]", "kind", "mail", "traceparent", "00-1"].map(Bytes::from);
+            fields[at] = mutate(&fields[at], seed).into();
+            let job = read(&fields);
+            if job.format == Format::Wrapped {
+                assert_eq!(job.wrapped_fields(), fields);
+            } else {
+                assert_eq!(crate::job::Headers::read(&job.extensions).count(), 1);
+            }
+            assert_eq!(Envelope::parse(job.to_bytes()), Ok(job));
+        }
+
+        #[test]
+        fn fuzz_a_later_version_or_flag_is_newer_and_keeps_its_id(job in envelopes(), at in 1..4usize) {
             let mut bytes = bytes_of(&job);
             bytes[at] |= 0x80;
             let wrapper = read(&[Bytes::from_static(ENTRY_FIELD), bytes.freeze()]);

@@ -108,7 +108,18 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_quantile_of_stored_and_merged_parts_is_within_an_eighth(
+        fn fuzz_any_stored_codes_round_trip(codes in prop::collection::vec((0..400_u16, any::<u64>()), 0..20)) {
+            let (mut read, mut again) = (Times::default(), Times::default());
+            for (code, count) in codes {
+                read.add_code(code, count);
+            }
+            read.codes().for_each(|(code, count)| again.add_code(code, count));
+            prop_assert_eq!(read.running.quantile(1.0).is_some(), read.running.count() > 0);
+            prop_assert_eq!(again, read);
+        }
+
+        #[test]
+        fn fuzz_a_quantile_of_stored_and_merged_parts_is_within_an_eighth(
             mut micros in prop::collection::vec((0..42, 0..=MOST_MICROS).prop_map(|(shift, n)| n >> shift), 1..200),
             quarters in 0..=4_u8,
         ) {

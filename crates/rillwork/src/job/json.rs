@@ -146,3 +146,35 @@ fn hex(bytes: &[u8]) -> String {
         text
     })
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use serde::de::IgnoredAny;
+    use testbed::fuzz::{mutate, mutate_text};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_message_pack_is_shown_as_json(seed: u64) {
+            // Keys and values that JSON lacks: bytes, a list, a NaN and an extension.
+            let valid = b"\x83\xa1a\x92\x01\xc4\x01\xff\x91\xc0\xca\x7f\xc0\0\0\x07\xd4\x53\x01";
+            serde_json::from_str::<IgnoredAny>(&show_message_pack(&mutate(valid, seed))).unwrap();
+        }
+
+        #[test]
+        fn a_path_gives_a_whole_value_or_a_reason(seed: u64, changes_path: bool) {
+            let (mut json, mut path) = (r#"{"args":[1,{"é":[2]}]}"#.to_owned(), "args.1.é".to_owned());
+            assert_eq!(at_path(json.as_bytes(), &path).unwrap(), "[2]");
+            let changed = if changes_path { &mut path } else { &mut json };
+            *changed = mutate_text(changed, seed);
+            match at_path(json.as_bytes(), &path) {
+                Ok(value) => assert!(serde_json::from_str::<IgnoredAny>(value).is_ok()),
+                Err(error) => assert!(error.to_string().starts_with("it "), "{error}"),
+            }
+        }
+    }
+}

@@ -193,3 +193,36 @@ impl Limits {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    fn check(valid: &str, seed: u64, rewrite: fn(&str) -> Result<String>) {
+        assert_eq!(rewrite(valid).unwrap(), valid);
+        match rewrite(&mutate_text(valid, seed)) {
+            Ok(text) => assert_eq!(rewrite(&text).unwrap(), text),
+            Err(error) => assert_ne!(error.to_string(), ""),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_groups_limits_round_trip(seed: u64) {
+            let valid = "rate=9 period=1000 rate2=50 period2=60000 burst=3 concurrency=4 key_rate=1 key_period=5 \
+                         key_concurrency=1 lift_after=70 tenant_rate=2 tenant_period=10 tenant_concurrency=6";
+            check(valid, seed, |text| Limits::from_text(text).to_text());
+        }
+
+        #[test]
+        fn a_tenants_limits_round_trip(seed: u64) {
+            let valid = "rate=9 period=1 rate2=8 period2=2 rate3=7 period3=3 rate4=6 period4=4 concurrency=5 weight=2";
+            check(valid, seed, |text| TenantLimits::from_text(text).to_text());
+        }
+    }
+}

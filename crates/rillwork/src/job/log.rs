@@ -118,3 +118,32 @@ impl LogEvent {
         &self.message
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_log_is_refused_or_round_trips(seed: u64) {
+            let event = LogEvent { at: 8, level: "INFO".into(), target: "a".into(), message: "é".into() };
+            let (first, last) = (vec![event.clone()], VecDeque::from([event]));
+            let valid =
+                AttemptLog { attempt: 1, worker: "w".into(), started_at: 7, first, omitted: 3, last, bytes: [0; 2] };
+            let valid = valid.to_bytes();
+            assert_eq!(AttemptLog::from_bytes(&valid).unwrap().to_bytes(), valid);
+            match AttemptLog::from_bytes(&mutate(&valid, seed)) {
+                Ok(log) => {
+                    assert!(log.events().all(|event| event.at() >= SystemTime::UNIX_EPOCH));
+                    assert_eq!(AttemptLog::from_bytes(&log.to_bytes()).unwrap().to_bytes(), log.to_bytes());
+                }
+                Err(error) => assert!(error.to_string().contains("log is damaged"), "{error}"),
+            }
+        }
+    }
+}

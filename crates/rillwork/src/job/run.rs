@@ -45,3 +45,24 @@ impl Run {
         &self.worker
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_run_is_ignored_or_round_trips(seed: u64) {
+            let bytes = mutate(&Run::to_bytes(7, Duration::from_micros(9), "wé"), seed);
+            if let Some(run) = Run::from_bytes(bytes.into()) {
+                let again = Run::to_bytes(run.started_at, run.took, &run.worker);
+                assert_eq!(Run::from_bytes(again), Some(run));
+            }
+        }
+    }
+}

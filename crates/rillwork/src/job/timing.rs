@@ -174,3 +174,26 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_stored_timing_is_refused_or_round_trips(
+            valid in prop::sample::select(vec!["every 60000", "cron UTC 0,30 */2 1-5 jan mon#2"]),
+            seed: u64,
+        ) {
+            match Timing::from_text(&mutate_text(valid, seed)).map(|timing| timing.to_text()) {
+                Ok(text) => assert_eq!(Timing::from_text(&text).unwrap().to_text(), text),
+                Err(error) => assert_ne!(error.to_string(), ""),
+            }
+        }
+    }
+}

@@ -20,7 +20,7 @@ use crate::{
 
 /// Room for white space around a payload of the largest size.
 const SLACK_BYTES: usize = 1024;
-const MAX_KEY_BYTES: usize = 512;
+pub(super) const MAX_KEY_BYTES: usize = 512;
 const SPLIT_ARRAY: &str = "for a job of each item, pipe it through `jq -c '.[]'`";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -198,4 +198,41 @@ fn refusal(line: u64, flaw: &Flaw) -> Failure {
 #[expect(clippy::needless_pass_by_value, reason = "made for `map_err`")]
 fn unreadable(error: io::Error) -> Failure {
     Exit::Usage.because(format!("nothing was enqueued: cannot read the input: {error}"))
+}
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn an_input_is_whole_jobs_or_refused(is_utf16: bool, seed: u64) {
+            let text = "\u{feff}{\"t\":\"é\",\"k\":1}\r\n\n{\"t\":\"b\",\"k\":2,\"x\":[3]}\n";
+            let valid: Vec<u8> =
+                if is_utf16 { text.encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.into() };
+            let rules = Rules {
+                max_payload: 500,
+                tenant_field: Some("t"),
+                key_field: Some("k"),
+                unique_field: None,
+                tag_fields: &[],
+                allows_array: false,
+                is_exported: false,
+            };
+            match rules.read(mutate(&valid, seed).as_slice()) {
+                Ok(spool) => {
+                    for job in spool.into_chunks().unwrap().next().unwrap().unwrap_or_default() {
+                        let again = rules.argument(&job.json).unwrap();
+                        assert_eq!((again.json, again.tenant, again.key), (job.json, job.tenant, job.key));
+                    }
+                }
+                Err(Failure { message, .. }) => assert!(message.starts_with("nothing was enqueued"), "{message}"),
+            }
+        }
+    }
 }

@@ -43,10 +43,45 @@ impl FromStr for JobCursor {
             (u32::from_str_radix(check, 16).ok()? == hash_key(text)).then_some(Self {
                 queue: queue.to_owned(),
                 shard: shard.parse().ok()?,
-                scanned: scanned.parse().ok()?,
+                // A search counts on from here, which must not overflow.
+                scanned: scanned.parse::<i64>().ok()?.try_into().ok()?,
                 within: Some(within).filter(|within| !within.is_empty()),
             })
         };
         parse().ok_or_else(|| Error::invalid("this text is not the cursor of a search"))
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    fn signed(text: &str) -> String {
+        format!("{text}~{:x}", hash_key(text))
+    }
+
+    #[test]
+    fn a_count_that_would_overflow_is_refused() {
+        assert!(signed(&format!("mail~0~{}~", u64::MAX)).parse::<JobCursor>().is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_cursor_is_refused_or_round_trips(is_signed_anew: bool, seed: u64) {
+            let valid = "mail~2~150~dead%207%2D0%C3%A9";
+            assert_eq!(signed(valid).parse::<JobCursor>().unwrap().to_string(), signed(valid));
+            // Without a new checksum, hardly any damage would reach the fields.
+            let text =
+                if is_signed_anew { signed(&mutate_text(valid, seed)) } else { mutate_text(&signed(valid), seed) };
+            match text.parse::<JobCursor>() {
+                Ok(cursor) => assert_eq!(cursor.to_string().parse::<JobCursor>().unwrap(), cursor),
+                Err(error) => assert!(error.to_string().contains("cursor"), "{error}"),
+            }
+        }
     }
 }

@@ -107,3 +107,30 @@ fn unwrapped(text: &str) -> &str {
     });
     labelled.map_or(text, |(_, value)| value.trim_matches(is_wrapper))
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+    use crate::IDLE_CLIENT;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_handle_that_is_found_in_a_text_round_trips(seed: u64) {
+            let (jobs, known) = (IDLE_CLIENT.all_jobs(), ["mail".to_owned(), "é/mail".to_owned()]);
+            let found = |text: &str| words(text).find_map(|word| jobs.handle_in(word, &known));
+            let rest = "~2.7~0198c0de-7b1f-7c3a-9d2e-0a1b2c3d4e5f~1~0~5-0";
+            let valid = format!("job=«/jobs/É/Mail{rest}».");
+            assert_eq!(found(&valid).unwrap().to_string(), format!("é/mail{rest}"));
+            let text = mutate_text(&valid, seed);
+            assert!(text.contains(unwrapped(&text)));
+            if let Some(handle) = found(&text).map(|job| job.to_string()) {
+                assert_eq!(IDLE_CLIENT.handle::<()>(&handle).unwrap().to_string(), handle);
+            }
+        }
+    }
+}

@@ -211,3 +211,24 @@ impl<T> fmt::Debug for List<T> {
         f.debug_struct("List").field("window", &self.window).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_cursor_is_refused_or_round_trips(millis: u64, rest: u128, part: usize, seed: u64) {
+            let valid = Cursor { millis, rest, part };
+            assert_eq!(valid.to_string().parse::<Cursor>().unwrap(), valid);
+            if let Ok(cursor) = mutate_text(&valid.to_string(), seed).parse::<Cursor>() {
+                assert_eq!(cursor.to_string().parse::<Cursor>().unwrap(), cursor);
+            }
+        }
+    }
+}

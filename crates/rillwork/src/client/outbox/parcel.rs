@@ -171,9 +171,10 @@ mod tests {
     use std::time::Duration;
 
     use proptest::prelude::*;
+    use testbed::fuzz::mutate;
 
     use super::*;
-    use crate::{client::NewJob, seeded};
+    use crate::{IDLE_CLIENT, client::NewJob, seeded};
 
     /// `{}` for the kind `b` on the queue `a` with 3 shards and the group `g`, due at 5 ms.
     const STORED: &[u8] = b"\x01\x02\0\0\0\0\0\0\0\x05\0\x03\0\0\0\x03a g\
@@ -202,13 +203,21 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn changed_bytes_are_refused_or_kept(at in 0..STORED.len(), byte: u8, end in 0..=STORED.len()) {
-            let mut bytes = STORED.to_vec();
-            bytes[at] = byte;
-            bytes.truncate(end);
-            if let Ok(parcel) = Parcel::from_bytes(bytes.clone()) {
-                // A job that is due at once has no time.
-                prop_assert_eq!(&parcel.to_bytes()[10..], &bytes[10..]);
+        fn fuzz_changed_bytes_are_refused_or_kept(has_options: bool, seed: u64) {
+            let mut valid = Parcel::from_bytes(STORED.to_vec()).unwrap();
+            if has_options {
+                let time = Duration::from_secs(7);
+                let job = NewJob::json("a", "a", "{}").unwrap().tenant("t").delay(time).expires_in(time);
+                valid = Parcel::pack_as(&IDLE_CLIENT, job, "b", valid.id(), time::from_unix_millis(1)).unwrap();
+            }
+            let bytes = mutate(&valid.to_bytes(), seed);
+            match Parcel::from_bytes(bytes.clone()) {
+                Ok(parcel) => {
+                    // A job that is due at once has no time.
+                    assert_eq!(parcel.to_bytes()[10..], bytes[10..]);
+                    assert_eq!(Envelope::parse(parcel.arriving_at(u64::MAX).bytes).unwrap().id, parcel.id());
+                }
+                Err(error) => assert_ne!(error.to_string(), ""),
             }
         }
     }

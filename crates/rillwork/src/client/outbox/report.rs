@@ -115,3 +115,27 @@ impl Report {
         self.figures.trouble.as_deref()
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_report_is_refused_or_round_trips(seed: u64) {
+            let write = |report: &Report| serde_json::to_string(&report.figures).unwrap();
+            let read = |text| Report::read(StoredReport { name: "a".into(), age: Duration::ZERO, text });
+            let valid = Report::new("a", 3, Some(Duration::from_secs(7)), 1).with_trouble("é");
+            assert_eq!(read(write(&valid)).unwrap(), valid);
+            match read(mutate_text(&write(&valid), seed)) {
+                Ok(report) => assert_eq!(read(write(&report)).unwrap(), report),
+                Err(error) => assert!(error.to_string().contains("is damaged"), "{error}"),
+            }
+        }
+    }
+}

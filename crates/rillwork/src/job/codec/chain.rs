@@ -210,6 +210,7 @@ impl fmt::Debug for Codecs {
 #[cfg(all(feature = "compression", feature = "encryption"))]
 mod tests {
     use proptest::prelude::*;
+    use testbed::fuzz::mutate;
 
     use super::*;
     use crate::{Compression, Encryption, seeded};
@@ -229,7 +230,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_value_comes_back_with_its_format(part: Vec<u8>, times in 0..20usize, is_json: bool) {
+        fn fuzz_a_value_comes_back_with_its_format(part: Vec<u8>, times in 0..20usize, is_json: bool) {
             let format = if is_json { Format::Json } else { Format::MessagePack };
             let value = part.repeat(times);
             let stored = both().encode(format, &value).unwrap().unwrap();
@@ -239,7 +240,7 @@ mod tests {
         }
 
         #[test]
-        fn no_change_goes_unnoticed(value: Vec<u8>, at: prop::sample::Index, bits in 1..=255u8) {
+        fn fuzz_no_change_goes_unnoticed(value: Vec<u8>, at: prop::sample::Index, bits in 1..=255u8) {
             let mut stored = both().encode_value(value).unwrap();
             let at = at.index(stored.len());
             prop_assert!(failure(&both(), &stored[..at]).is_some());
@@ -251,7 +252,28 @@ mod tests {
         }
 
         #[test]
-        fn stray_bytes_are_no_compressed_value(size in 0..300u32, block: Vec<u8>) {
+        fn fuzz_a_changed_sealed_value_is_refused(value: Vec<u8>, seed: u64) {
+            let valid = both().encode_value(value).unwrap();
+            let stored = mutate(&valid, seed);
+            if let Some(layer) = Layer::parse(&stored) {
+                assert_eq!(layer.to_bytes().unwrap(), stored);
+            }
+            assert_eq!(failure(&both(), &stored).is_none(), stored == valid);
+        }
+
+        #[test]
+        fn fuzz_a_changed_compressed_value_stays_in_proportion(part: [u8; 12], seed: u64) {
+            let mut codecs = Codecs::default();
+            codecs.add(Compression::new());
+            let stored = mutate(&codecs.encode_value(part.repeat(40)).unwrap(), seed);
+            match codecs.decode(Format::Coded, &stored) {
+                Ok(plain) => assert!(plain.bytes.len() <= 255 * stored.len()),
+                Err(error) => assert!(error.to_string().starts_with("the value "), "{error}"),
+            }
+        }
+
+        #[test]
+        fn fuzz_stray_bytes_are_no_compressed_value(size in 0..300u32, block: Vec<u8>) {
             let stored = [b"\xc1\x03lz4\0", &size.to_be_bytes()[..], &block].concat();
             match both().decode(Format::Coded, &stored) {
                 Ok(plain) => prop_assert_eq!(plain.bytes.len() + 1, size as usize),

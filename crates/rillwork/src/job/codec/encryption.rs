@@ -179,3 +179,32 @@ mod tests {
         assert_ne!(keys.encode(b"hi").unwrap(), keys.encode(b"hi").unwrap());
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_key_list_works_or_is_refused_without_showing_a_key(seed: u64) {
+            let (hex, base64) = ("fb".repeat(32), "+/v7".repeat(10));
+            let valid = format!("\u{feff}# keys\r\nnew:{hex}, \"old={base64}+/s=\"\n");
+            match mutate_text(&valid, seed).parse::<Encryption>() {
+                Ok(keys) => {
+                    let sealed = keys.encode(b"hi").unwrap().unwrap();
+                    assert_eq!(keys.decode(&sealed, keys.key_id(), 2).unwrap(), b"hi");
+                }
+                Err(error) => {
+                    let why = error.to_string();
+                    assert!(why.contains("key"), "{why}");
+                    assert!(!why.contains(&hex[..34]) && !why.contains(&base64), "{why}");
+                }
+            }
+        }
+    }
+}

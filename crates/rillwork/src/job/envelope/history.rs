@@ -159,3 +159,35 @@ mod tests {
         assert_eq!(extensions.get(Tag(200)), Some(&b"from a later release"[..]));
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::{mutate, mutate_text};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_failure_is_skipped_or_round_trips(seed: u64) {
+            let [mut valid, mut damaged] = <[Extensions; 2]>::default();
+            // Near the limit, so that it is cut at all sorts of characters.
+            let traceback = mutate_text(&"é".repeat(MAX_TRACEBACK_BYTES / 2), seed);
+            let chain = ["no".to_owned(), "why".to_owned()];
+            let failure = FailedAttempt::new(1, 7, "w", chain).with_traceback(Some(&traceback));
+            assert!(failure.traceback().unwrap().len() <= MAX_TRACEBACK_BYTES);
+            failure.append_to(&mut valid);
+            assert_eq!(FailedAttempt::read_all(&valid), [failure]);
+            for tag in [Tag::FAILURE, Tag::TRACEBACK] {
+                damaged.push(tag, &mutate(valid.get(tag).unwrap(), seed));
+            }
+            for failure in FailedAttempt::read_all(&damaged) {
+                let mut again = Extensions::default();
+                failure.append_to(&mut again);
+                assert_eq!(FailedAttempt::read_all(&again), [failure]);
+            }
+        }
+    }
+}

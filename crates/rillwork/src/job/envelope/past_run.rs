@@ -115,3 +115,29 @@ mod tests {
         assert!(extensions.as_bytes().len() <= MAX_KEPT * (MAX_BYTES + 3));
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_run_does_not_stop_the_next_from_being_noted(seed: u64) {
+            let [mut valid, mut damaged] = <[Extensions; 2]>::default();
+            FailedAttempt::new(1, 7, "w", ["no".to_owned()]).append_to(&mut valid);
+            PastRun::note(&mut valid, (DeadReason::Exhausted, "no".into()), 8, 9);
+            damaged.push(Tag::PAST_RUN, &mutate(valid.get(Tag::PAST_RUN).unwrap(), seed));
+            let before = PastRun::read_all(&damaged);
+            PastRun::note(&mut damaged, (DeadReason::Crashed, "é".into()), 10, 11);
+            let mut runs = PastRun::read_all(&damaged);
+            let last = runs.pop().unwrap();
+            assert_eq!(last.number(), before.last().map_or(0, PastRun::number).saturating_add(1));
+            assert_eq!((last.reason(), runs), (DeadReason::Crashed, before));
+        }
+    }
+}

@@ -48,3 +48,31 @@ impl Tags {
         })
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn what_is_read_can_be_written_again(seed: u64) {
+            let [mut valid, mut damaged, mut again] = <[Extensions; 3]>::default();
+            Tags(vec!["order:17".into(), "é".into()]).write(&mut valid).unwrap();
+            assert!(Tags::read(&valid).eq(["order:17", "é"]));
+            damaged.push(Tag::TAGS, &mutate(valid.get(Tag::TAGS).unwrap(), seed));
+            let tags = Tags(Tags::read(&damaged).map(str::to_owned).collect());
+            match tags.write(&mut again) {
+                Ok(()) => {
+                    let kept: Vec<_> = Tags::read(&again).collect();
+                    assert!(tags.0.iter().all(|tag| kept.contains(&tag.trim())));
+                }
+                Err(error) => assert!(error.to_string().contains("tag"), "{error}"),
+            }
+        }
+    }
+}

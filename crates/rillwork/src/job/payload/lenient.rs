@@ -426,3 +426,81 @@ impl<'de> de::VariantAccess<'de> for Part<'_> {
         self.deserialize_struct("", fields, visitor)
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use std::{collections::BTreeMap, time::SystemTime};
+
+    use proptest::prelude::*;
+    use serde::{Deserialize, Serialize};
+    use testbed::fuzz::mutate;
+
+    use super::*;
+    use crate::job::{json, payload};
+
+    /// No strict decoder takes it.
+    const LOOSE: &str = r#"{"at":"2030-01-31T09:00:00Z","pair":[1,[2]],"wide":-7,"by_id":{"7":"é"},
+        "shapes":["Dot",{"Line":[1]},{"Named":[]}]}"#;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Order {
+        at: SystemTime,
+        pair: Pair,
+        wide: i128,
+        by_id: BTreeMap<u16, String>,
+        shapes: Vec<Shape>,
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Pair(u8, Option<Box<Pair>>);
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Shape {
+        Dot,
+        Line(u8, Option<u8>),
+        Named { name: Option<String> },
+    }
+
+    fn check(outcome: Result<Order>) {
+        match outcome {
+            Ok(order) => {
+                let bytes = payload::encode_result(&order, usize::MAX).unwrap();
+                assert_eq!(payload::decode::<Order>(&bytes).unwrap(), order);
+            }
+            Err(error) => {
+                assert!(matches!(error.kind(), ErrorKind::Decode | ErrorKind::PayloadTooDeep));
+                assert_ne!(error.to_string(), "");
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn message_pack_is_outlined_and_read_or_refused(is_loose: bool, seed: u64) {
+            let valid = if is_loose {
+                let mut loose: serde_json::Value = serde_json::from_str(LOOSE).unwrap();
+                loose["by_id"] = serde_json::Value::Null;
+                rmp_serde::to_vec(&loose).unwrap()
+            } else {
+                let order: Order = json::decode(LOOSE.as_bytes()).unwrap();
+                payload::encode_result(&order, usize::MAX).unwrap()
+            };
+            payload::decode::<Order>(&valid).unwrap();
+            let bytes = mutate(&valid, seed);
+            if payload::check_encoded(&bytes).is_ok() {
+                // Another reader agrees, so every length that the bytes claim is there.
+                let mut rest = &bytes[..];
+                rmpv::decode::read_value(&mut rest).unwrap();
+                assert!(rest.is_empty());
+            }
+            check(payload::decode(&bytes));
+        }
+
+        #[test]
+        fn json_is_read_or_refused(seed: u64) {
+            check(json::decode(&mutate(LOOSE.as_bytes(), seed)));
+        }
+    }
+}

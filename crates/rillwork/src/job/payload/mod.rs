@@ -214,7 +214,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn values_round_trip_and_only_whole(tree in trees(), cut: prop::sample::Index) {
+        fn fuzz_values_round_trip_and_only_whole(tree in trees(), cut: prop::sample::Index) {
             let mut bytes = encode(&tree, usize::MAX).unwrap();
             prop_assert_eq!(&decode::<Tree>(&bytes).unwrap(), &tree);
             prop_assert!(encode(&tree, bytes.len()).is_ok());

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::{
     error::{Error, Result},
-    job::{Extensions, Tag},
+    job::{Extensions, Tag, payload},
 };
 
 /// How many jobs may wait for each other in a line.
@@ -25,7 +25,7 @@ pub(crate) struct Lineage {
 
 impl Lineage {
     pub(crate) fn read(extensions: &Extensions) -> Option<Self> {
-        rmp_serde::from_slice(extensions.get(Tag::PARENT)?).ok()
+        payload::decode(extensions.get(Tag::PARENT)?).ok()
     }
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
@@ -67,4 +67,41 @@ fn hash_of(queue: &str, tenant: Option<&str>, key: &str) -> u64 {
     let tenant = tenant.unwrap_or_default();
     let text = format!("{queue} {} {tenant}{key}", tenant.len());
     Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes()).as_u64_pair().1
+}
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    fn carrying(lineage: &[u8]) -> Extensions {
+        let mut extensions = Extensions::default();
+        extensions.push(Tag::PARENT, lineage);
+        extensions
+    }
+
+    #[test]
+    fn deep_nesting_in_an_unknown_field_is_not_followed() {
+        let mut bytes = rmp_serde::to_vec_named(&Lineage::default()).unwrap();
+        // One more field in the map.
+        bytes[0] += 1;
+        bytes.extend([&b"\xa1x"[..], &[0x91; 1000], b"\xc0"].concat());
+        assert!(Lineage::read(&carrying(&bytes)).is_none());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_lineage_is_ignored_or_round_trips(depth: u8, seed: u64) {
+            let valid = Lineage { depth, held_keys: vec![u64::MAX, 1], ..Lineage::detached("q~0~".into(), 7) };
+            let parent = carrying(&mutate(&valid.to_bytes(), seed));
+            let read = Lineage::read(&parent).unwrap_or_default();
+            let bytes = read.to_bytes();
+            assert_eq!(Lineage::read(&carrying(&bytes)).unwrap().to_bytes(), bytes);
+            assert_eq!(valid.awaited_by("q", &parent).is_ok(), read.depth < MAX_DEPTH);
+        }
+    }
 }

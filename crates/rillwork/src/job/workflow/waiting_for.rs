@@ -80,3 +80,27 @@ impl fmt::Display for WaitingFor {
         write!(f, "{} {:?}", self.kind, self.name)
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_wait_is_skipped_or_round_trips(seed: u64) {
+            let [mut valid, mut damaged, mut again] = <[Extensions; 3]>::default();
+            let waits = [WaitingFor { kind: WaitKind::Signal, name: "payé".into(), until: Some(7) }];
+            WaitingFor::write_all(&waits, &mut valid);
+            assert_eq!(WaitingFor::read_all(&valid), waits);
+            damaged.push(Tag::WAIT, &mutate(valid.get(Tag::WAIT).unwrap(), seed));
+            let waits = WaitingFor::read_all(&damaged);
+            WaitingFor::write_all(&waits, &mut again);
+            assert_eq!(WaitingFor::read_all(&again), waits);
+        }
+    }
+}

@@ -279,9 +279,14 @@ impl Children {
 #[cfg(test)]
 mod tests {
     use proptest::{collection::vec, option, prelude::*};
+    use testbed::fuzz::mutate;
 
     use super::*;
-    use crate::{job::Journal, seeded};
+    use crate::{
+        IDLE_CLIENT, Timeline,
+        job::{Journal, journal::MAX_CHILDREN},
+        seeded,
+    };
 
     fn events() -> impl Strategy<Value = Event> {
         let (bytes, time) = (|| vec(any::<u8>(), 1..40).prop_map(Bytes::from), || 0..1_u64 << 48);
@@ -304,7 +309,8 @@ mod tests {
             (any::<[u32; 3]>(), bytes(), jobs).prop_map(
                 |([total, replay, offset], place, jobs)| {
                     Event::Children(Children {
-                        total,
+                        // A journal makes room for them all, which takes time.
+                        total: total % 1000,
                         replay,
                         mail_offset: offset.into(),
                         place,
@@ -330,7 +336,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn an_entry_round_trips_and_only_whole(event in events(), name in "[ab]{0,2}", cut: prop::sample::Index) {
+        fn fuzz_an_entry_round_trips_and_only_whole(event in events(), name in "[ab]{0,2}", cut: prop::sample::Index) {
             let (entry, mut bytes) = (Entry::new(7, &name, event), Vec::new());
             entry.write(&mut bytes);
             let mut bytes = Bytes::from(bytes);
@@ -340,17 +346,29 @@ mod tests {
         }
 
         #[test]
-        fn a_damaged_journal_is_read_or_refused(events in vec(events(), 0..8), at: prop::sample::Index, byte: u8) {
-            let mut bytes = Vec::new();
-            for event in events {
-                Entry::new(7, "a", event).write(&mut bytes);
+        fn fuzz_a_damaged_journal_is_read_or_refused(events in vec((events(), "[ab]"), 0..5), seed: u64) {
+            let (id, mut valid) = (JobId::from_bytes([7; 16]), Vec::new());
+            let jobs = vec![(0, id, Priority::Low)];
+            let call = Children { total: 2, replay: 0, mail_offset: 0, place: "q~0~".into(), jobs };
+            Entry::new(5, "call", Event::Children(call)).write(&mut valid);
+            let report = Event::Report { body: "\x01exhausted no".into() };
+            Entry::new(6, &id.to_string(), report).write(&mut valid);
+            for (event, name) in events {
+                Entry::new(7, &name, event).write(&mut valid);
             }
-            if !bytes.is_empty() {
-                let at = at.index(bytes.len());
-                bytes[at] = byte;
+            let bytes = Bytes::from(mutate(&valid, seed));
+            let mut rest = bytes.clone();
+            while let Ok(entry) = Entry::read(&mut rest) {
+                let mut again = Vec::new();
+                entry.write(&mut again);
+                assert_eq!(Entry::read(&mut again.into()).unwrap(), entry);
             }
-            if let Err(error) = Journal::read(bytes.clone().into(), bytes.into()) {
-                prop_assert_eq!(error.kind(), ErrorKind::Decode);
+            match Journal::read(bytes.clone(), bytes) {
+                Ok(journal) => {
+                    assert!(journal.children <= MAX_CHILDREN);
+                    assert!(Timeline::new(&IDLE_CLIENT, &journal, 9).entries().len() >= journal.named.len());
+                }
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Decode),
             }
         }
     }
