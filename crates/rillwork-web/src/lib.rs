@@ -19,6 +19,7 @@ mod data;
 mod guard;
 mod metrics;
 mod pages;
+#[doc(hidden)]
 pub mod parse;
 mod problem;
 mod selection;

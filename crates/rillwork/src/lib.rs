@@ -49,6 +49,9 @@ mod worker;
 pub use async_trait::async_trait;
 pub use rillwork_macros::{Handler, Job};
 
+// These serve the command and the dashboard.
+#[doc(hidden)]
+pub use crate::client::{Cause, Examine, Finding, QueueInfo, QueuesInReach, Severity, Survey};
 #[cfg(feature = "job-log")]
 pub use crate::handler::JobLog;
 #[cfg(feature = "compression")]
@@ -57,15 +60,14 @@ pub use crate::job::Compression;
 pub use crate::job::Encryption;
 pub use crate::{
     client::{
-        AwaitResult, Batch, BulkError, Cause, ChildJob, Client, ClientBuilder, Cursor, DeadLetter,
+        AwaitResult, Batch, BulkError, ChildJob, Client, ClientBuilder, Cursor, DeadLetter,
         DeadLetterSweep, DeadLetters, DelayedJob, DelayedJobs, Enqueue, EnqueueAll, EnqueueBatch,
-        EnqueueMiddleware, Examine, Finding, FoundJob, GroupLimits, Imported, IntoNewJob,
-        JobCursor, JobHandle, JobPage, JobState, JobStatus, Jobs, KeepFinished, List, ListImport,
-        Minute, NewJob, Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry,
-        PendingSummary, QueueInfo, QueueMove, QueuesInReach, Reference, Replay, ScanProgress,
-        Schedule, ScheduleInfo, Schedules, SendSignal, ServerInfo, Severity, Stats, StoredJob,
-        Survey, SuspendedJob, Tenant, TenantStats, Tenants, Timeline, TimelineEntry, TimelineKind,
-        TimelineState, Timings, UpgradeQueue, WorkerInfo,
+        EnqueueMiddleware, FoundJob, GroupLimits, Imported, IntoNewJob, JobCursor, JobHandle,
+        JobPage, JobState, JobStatus, Jobs, KeepFinished, List, ListImport, Minute, NewJob,
+        Outgoing, Page, Pause, Pending, PendingEntries, PendingEntry, PendingSummary, QueueMove,
+        Reference, Replay, ScanProgress, Schedule, ScheduleInfo, Schedules, SendSignal, ServerInfo,
+        Stats, StoredJob, SuspendedJob, Tenant, TenantStats, Tenants, Timeline, TimelineEntry,
+        TimelineKind, TimelineState, Timings, UpgradeQueue, WorkerInfo,
     },
     error::{Error, ErrorKind, Result},
     handler::{

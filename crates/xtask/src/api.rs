@@ -41,7 +41,9 @@ fn render(library: &str) -> Result<String> {
     // Stable rustdoc writes JSON only for a crate that this variable names. Naming one crate leaves the
     // builds of its dependencies as they are.
     let name = library.replace('-', "_");
-    let options = "--lib --all-features -- -Z unstable-options --output-format json";
+    // Hidden items are recorded too, since the sibling crates call them.
+    let options =
+        "--lib --all-features -- -Z unstable-options --output-format json --document-hidden-items";
     workspace::run(
         cargo(&format!("rustdoc --profile quick -p {library} {options}"))
             .env("RUSTC_BOOTSTRAP", &name),
@@ -56,7 +58,9 @@ fn render(library: &str) -> Result<String> {
 /// No program can rely on the lack of a trait, or on one that stable Rust cannot name.
 fn is_a_promise(line: &str) -> bool {
     let unstable = ["marker::Freeze for", "marker::UnsafeUnpin for", "StructuralPartialEq for"];
-    !line.contains(" !core::") && !unstable.iter().any(|name| line.contains(name))
+    // The standard derives add these as hidden items, which differ between versions of Rust.
+    let derived = ["TrivialClone for", "::assert_receiver_is_total_eq(", "::assert_fields_are_eq("];
+    !line.contains(" !core::") && !unstable.iter().chain(&derived).any(|name| line.contains(name))
 }
 
 fn problems(listed: &str, present: &str, additions: Additions) -> Vec<String> {

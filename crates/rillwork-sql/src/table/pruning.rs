@@ -7,6 +7,7 @@ const RECORDS_AT_ONCE: u64 = 1000;
 impl Database {
     /// Deletes the inbox's records whose time is over, a thousand at a time, and gives their number. An
     /// [`Inbox`](crate::Inbox) that is in use does that each minute, and so does the active relay.
+    #[doc(hidden)]
     pub async fn prune_inbox(&self) -> Result<u64> {
         let old = format!(
             "FROM rillwork_inbox WHERE keep_until_ms < {} ORDER BY keep_until_ms LIMIT {RECORDS_AT_ONCE}",

@@ -82,6 +82,7 @@ impl NewJob {
 
     /// Like [`json`](Self::json) for a [payload that a codec has made](crate::StoredJob::coded_payload). It is stored as
     /// it is, unless the client has [codecs](crate::ClientBuilder::codec) and can read it: then it goes through those.
+    #[doc(hidden)]
     pub fn coded(queue: &str, kind: &str, payload: impl Into<Vec<u8>>) -> Result<Self> {
         let payload = payload.into();
         Codecs::check_coded(&payload)?;

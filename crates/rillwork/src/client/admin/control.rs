@@ -25,6 +25,7 @@ impl Client {
     }
 
     /// When a group's [pause](Self::pause) ends by itself, if it has one that does.
+    #[doc(hidden)]
     pub async fn resumes_at(&self, queue: &str, group: &str) -> Result<Option<SystemTime>> {
         let until = self.limits(queue, group).change(&[]).await?.paused_until;
         let never = self.store().unix_millis().saturating_add(time::millis(MAX_DELAY / 2));

@@ -37,6 +37,7 @@ impl Client {
     /// }
     /// # Ok(()) }
     /// ```
+    #[doc(hidden)]
     pub fn examine(
         &self,
         queue: &str,
@@ -52,6 +53,7 @@ impl Client {
     }
 
     /// Checks the servers' settings and the connection for anything that can lose jobs or stop them.
+    #[doc(hidden)]
     pub async fn examine_servers(&self) -> Result<Vec<Finding>> {
         let mut findings = server::examine(self).await?;
         findings.extend(server::unverified_tls(self));
@@ -60,6 +62,7 @@ impl Client {
 }
 
 /// The checks of one queue, which run when this is awaited. Made by [`Client::examine`].
+#[doc(hidden)]
 #[derive(Debug)]
 #[must_use = "nothing is checked until this is awaited"]
 pub struct Examine {

@@ -14,6 +14,7 @@ const LONG_WAIT: Duration = Duration::from_secs(60);
 impl Client {
     /// Looks for what holds up the rows of the [outboxes](Self::outboxes). If their reports cannot be read, that is the
     /// one finding.
+    #[doc(hidden)]
     pub async fn examine_outboxes(&self) -> Vec<Finding> {
         match self.outboxes().await {
             Ok(reports) => reports.iter().flat_map(Report::findings).collect(),
@@ -29,6 +30,7 @@ impl Client {
 
 impl Report {
     /// The findings that `rillwork doctor` reports for this outbox.
+    #[doc(hidden)]
     pub fn findings(&self) -> Vec<Finding> {
         let subject = Subject::outbox(self.name());
         [silence, backlog, set_aside].iter().filter_map(|check| check(&subject, self)).collect()

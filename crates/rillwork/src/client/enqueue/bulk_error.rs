@@ -90,6 +90,7 @@ impl BulkError {
     }
 
     /// The position and handle of each stored job, for the client that made the call.
+    #[doc(hidden)]
     pub fn handles<T>(&self, client: &Client) -> Vec<(usize, JobHandle<T>)> {
         let each = self.stored.iter().zip(&self.addresses);
         each.map(|((position, _), (address, is_duplicate))| {

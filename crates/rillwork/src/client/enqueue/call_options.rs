@@ -55,9 +55,10 @@ impl CallOptions {
     }
 }
 
-/// The setters of [`CallOptions`], for a type that has them as `options`.
+/// The setters of [`CallOptions`], for a type that has them as `options`. Any attributes go on the setters of
+/// uniqueness, so that a child's builders can hide them: a child cannot be unique.
 macro_rules! option_setters {
-    () => {
+    ($(#[$uniqueness:meta])*) => {
         /// Runs the job no sooner than this long after Redis receives it.
         pub fn delay(mut self, delay: std::time::Duration) -> Self {
             self.options.delay(delay);
@@ -102,6 +103,7 @@ macro_rules! option_setters {
         ///
         /// The enqueue stores nothing while an earlier job of this kind with this key has not ended for the primary
         /// group. The handle is then the earlier job's, and [says so](crate::JobHandle::is_duplicate).
+        $(#[$uniqueness])*
         pub fn unique(mut self, key: impl Into<String>) -> Self {
             self.options.overrides.unique_key = Some(key.into());
             self
@@ -109,6 +111,7 @@ macro_rules! option_setters {
 
         /// Holds the [unique key](Self::unique) for this long from now, whether or not the job has
         /// ended by then. A duplicate does not extend the time.
+        $(#[$uniqueness])*
         pub fn unique_for(mut self, window: std::time::Duration) -> Self {
             self.options.overrides.set_uniqueness(crate::job::Uniqueness::For(window));
             self
@@ -116,6 +119,7 @@ macro_rules! option_setters {
 
         /// Holds the [unique key](Self::unique) only until a worker has the job. So when an enqueue is dropped as a
         /// duplicate, the earlier job's run has yet to start.
+        $(#[$uniqueness])*
         pub fn unique_until_started(mut self) -> Self {
             self.options.overrides.set_uniqueness(crate::job::Uniqueness::UntilStarted);
             self
@@ -123,6 +127,7 @@ macro_rules! option_setters {
 
         /// Delays the job by this long. If one with its [unique key](Self::unique) is still delayed,
         /// that job keeps its id, and takes this one's payload and delay, and the options that it sets.
+        $(#[$uniqueness])*
         pub fn debounce(mut self, delay: std::time::Duration) -> Self {
             self.options.overrides.set_uniqueness(crate::job::Uniqueness::Debounce(delay));
             self
@@ -130,6 +135,7 @@ macro_rules! option_setters {
 
         /// Limits how long duplicates can put off a [debounced](Self::debounce) job, counted from its first enqueue.
         /// The job then runs even if they keep coming.
+        $(#[$uniqueness])*
         pub fn debounce_at_most(mut self, time: std::time::Duration) -> Self {
             self.options.overrides.debounce_at_most = Some(time);
             self

@@ -14,12 +14,14 @@ impl Client {
     ///
     /// The list of queues is itself on one primary. If that one is down, this uses the `known` names from an earlier
     /// call. If there are none, it searches up to 200,000 keys of each other primary, with `SCAN`.
+    #[doc(hidden)]
     pub async fn queues_in_reach(&self, known: &[String]) -> Result<QueuesInReach> {
         self.store().reachable(known).await.map(QueuesInReach)
     }
 }
 
 /// The queues, by whether their servers answer. Made by [`Client::queues_in_reach`].
+#[doc(hidden)]
 #[derive(Debug, Clone)]
 pub struct QueuesInReach(Reachable);
 

@@ -16,6 +16,7 @@ impl Client {
     }
 
     /// Whether the client uses TLS, and has been told not to verify the server's certificate or its name.
+    #[doc(hidden)]
     pub fn skips_tls_verification(&self) -> bool {
         self.store().endpoint().skips_verification
     }

@@ -162,6 +162,7 @@ impl StoredJob {
     }
 
     /// The payload as it is stored, if a codec has changed it. [`NewJob::coded`](crate::NewJob::coded) takes that.
+    #[doc(hidden)]
     pub fn coded_payload(&self) -> Option<&[u8]> {
         (self.envelope.format == Format::Coded).then_some(&self.envelope.payload)
     }
@@ -204,7 +205,7 @@ impl StoredJob {
 
     /// The payload's bytes: MessagePack, or JSON if it was enqueued as that. For an entry that could not
     /// be read, they are a MessagePack list of its [`raw_fields`](Self::raw_fields). If the client's codecs
-    /// cannot read them, they are the [`coded_payload`](Self::coded_payload).
+    /// cannot read them, they are as the codecs stored them.
     pub fn payload(&self) -> &[u8] {
         if self.envelope.format != Format::Coded {
             return &self.envelope.payload;

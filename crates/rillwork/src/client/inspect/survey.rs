@@ -17,6 +17,7 @@ const NO_GROUP: &str = "(none)";
 
 impl Client {
     /// A queue with its groups.
+    #[doc(hidden)]
     pub async fn queue_info(&self, queue: &str) -> Result<QueueInfo> {
         Ok(QueueInfo { client: self.clone(), layout: self.layout(queue, None).await? })
     }
@@ -37,6 +38,7 @@ impl Client {
     /// }
     /// # Ok(()) }
     /// ```
+    #[doc(hidden)]
     pub async fn survey<T, F>(
         &self,
         queues: &[String],
@@ -79,6 +81,7 @@ impl Client {
 }
 
 /// A queue with the groups that it had at one moment. Made by [`Client::queue_info`].
+#[doc(hidden)]
 #[derive(Debug, Clone)]
 pub struct QueueInfo {
     client: Client,
@@ -111,6 +114,7 @@ impl QueueInfo {
 }
 
 /// What was read from many queues. Made by [`Client::survey`].
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Survey<T> {
     found: Vec<(String, T)>,

@@ -35,6 +35,7 @@ impl Client {
     /// The workers that fell silent within the last day, without stopping in order, and have not come back: the last
     /// 10, oldest first. A worker moves here from [`workers`](Self::workers) once its jobs are taken over. On a queue
     /// with several shards, only the first shard is consulted.
+    #[doc(hidden)]
     pub async fn lost_workers(&self, queue: &str, group: &str) -> Result<Vec<WorkerInfo>> {
         let home = self.layout(queue, Some(group)).await?.home;
         let rows = self.store().lost_workers(&home, group).await?;

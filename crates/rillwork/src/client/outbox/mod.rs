@@ -23,6 +23,7 @@ use crate::{
 
 /// The handle of a job that came as a [`Parcel`]. There is none until it is delivered, nor once it has succeeded without
 /// being tracked. Unlike [`Client::find`] this reads no other job, so it can be asked often.
+#[doc(hidden)]
 pub async fn find<T>(client: &Client, queue: &str, id: JobId) -> Result<Option<JobHandle<T>>> {
     name::check_queue(queue)?;
     let partitions = client.store().describe(queue).await?.map(|layout| layout.partitions);

@@ -11,11 +11,13 @@ use crate::{client::Client, error::Result, store::NudgeListener};
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// Wakes every relay that [listens](Nudges) under the client's prefix. It is tried only once, since relays also poll.
+#[doc(hidden)]
 pub async fn nudge(client: &Client) -> Result<()> {
     client.store().nudge_relays().await
 }
 
 /// Hears [nudges](nudge), on a connection of its own, until it is dropped. Some may be lost.
+#[doc(hidden)]
 pub struct Nudges {
     heard: Arc<Notify>,
     _listener: AbortOnDropHandle<()>,

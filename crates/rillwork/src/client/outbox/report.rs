@@ -29,7 +29,7 @@ impl Client {
     }
 }
 
-/// How many rows wait in an outbox. Made by [`Client::outboxes`], or by a relay.
+/// How many rows wait in an outbox. Made by [`Client::outboxes`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Report {
     name: String,
@@ -49,6 +49,7 @@ struct Figures {
 
 impl Report {
     /// A report of this moment. The name has 1 to 512 bytes.
+    #[doc(hidden)]
     pub fn new(name: &str, unsent: u64, oldest_unsent: Option<Duration>, set_aside: u64) -> Self {
         let oldest_unsent_ms = oldest_unsent.map(time::millis);
         let figures = Figures { unsent, oldest_unsent_ms, set_aside, trouble: None };
@@ -56,6 +57,7 @@ impl Report {
     }
 
     /// Adds why rows are held back.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_trouble(mut self, trouble: &str) -> Self {
         self.figures.trouble = Some(shorten_error(trouble.to_owned()));
@@ -73,6 +75,7 @@ impl Report {
     }
 
     /// Stores the report in Redis, replacing the last one with its name. Redis keeps reports for up to 1,000 outboxes.
+    #[doc(hidden)]
     pub async fn publish(&self, client: &Client) -> Result<()> {
         name::check_text("outbox's name", &self.name)?;
         let text = serde_json::to_string(&self.figures)

@@ -123,6 +123,7 @@ impl Timeline {
     }
 
     /// How much had to be read from Redis for it, which includes all values, signals and outputs.
+    #[doc(hidden)]
     pub fn stored_bytes(&self) -> usize {
         self.stored_bytes
     }

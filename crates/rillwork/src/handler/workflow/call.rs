@@ -74,7 +74,7 @@ macro_rules! call_builder {
         }
 
         impl<J: IntoNewJob<Output: DeserializeOwned + Send> + 'static> $builder<J> {
-            option_setters!();
+            option_setters!(#[doc(hidden)]);
 
             fn pending<V: Send + 'static>(self, ends_at_failure: bool, finish: Finish<J::Output, V>) -> Pending<V> {
                 let Self { ctx, name, jobs, options } = self;

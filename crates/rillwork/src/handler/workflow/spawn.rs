@@ -48,7 +48,7 @@ impl Context {
 }
 
 macro_rules! job_builder {
-    ($(#[$doc:meta])* $builder:ident as $word:literal => $output:ty) => {
+    ($(#[$doc:meta])* $builder:ident as $word:literal => $output:ty $(, uniqueness: #[$uniqueness:meta])?) => {
         $(#[$doc])*
         #[must_use = "nothing is stored until this is awaited"]
         pub struct $builder<J> {
@@ -59,7 +59,7 @@ macro_rules! job_builder {
         }
 
         impl<J> $builder<J> {
-            option_setters!();
+            option_setters!($(#[$uniqueness])?);
         }
 
         impl<J: IntoNewJob + 'static> IntoFuture for $builder<J> {
@@ -87,7 +87,7 @@ macro_rules! job_builder {
 
 job_builder! {
     /// A child that is enqueued when this is awaited. Made by [`Context::spawn`].
-    Spawn as "spawn" => JobHandle<J::Output>
+    Spawn as "spawn" => JobHandle<J::Output>, uniqueness: #[doc(hidden)]
 }
 
 job_builder! {
