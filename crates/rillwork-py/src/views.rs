@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use pyo3::{IntoPyObjectExt, prelude::*};
-use rillwork::{FailedAttempt, FoundJob, JobHandle, JobPage, JobStatus, Stats};
+use rillwork::{FailedAttempt, FoundJob, JobHandle, JobPage, JobStatus, Stats, WaitingFor};
 
 use crate::{data::Data, errors::Raise};
 
@@ -56,6 +56,19 @@ fn history(failures: Vec<FailedAttempt>) -> Vec<FailureView> {
 }
 
 #[derive(IntoPyObject)]
+struct WaitView {
+    kind: String,
+    name: String,
+    until: Option<SystemTime>,
+}
+
+impl From<&WaitingFor> for WaitView {
+    fn from(wait: &WaitingFor) -> Self {
+        Self { kind: wait.kind().to_string(), name: wait.name().to_owned(), until: wait.until() }
+    }
+}
+
+#[derive(IntoPyObject)]
 pub(crate) struct StatusView {
     state: String,
     has_ended: bool,
@@ -65,7 +78,7 @@ pub(crate) struct StatusView {
     ended_at: Option<SystemTime>,
     dead_reason: Option<&'static str>,
     error: Option<String>,
-    waiting_for: Vec<String>,
+    waiting_for: Vec<WaitView>,
     history: Vec<FailureView>,
     #[pyo3(item("_progress"))]
     progress: Readable,
@@ -82,7 +95,7 @@ impl From<JobStatus> for StatusView {
             ended_at: status.ended_at(),
             dead_reason: status.dead_reason().map(rillwork::DeadReason::as_str),
             error: status.error().map(str::to_owned),
-            waiting_for: status.waiting_for().iter().map(ToString::to_string).collect(),
+            waiting_for: status.waiting_for().iter().map(WaitView::from).collect(),
             history: history(status.history()),
             progress: Readable(status.progress()),
         }

@@ -97,12 +97,16 @@ impl Worker {
         group: String,
         kinds: Vec<Bound<'_, Kind>>,
         settings: &Bound<'_, PyDict>,
-        queues: Vec<(String, Bound<'_, PyDict>)>,
+        limits: Vec<(String, Bound<'_, PyDict>)>,
+        shares: Vec<(String, Bound<'_, PyDict>)>,
     ) -> PyResult<Self> {
         let (runtime, client) = client.get(settings.py())?;
         let mut worker = apply_all(rillwork::Worker::new(group).client(client), settings, setting)?;
-        for (queue, options) in queues {
-            worker = configure_queue(worker, &queue, &options)?;
+        for (queue, options) in limits {
+            worker = declare_limits(worker, &queue, &options)?;
+        }
+        for (queue, options) in shares {
+            worker = set_share(worker, &queue, &options)?;
         }
         let events = Arc::new(Mailbox::new()?);
         let bridge = Arc::new(Bridge {
@@ -180,17 +184,27 @@ fn setting(
     }))
 }
 
-fn configure_queue(
+fn set_share(
     worker: rillwork::Worker,
     queue: &str,
     options: &Bound<'_, PyDict>,
 ) -> PyResult<rillwork::Worker> {
-    let (worker, limits) = apply_all((worker, None), options, |(worker, limits), name, given| {
+    apply_all(worker, options, |worker, name, given| {
         Ok(match name {
-            "weight" => Some((worker.queue_weight(queue, given.count()?), limits)),
-            "slots" => Some((worker.queue_slots(queue, given.count()?), limits)),
-            _ => limit(limits.unwrap_or_default(), name, given)?.map(|it| (worker, Some(it))),
+            "weight" => Some(worker.queue_weight(queue, given.count()?)),
+            "slots" => Some(worker.queue_slots(queue, given.count()?)),
+            _ => None,
         })
+    })
+}
+
+fn declare_limits(
+    worker: rillwork::Worker,
+    queue: &str,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<rillwork::Worker> {
+    let limits = apply_all(None::<Limits>, options, |limits, name, given| {
+        Ok(limit(limits.unwrap_or_default(), name, given)?.map(Some))
     })?;
     Ok(limits.into_iter().fold(worker, |worker, limits| worker.limits(queue, limits)))
 }

@@ -96,6 +96,12 @@ def test_a_worker_that_is_set_up_wrongly(rillwork_url: str) -> None:
         worker(lambda job, ctx: None, concurrency=0).run()
     with pytest.raises(errors.SetupError, match="settings for queue"):
         worker(lambda job, ctx: None).limits("tsak", concurrency=1).run()
+    with pytest.raises(errors.SetupError, match="weight"):
+        worker(lambda job, ctx: None).queue_weight("task", 0).drain()
+    with pytest.raises(errors.SetupError, match="slot"):
+        worker(lambda job, ctx: None).queue_slots("task", 0).drain()
+    with pytest.raises(TypeError, match='no option "slots"'):
+        worker(lambda job, ctx: None).limits("task", slots=1).drain()  # type: ignore[call-arg]
     with pytest.raises(errors.SetupError, match="await `run_async`"):
         asyncio.run(inside_a_loop())
 

@@ -206,7 +206,7 @@ def test_a_bulk_that_stops_says_what_is_stored(client: Client, bad: object, caus
         client.enqueue_all(jobs())
     error = stopped.value
     assert isinstance(error.__cause__, cause)
-    assert (error.failed_at, error.in_doubt) == (1200, [])
+    assert (error.failed_at, error.maybe_stored_at) == (1200, [])
     assert [at for at, _ in error.stored] == list(range(1200))
     assert {job_id for _, job_id in error.stored} == {it.handle.id for it in client.jobs("task")}
 

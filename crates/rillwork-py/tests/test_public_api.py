@@ -75,9 +75,12 @@ def of_class(path: str, cls: Any) -> Iterator[str]:
             yield from of_function(f"{path}.{name}", getattr(cls, name), has_self=has_self)
         else:
             yield f"{path}.{name} attribute"
-    # A constructor that takes something private is only for the package to call.
+    # Only the package makes results, so they can gain fields. A constructor that takes something
+    # private is not for programs either.
     init = cls.__init__
-    if inspect.isfunction(init) and not re.search(r"\b_[a-z]", str(inspect.signature(init))):
+    if cls.__module__ == "rillwork._views" or not inspect.isfunction(init):
+        return
+    if not re.search(r"\b_[a-z]", str(inspect.signature(init))):
         yield from of_function(path, init, has_self=True)
 
 

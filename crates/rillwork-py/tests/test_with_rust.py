@@ -158,7 +158,10 @@ def test_a_python_job_is_the_child_of_a_rust_workflow(
 
     background(worker(double, Double))
     handle = client.enqueue(Parent(21))
-    eventually(lambda: handle.status().waiting_for == ['signal "approved"'])
+    eventually(lambda: [it.kind for it in handle.status().waiting_for] == ["signal"])
+    [wait] = handle.status().waiting_for
+    assert isinstance(wait, rillwork.WaitingFor)
+    assert (wait.name, wait.until) == ("approved", None)
     assert handle.signal("approved", ID, id=1) == "stored"
     assert handle.result(timeout=DEADLINE) == f"42 by {ID}"
     assert handle.signal("approved", ID) == "too_late"

@@ -409,7 +409,7 @@ def test_limits_keep_a_key_in_order_and_tenants_take_turns(client: Client) -> No
     client.enqueue_all(map(Task, range(60)), tenant="giant", key="k", max_retries=0)
     client.enqueue_all(map(Task, range(3)), tenant="small", key="k", max_retries=0)
     limited = worker(handler).limits("task", per_key_concurrency=1, rate=(1000, 1))
-    limited.limits("task", also_rates=[(10_000, 60)], slots=8).drain()
+    limited.limits("task", also_rates=[(10_000, 60)]).queue_slots("task", 8).drain()
     assert [n for tenant, n in order if tenant == "giant"] == list(range(60))
     assert order.index(("small", 2)) < order.index(("giant", 59))
 

@@ -28,10 +28,11 @@ from ._options import (
     EnqueueOptions,
     JobFilters,
     JobOptions,
-    QueueSettings,
+    Limits,
+    NewJobOptions,
     WorkerSettings,
 )
-from ._views import FailedAttempt, FoundJob, JobStatus, Stats
+from ._views import FailedAttempt, FoundJob, JobStatus, Stats, WaitingFor
 from ._worker import Worker
 from .errors import Error, PermanentError, RetryAfter, Snooze
 
@@ -51,13 +52,15 @@ __all__ = [
     "JobHandle",
     "JobOptions",
     "JobStatus",
+    "Limits",
     "NewJob",
+    "NewJobOptions",
     "PermanentError",
-    "QueueSettings",
     "RetryAfter",
     "Snooze",
     "Stats",
     "SyncContext",
+    "WaitingFor",
     "Worker",
     "WorkerSettings",
     "errors",

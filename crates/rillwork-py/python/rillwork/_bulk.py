@@ -63,5 +63,5 @@ class Bulk(Generic[H]):
             before, cause = len(self.handles), error.__cause__ or error
             stored = [(at, str(handle.id)) for at, handle in enumerate(self.handles)]
             stored += [(before + at, str(job_id)) for at, job_id in error.stored]
-            in_doubt = [before + at for at in error.in_doubt]
-            raise _of_bulk(cause, before + error.failed_at, stored, in_doubt) from cause
+            maybe_stored_at = [before + at for at in error.maybe_stored_at]
+            raise _of_bulk(cause, before + error.failed_at, stored, maybe_stored_at) from cause

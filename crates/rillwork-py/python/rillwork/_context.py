@@ -15,7 +15,7 @@ from ._calls import outcome
 from ._client import AsyncClient, BaseClient, Client
 from ._handle import AsyncJobHandle, BaseHandle, JobHandle
 from ._job import prepare
-from ._options import Duration, JobOptions, Priority
+from ._options import Duration, NewJobOptions, Priority
 from ._step import Step, Stored
 
 if TYPE_CHECKING:
@@ -165,7 +165,7 @@ class Context(BaseContext[AsyncClient, AsyncJobHandle]):
         """Stores a value of up to 64 KiB for the job's status, in place of the last."""
         await outcome(self._progress(value))
 
-    async def follow_up(self, job: object, **options: Unpack[JobOptions]) -> UUID:
+    async def follow_up(self, job: object, **options: Unpack[NewJobOptions]) -> UUID:
         """Stages a job, which is enqueued exactly once if this attempt is the one that succeeds."""
         return UUID(await outcome(self._attempt.follow_up(prepare(job, options)[1])))
 
@@ -198,7 +198,7 @@ class SyncContext(BaseContext[Client, JobHandle]):
         """As `Context.progress`."""
         self._progress(value).wait()
 
-    def follow_up(self, job: object, **options: Unpack[JobOptions]) -> UUID:
+    def follow_up(self, job: object, **options: Unpack[NewJobOptions]) -> UUID:
         """As `Context.follow_up`."""
         return UUID(self._attempt.follow_up(prepare(job, options)[1]).wait())
 

@@ -10,7 +10,7 @@ from . import _native, _values
 from ._calls import outcome
 from ._job import JobType
 from ._options import Confirm, Duration, Name
-from ._views import JobStatus, with_history
+from ._views import JobStatus, status_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -79,7 +79,7 @@ class JobHandle(BaseHandle):
 
     def status(self) -> JobStatus:
         """Where the job stands."""
-        return JobStatus(**with_history(self._client.status(self._address).wait()))
+        return status_of(self._client.status(self._address).wait())
 
     @overload
     def result(self, as_type: type[T], *, timeout: Duration | None = None) -> T: ...
@@ -119,7 +119,7 @@ class AsyncJobHandle(BaseHandle):
 
     async def status(self) -> JobStatus:
         """As `JobHandle.status`."""
-        return JobStatus(**with_history(await outcome(self._client.status(self._address))))
+        return status_of(await outcome(self._client.status(self._address)))
 
     @overload
     async def result(self, as_type: type[T], *, timeout: Duration | None = None) -> T: ...

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from . import _native, _values
-from ._options import JobOptions, TypeOptions
+from ._options import JobOptions, NewJobOptions
 from ._template import Template
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def job(
     tenant: str | None = None,
     unique: str | None = None,
     tags: Iterable[str] = (),
-    **options: Unpack[TypeOptions],
+    **options: Unpack[JobOptions],
 ) -> Callable[[type[J]], type[J]]: ...
 def job(
     cls: type[J] | None = None,
@@ -86,7 +86,7 @@ def job(
     tenant: str | None = None,
     unique: str | None = None,
     tags: Iterable[str] = (),
-    **options: Unpack[TypeOptions],
+    **options: Unpack[JobOptions],
 ) -> type[J] | Callable[[type[J]], type[J]]:
     """Makes a dataclass or a pydantic model a job's type, as `#[job(...)]` does in Rust.
 
@@ -118,7 +118,7 @@ class NewJob:
 
     __slots__ = ("job", "options")
 
-    def __init__(self, job: object, **options: Unpack[JobOptions]) -> None:
+    def __init__(self, job: object, **options: Unpack[NewJobOptions]) -> None:
         self.job, self.options = job, options
 
     def __repr__(self) -> str:

@@ -127,7 +127,8 @@ class Worker:
         group: str,
         kinds: Sequence[Kind],
         settings: _Options,
-        queues: Sequence[tuple[str, _Options]],
+        limits: Sequence[tuple[str, _Options]],
+        shares: Sequence[tuple[str, _Options]],
     ) -> Self: ...
     def start(self, drains: bool) -> Call[object]: ...
     def stop(self) -> None: ...

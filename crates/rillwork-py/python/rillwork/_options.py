@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from os import PathLike
 from typing import Literal, TypeAlias, TypedDict
@@ -36,11 +36,12 @@ class Backoff:
     """The wait after a failure: `delay` at first and twice as long each time, unless `fixed`."""
 
     delay: Duration
+    _: KW_ONLY
     cap: Duration | None = None
     fixed: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Confirm:
     """What must have a job before it is reported as stored, besides the primary's memory."""
 
@@ -61,7 +62,9 @@ class _SharedOptions(TypedDict, total=False):
     track_for: Duration | None
 
 
-class TypeOptions(_SharedOptions, total=False):
+class JobOptions(_SharedOptions, total=False):
+    """The options of a job's type."""
+
     queue: str | None
     aliases: Iterable[str] | None
     former_queues: Iterable[str] | None
@@ -69,7 +72,7 @@ class TypeOptions(_SharedOptions, total=False):
     shards: int | None
 
 
-class JobOptions(_SharedOptions, total=False):
+class NewJobOptions(_SharedOptions, total=False):
     """What one job can have in place of its type's options."""
 
     delay: Duration | None
@@ -88,7 +91,7 @@ class SendOptions(TypedDict, total=False):
     wait_for_room: Duration | None
 
 
-class EnqueueOptions(JobOptions, SendOptions, total=False):
+class EnqueueOptions(NewJobOptions, SendOptions, total=False):
     """A job's options, and what its enqueue waits for."""
 
 
@@ -131,8 +134,8 @@ class WorkerSettings(TypedDict, total=False):
     ignore: Iterable[str] | None
 
 
-class QueueSettings(TypedDict, total=False):
-    """Limits that hold across a group's workers, and this worker's `weight` and `slots`."""
+class Limits(TypedDict, total=False):
+    """Limits that hold across a group's workers."""
 
     rate: Rate | None
     also_rates: Iterable[Rate] | None
@@ -144,5 +147,3 @@ class QueueSettings(TypedDict, total=False):
     also_per_tenant_rates: Iterable[Rate] | None
     per_tenant_concurrency: int | None
     strict_priority: Duration | None
-    weight: int | None
-    slots: int | None

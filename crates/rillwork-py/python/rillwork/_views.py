@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, Literal, TypeVar, overload
 
 from . import _values
 from ._options import Priority, State
@@ -13,7 +13,7 @@ T = TypeVar("T")
 H = TypeVar("H")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FailedAttempt:
     """A job keeps its first failure and its latest 24."""
 
@@ -30,7 +30,18 @@ def with_history(fields: dict[str, Any]) -> dict[str, Any]:
     return {**fields, "history": [FailedAttempt(**failure) for failure in fields["history"]]}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class WaitingFor:
+    """One thing that a suspended workflow waits for."""
+
+    kind: Literal["sleep", "signal", "call"]
+    name: str
+    """The name that the handler gave it."""
+    until: datetime | None
+    """When a sleep ends, or a wait for a signal times out."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class JobStatus:
     """Where a job stands with one group."""
 
@@ -43,7 +54,7 @@ class JobStatus:
     ended_at: datetime | None
     dead_reason: str | None
     error: str | None
-    waiting_for: list[str]
+    waiting_for: list[WaitingFor]
     history: list[FailedAttempt]
     _progress: object = field(repr=False)
 
@@ -56,7 +67,12 @@ class JobStatus:
         return _read(self._progress, as_type, "the progress")
 
 
-@dataclass(frozen=True)
+def status_of(fields: dict[str, Any]) -> JobStatus:
+    waits = [WaitingFor(**wait) for wait in fields["waiting_for"]]
+    return JobStatus(**with_history({**fields, "waiting_for": waits}))
+
+
+@dataclass(frozen=True, kw_only=True)
 class FoundJob(Generic[H]):
     """A job that a search has found."""
 
@@ -92,7 +108,7 @@ def _read(data: object, as_type: Any, what: str) -> Any:
     return None if data is None else _values.read(_values.codec_of(as_type), data, what)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stats:
     """One group's work on one queue."""
 

@@ -13,7 +13,7 @@ from ._dispatch import Dispatcher
 from ._handler import Handler
 from ._job import type_of
 from ._loop import run_loop
-from ._options import QueueSettings, WorkerSettings
+from ._options import Limits, WorkerSettings
 from ._signals import stopping_on_signals
 from .errors import SetupError
 
@@ -43,7 +43,8 @@ class Worker:
         self._client = Client(url) if client is None else Client._sharing(client)
         self._group, self._settings = group, settings
         self._handlers: list[Handler] = []
-        self._queues: dict[str, Mapping[str, object]] = {}
+        self._limits: dict[str, Mapping[str, object]] = {}
+        self._shares: list[tuple[str, Mapping[str, object]]] = []
         self._engine: _native.Worker | None = None
         self._is_stopping = False
 
@@ -56,9 +57,22 @@ class Worker:
         self._handlers.append(Handler(type_of(job_type), handler))
         return self
 
-    def limits(self, queue: str, **settings: Unpack[QueueSettings]) -> Self:
-        """Declares the group's limits on one of this worker's queues, or this worker's share."""
-        self._queues[queue] = {**self._queues.get(queue, {}), **settings}
+    def limits(self, queue: str, **limits: Unpack[Limits]) -> Self:
+        """Declares limits on one of this worker's queues, which hold across the group's workers."""
+        self._limits[queue] = {**self._limits.get(queue, {}), **limits}
+        return self
+
+    def queue_weight(self, queue: str, weight: int) -> Self:
+        """Sets a queue's weight in this worker: 1 to 1,000, and 1 by default.
+
+        While several queues have jobs waiting, it starts them in proportion to their weights.
+        """
+        self._shares.append((queue, {"weight": weight}))
+        return self
+
+    def queue_slots(self, queue: str, slots: int) -> Self:
+        """Lets a queue take at most this many of this worker's slots, to leave room for others."""
+        self._shares.append((queue, {"slots": slots}))
         return self
 
     def run(self) -> None:
@@ -109,9 +123,11 @@ class Worker:
     async def _serve(self, drains: bool, owns_loop: bool = False) -> None:
         if self._engine is not None:
             raise SetupError("the worker is running already")
-        handlers, queues = list(self._handlers), list(self._queues.items())
+        handlers, limits = list(self._handlers), list(self._limits.items())
         kinds = [handler.job_type.kind for handler in handlers]
-        engine = _native.Worker(self._client._native, self._group, kinds, self._settings, queues)
+        engine = _native.Worker(
+            self._client._native, self._group, kinds, self._settings, limits, self._shares
+        )
         self._engine = engine
         try:
             if not self._is_stopping:

@@ -134,7 +134,7 @@ class BulkError(Error):
     failed_at: int
     stored: list[tuple[int, UUID]]
     """The position and the id of each job that is stored."""
-    in_doubt: list[int]
+    maybe_stored_at: list[int]
     """The positions of the jobs that may be stored."""
 
 
@@ -176,10 +176,10 @@ def _of_kind(kind: str, message: str, maybe_stored: bool) -> Error:
 
 
 def _of_bulk(
-    cause: BaseException, failed_at: int, stored: list[tuple[int, str]], in_doubt: list[int]
+    cause: BaseException, failed_at: int, stored: list[tuple[int, str]], maybe_stored_at: list[int]
 ) -> BulkError:
     error = BulkError(f"stopped at position {failed_at}, with {len(stored)} stored: {cause}")
-    error.failed_at, error.in_doubt, error.__cause__ = failed_at, in_doubt, cause
+    error.failed_at, error.maybe_stored_at, error.__cause__ = failed_at, maybe_stored_at, cause
     error.stored = [(position, UUID(job_id)) for position, job_id in stored]
-    error.maybe_stored = bool(stored or in_doubt)
+    error.maybe_stored = bool(stored or maybe_stored_at)
     return error
