@@ -1,10 +1,13 @@
 //! `jobs`.
 
-use rillwork::{Context, JobLog, JobResult};
+use rillwork::{Context, JobLog, JobResult, Worker};
 use serde_json::json;
 use tracing_subscriber::prelude::*;
 
-use crate::support::{Mail, NOT_FOUND, REFUSED, Site, USAGE, assert_has, column, drain};
+use crate::{
+    pty::Terminal,
+    support::{Mail, NOT_FOUND, REFUSED, Site, USAGE, assert_has, column, drain, succeed},
+};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_lists_by_each_filter_in_one_queue_or_all() {
@@ -60,6 +63,26 @@ async fn it_changes_all_that_match_once_that_is_confirmed() {
     site.run(&format!("job {}", replayed["handle"].as_str().unwrap()))
         .ok()
         .prints("after it had died");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_question_names_the_group_and_counts_each_job_once() {
+    let site = Site::new().await;
+    for group in ["senders", "auditors"] {
+        drain(Worker::new(group).client(site.client.clone()).register(succeed)).await;
+    }
+    site.feed("enqueue mail", "1\n2\n3\n").ok();
+    assert_eq!(site.json("jobs mail").as_array().unwrap().len(), 6);
+    for (words, place) in [
+        ("cancel mail", r#""mail""#),
+        ("erase", "every queue"),
+        ("cancel mail --group auditors", r#"the group "auditors" of "mail""#),
+        ("erase --group auditors", r#"the group "auditors" of every queue"#),
+    ] {
+        let question = Terminal::run(site.command(&format!("jobs {words} --all"))).shows("[y/N]");
+        let screen = question.types("n\n").exits(REFUSED);
+        assert!(screen.contains(&format!("all jobs (3 listed) in {place}")), "{screen:?}");
+    }
 }
 
 #[tokio::test]

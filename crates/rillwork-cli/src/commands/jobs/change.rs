@@ -1,6 +1,7 @@
 //! `jobs cancel`, `run`, `replay` and `erase`.
 
 use std::{
+    collections::HashSet,
     rc::Rc,
     sync::{
         Arc,
@@ -9,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future};
 use rillwork::{FoundJob, JobState, Jobs, Reference};
 use serde_json::json;
 
@@ -100,8 +101,13 @@ impl Target {
             let now = session.client.server_time().await? + Duration::from_millis(1);
             jobs = jobs.until(selection.filter.until.map_or(now, |until| until.min(now)));
             let found = every_job(jobs.clone().limit(1000), "Counting".into(), Rc::default());
-            let tally =
-                async |count: u64, job: FoundJob| Ok(count + u64::from(change.changes(&job)));
+            // A job is listed once for each group, but is cancelled or erased only once.
+            let is_for_each_group = matches!(change, Change::Run | Change::Replay);
+            let mut seen = HashSet::new();
+            let tally = |count: u64, job: FoundJob| {
+                let is_new = change.changes(&job) && (is_for_each_group || seen.insert(job.id()));
+                future::ok(count + u64::from(is_new))
+            };
             which = format!("{which} ({} listed)", found.try_fold(0, tally).await?);
         }
         session.confirm(&format!("{verb} {which} in {}", selection.place()))?;

@@ -54,7 +54,11 @@ pub(super) struct Filter {
 impl Selection {
     pub(super) fn place(&self) -> String {
         let queue = self.scope.queues.queue.as_ref();
-        queue.map_or("every queue".to_owned(), |queue| format!("{queue:?}"))
+        let queues = queue.map_or("every queue".to_owned(), |queue| format!("{queue:?}"));
+        match &self.scope.group {
+            Some(group) => format!("the group {group:?} of {queues}"),
+            None => queues,
+        }
     }
 
     /// All the jobs of the scope's queues.
