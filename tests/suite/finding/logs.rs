@@ -1,12 +1,15 @@
 //! The events of each attempt.
 
-use rillwork::{AttemptLog, Context, JobError, JobHandle, JobLog, JobResult, JobState};
+use rillwork::{AttemptLog, Context, ErrorKind, JobError, JobHandle, JobLog, JobResult, JobState};
 use testbed::eventually;
 use tracing::{Instrument, subscriber::DefaultGuard};
 use tracing_subscriber::{filter::LevelFilter, prelude::*};
 
 use super::fixtures::*;
-use crate::support::{GROUP, Logs, QUEUE, Running, Task, drain, server_and_client, worker};
+use crate::{
+    stored::formats::begin_in_format_1,
+    support::{GROUP, Logs, QUEUE, Running, Task, drain, server_and_client, worker},
+};
 
 fn install() -> DefaultGuard {
     drop(Logs::capture());
@@ -91,4 +94,21 @@ async fn without_the_layer_nothing_is_stored() {
     let job = client.enqueue(Task(9)).await.unwrap();
     drain(worker(&client).register(chatty)).await;
     assert!(job.log().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_log_needs_format_2() {
+    let (_guard, (server, client)) = (install(), server_and_client().await);
+    begin_in_format_1(&server, QUEUE);
+    let job = client.enqueue(Task(9)).await.unwrap();
+    drain(worker(&client).register(chatty)).await;
+    // This client has never looked at the queue.
+    let stranger = rillwork::Client::connect(server.url()).await.unwrap();
+    let pasted: JobHandle = stranger.handle(&job.to_string()).unwrap();
+    for error in [job.log().await.unwrap_err(), pasted.log().await.unwrap_err()] {
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert!(error.to_string().contains("rillwork queues upgrade task"), "{error}");
+    }
+    client.upgrade_queue(QUEUE).await.unwrap();
+    assert!(pasted.log().await.unwrap().is_empty());
 }

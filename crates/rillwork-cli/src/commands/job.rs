@@ -99,6 +99,11 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
     let handle = in_group(&handle, group.as_deref());
     let status = known_status(&handle).await?;
     let is_done = status.state() == JobState::Done;
+    let log = match handle.log().await {
+        // A queue in format 1 stores no logs.
+        Err(error) if error.kind() == ErrorKind::Unsupported => Vec::new(),
+        log => log?,
+    };
     let report = Report {
         job: JobView::new(&handle, handle.job().await?.as_ref(), group.as_deref()),
         state: State::from(&status),
@@ -108,7 +113,7 @@ pub(crate) async fn show(session: &Session, args: Args) -> Result {
         due_at: status.due_at().map(Time),
         ended_at: status.ended_at().map(Time),
         run: status.run().map(RunView::from),
-        log: handle.log().await?.iter().map(LogView::from).collect(),
+        log: log.iter().map(LogView::from).collect(),
         waiting_for: status.waiting_for().into(),
         children_left: status.children_left(),
         batch: status.batch_progress().map(|(ended, total)| Batch { ended, total }),

@@ -84,3 +84,11 @@ async fn an_old_worker_is_waited_for_and_named() {
     assert!(patient.wait().success(), "{}", patient.output());
     assert_eq!(format(&site), 2);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_in_format_1_is_shown_without_a_log() {
+    let site = in_format_1().await;
+    let job = site.run("enqueue mail 1").ok().stdout.clone();
+    let shown = site.json(&format!("job {job}"));
+    assert_eq!((&shown["state"], &shown["log"]), (&json!("waiting"), &json!([])));
+}

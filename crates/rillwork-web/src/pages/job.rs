@@ -69,7 +69,12 @@ pub(super) async fn details(visit: &Visit, handle: JobHandle) -> Result<Screen> 
     }
     let progress =
         value_card("Progress", status.progress_json().map(|json| json.unwrap_or("null".into())))?;
-    let (steps, log) = (handle.timeline().await?, handle.log().await?);
+    let steps = handle.timeline().await?;
+    let log = match handle.log().await {
+        // A queue in format 1 stores no logs.
+        Err(error) if error.kind() == ErrorKind::Unsupported => Vec::new(),
+        log => log?,
+    };
     let tree = Tree::read(&steps).await?;
     let has_waits = steps.entries().iter().any(|entry| entry.kind() != TimelineKind::Step);
     let may_change = !visit.app.read_only && !status.state().has_ended();

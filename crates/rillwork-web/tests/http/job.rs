@@ -12,6 +12,15 @@ async fn page<T>(site: &Site, job: &JobHandle<T>) -> Answer {
 }
 
 #[tokio::test]
+async fn a_job_in_format_1_has_a_page_though_it_has_no_log() {
+    let site = Site::start().await;
+    site.server.run(&["HSET", "rill:{task}:meta", "format", "1"]);
+    site.client.create_group(QUEUE, GROUP).await.unwrap();
+    let job = site.client.enqueue(task("")).await.unwrap();
+    page(&site, &job).await.says(&["Waits for a worker"]);
+}
+
+#[tokio::test]
 async fn the_timeline_has_each_failure_and_ends_in_the_present_state() {
     let site = Site::start().await;
     site.client.create_group(QUEUE, GROUP).await.unwrap();

@@ -68,9 +68,13 @@ impl<T> JobHandle<T> {
     /// What the job's attempts have logged in [this handle's group](Self::in_group), or else in the primary one, oldest
     /// first. Only workers with the layer `JobLog` keep that. A job that is done has a log only if it is tracked or
     /// [kept](Client::set_keep_finished).
+    ///
+    /// A queue in format 1 stores no logs, so there this fails as [`Unsupported`](crate::ErrorKind::Unsupported).
     pub async fn log(&self) -> Result<Vec<AttemptLog>> {
         let (job, _) = self.follow(Depth::Light).await?;
-        self.client.store().read_log(&job.address, self.group.as_deref()).await
+        let store = self.client.store();
+        store.expect_room_for(job.queue(), "a job's log").await?;
+        store.read_log(&job.address, self.group.as_deref()).await
     }
 
     /// Fetches the job without following moves. The flag says whether only its record is left, as after a move.
