@@ -56,8 +56,10 @@ type Answer = Result<Option<Stage>>;
 struct Waiter {
     subject: GroupOnShard,
     job: LocalAddress,
-    /// How much the next check reads. The first verifies that the handle is real, and later ones need not load the job.
+    /// How much the next check reads.
     next_look: Depth,
+    /// How much a poll reads. The handle must be verified once, and after that the job need not be loaded.
+    poll: Depth,
     reply: oneshot::Sender<Answer>,
 }
 
@@ -71,9 +73,12 @@ impl EndWaiters {
         let (reply, mut answer) = oneshot::channel();
         let (partition, job) = (Arc::clone(&address.partition), address.local);
         let subject = GroupOnShard { partition, group: group.cloned() };
-        let waiter = Waiter { subject, job, next_look: Depth::Brief, reply };
+        let waiter = Waiter { subject, job, next_look: Depth::Record, poll: Depth::Brief, reply };
         self.state.lock().waiters.entry(job.id).or_default().push(waiter);
-        self.check_soon(job.id);
+        // A job that has only just been enqueued is hardly unknown, so finding that out is left to the first poll.
+        let age = client.store().unix_millis().abs_diff(job.id.unix_millis());
+        let is_new = Duration::from_millis(age) < POLL;
+        self.check_soon(job.id, if is_new { Depth::Record } else { Depth::Brief });
         loop {
             // The task may be on a runtime that ends while this caller's goes on.
             self.keep_watching(client);
@@ -97,10 +102,11 @@ impl EndWaiters {
         }
     }
 
-    fn check_soon(&self, id: JobId) {
-        let mut state = self.state.lock();
-        if state.waiters.contains_key(&id) {
-            state.to_check.insert(id);
+    fn check_soon(&self, id: JobId, depth: Depth) {
+        let State { waiters, to_check, .. } = &mut *self.state.lock();
+        if let Some(all) = waiters.get_mut(&id) {
+            all.iter_mut().for_each(|waiter| waiter.next_look = waiter.next_look.max(depth));
+            to_check.insert(id);
             self.has_jobs_to_check.notify_one();
         }
     }
@@ -133,10 +139,14 @@ impl State {
             all.retain(|waiter| !waiter.reply.is_closed());
             !all.is_empty()
         });
-        let next = self.waiters.range((after, Bound::Unbounded)).map(|(id, _)| *id);
-        let next: Vec<_> = next.take(JOBS_PER_POLL).collect();
-        self.to_check.extend(&next);
-        next.get(JOBS_PER_POLL - 1).map_or(Bound::Unbounded, |last| Bound::Excluded(*last))
+        for (polled, (&id, all)) in (1..).zip(self.waiters.range_mut((after, Bound::Unbounded))) {
+            all.iter_mut().for_each(|waiter| waiter.next_look = waiter.next_look.max(waiter.poll));
+            self.to_check.insert(id);
+            if polled == JOBS_PER_POLL {
+                return Bound::Excluded(id);
+            }
+        }
+        Bound::Unbounded
     }
 
     fn take_questions(
@@ -145,12 +155,13 @@ impl State {
     ) {
         for id in std::mem::take(&mut self.to_check) {
             for waiter in self.waiters.get_mut(&id).into_iter().flatten() {
-                let depth = std::mem::replace(&mut waiter.next_look, Depth::Light);
-                questions
-                    .entry(waiter.subject.clone())
-                    .or_default()
-                    .entry(waiter.job)
-                    .or_insert(depth);
+                let depth = std::mem::replace(&mut waiter.next_look, Depth::Record);
+                if depth == Depth::Brief {
+                    waiter.poll = Depth::Light;
+                }
+                let jobs = questions.entry(waiter.subject.clone()).or_default();
+                let asked = jobs.entry(waiter.job).or_insert(depth);
+                *asked = depth.max(*asked);
             }
         }
     }
@@ -212,7 +223,7 @@ impl EndWatcher {
 
     async fn keep_listening(&self) {
         let waiters = Arc::clone(&self.waiters);
-        let mut listener = EndListener::new(move |id| waiters.check_soon(id));
+        let mut listener = EndListener::new(move |id| waiters.check_soon(id, Depth::Record));
         let (mut to_follow, mut followed) = (self.to_follow.subscribe(), HashSet::new());
         loop {
             let wanted = to_follow.borrow_and_update().clone();
@@ -237,14 +248,14 @@ impl EndWatcher {
             return subject;
         }
         let mut any_unfinished = false;
-        for (position, &(job, _)) in jobs.iter().enumerate() {
+        for (position, &(job, depth)) in jobs.iter().enumerate() {
             match outcome.as_ref().map(|known| known.as_ref().map(|all| all.get(position))) {
                 Ok(Some(Some(standing))) if standing.stage.has_ended() => {
                     self.waiters.answer(&subject, job, &Ok(Some(standing.stage.clone())));
                 }
                 Ok(Some(Some(_))) => any_unfinished = true,
                 // Large jobs or outputs have cut the reply short.
-                Ok(Some(None)) => self.waiters.check_soon(job.id),
+                Ok(Some(None)) => self.waiters.check_soon(job.id, depth),
                 Ok(None) => self.waiters.answer(&subject, job, &Ok(None)),
                 Err(error) => self.waiters.answer(&subject, job, &Err(error.clone())),
             }

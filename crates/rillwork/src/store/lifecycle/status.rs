@@ -72,22 +72,26 @@ pub(crate) struct Standing {
 }
 
 /// How much is asked about a job that has not ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Depth {
-    Full,
-    /// Only its stage.
-    Brief,
+    /// Nothing: it counts as waiting unless its end has left a record. That spares Redis the search for a tracked job,
+    /// but misses one that never existed or whose record is gone.
+    Record,
     /// Only its stage, without loading the job. So whichever job is at the handle's entry is assumed to be the right
     /// one.
     Light,
+    /// Only its stage.
+    Brief,
+    Full,
 }
 
 impl Depth {
     fn word(self) -> &'static str {
         match self {
-            Self::Full => "full",
-            Self::Brief => "brief",
+            Self::Record => "record",
             Self::Light => "light",
+            Self::Brief => "brief",
+            Self::Full => "full",
         }
     }
 }
