@@ -22,6 +22,23 @@ impl From<Mail> for Payload {
     }
 }
 
+/// Its output is its id.
+#[derive(Serialize, Deserialize, Job)]
+#[job(kind = "question", output = usize)]
+#[serde(transparent)]
+struct Question(Payload);
+
+struct Answer(&'static Tally);
+
+#[async_trait]
+impl Handler<Question> for Answer {
+    async fn handle(&self, Question(job): Question, _context: Context) -> JobResult<usize> {
+        let id = job.id();
+        self.0.handle(job).await?;
+        Ok(id)
+    }
+}
+
 /// The tally as a handler of any kind.
 pub(crate) struct Count(pub(crate) &'static Tally);
 
@@ -97,6 +114,14 @@ impl Queue for OneKind {
 
     async fn work(url: String, concurrency: usize, tally: &'static Tally) -> Result<()> {
         work(&url, concurrency, |worker| worker.register::<Mail>(Count(tally))).await
+    }
+
+    async fn ask(&mut self, job: Payload) -> Result<usize> {
+        Ok(self.client.enqueue(Question(job)).await?.result().await?)
+    }
+
+    async fn answer(url: String, concurrency: usize, tally: &'static Tally) -> Result<()> {
+        work(&url, concurrency, |worker| worker.register(Answer(tally))).await
     }
 }
 

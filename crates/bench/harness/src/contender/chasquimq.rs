@@ -51,20 +51,43 @@ impl Queue for Chasquimq {
     }
 
     async fn work(url: String, concurrency: usize, tally: &'static Tally) -> Result<()> {
-        let config = ConsumerConfig {
-            concurrency,
-            batch: 256,
-            ack_batch: 256,
-            ack_idle_ms: 2,
-            delayed_poll_interval_ms: 10,
-            events_enabled: false,
-            run_scheduler: false,
-            retry: RetryConfig { initial_backoff_ms: 0, jitter_ms: 0, ..RetryConfig::default() },
-            ..ConsumerConfig::default()
-        };
         let handler = move |job: Job<Payload>| async move {
             tally.handle(job.payload).await.map(|()| Bytes::new()).map_err(HandlerError::new)
         };
+        Ok(Consumer::new(url, tuned(concurrency)).run(handler, CancellationToken::new()).await?)
+    }
+
+    /// It has no call that waits, so its own bindings poll too.
+    async fn ask(&mut self, job: Payload) -> Result<usize> {
+        let id = self.producer.add(job).await?;
+        loop {
+            tokio::time::sleep(Duration::from_millis(std::env::var("POLLMS").map_or(20, |v| v.parse().unwrap()))).await;
+            if let Some(output) = self.producer.get_result(&id).await? {
+                return Ok(usize::from_be_bytes(output[..].try_into()?));
+            }
+        }
+    }
+
+    async fn answer(url: String, concurrency: usize, tally: &'static Tally) -> Result<()> {
+        let config = ConsumerConfig { store_results: true, ..tuned(concurrency) };
+        let handler = move |job: Job<Payload>| async move {
+            let output = Bytes::copy_from_slice(&job.payload.id().to_be_bytes());
+            tally.handle(job.payload).await.map(|()| output).map_err(HandlerError::new)
+        };
         Ok(Consumer::new(url, config).run(handler, CancellationToken::new()).await?)
+    }
+}
+
+fn tuned(concurrency: usize) -> ConsumerConfig {
+    ConsumerConfig {
+        concurrency,
+        batch: 256,
+        ack_batch: 256,
+        ack_idle_ms: 2,
+        delayed_poll_interval_ms: 10,
+        events_enabled: false,
+        run_scheduler: false,
+        retry: RetryConfig { initial_backoff_ms: 0, jitter_ms: 0, ..RetryConfig::default() },
+        ..ConsumerConfig::default()
     }
 }

@@ -140,6 +140,20 @@ pub trait Queue: Clone + Send + 'static {
         concurrency: usize,
         tally: &'static Tally,
     ) -> impl Future<Output = Result<()>> + Send + 'static;
+
+    /// Enqueues a job for [`Self::answer`], and waits for its output.
+    fn ask(&mut self, _job: Payload) -> impl Future<Output = Result<usize>> + Send {
+        async { bail!("this contender is not measured with outputs") }
+    }
+
+    /// Like [`Self::work`], for a worker that gives each job's id as its output.
+    fn answer(
+        _url: String,
+        _concurrency: usize,
+        _tally: &'static Tally,
+    ) -> impl Future<Output = Result<()>> + Send + 'static {
+        async { bail!("this contender is not measured with outputs") }
+    }
 }
 
 /// A connection for bare commands. It has no timeout, since some of them block.

@@ -5,7 +5,7 @@ use super::{Case, Family, Scenario, Target, grouped, scaled};
 use crate::contender::Contender;
 use crate::metric::Metric::{self, ClientCpu, Earliest, P50, P99, Rate, ServerBytes, ServerCpu};
 use crate::tally::Behaviour;
-use crate::trial::{Calls, Drain, Enqueue, Latency, Workload};
+use crate::trial::{Calls, Drain, Enqueue, Latency, Results, Workload};
 
 const RILLWORK: &str = Contender::Rillwork.name();
 const CHASQUIMQ: &str = Contender::Chasquimq.name();
@@ -21,9 +21,10 @@ pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
         drain("drain-100", jobs(200_000), 100),
         drain("drain-1000", jobs(200_000), 1_000),
         bulk(jobs(200_000)),
-        single("enqueue-64", jobs(100_000), 64, faster(1.7, 2.5)),
+        single("enqueue-64", jobs(100_000), 64, faster(1.7, 2.3)),
         single("enqueue-1", jobs(10_000), 1, faster(0.85, 1.0)),
         retry(jobs(20_000)),
+        results(jobs(50_000)),
         latency(jobs(1_000)),
         lateness(jobs(1_000)),
     ]
@@ -49,7 +50,7 @@ fn bulk(jobs: usize) -> Scenario {
         family: Family::Comparison,
         cases: cases(jobs, |jobs| Workload::Enqueue(Enqueue { jobs, calls: Calls::Bulk(1_000) })),
         metrics: &[Rate, ServerCpu, ClientCpu, ServerBytes],
-        targets: vec![faster(2.0, 2.5), bytes],
+        targets: vec![faster(2.0, 2.8), bytes],
     }
 }
 
@@ -79,8 +80,21 @@ fn retry(jobs: usize) -> Scenario {
     }
 }
 
+fn results(jobs: usize) -> Scenario {
+    let mut cases = cases(jobs, |jobs| Workload::Results(Results { jobs, callers: 1_000 }));
+    cases.retain(|case| matches!(case.contender, Contender::Rillwork | Contender::Chasquimq));
+    Scenario {
+        name: "results",
+        title: format!("Enqueue {} jobs and await their outputs, 1,000 at a time", grouped(jobs)),
+        family: Family::Comparison,
+        cases,
+        metrics: &[Rate, ServerCpu, ClientCpu],
+        targets: vec![against_chasquimq(Rate).aim(AtLeast(2.0))],
+    }
+}
+
 fn latency(jobs: usize) -> Scenario {
-    let close = |metric| against_chasquimq(metric).must(AtMost(1.2)).aim(AtMost(1.0));
+    let close = |metric| against_chasquimq(metric).must(AtMost(1.2)).aim(AtMost(0.9));
     Scenario {
         name: "latency",
         title: "Enqueue to handler, at 500 jobs a second".to_owned(),

@@ -78,7 +78,7 @@ fn sleepers(jobs: usize) -> Scenario {
         family: Family::Growth,
         cases: vec![drain(label, workload)],
         metrics: &[ShareOfIdeal, ClientCpu, WorkerMemory],
-        targets: vec![Target::on(ShareOfIdeal, label).must(AtLeast(90.0))],
+        targets: vec![Target::on(ShareOfIdeal, label).must(AtLeast(90.0)).aim(AtLeast(95.0))],
     }
 }
 
@@ -97,8 +97,8 @@ fn kinds(jobs: usize) -> Scenario {
         cases: vec![with(one, false), with(hundred, true)],
         metrics: &[P50, P99, IdleRoundTrips, IdleCommands],
         targets: vec![
-            Target::on(P50, hundred).over(one).must(AtMost(2.0)),
-            Target::on(P99, hundred).over(one).must(AtMost(2.0)),
+            Target::on(P50, hundred).over(one).must(AtMost(2.0)).aim(AtMost(1.5)),
+            Target::on(P99, hundred).over(one).must(AtMost(2.0)).aim(AtMost(1.5)),
             Target::on(IdleRoundTrips, hundred).must(Under(10.0)),
             Target::on(IdleRoundTrips, one).must(Under(5.0)),
         ],

@@ -10,6 +10,7 @@ mod outbox;
 mod pacing;
 mod probe;
 mod python;
+mod results;
 mod shards;
 mod usage;
 
@@ -35,6 +36,7 @@ pub(crate) use self::outbox::{
 };
 pub use self::outbox::{OutboxTrials, Stager};
 pub(crate) use self::python::{Action, Python};
+pub(crate) use self::results::Results;
 pub(crate) use self::shards::Shards;
 use crate::contender::{self, Contender, Limit, Queue};
 use crate::metric::Sample;
@@ -51,6 +53,7 @@ pub(crate) enum Workload {
     Drain(Drain),
     Enqueue(Enqueue),
     Latency(Latency),
+    Results(Results),
     Shards(Shards),
     Trickle(Trickle),
     Largest(Largest),
@@ -192,6 +195,7 @@ fn perform<Q: Queue>(order: Order) -> Trial {
             (Workload::Drain(drain), Stage::Measure) => drain.measure::<Q>(&order).await,
             (Workload::Enqueue(enqueue), _) => enqueue.measure::<Q>(&order).await,
             (Workload::Latency(latency), _) => latency.measure::<Q>(&order).await,
+            (Workload::Results(results), _) => results.measure::<Q>(&order).await,
             (Workload::Shards(shards), _) => shards.measure::<Q>(&order).await,
             (Workload::Python(_), _) => bail!("that is for Python alone"),
             (
