@@ -4,6 +4,10 @@ use anyhow::{Context, Result, ensure};
 
 use crate::workspace::{self, cargo};
 
+/// The crates that users install.
+const PACKAGES: &str =
+    "-p rillwork -p rillwork-cli -p rillwork-macros -p rillwork-sql -p rillwork-web";
+
 /// None, then each alone.
 const FEATURES: [(&str, &[&str]); 2] = [
     (
@@ -37,6 +41,8 @@ pub(crate) fn run() -> Result<()> {
             )))?;
         }
     }
+
+    workspace::run(&mut cargo(&format!("package --quiet --no-verify --allow-dirty {PACKAGES}")))?;
 
     let tree = cargo("tree -p rillwork --edges normal --prefix none").output()?;
     ensure!(tree.status.success(), "{}", String::from_utf8_lossy(&tree.stderr));

@@ -30,7 +30,7 @@ Tasks:
   browser                           Lint the dashboard's script and test it in Chromium; needs npm
   lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
   api [--record]                    Compare the public API with its listing, or add to that
-  deps                              Check licences, sources and each feature; needs cargo-deny
+  deps                              Check licences, each feature and packaging; needs cargo-deny
   bench [OPTIONS]                   Measure rillwork and its peers; `bench --help` lists OPTIONS
   model [OPTIONS]                   Run the model test for long; `model --help` lists OPTIONS
   chaos [OPTIONS]                   Run jobs through faults; `chaos --help` lists OPTIONS
