@@ -61,11 +61,13 @@ pub(super) async fn build(stage: &Stage<'_>) {
 }
 
 pub(super) async fn read(stage: &Stage<'_>) {
-    for (name, waits, _) in WAITING {
+    // A suspended job counts as waiting once it is due, which in the dump it has long been.
+    becomes(&stage.handle("napping"), JobState::Waiting).await;
+    for (name, waits, _) in WAITING.into_iter().filter(|(name, ..)| *name != "napping") {
         assert_eq!(stage.state(name).await, JobState::Suspended, "{name}");
         assert_eq!(stage.waits(name).await, waits);
     }
-    assert_eq!(stage.client.stats(FLOWS, GROUP).await.unwrap().suspended(), 8);
+    assert_eq!(stage.client.stats(FLOWS, GROUP).await.unwrap().suspended(), 7);
     let sleeping = stage.handle("sleeping").status().await.unwrap();
     assert!(sleeping.waiting_for()[0].until().unwrap() > SystemTime::now());
     assert_eq!(stage.handle("fanning").status().await.unwrap().children_left(), Some(1));
