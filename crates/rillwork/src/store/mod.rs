@@ -46,7 +46,7 @@ pub(crate) use self::{
     lease::{Beat, Claim, Claimed, Holdings, Report},
     lifecycle::{
         Address, Change, Depth, Destination, EndListener, Fate, LocalAddress, Move, Moved,
-        ResendToken, Stage, Standing, Trace, Waitlist,
+        Recorded, ResendToken, Stage, Standing, Trace, Waitlist,
     },
     net::{CredentialSource, Endpoint, Pauses},
     outbox::{NudgeListener, Numbered, StoredReport},

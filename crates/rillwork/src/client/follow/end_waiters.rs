@@ -10,6 +10,7 @@ use std::{
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use tokio::{
     sync::{Notify, oneshot, watch},
     task::JoinHandle,
@@ -20,7 +21,9 @@ use crate::{
     client::Client,
     error::{Error, Result},
     job::JobId,
-    store::{Address, Depth, EndListener, LocalAddress, Partition, Stage, Store},
+    store::{
+        Address, Depth, EndListener, LocalAddress, Partition, Recorded, Stage, Standing, Store,
+    },
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -53,11 +56,28 @@ struct GroupOnShard {
 /// How a job has ended, or nothing if its queue or group is unknown.
 type Answer = Result<Option<Stage>>;
 
+/// How much a check reads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Look {
+    /// Only the job's record, which is enough for a success.
+    Record,
+    Stage(Depth),
+}
+
+/// The jobs that are still to be checked.
+type Questions = FxHashMap<GroupOnShard, FxHashMap<LocalAddress, Look>>;
+
+/// What a check has found.
+enum Finding {
+    Ended(Stage),
+    Unfinished,
+    NeedsLook(Look),
+}
+
 struct Waiter {
     subject: GroupOnShard,
     job: LocalAddress,
-    /// How much the next check reads.
-    next_look: Depth,
+    next_look: Look,
     /// How much a poll reads. The handle must be verified once, and after that the job need not be loaded.
     poll: Depth,
     reply: oneshot::Sender<Answer>,
@@ -73,12 +93,13 @@ impl EndWaiters {
         let (reply, mut answer) = oneshot::channel();
         let (partition, job) = (Arc::clone(&address.partition), address.local);
         let subject = GroupOnShard { partition, group: group.cloned() };
-        let waiter = Waiter { subject, job, next_look: Depth::Record, poll: Depth::Brief, reply };
-        self.state.lock().waiters.entry(job.id).or_default().push(waiter);
         // A job that has only just been enqueued is hardly unknown, so finding that out is left to the first poll.
         let age = client.store().unix_millis().abs_diff(job.id.unix_millis());
         let is_new = Duration::from_millis(age) < POLL;
-        self.check_soon(job.id, if is_new { Depth::Record } else { Depth::Brief });
+        let next_look = if is_new { Look::Record } else { Look::Stage(Depth::Brief) };
+        let waiter = Waiter { subject, job, next_look, poll: Depth::Brief, reply };
+        self.state.lock().waiters.entry(job.id).or_default().push(waiter);
+        self.check_soon(&[job.id], next_look);
         loop {
             // The task may be on a runtime that ends while this caller's goes on.
             self.keep_watching(client);
@@ -102,11 +123,16 @@ impl EndWaiters {
         }
     }
 
-    fn check_soon(&self, id: JobId, depth: Depth) {
+    fn check_soon(&self, ids: &[JobId], look: Look) {
         let State { waiters, to_check, .. } = &mut *self.state.lock();
-        if let Some(all) = waiters.get_mut(&id) {
-            all.iter_mut().for_each(|waiter| waiter.next_look = waiter.next_look.max(depth));
-            to_check.insert(id);
+        let was_idle = to_check.is_empty();
+        for id in ids {
+            if let Some(all) = waiters.get_mut(id) {
+                all.iter_mut().for_each(|waiter| waiter.next_look = waiter.next_look.max(look));
+                to_check.insert(*id);
+            }
+        }
+        if was_idle && !to_check.is_empty() {
             self.has_jobs_to_check.notify_one();
         }
     }
@@ -140,7 +166,9 @@ impl State {
             !all.is_empty()
         });
         for (polled, (&id, all)) in (1..).zip(self.waiters.range_mut((after, Bound::Unbounded))) {
-            all.iter_mut().for_each(|waiter| waiter.next_look = waiter.next_look.max(waiter.poll));
+            for waiter in all {
+                waiter.next_look = waiter.next_look.max(Look::Stage(waiter.poll));
+            }
             self.to_check.insert(id);
             if polled == JOBS_PER_POLL {
                 return Bound::Excluded(id);
@@ -149,19 +177,16 @@ impl State {
         Bound::Unbounded
     }
 
-    fn take_questions(
-        &mut self,
-        questions: &mut HashMap<GroupOnShard, HashMap<LocalAddress, Depth>>,
-    ) {
+    fn take_questions(&mut self, questions: &mut Questions) {
         for id in std::mem::take(&mut self.to_check) {
             for waiter in self.waiters.get_mut(&id).into_iter().flatten() {
-                let depth = std::mem::replace(&mut waiter.next_look, Depth::Record);
-                if depth == Depth::Brief {
+                let look = std::mem::replace(&mut waiter.next_look, Look::Record);
+                if look == Look::Stage(Depth::Brief) {
                     waiter.poll = Depth::Light;
                 }
                 let jobs = questions.entry(waiter.subject.clone()).or_default();
-                let asked = jobs.entry(waiter.job).or_insert(depth);
-                *asked = depth.max(*asked);
+                let asked = jobs.entry(waiter.job).or_insert(look);
+                *asked = look.max(*asked);
             }
         }
     }
@@ -189,7 +214,7 @@ impl EndWatcher {
     /// Each group on a shard has one question under way at most, so a server that is away holds up
     /// no other.
     async fn keep_asking(&self) {
-        let (mut questions, mut busy) = (HashMap::new(), HashSet::new());
+        let (mut questions, mut busy) = (Questions::default(), HashSet::new());
         let (mut asking, mut resume) = (FuturesUnordered::new(), Bound::Unbounded);
         let (mut next_poll, mut idle_polls) = (Instant::now() + POLL, 0);
         loop {
@@ -223,7 +248,7 @@ impl EndWatcher {
 
     async fn keep_listening(&self) {
         let waiters = Arc::clone(&self.waiters);
-        let mut listener = EndListener::new(move |id| waiters.check_soon(id, Depth::Record));
+        let mut listener = EndListener::new(move |ids| waiters.check_soon(ids, Look::Record));
         let (mut to_follow, mut followed) = (self.to_follow.subscribe(), HashSet::new());
         loop {
             let wanted = to_follow.borrow_and_update().clone();
@@ -241,29 +266,60 @@ impl EndWatcher {
     }
 
     /// Gives the subject back, so that the caller can ask about it again.
-    async fn ask(&self, subject: GroupOnShard, jobs: Vec<(LocalAddress, Depth)>) -> GroupOnShard {
-        let outcome =
-            self.store.standings((&subject.partition, subject.group.as_deref()), &jobs).await;
+    async fn ask(&self, subject: GroupOnShard, jobs: Vec<(LocalAddress, Look)>) -> GroupOnShard {
+        let outcome = self.check(&subject, &jobs).await;
         if !self.is_worth_telling(&subject, outcome.as_ref().err()) {
             return subject;
         }
-        let mut any_unfinished = false;
-        for (position, &(job, depth)) in jobs.iter().enumerate() {
-            match outcome.as_ref().map(|known| known.as_ref().map(|all| all.get(position))) {
-                Ok(Some(Some(standing))) if standing.stage.has_ended() => {
-                    self.waiters.answer(&subject, job, &Ok(Some(standing.stage.clone())));
-                }
-                Ok(Some(Some(_))) => any_unfinished = true,
-                // Large jobs or outputs have cut the reply short.
-                Ok(Some(None)) => self.waiters.check_soon(job.id, depth),
-                Ok(None) => self.waiters.answer(&subject, job, &Ok(None)),
-                Err(error) => self.waiters.answer(&subject, job, &Err(error.clone())),
+        let findings = match outcome {
+            Ok(Some(findings)) => findings,
+            unknown_or_failed => {
+                let answer = unknown_or_failed.map(|_| None);
+                jobs.iter().for_each(|&(job, _)| self.waiters.answer(&subject, job, &answer));
+                return subject;
+            }
+        };
+        let (mut findings, mut any_unfinished) = (findings.into_iter(), false);
+        for (job, look) in jobs {
+            // Large jobs or outputs can cut the reply short.
+            match findings.next().unwrap_or(Finding::NeedsLook(look)) {
+                Finding::Ended(stage) => self.waiters.answer(&subject, job, &Ok(Some(stage))),
+                Finding::Unfinished => any_unfinished = true,
+                Finding::NeedsLook(look) => self.waiters.check_soon(&[job.id], look),
             }
         }
         if any_unfinished {
             self.to_follow.send_if_modified(|all| all.insert(Arc::clone(&subject.partition)));
         }
         subject
+    }
+
+    /// Gives findings for the first of the jobs, or nothing if their queue or group is unknown.
+    async fn check(
+        &self,
+        subject: &GroupOnShard,
+        jobs: &[(LocalAddress, Look)],
+    ) -> Result<Option<Vec<Finding>>> {
+        let group = (&*subject.partition, subject.group.as_deref());
+        if jobs.iter().all(|&(_, look)| look == Look::Record) {
+            let records = self.store.outputs(group, jobs.iter().map(|(job, _)| job.id)).await?;
+            let finding = |record| match record {
+                Recorded::Output(output) => Finding::Ended(Stage::Done { output }),
+                Recorded::NoEnd => Finding::Unfinished,
+                Recorded::Other => Finding::NeedsLook(Look::Stage(Depth::Light)),
+            };
+            return Ok(records.map(|all| all.into_iter().map(finding).collect()));
+        }
+        let with_depth = |&(job, look)| match look {
+            Look::Record => (job, Depth::Light),
+            Look::Stage(depth) => (job, depth),
+        };
+        let jobs: Vec<_> = jobs.iter().map(with_depth).collect();
+        let standings = self.store.standings(group, &jobs).await?;
+        let finding = |Standing { stage, .. }| {
+            if stage.has_ended() { Finding::Ended(stage) } else { Finding::Unfinished }
+        };
+        Ok(standings.map(|all| all.into_iter().map(finding).collect()))
     }
 
     fn is_worth_telling(&self, subject: &GroupOnShard, error: Option<&Error>) -> bool {

@@ -77,7 +77,8 @@ impl<T> AwaitResult<T> {
                 address.local.id
             )));
         }
-        match time::timeout(self.timeout.unwrap_or(MAX_DELAY), self.wait()).await {
+        let Some(timeout) = self.timeout else { return self.wait().await };
+        match time::timeout(timeout, self.wait()).await {
             Ok(stage) => stage,
             Err(_) => self.last_look().await,
         }

@@ -9,8 +9,7 @@ impl Store {
     /// Stores a batch's callback. Gives the address that each of the batch's jobs carries, so that it can report its
     /// end.
     pub(crate) async fn open_batch(&self, home: &Partition, callback: &Staged) -> Result<Bytes> {
-        let command =
-            self.once(script!("compose/batch"), home).arg(callback.id.to_string()).arg("open");
+        let command = self.once(script!("compose/batch"), home).arg(callback.id).arg("open");
         let plan = Bytes::copy_from_slice(&callback.due.to_plan());
         self.eval(command.arg(&callback.bytes).arg(plan)).await?;
         Ok(home.return_address(callback.id))
@@ -24,7 +23,7 @@ impl Store {
         jobs: usize,
         confirm: Confirm,
     ) -> Result<bool> {
-        let command = self.once(script!("compose/batch"), home).arg(id.to_string()).arg("seal");
+        let command = self.once(script!("compose/batch"), home).arg(id).arg("seal");
         self.call_confirmed(&command.arg(jobs), home.slot, confirm).await?.list()?.flag()
     }
 }

@@ -26,7 +26,7 @@ impl Store {
             Note::Step(name) => format!("step:{name}"),
             Note::Progress => "progress".to_owned(),
         };
-        let command = delivery.add_to(member.call(script!("compose/note"))).arg(id.to_string());
+        let command = delivery.add_to(member.call(script!("compose/note"))).arg(id);
         let mut reply = self.eval(command.arg(field).args(value)).await?;
         if !reply.flag()? {
             return Err(Error::new(ErrorKind::LeaseLost, "this worker no longer holds the job"));

@@ -52,6 +52,6 @@ impl Member {
 impl Delivery {
     /// Adds the lane, the entry id and the count, by which a script checks that the member still holds the job.
     pub(in crate::store) fn add_to(self, command: Command) -> Command {
-        command.arg(self.lane.number()).arg(self.entry.to_string()).arg(self.count)
+        command.arg(self.lane.number()).arg(self.entry).arg(self.count)
     }
 }

@@ -24,7 +24,7 @@ impl Store {
         log: LogWrite,
     ) -> Result<()> {
         let command = delivery.add_to(member.call(script!("finished/write_log")));
-        self.eval(command.arg(id.to_string()).arg(log.attempt).arg(log.events)).await.map(drop)
+        self.eval(command.arg(id).arg(log.attempt).arg(log.events)).await.map(drop)
     }
 
     /// The logs of a job's attempts, oldest first.

@@ -53,7 +53,7 @@ impl LocalAddress {
     /// Adds the job's id, and the lane and the id of its first entry.
     pub(in crate::store) fn add_to(&self, command: Command) -> Command {
         let entry = self.entry.map(|entry| entry.to_string()).unwrap_or_default();
-        command.arg(self.id.to_string()).arg(Lane::first_of(self.priority).number()).arg(entry)
+        command.arg(self.id).arg(Lane::first_of(self.priority).number()).arg(entry)
     }
 }
 

@@ -39,7 +39,7 @@ impl Store {
             .arg(group.to_owned())
             .arg(most);
         if let Some((due, id)) = after {
-            command = command.arg(due).arg(id.to_string());
+            command = command.arg(due).arg(id);
         }
         let mut reply = self.eval(command).await?;
         let reached_end = reply.flag()?;

@@ -6,6 +6,7 @@
 
 mod address;
 mod delayed;
+mod outputs;
 mod settle;
 mod status;
 
@@ -13,8 +14,9 @@ pub use self::status::Cancellation;
 pub(crate) use self::{
     address::{Address, LocalAddress},
     delayed::{Change, Waitlist},
+    outputs::{EndListener, Recorded},
     settle::{Destination, Fate, Move, Moved, ResendToken, Trace},
-    status::{Depth, EndListener, Stage, Standing},
+    status::{Depth, Stage, Standing},
 };
 
 #[cfg(test)]

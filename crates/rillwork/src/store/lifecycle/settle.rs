@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 
 use crate::store::{
     Command, Delivery, FollowUp, JournalWrite, Lane, LogWrite, Member, RECORD_MARGIN, Store,
@@ -117,13 +117,8 @@ impl ResendToken {
 impl Store {
     /// Acknowledges successes. It does not check who holds them: the work is done, whoever did it.
     pub(crate) async fn ack(&self, member: &Member, lane: Lane, entries: &[EntryId]) -> Result<()> {
-        let mut text = BytesMut::with_capacity(entries.len() * EntryId::USUAL_TEXT_BYTES);
-        let ids = entries.iter().map(|entry| {
-            entry.write(&mut text);
-            text.split().freeze()
-        });
         let command = Command::new("XACK", member.partition.slot).arg(member.stream(lane));
-        self.call(&command.arg(&member.group).args(ids)).await.map(drop)
+        self.call(&command.arg(&member.group).args(entries.iter().copied())).await.map(drop)
     }
 
     /// Makes all of these moves or none. They must be from one lane.
@@ -160,8 +155,8 @@ impl Store {
 
 fn with_move(command: Command, moved: &Move) -> Command {
     let Move { delivery, job, to, .. } = moved;
-    let command = command.arg(delivery.entry.to_string()).arg(delivery.count).arg(job.to_bytes());
-    let mut command = command.arg(job.id.to_string());
+    let command = command.arg(delivery.entry).arg(delivery.count).arg(job.to_bytes());
+    let mut command = command.arg(job.id);
     if let Some(Trace { run, log }) = moved.trace.as_deref() {
         command = match log {
             Some(log) => command.arg("ran").arg(run).arg(log.attempt.clone()).arg(&log.events),

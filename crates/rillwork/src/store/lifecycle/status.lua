@@ -1,8 +1,7 @@
 -- Says where jobs stand with a group.
 -- Keys: the partition. Arguments: the group, or an empty string for the primary one; then for each job: its id; the
 --   lane and the id of its first entry, which may be empty; and `full`, or `brief` to leave out the details of a job
---   that has not ended, or `light` to not even load it, or `record` to take it for waiting unless its end has
---   left a record.
+--   that has not ended, or `light` to not even load it.
 -- Reply: {whether the group is known, a row for each of the first jobs}. A row is {a time or a count, a second count,
 --   the state, the worker or the reason of death, the error, the job's header, its output, its progress, and for a
 --   finished job that is kept its last run}. The time is then that of its end.
@@ -43,18 +42,8 @@ local function is_plausible(wanted)
   return not entries.is_below(about['last-generated-id'] or '0-0', wanted.entry_id)
 end
 
-local function row_from_record(id)
-  local own = redis.call('HMGET', keys.record(group, id), 'state', 'output')
-  if own[1] == 'done' then
-    return { 0, 0, 'done', '', '', '', own[2] or '', '' }
-  elseif not own[1] and redis.call('EXISTS', keys.record(keys.group(partition, ''), id)) == 0 then
-    return { 0, 0, 'waiting', '', '', '', '', '' }
-  end
-end
-
 local function row_for(wanted, depth)
-  local is_light = depth == 'light' or depth == 'record'
-  local at = (is_light and places.find_lightly or places.find)(group, wanted)
+  local at = (depth == 'light' and places.find_lightly or places.find)(group, wanted)
   if at and depth ~= 'full' then
     return { 0, 0, at.state, '', '', '', '', '' }
   elseif at then
@@ -78,8 +67,7 @@ end
 
 local rows = {}
 for i = 2, #ARGV, 4 do
-  local row = ARGV[i + 3] == 'record' and row_from_record(ARGV[i])
-    or row_for(places.wanted(unpack(ARGV, i, i + 2)), ARGV[i + 3])
+  local row = row_for(places.wanted(unpack(ARGV, i, i + 2)), ARGV[i + 3])
   rows[#rows + 1] = row
   budget.spend(#row[7] + #row[8])
   if budget.is_spent() then

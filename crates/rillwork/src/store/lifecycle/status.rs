@@ -2,12 +2,10 @@
 
 use bytes::Bytes;
 
-use crate::store::{
-    Address, LocalAddress, NEVER, Partition, Store, net::Subscriber, on, script::script,
-};
+use crate::store::{Address, LocalAddress, NEVER, Partition, Store, on, script::script};
 use crate::{
     error::{Error, ErrorKind, Result},
-    job::{DeadReason, Envelope, JobId, Run},
+    job::{DeadReason, Envelope, Run},
 };
 
 #[derive(Debug, Clone)]
@@ -74,9 +72,6 @@ pub(crate) struct Standing {
 /// How much is asked about a job that has not ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Depth {
-    /// Nothing: it counts as waiting unless its end has left a record. That spares Redis the search for a tracked job,
-    /// but misses one that never existed or whose record is gone.
-    Record,
     /// Only its stage, without loading the job. So whichever job is at the handle's entry is assumed to be the right
     /// one.
     Light,
@@ -88,7 +83,6 @@ pub(crate) enum Depth {
 impl Depth {
     fn word(self) -> &'static str {
         match self {
-            Self::Record => "record",
             Self::Light => "light",
             Self::Brief => "brief",
             Self::Full => "full",
@@ -180,22 +174,5 @@ impl Store {
             self.wind_up(&job.partition).await;
         }
         Ok((outcome, moved_to.map(|handle| self.parse_address(&handle)).transpose()?))
-    }
-}
-
-/// Hears of tracked jobs that end.
-pub(crate) struct EndListener(Subscriber);
-
-impl EndListener {
-    pub(crate) fn new(listener: impl Fn(JobId) + Send + Sync + 'static) -> Self {
-        Self(Subscriber::new(move |_, text| {
-            let ids = std::str::from_utf8(text).unwrap_or_default().split(' ');
-            ids.filter_map(|id| id.parse().ok()).for_each(&listener);
-        }))
-    }
-
-    pub(crate) async fn follow(&mut self, store: &Store, partitions: &[&Partition]) -> Result<()> {
-        let channels = partitions.iter().map(|partition| partition.result_channel()).collect();
-        self.0.follow(&store.link, channels).await
     }
 }

@@ -1,11 +1,12 @@
 use std::{borrow::Cow, time::Duration};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use fred::types::Value;
 
 use super::failure;
 use crate::{
     error::{Error, ErrorKind, Signal},
+    job::{EntryId, JobId},
     store::script::Script,
 };
 
@@ -19,14 +20,15 @@ pub(crate) struct Command {
     pub(super) args: Vec<Value>,
     pub(super) slot: u16,
     script: Option<&'static Script>,
+    scratch: Scratch,
     bytes: usize,
     pub(super) blocks_for: Duration,
 }
 
 impl Command {
     pub(crate) fn new(name: &'static str, slot: u16) -> Self {
-        let args = Vec::with_capacity(12);
-        Self { name, args, slot, script: None, bytes: 0, blocks_for: Duration::ZERO }
+        let (args, scratch) = (Vec::with_capacity(12), Scratch::default());
+        Self { name, args, slot, script: None, scratch, bytes: 0, blocks_for: Duration::ZERO }
     }
 
     /// A call of a script. The first `keys` arguments added are its keys.
@@ -39,7 +41,7 @@ impl Command {
         let Some(script) = self.script else { return Cow::Borrowed(self) };
         let mut command = Self { name: "EVAL", ..self.clone() };
         if let Some(sha) = command.args.first_mut() {
-            *sha = Value::Bytes(script.source().into_bytes());
+            *sha = Value::Bytes(script.source().into_bytes(&mut command.scratch));
         }
         Cow::Owned(command)
     }
@@ -70,7 +72,7 @@ impl Command {
     }
 
     pub(crate) fn push(&mut self, arg: impl Arg) {
-        let bytes = arg.into_bytes();
+        let bytes = arg.into_bytes(&mut self.scratch);
         self.bytes += bytes.len();
         self.args.push(Value::Bytes(bytes));
     }
@@ -87,44 +89,66 @@ impl Command {
 
 /// Everything is sent as bytes, since fred sends some other values in forms that Redis refuses.
 pub(crate) trait Arg {
-    fn into_bytes(self) -> Bytes;
+    fn into_bytes(self, scratch: &mut Scratch) -> Bytes;
+}
+
+/// Room for a command's short arguments. One with a buffer of its own would cost an allocation, and another when it is
+/// first cloned.
+#[derive(Clone, Default)]
+pub(crate) struct Scratch(BytesMut);
+
+impl Scratch {
+    const BLOCK_BYTES: usize = 960;
+
+    /// Gives what `write` adds, which is about `size` bytes.
+    fn write(&mut self, size: usize, write: impl FnOnce(&mut BytesMut)) -> Bytes {
+        if self.0.capacity() < size {
+            self.0 = BytesMut::with_capacity(size.max(Self::BLOCK_BYTES));
+        }
+        write(&mut self.0);
+        self.0.split().freeze()
+    }
+
+    fn copy(&mut self, bytes: &[u8]) -> Bytes {
+        self.write(bytes.len(), |out| out.extend_from_slice(bytes))
+    }
 }
 
 impl Arg for Bytes {
-    fn into_bytes(self) -> Bytes {
+    fn into_bytes(self, _: &mut Scratch) -> Bytes {
         self
     }
 }
 
 impl Arg for &Bytes {
-    fn into_bytes(self) -> Bytes {
+    fn into_bytes(self, _: &mut Scratch) -> Bytes {
         self.clone()
     }
 }
 
 impl Arg for &'static str {
-    fn into_bytes(self) -> Bytes {
+    fn into_bytes(self, _: &mut Scratch) -> Bytes {
         Bytes::from_static(self.as_bytes())
     }
 }
 
 impl Arg for String {
-    fn into_bytes(self) -> Bytes {
+    fn into_bytes(self, _: &mut Scratch) -> Bytes {
         self.into()
     }
 }
 
 impl Arg for bool {
-    fn into_bytes(self) -> Bytes {
-        if self { "1" } else { "0" }.into_bytes()
+    fn into_bytes(self, scratch: &mut Scratch) -> Bytes {
+        if self { "1" } else { "0" }.into_bytes(scratch)
     }
 }
 
 macro_rules! integer_args {
     ($($integer:ty),*) => {$(
         impl Arg for $integer {
-            fn into_bytes(self) -> Bytes {
-                Bytes::copy_from_slice(itoa::Buffer::new().format(self).as_bytes())
+            fn into_bytes(self, scratch: &mut Scratch) -> Bytes {
+                scratch.copy(itoa::Buffer::new().format(self).as_bytes())
             }
         }
     )*};
@@ -133,7 +157,19 @@ macro_rules! integer_args {
 integer_args!(u8, u32, u64, usize);
 
 impl Arg for Duration {
-    fn into_bytes(self) -> Bytes {
-        crate::job::time::millis(self).into_bytes()
+    fn into_bytes(self, scratch: &mut Scratch) -> Bytes {
+        crate::job::time::millis(self).into_bytes(scratch)
+    }
+}
+
+impl Arg for JobId {
+    fn into_bytes(self, scratch: &mut Scratch) -> Bytes {
+        scratch.copy(&self.to_ascii())
+    }
+}
+
+impl Arg for EntryId {
+    fn into_bytes(self, scratch: &mut Scratch) -> Bytes {
+        scratch.write(Self::USUAL_TEXT_BYTES, |out| self.write(out))
     }
 }

@@ -121,7 +121,7 @@ impl Store {
                 command.arg(place).arg(partition.queue.to_string()).arg(u8::from(is_deserted));
             for Listed { job, lane, entry, is_foreign } in &jobs {
                 let to = target.partition_for(self, job).await?;
-                command = command.arg(job.id.to_string()).arg(*lane).args([entry, &to.base]);
+                command = command.arg(job.id).arg(*lane).args([entry, &to.base]);
                 command = command.arg(to.start_of_handles()).arg(if *is_foreign {
                     job.to_bytes()
                 } else {

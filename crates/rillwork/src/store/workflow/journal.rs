@@ -238,7 +238,7 @@ impl Store {
     ) -> Result<(Vec<Answer>, bool)> {
         let mut command = member.call(script!("workflow/journal"));
         for JournalRequest { delivery, id, ask } in requests {
-            command = delivery.add_to(command).arg(id.to_string());
+            command = delivery.add_to(command).arg(*id);
             command = match ask {
                 Ask::Read { offset, mail_offset } => {
                     command.arg(*offset).arg("read").arg(*mail_offset).arg("")

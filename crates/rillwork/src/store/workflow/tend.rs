@@ -127,7 +127,7 @@ impl Store {
         let mut command = on(script!("workflow/probe"), target);
         for Probe { child: Address { local, .. }, action, .. } in &probes {
             let lane = Lane::first_of(local.priority).number();
-            command = command.arg(local.id.to_string()).arg(lane).arg(*action);
+            command = command.arg(local.id).arg(lane).arg(*action);
         }
         let mut reply = self.eval(command).await?;
         findings.nested.extend(reply.flag()?.then(|| Arc::clone(target)));
