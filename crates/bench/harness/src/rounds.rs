@@ -191,7 +191,9 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
             run_child(program, &order, &[])?;
             measure(order)
         }
-        Workload::Latency(_) | Workload::Trickle(_) | Workload::Flow(_) => measure(order),
+        Workload::Latency(_) | Workload::Results(_) | Workload::Trickle(_) | Workload::Flow(_) => {
+            measure(order)
+        }
     }
 }
 

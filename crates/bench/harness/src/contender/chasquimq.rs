@@ -14,6 +14,9 @@ use super::{Queue, bare_connection};
 use crate::payload::Payload;
 use crate::tally::Tally;
 
+/// With 1,000 callers, 10 to 20 ms gave the most results a second, of intervals from 2 to 50 ms.
+const RESULT_POLL: Duration = Duration::from_millis(15);
+
 #[derive(Clone)]
 pub(crate) struct Chasquimq {
     producer: Arc<Producer<Payload>>,
@@ -61,7 +64,7 @@ impl Queue for Chasquimq {
     async fn ask(&mut self, job: Payload) -> Result<usize> {
         let id = self.producer.add(job).await?;
         loop {
-            tokio::time::sleep(Duration::from_millis(std::env::var("POLLMS").map_or(20, |v| v.parse().unwrap()))).await;
+            tokio::time::sleep(RESULT_POLL).await;
             if let Some(output) = self.producer.get_result(&id).await? {
                 return Ok(usize::from_be_bytes(output[..].try_into()?));
             }

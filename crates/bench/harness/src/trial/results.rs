@@ -28,10 +28,12 @@ impl Results {
         beside_worker(Q::answer(order.url.clone(), CONCURRENCY, tally), tally, async move {
             // The clock starts once the worker is known to be up.
             queue.ask(Payload::new(self.jobs)).await?;
-            let share = |first| (first..self.jobs).step_by(self.callers).map(Payload::new).collect();
+            let share =
+                |first| (first..self.jobs).step_by(self.callers).map(Payload::new).collect();
             let shares: Vec<Vec<_>> = (0..self.callers).map(share).collect();
 
-            let (server_cpu, client_cpu, start) = (probe.cpu().await?, usage::cpu(), Instant::now());
+            let (server_cpu, client_cpu, start) =
+                (probe.cpu().await?, usage::cpu(), Instant::now());
             let callers: JoinSet<_> =
                 shares.into_iter().map(|share| ask_each(queue.clone(), share)).collect();
             callers.join_all().await.into_iter().collect::<Result<()>>()?;
