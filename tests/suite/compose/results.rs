@@ -164,6 +164,27 @@ async fn ten_thousand_waiters_share_a_few_connections() {
 }
 
 #[tokio::test]
+async fn a_client_that_listens_asks_about_a_new_job_only_once_it_has_ended() {
+    const JOBS: u32 = 100;
+    let (server, client) = server_and_client().await;
+    let (proxy, waiter) = proxied(&server).await;
+    let _wait =
+        spawn_wait(&waiter, &client.enqueue(Double(0, Act::Succeed)).delay(HOUR).await.unwrap());
+    subscribes(&server).await;
+    let running = Running::start(Actor::new().worker(&client)).await;
+    proxy.clear_commands();
+
+    for number in 0..JOBS {
+        let job = client.enqueue(Double(number, Act::Succeed)).await.unwrap();
+        assert_eq!(spawn_wait(&waiter, &job).await.unwrap().unwrap(), 2 * number);
+    }
+
+    let questions = proxy.commands().len();
+    assert!(questions < 3 * JOBS as usize / 2, "{questions} questions about {JOBS} jobs");
+    running.stop().await;
+}
+
+#[tokio::test]
 async fn a_result_comes_though_no_hint_can_be_sent() {
     let (server, client) = server_and_client().await;
     let job = client.enqueue(Double(4, Act::Succeed)).await.unwrap();
