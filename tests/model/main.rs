@@ -14,16 +14,26 @@ mod rig;
 mod search;
 mod shrink;
 
-use self::search::Search;
+use self::{rig::Topology, search::Search};
 
 #[tokio::test]
 async fn a_queue_agrees_with_the_reference_on_a_sound_server() {
-    Search::new(40, false).run().await;
+    Search::new(Topology::Standalone, 40, false).run().await;
+}
+
+#[tokio::test]
+async fn a_queue_agrees_with_the_reference_under_sentinel() {
+    Search::new(Topology::Sentinel, 3, false).run().await;
+}
+
+#[tokio::test]
+async fn a_queue_agrees_with_the_reference_on_a_cluster() {
+    Search::new(Topology::Cluster, 6, false).run().await;
 }
 
 #[tokio::test]
 async fn a_queue_agrees_with_the_reference_when_commands_fail() {
-    let search = Search::new(20, true);
+    let search = Search::new(Topology::Standalone, 20, true);
     search.run().await;
     assert!(search.redis.has_ever_failed(), "no command was made to fail");
 }

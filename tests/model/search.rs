@@ -14,7 +14,7 @@ use crate::{
     case::{Case, Step},
     draw::{self, Dice},
     reference::Queue,
-    rig::{Redis, Rig},
+    rig::{Redis, Rig, Topology},
     shrink,
 };
 
@@ -35,7 +35,7 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    pub(crate) fn new(usual_cases: u64, has_faults: bool) -> Self {
+    pub(crate) fn new(topology: Topology, usual_cases: u64, has_faults: bool) -> Self {
         let all = draw::features();
         let named = |option| {
             let find = |name: &str| {
@@ -44,12 +44,17 @@ impl Search {
             setting::<String>(option).map(|list| list.split(',').map(find).collect::<BTreeSet<_>>())
         };
         let only = named("ONLY").unwrap_or_else(|| all.clone());
+        let mut features = &only - &named("WITHOUT").unwrap_or_default();
+        if topology == Topology::Cluster {
+            // A cluster refuses it.
+            features.remove("move");
+        }
         Self {
-            features: &only - &named("WITHOUT").unwrap_or_default(),
+            features,
             first_seed: setting("SEED").unwrap_or(1),
             cases: setting("CASES").unwrap_or(usual_cases),
             wanted: setting("BREACH"),
-            redis: Redis::start(has_faults),
+            redis: Redis::start(topology, has_faults),
             has_faults,
         }
     }

@@ -13,7 +13,8 @@ Usage: cargo xtask model [OPTIONS]
 Options:
   --cases N          How many cases to run in each variant; 1000 by default
   --seed N           The first case's seed, from which the others count up; by default the time
-  --variant NAME     Only `sound`, or only `fail`, in which commands inside scripts fail
+  --variant NAME     Only one: `sound`; `fail`, in which commands inside scripts fail;
+                     `sentinel`; or `cluster`
   --only A,B         Draw only these operations and options
   --without A,B      Draw all but these
   --breach KIND      Report only this kind of breach, such as `lost`
@@ -34,7 +35,9 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
                 command.env(variable(option), value);
             }
             // Each is a word in the name of its test.
-            ["--variant", name @ ("sound" | "fail")] => drop(command.arg(name)),
+            ["--variant", name @ ("sound" | "fail" | "sentinel" | "cluster")] => {
+                drop(command.arg(name))
+            }
             ["--server", path] => drop(command.env(SERVER_VAR, ServerBinary::at(path)?.path())),
             _ => bail!("cannot use `{}`\n\n{USAGE}", pair.join(" ")),
         }

@@ -4,40 +4,46 @@ use std::cell::Cell;
 
 use testbed::{Proxy, Server};
 
+use super::servers::{Servers, Topology};
+
 /// `fail_nth.lua` counts this key down.
 const COUNTDOWN: &str = "countdown";
 
-/// A server, and for the cases with faults a proxy that reaches into its scripts.
+/// The servers, and for the cases with faults a proxy that reaches into their scripts.
 pub(crate) struct Redis {
-    pub(crate) server: Server,
+    pub(super) servers: Servers,
     proxy: Option<Proxy>,
     is_armed: Cell<bool>,
     pub(crate) commands_failed: Cell<usize>,
 }
 
 impl Redis {
-    pub(crate) fn start(has_faults: bool) -> Self {
-        let server = Server::start();
-        let proxy = has_faults.then(|| Proxy::start(server.port()));
-        Self { server, proxy, is_armed: false.into(), commands_failed: 0.into() }
+    pub(crate) fn start(topology: Topology, has_faults: bool) -> Self {
+        let servers = Servers::start(topology);
+        let proxy = has_faults.then(|| Proxy::start(servers.home().port()));
+        Self { servers, proxy, is_armed: false.into(), commands_failed: 0.into() }
+    }
+
+    pub(super) fn server(&self) -> &Server {
+        self.servers.home()
     }
 
     pub(super) fn url(&self) -> String {
-        self.proxy.as_ref().map_or_else(|| self.server.url(), Proxy::url)
+        self.proxy.as_ref().map_or_else(|| self.servers.url(), Proxy::url)
     }
 
     /// The count runs on through all scripts, those of the workers' upkeep too.
     pub(crate) fn fail_command(&self, nth: u32) {
         // On one line, so that the script's own lines keep their numbers.
         let code = include_str!("fail_nth.lua").lines().filter(|line| !line.starts_with("--"));
-        self.server.run(&["SET", COUNTDOWN, &nth.to_string()]);
+        self.server().run(&["SET", COUNTDOWN, &nth.to_string()]);
         self.proxy.as_ref().unwrap().prefix_scripts(Some(code.collect::<Vec<_>>().join(" ")));
         self.is_armed.set(true);
     }
 
     /// Whether the chosen command has been reached.
     pub(crate) fn has_failed(&self) -> bool {
-        self.is_armed.get() && self.server.query::<i64>(&["GET", COUNTDOWN]) <= 0
+        self.is_armed.get() && self.server().query::<i64>(&["GET", COUNTDOWN]) <= 0
     }
 
     pub(crate) fn has_ever_failed(&self) -> bool {
@@ -48,7 +54,7 @@ impl Redis {
         if let (true, Some(proxy)) = (self.is_armed.take(), &self.proxy) {
             proxy.prefix_scripts(None);
             // In one command, since scripts that are already on their way still count, and one may fail meanwhile.
-            let left: i64 = self.server.query(&["SET", COUNTDOWN, "0", "GET"]);
+            let left: i64 = self.server().query(&["SET", COUNTDOWN, "0", "GET"]);
             self.commands_failed.set(self.commands_failed.get() + usize::from(left <= 0));
         }
     }

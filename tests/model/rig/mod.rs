@@ -2,6 +2,7 @@
 
 mod faults;
 mod places;
+mod servers;
 
 use std::{
     cell::Cell,
@@ -19,6 +20,7 @@ use tokio::time::sleep;
 pub(crate) use self::{
     faults::Redis,
     places::{Place, Places},
+    servers::Topology,
 };
 use crate::{
     breach::{Checked, Kind},
@@ -65,9 +67,9 @@ impl<'a> Rig<'a> {
         let prefix = format!("case{}", fastrand::u64(..));
         let base = format!("{prefix}:{{{QUEUE}}}:");
         redis.disarm();
-        redis.server.run(&["FLUSHALL"]);
+        redis.servers.flush();
         if setup.starts_in_format_1 {
-            redis.server.run(&["HSET", &format!("{base}meta"), "format", "1"]);
+            redis.server().run(&["HSET", &format!("{base}meta"), "format", "1"]);
         }
         let mut builder = Client::builder().url(redis.url()).prefix(prefix);
         if setup.is_encrypted {
@@ -145,19 +147,19 @@ impl<'a> Rig<'a> {
         for delivery in self.places().deliveries.iter().filter(|each| each.of == (group, job)) {
             let (stream, entry, idle) = (&delivery.stream, &delivery.entry, "3600000");
             let claim = ["XCLAIM", stream, group, GHOST, "0", entry, "IDLE", idle, "JUSTID"];
-            self.redis.server.run(&claim);
+            self.redis.server().run(&claim);
         }
     }
 
     /// Brings forward the next check of every workflow's children, which is what makes good a cancellation that failed.
     pub(crate) fn hurry_checks(&self) {
-        self.redis.server.run(&["EVAL", include_str!("hurry_checks.lua"), "0", &self.base]);
+        self.redis.server().run(&["EVAL", include_str!("hurry_checks.lua"), "0", &self.base]);
     }
 
     /// Has the workers do now what they do each second, as if they had been running for long.
     pub(crate) fn hurry_upkeep(&self) {
         for &group in self.consumers.keys() {
-            self.redis.server.run(&["EVAL", include_str!("hurry.lua"), "0", &self.base, group]);
+            self.redis.server().run(&["EVAL", include_str!("hurry.lua"), "0", &self.base, group]);
         }
     }
 }

@@ -88,7 +88,7 @@ impl Rig<'_> {
         let groups: Vec<_> = self.expected.groups.iter().map(|group| group.name).collect();
         let command =
             [&["EVAL", include_str!("places.lua"), "0", &self.base], &groups[..]].concat();
-        let rows: Vec<[String; 4]> = self.redis.server.query(&command);
+        let rows: Vec<[String; 4]> = self.redis.server().query(&command);
         let mut places = Places::default();
         for [place, group, id, detail] in rows {
             if place == "outbox" {
@@ -108,7 +108,7 @@ impl Rig<'_> {
     /// The keys that never expire, without the base. Left out are empty streams, and the sets that
     /// stand under format 1's names as barriers.
     pub(crate) fn lasting_keys(&self) -> Vec<String> {
-        let server = &self.redis.server;
+        let server = self.redis.server();
         let mut keys: Vec<String> = server.query(&["KEYS", &format!("{}*", self.base)]);
         keys.retain(|key| {
             server.query::<i64>(&["PTTL", key]) == -1
