@@ -1,5 +1,7 @@
 //! `cargo xtask chaos`.
 
+use std::process::Command;
+
 use anyhow::{Context, Result};
 use testbed::{SERVER_VAR, ServerBinary};
 
@@ -30,9 +32,14 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
     } else {
         vec![rest]
     };
+    let folder = if release {
+        workspace::run(&mut cargo("build --release -p chaos"))?;
+        workspace::target().join("release")
+    } else {
+        workspace::build_as_for_tests("--bin chaos")?
+    };
     for run in runs {
-        let mut command =
-            cargo(if release { "run --release -p chaos --" } else { "run -p chaos --" });
+        let mut command = Command::new(folder.join("chaos"));
         command.args(run).envs(server.iter().map(|server| (SERVER_VAR, server.path())));
         workspace::run(&mut command)?;
     }

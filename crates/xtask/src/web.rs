@@ -3,6 +3,7 @@
 use std::env;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use testbed::{Process, Signal, wait_until};
@@ -28,9 +29,9 @@ pub(crate) fn browser() -> Result<()> {
             .context("the browser tests need Node.js 20 or later, with npm")?;
         workspace::run(&mut npm(package, "run --silent lint"))?;
     }
-    workspace::run(&mut cargo(&format!("build {EXAMPLE}")))?;
+    let program = workspace::build_as_for_tests(EXAMPLE)?.join("examples/dashboard");
 
-    let demo = Process::spawn(cargo(&format!("run --quiet {EXAMPLE}")).env("PORT", "0"));
+    let demo = Process::spawn(Command::new(program).env("PORT", "0"));
     wait_until("the demo starts", || demo.stdout().contains('\n') || demo.exit_status().is_some());
     let output = demo.output();
     let url = output.split_whitespace().find(|word| word.starts_with("http://"));

@@ -38,6 +38,13 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Builds `targets`, as in `--bin chaos`, on what `cargo xtask test` has compiled, and gives their folder. Cargo chooses
+/// features by the packages that it is asked for, and by whether any target is an example or a test.
+pub(crate) fn build_as_for_tests(targets: &str) -> Result<PathBuf> {
+    run(&mut cargo(&format!("build --workspace --example quick_start {targets}")))?;
+    Ok(target().join("debug"))
+}
+
 /// The files with this extension anywhere under `dir`, sorted.
 pub(crate) fn files(dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
