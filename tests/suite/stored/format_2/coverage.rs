@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::FORMAT_2;
-use crate::stored::{documented, dump, extensions_in, fits, names_in};
+use crate::stored::{LAYOUT, documented, dump, extensions_in, fits, names_in};
 
 /// The names that format 2 has in place of those of format 1.
 const RENAMED: [&str; 5] = [
@@ -14,12 +14,9 @@ const RENAMED: [&str; 5] = [
     "group:GROUP:keys:cooling",
 ];
 const ONLY_IN_FORMAT_1: [&str; 3] = ["outboxes", "outbox:BASE", "group:GROUP"];
-/// Fields that last only while one operation is under way.
-const MOMENTARY: [&str; 6] =
-    ["rewinding", "paused_besides", "adopting", "rescan", "cursor", "alone:CONSUMER"];
 /// Workers' notes on their own upkeep. They say nothing of a job, and whether a dump has them is a matter of timing.
 #[rustfmt::skip]
-const UPKEEP: [&str; 10] = ["tidied", "abandoned", "checked", "audited", "delivered:LANE",
+const UPKEEP: [&str; 11] = ["tidied", "abandoned", "checked", "cursor", "audited", "delivered:LANE",
     "read:LANE", "read_to", "on_duty", "strangers", "lost"];
 
 fn text(word: &[u8]) -> String {
@@ -34,7 +31,7 @@ fn commands(name: &'static str, shape: &'static str) -> impl Iterator<Item = Vec
 
 #[track_caller]
 fn assert_has(found: &BTreeSet<String>, mut names: Vec<String>) {
-    let exempt = [&ONLY_IN_FORMAT_1[..], &MOMENTARY, &UPKEEP].concat();
+    let exempt = [&ONLY_IN_FORMAT_1[..], &UPKEEP].concat();
     names.retain(|name| !exempt.contains(&name.as_str()));
     names.retain(|name| !found.iter().any(|it| fits(it, name.trim_end_matches('…'))));
     assert_eq!(names, [""; 0]);
@@ -87,6 +84,16 @@ fn the_fixture_has_every_kind_of_journal_entry_that_the_docs_list() {
     }
     let words = documented("| Kind | Body").into_iter().flat_map(str::split_whitespace);
     assert_eq!(found, words.filter_map(|word| word.parse::<u8>().ok()).collect());
+}
+
+#[test]
+fn the_fixture_has_a_dead_letter_for_every_reason_that_the_docs_list() {
+    let row = LAYOUT.lines().find(|line| line.starts_with("| `reason` |")).unwrap();
+    let listed: BTreeSet<_> = row.split('`').skip(3).step_by(2).map(String::from).collect();
+    let reason_in = |words: Vec<Vec<u8>>| {
+        words.iter().skip_while(|word| *word != b"reason").nth(1).map(|word| text(word))
+    };
+    assert_eq!(listed, commands("XADD", "GROUP:dead").filter_map(reason_in).collect());
 }
 
 #[test]

@@ -117,6 +117,15 @@ async fn with_children(name: &str, ctx: &Context) -> JobResult<String> {
             let open = open.await?;
             format!("{won:?} {open:?}")
         }
+        "outrun" => {
+            let quick = ctx.call("quick", part("done quick"));
+            let won = ctx.race("won", ctx.signal::<String>("go"), quick).await?;
+            format!("{won:?} {}", ctx.signal::<String>("go").await?)
+        }
+        "bereft" => {
+            let lost = ctx.call("child", part("slow lost")).await.unwrap_err();
+            format!("{} {}", lost.to_string().contains("lost"), ctx.signal::<String>("go").await?)
+        }
         "spawning" => {
             ctx.spawn("audit", part("slow spawned")).await?;
             ctx.signal::<String>("go").await?

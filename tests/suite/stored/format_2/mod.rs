@@ -6,9 +6,13 @@
 mod administered;
 mod codecs;
 mod coverage;
+mod cut_short;
+mod figures;
 mod finding;
 mod intake;
 mod jobs;
+mod mishaps;
+mod moving;
 mod outbox;
 mod schedules;
 mod stage;
@@ -52,6 +56,10 @@ async fn build(server: &Server) {
     Box::pin(codecs::build(&stage("codecs").await)).await;
     Box::pin(administered::build(&stage("administered").await)).await;
     Box::pin(intake::build(&stage("intake").await)).await;
+    Box::pin(cut_short::build(&stage("cut_short").await)).await;
+    Box::pin(figures::build(&stage("figures").await)).await;
+    Box::pin(mishaps::build(&stage("mishaps").await)).await;
+    Box::pin(moving::build(&stage("moving").await)).await;
     // These two have the keys that expire soonest.
     Box::pin(outbox::build(&stage("outbox").await)).await;
     Box::pin(schedules::build(&stage("schedules").await)).await;
@@ -67,6 +75,10 @@ async fn read_both(text: &str) {
     Box::pin(codecs::read(&stage("codecs").await)).await;
     Box::pin(administered::read(&stage("administered").await)).await;
     Box::pin(intake::read(&stage("intake").await)).await;
+    Box::pin(cut_short::read(&stage("cut_short").await)).await;
+    Box::pin(figures::read(&stage("figures").await)).await;
+    Box::pin(mishaps::read(&stage("mishaps").await)).await;
+    Box::pin(moving::read(&stage("moving").await)).await;
     Box::pin(outbox::read(&stage("outbox").await)).await;
     Box::pin(schedules::read(&stage("schedules").await)).await;
 }

@@ -51,6 +51,9 @@ pub(super) async fn build(stage: &Stage<'_>) {
     let filed = stage.key(PARTS, "group:workers:turns:filed");
     eventually("all are filed", async || stage.server.query::<u32>(&["HLEN", &filed]) == 34).await;
     doomed.kill();
+    // As a worker leaves them that dies in its first call after turns begin, or after a change of limits.
+    let state = stage.key(PARTS, "group:workers:state");
+    stage.server.run(&["HSET", &state, "adopting", "1/-", "rescan", "0"]);
     stage.part("not filed", |job| job.tenant("new")).await;
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use rillwork::{JobState, SignalOutcome};
+use rillwork::{JobHandle, JobState, SignalOutcome};
 
 use super::{
     jobs::{FLOWS, PARTS},
@@ -14,19 +14,23 @@ use crate::{
 };
 
 /// Each workflow that can finish, what it waits for in the dump, and its output.
-const WAITING: [(&str, &str, &str); 7] = [
+const WAITING: [(&str, &str, &str); 9] = [
     ("signalled", "shipped", r#"Before: Before None one Some("late") two"#),
     ("calling", "two", "Before: done one Before, slow two After"),
     ("fanning", "all", "Before: done a Before, none, none, slow d After"),
     ("racing", "go limit", r#"Before: Second("early") First("late")"#),
     ("spawning", "go", "Before: late"),
+    ("outrun", "go", r#"Before: Second("done quick Before") late"#),
+    ("bereft", "go", "Before: true late"),
     ("outer", "inner", "Before: none"),
     ("napping", "nap", "Before: ended"),
 ];
 
 pub(super) async fn build(stage: &Stage<'_>) {
     let doomed = stage.doomed(|worker| worker).await;
-    for name in ["sleeping", "calling", "fanning", "racing", "spawning", "outer"] {
+    for name in
+        ["sleeping", "calling", "fanning", "racing", "spawning", "outrun", "bereft", "outer"]
+    {
         stage.flow(name).await;
     }
     let signalled = stage.flow("signalled").await;
@@ -37,8 +41,9 @@ pub(super) async fn build(stage: &Stage<'_>) {
     becomes(&replayed, JobState::Dead).await;
     becomes(&stage.flow("compensated").await, JobState::Dead).await;
     becomes(&stage.flow("finished").await, JobState::Done).await;
-    stage.ran.reaches(4).await;
-    counts_become(&stage.client, PARTS, GROUP, [0, 1, 4, 1]).await;
+    stage.ran.reaches(5).await;
+    counts_become(&stage.client, PARTS, GROUP, [0, 1, 5, 1]).await;
+    lose(stage, &child(&stage.handle("bereft"), "child", 0).await);
 
     assert!(child(&stage.handle("fanning"), "all", 2).await.erase().await.unwrap());
     let loser = child(&stage.handle("racing"), "loser", 0).await;
@@ -48,9 +53,11 @@ pub(super) async fn build(stage: &Stage<'_>) {
     hangs(&child(&inner, "child", 0).await).await;
     stage.waits_for("sleeping", "long").await;
     stage.has_relayed(PARTS).await;
-    // Last, since its worker must die before the nap ends.
-    stage.flow("napping").await;
     for (name, waits, _) in WAITING {
+        // It is last, since its worker must die before the nap ends.
+        if name == "napping" {
+            stage.flow(name).await;
+        }
         stage.waits_for(name, waits).await;
     }
     doomed.kill();
@@ -60,6 +67,13 @@ pub(super) async fn build(stage: &Stage<'_>) {
     assert!(stage.client.dead_letters(FLOWS, GROUP).replay(replayed.id()).await.unwrap());
 }
 
+/// Removes a job that waits for a retry, as a failover could.
+fn lose(stage: &Stage<'_>, job: &JobHandle) {
+    let (retries, id) = (stage.key(PARTS, "group:workers:retry"), job.id().to_string());
+    stage.server.run(&["ZREM", &retries, &id]);
+    stage.server.run(&["HDEL", &format!("{retries}:jobs"), &id]);
+}
+
 pub(super) async fn read(stage: &Stage<'_>) {
     // A suspended job counts as waiting once it is due, which in the dump it has long been.
     becomes(&stage.handle("napping"), JobState::Waiting).await;
@@ -67,7 +81,7 @@ pub(super) async fn read(stage: &Stage<'_>) {
         assert_eq!(stage.state(name).await, JobState::Suspended, "{name}");
         assert_eq!(stage.waits(name).await, waits);
     }
-    assert_eq!(stage.client.stats(FLOWS, GROUP).await.unwrap().suspended(), 7);
+    assert_eq!(stage.client.stats(FLOWS, GROUP).await.unwrap().suspended(), 9);
     let sleeping = stage.handle("sleeping").status().await.unwrap();
     assert!(sleeping.waiting_for()[0].until().unwrap() > SystemTime::now());
     assert_eq!(stage.handle("fanning").status().await.unwrap().children_left(), Some(1));
@@ -88,8 +102,9 @@ pub(super) async fn read(stage: &Stage<'_>) {
 
     let again = stage.handle("signalled").signal("paid", "again").id("first").await.unwrap();
     assert_eq!(again, SignalOutcome::Duplicate);
-    for (name, signal) in [("signalled", "shipped"), ("racing", "go"), ("spawning", "go")] {
-        stage.handle(name).signal(signal, "late").await.unwrap();
+    stage.handle("signalled").signal("shipped", "late").await.unwrap();
+    for name in ["racing", "spawning", "outrun", "bereft"] {
+        stage.handle(name).signal("go", "late").await.unwrap();
     }
     stage.handle("sleeping").cancel().await.unwrap();
     let running = stage.resume(stage.worker(), 3).await;
