@@ -123,6 +123,32 @@ async fn each_group_has_its_own_result() {
 }
 
 #[tokio::test]
+async fn a_group_that_is_made_again_does_not_inherit_a_result() {
+    let (server, client) = server_and_client().await;
+    client.set_retention("double", HOUR).await.unwrap();
+    for group in [GROUP, "audit"] {
+        client.create_group("double", group).await.unwrap();
+    }
+    let audit = |output: u32| {
+        let handler = move |_: Double, _: Context| async move { Ok(output) };
+        drain(rillwork::Worker::new("audit").client(client.clone()).register(handler))
+    };
+    let job = client.enqueue(Double(5, Act::Succeed)).await.unwrap().in_group("audit");
+    audit(1).await;
+    client.delete_group("double", "audit").await.unwrap();
+    client.create_group("double", "audit").await.unwrap();
+
+    let (output, ()) = tokio::join!(result(&job), async {
+        subscribes(&server).await;
+        // The other group's end is announced on the same channel.
+        drain(Actor::new().worker(&client)).await;
+        audit(2).await;
+    });
+
+    assert_eq!(output.unwrap(), 2);
+}
+
+#[tokio::test]
 async fn large_outputs_all_arrive_and_one_over_the_limit_kills_its_job() {
     #[derive(Serialize, Deserialize, Job)]
     #[job(output = String)]

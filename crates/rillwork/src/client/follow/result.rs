@@ -73,7 +73,7 @@ impl<T> AwaitResult<T> {
         group.as_deref().map_or(Ok(()), name::check_group)?;
         if !address.local.is_tracked {
             return Err(Error::invalid(format!(
-                "job {} keeps no result; give its type an `output`, or enqueue it with `track`",
+                "job {} keeps no result; enqueue it with `track`, or as a type that has an `output`",
                 address.local.id
             )));
         }

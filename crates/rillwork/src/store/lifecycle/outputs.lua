@@ -1,5 +1,6 @@
 -- Looks for the outputs of tracked jobs in their records. It costs a fraction of lifecycle/status.lua, which searches
 -- every place, but cannot tell a job that has not ended from one that never existed or whose record is gone.
+-- Nor does it notice a job that is running again since its record was written.
 -- Keys: the partition. Arguments: the group, or an empty string for the primary one; then the jobs' ids.
 -- Reply: {whether the group is known, an item for each of the first jobs}. An item is the job's output, 0 if it has no
 --   record of an end, or 1 if it may have ended in another way.

@@ -51,6 +51,11 @@ impl EndListener {
         }))
     }
 
+    /// Whether ends may have gone unheard since the last call of [`follow`](Self::follow).
+    pub(crate) fn has_lost_a_connection(&self) -> bool {
+        self.0.has_lost_a_connection()
+    }
+
     pub(crate) async fn follow(&mut self, store: &Store, partitions: &[&Partition]) -> Result<()> {
         let channels = partitions.iter().map(|partition| partition.result_channel()).collect();
         self.0.follow(&store.link, channels).await

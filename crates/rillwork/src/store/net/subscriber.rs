@@ -41,6 +41,10 @@ impl Subscriber {
         Self { listener: Arc::new(listener), nodes: HashMap::new(), refusal: None }
     }
 
+    pub(crate) fn has_lost_a_connection(&self) -> bool {
+        self.nodes.values().any(|node| !node.connection.is_open())
+    }
+
     /// Subscribes wherever `link` now finds the channels. It sends nothing while nothing changes.
     pub(crate) async fn follow(&mut self, link: &Link, channels: Vec<Bytes>) -> Result<()> {
         link.endpoint.check_online()?;

@@ -70,6 +70,9 @@ type Questions = FxHashMap<GroupOnShard, FxHashMap<LocalAddress, Look>>;
 struct Waiter {
     subject: GroupOnShard,
     job: LocalAddress,
+    /// A record will do only for a job that had never ended when the wait began. Any other may have the record of an
+    /// earlier run, from before a rewind by the first release or from a deleted group of the same name.
+    least_look: Look,
     next_look: Look,
     /// How much a poll reads. The handle must be verified once, and after that the job need not be loaded.
     poll: Depth,
@@ -89,13 +92,15 @@ impl EndWaiters {
         // A job that has only just been enqueued is hardly unknown, so finding that out is left to the first poll.
         let age = client.store().unix_millis().abs_diff(job.id.unix_millis());
         let is_new = Duration::from_millis(age) < POLL;
-        let next_look = if is_new { Look::Record } else { Look::Stage(Depth::Brief) };
-        let waiter = Waiter { subject, job, next_look, poll: Depth::Brief, reply };
         {
             let mut state = self.state.lock();
             self.keep_watching(&mut state, client);
+            let is_unfinished = is_new && state.will_hear_of(address);
+            let least_look = if is_unfinished { Look::Record } else { Look::Stage(Depth::Light) };
+            let next_look = if is_new { least_look } else { Look::Stage(Depth::Brief) };
+            let waiter = Waiter { subject, job, least_look, next_look, poll: Depth::Brief, reply };
             state.waiters.entry(job.id).or_default().push(waiter);
-            if !(is_new && state.will_hear_of(address)) {
+            if !is_unfinished {
                 self.mark(&mut state, &[job.id], next_look);
             }
         }
@@ -196,7 +201,7 @@ impl State {
     fn take_questions(&mut self, questions: &mut Questions) {
         for id in std::mem::take(&mut self.to_check) {
             for waiter in self.waiters.get_mut(&id).into_iter().flatten() {
-                let look = std::mem::replace(&mut waiter.next_look, Look::Record);
+                let look = std::mem::replace(&mut waiter.next_look, waiter.least_look);
                 if look == Look::Stage(Depth::Brief) {
                     waiter.poll = Depth::Light;
                 }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::join, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -104,6 +104,10 @@ impl EndWatcher {
         loop {
             let wanted = to_follow.borrow_and_update().clone();
             let partitions: Vec<_> = wanted.iter().map(|partition| &**partition).collect();
+            if listener.has_lost_a_connection() {
+                self.waiters.state.lock().listening_since.clear();
+                followed.clear();
+            }
             match listener.follow(&self.store, &partitions).await {
                 Ok(()) => self.waiters.note_listening(&wanted, self.store.unix_millis()),
                 Err(error) => {
@@ -122,23 +126,33 @@ impl EndWatcher {
 
     /// Gives the subject back, so that the caller can ask about it again.
     async fn ask(&self, subject: GroupOnShard, jobs: Vec<(LocalAddress, Look)>) -> GroupOnShard {
-        let outcome = self.check(&subject, &jobs).await;
-        if !self.is_worth_telling(&subject, outcome.as_ref().err()) {
-            return subject;
+        // Apart, so that a few jobs that need a search do not make all the others pay for one.
+        let (by_record, by_search) = jobs.into_iter().partition(|&(_, look)| look == Look::Record);
+        join(self.ask_about(&subject, by_record), self.ask_about(&subject, by_search)).await;
+        subject
+    }
+
+    async fn ask_about(&self, subject: &GroupOnShard, jobs: Vec<(LocalAddress, Look)>) {
+        if jobs.is_empty() {
+            return;
+        }
+        let outcome = self.check(subject, &jobs).await;
+        if !self.is_worth_telling(subject, outcome.as_ref().err()) {
+            return;
         }
         let findings = match outcome {
             Ok(Some(findings)) => findings,
             unknown_or_failed => {
                 let answer = unknown_or_failed.map(|_| None);
-                jobs.iter().for_each(|&(job, _)| self.waiters.answer(&subject, job, &answer));
-                return subject;
+                jobs.iter().for_each(|&(job, _)| self.waiters.answer(subject, job, &answer));
+                return;
             }
         };
         let (mut findings, mut any_unfinished) = (findings.into_iter(), false);
         for (job, look) in jobs {
             // Large jobs or outputs can cut the reply short.
             match findings.next().unwrap_or(Finding::NeedsLook(look)) {
-                Finding::Ended(stage) => self.waiters.answer(&subject, job, &Ok(Some(stage))),
+                Finding::Ended(stage) => self.waiters.answer(subject, job, &Ok(Some(stage))),
                 Finding::Unfinished => any_unfinished = true,
                 Finding::NeedsLook(look) => self.waiters.check_soon(&[job.id], look),
             }
@@ -146,7 +160,6 @@ impl EndWatcher {
         if any_unfinished {
             self.to_follow.send_if_modified(|all| all.insert(Arc::clone(&subject.partition)));
         }
-        subject
     }
 
     /// Gives findings for the first of the jobs, or nothing if their queue or group is unknown.
