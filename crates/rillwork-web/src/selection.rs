@@ -73,11 +73,35 @@ fn with<T>(jobs: Jobs, value: Option<T>, set: fn(Jobs, T) -> Jobs) -> Jobs {
 /// Reads a time parameter. Without an offset it is in UTC, as all times on the dashboard are.
 fn time(visit: &Visit, name: &str) -> Result<Option<SystemTime>> {
     let Some(text) = visit.text(name) else { return Ok(None) };
-    let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?);
-    let time = text.parse::<Timestamp>().or_else(in_utc).and_then(SystemTime::try_from);
-    time.map(Some).map_err(|_: jiff::Error| {
+    read_time(text).map(Some).map_err(|_| {
         Problem::bad_request(format!(
             "`{name}` is not valid: write a time such as 2030-01-31 09:00"
         ))
     })
+}
+
+fn read_time(text: &str) -> std::result::Result<SystemTime, jiff::Error> {
+    let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?);
+    text.parse::<Timestamp>().or_else(in_utc).and_then(SystemTime::try_from)
+}
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::{prelude::*, sample::select};
+    use testbed::fuzz::mutate_text;
+
+    use super::*;
+
+    const TIMES: &[&str] = &["2030-01-31 09:00", "2030-01-31T09:00:07.5+02:00", "-009999-01-31"];
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn a_time_that_is_read_can_be_written_and_read_again(valid in select(TIMES), seed: u64) {
+            if let Ok(time) = read_time(&mutate_text(valid, seed)) {
+                assert_eq!(read_time(&Timestamp::try_from(time)?.to_string())?, time);
+            }
+        }
+    }
 }

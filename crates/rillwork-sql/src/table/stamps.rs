@@ -100,3 +100,24 @@ mod tests {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use testbed::fuzz::mutate;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testbed::seeded!())]
+
+        #[test]
+        fn a_batch_that_is_read_has_a_stamp_for_each_row(seed: u64) {
+            let valid = br#"{"source":7,"first":5,"newest_ms":9,"rows":[[null,[3]],[17,[1,4]]]}"#;
+            if let Ok(batch) = serde_json::from_slice::<Stamped>(&mutate(valid, seed)) {
+                let ids = batch.rows.iter().flat_map(|(_, ids)| ids.iter().copied());
+                assert!(batch.stamps().map(|(id, _)| id).eq(ids));
+            }
+        }
+    }
+}

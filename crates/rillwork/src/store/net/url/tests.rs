@@ -207,6 +207,16 @@ proptest! {
     }
 
     #[test]
+    fn fuzzing_a_connection_string_shows_no_password(
+        seed: u64, before in noise(3), after in noise(3),
+    ) {
+        let rest = testbed::fuzz::mutate_text("ssl=True,abortConnect=False,defaultDatabase=1", seed);
+        let text = format!("h:6380,password={before}{SECRET}{after},{rest}");
+        let shown = format!("{:?}", Url::parse(&text));
+        prop_assert!(!shown.contains(SECRET), "{text:?}: {shown}");
+    }
+
+    #[test]
     fn an_escaped_password_is_read_exactly_and_never_shown(
         template in template(), before in any::<String>(), after in noise(3),
     ) {
