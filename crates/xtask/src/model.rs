@@ -36,7 +36,7 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
             }
             // Each is a word in the name of its test.
             ["--variant", name @ ("sound" | "fail" | "sentinel" | "cluster")] => {
-                drop(command.arg(name))
+                command.arg(name);
             }
             ["--server", path] => drop(command.env(SERVER_VAR, ServerBinary::at(path)?.path())),
             _ => bail!("cannot use `{}`\n\n{USAGE}", pair.join(" ")),

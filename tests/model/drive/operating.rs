@@ -24,7 +24,13 @@ impl Rig<'_> {
     }
 
     pub(super) async fn erase(&mut self, job: Number) -> Checked {
+        let is_nowhere = self.places().copies.iter().all(|copy| copy.1 != job);
         self.call(async || self.handles[&job].erase().await).await?;
+        // Once an untagged job has ended and been freed, nothing tells an erasure which key it holds for a time.
+        let held = self.expected.unique_keys.iter().find(|&(_, &holder)| holder == job);
+        if let Some((&key, _)) = held.filter(|_| is_nowhere && !self.setup.has_history) {
+            self.call(async || self.client.free_unique::<Item>(key).await).await?;
+        }
         self.held.retain(|&(_, held), _| held != job);
         self.expected.erase(job);
         Ok(())
