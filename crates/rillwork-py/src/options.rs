@@ -60,7 +60,7 @@ impl Given<'_> {
 
     pub(crate) fn count<N: TryFrom<u64>>(&self) -> PyResult<N> {
         let number = self.0.extract::<u64>().ok().filter(|_| !self.0.is_instance_of::<PyBool>());
-        let number = number.ok_or_else(|| self.expected("a whole number that is not negative"))?;
+        let number = number.ok_or_else(|| self.expected("a whole number from 0 up"))?;
         N::try_from(number).map_err(|_| self.expected("a smaller number"))
     }
 
@@ -103,7 +103,7 @@ impl Given<'_> {
             let seconds = self.0.extract().ok().filter(|_| !self.0.is_instance_of::<PyBool>());
             seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         };
-        duration.ok_or_else(|| self.expected("a timedelta or a number of seconds, not negative"))
+        duration.ok_or_else(|| self.expected("a timedelta or a number of seconds from 0 up"))
     }
 
     pub(crate) fn time(&self) -> PyResult<SystemTime> {

@@ -22,6 +22,14 @@ def samples(tmp_path: Path) -> Path:
     return path
 
 
+@pytest.mark.usefixtures("client")
+def test_the_first_sample_is_a_whole_program(
+    samples: Path, capsys: pytest.CaptureFixture[str]
+) -> None:
+    runpy.run_path(str(samples), run_name="__main__")
+    assert capsys.readouterr().out == "hello ada, attempt 1\n"
+
+
 def test_the_samples_run(
     samples: Path, client: rillwork.Client, capsys: pytest.CaptureFixture[str]
 ) -> None:
@@ -45,6 +53,7 @@ def test_the_installed_hints_pass_the_samples_and_catch_mistakes(samples: Path) 
         'rillwork.Client().enqueue(Welcome("ada"), priority="urgent")',
         'rillwork.Worker("mailers").register(Resize, welcome)',
         'rillwork.Client().handle("").result(int).upper()',
+        'print(rillwork.Client().handle("").status().dead_reason == "Exhausted")',
     ]
     samples.write_text(right + "\n".join(mistakes))
     report, _, _ = mypy.api.run(["--strict", f"--cache-dir={samples.parent}", str(samples)])

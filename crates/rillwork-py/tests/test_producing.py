@@ -125,6 +125,24 @@ def test_a_template_writes_a_key_as_rust_does(client: Client) -> None:
         client.enqueue(Mail(None))
 
 
+def test_a_misplaced_template_or_option_is_refused_by_name(client: Client) -> None:
+    for job in [NewJob(Task(1), unique="task-{n}"), NewJob(Task(1), tags=["a", "{ n }"])]:
+        with pytest.raises(errors.InvalidInputError, match="write an f-string"):
+            client.enqueue(job)
+    assert list(client.jobs()) == []
+    client.enqueue(Task(1), key="{no field}", tenant="{other}")
+    assert [(it.key, it.tenant) for it in client.jobs()] == [("{no field}", "{other}")]
+
+    mistakes: list[tuple[dict[str, Any], str]] = [
+        ({"delay": 3}, "`delay` is an option of an enqueue"),
+        ({"unique": True}, "`unique` takes a text"),
+        ({"unique": "{y}"}, "`y` is not one of the job's fields: n"),
+    ]
+    for options, words in mistakes:
+        with pytest.raises((TypeError, errors.InvalidInputError), match=words):
+            rillwork.job(**options)(Task)
+
+
 def test_expiry_cancelling_and_each_end_without_a_result(client: Client) -> None:
     async def fail(job: Task, ctx: Context) -> None:
         raise rillwork.PermanentError("no such customer")

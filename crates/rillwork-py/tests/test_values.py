@@ -236,6 +236,17 @@ def test_a_stored_misfit_is_a_dead_letter_with_its_field(client: Client, rillwor
     ]
 
 
+def test_a_json_number_is_a_decimal_only_if_a_float_keeps_its_digits(
+    client: Client, rillwork_url: str
+) -> None:
+    holder, long = job_with(Decimal), "12345678901234567.89"
+    values = [1.1, 1e20, long, float(long)]
+    seen = run_json(rillwork_url, holder, *({"value": value} for value in values))
+    assert sorted(job.value for job in seen) == [Decimal("1.1"), Decimal(long), Decimal("1e20")]
+    (letter,) = client.jobs(state="dead")
+    assert "send it as text" in str(letter.error)
+
+
 class Item(pydantic.BaseModel):
     price: Decimal = pydantic.Field(gt=0)
 

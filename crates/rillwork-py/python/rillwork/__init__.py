@@ -16,7 +16,7 @@ A job can run more than once if its worker dies, so handlers must be idempotent.
 
 import atexit
 
-from . import _native, errors
+from . import _native, errors, testing
 from ._client import AsyncClient, Client
 from ._context import Context, SyncContext
 from ._handle import AsyncJobHandle, JobHandle
@@ -25,14 +25,17 @@ from ._options import (
     Backoff,
     ClientSettings,
     Confirm,
+    Duration,
     EnqueueOptions,
     JobFilters,
     JobOptions,
     Limits,
     NewJobOptions,
+    Priority,
+    State,
     WorkerSettings,
 )
-from ._views import FailedAttempt, FoundJob, JobStatus, Stats, WaitingFor
+from ._views import DeadReason, FailedAttempt, FoundJob, JobStatus, Stats, WaitingFor
 from ._worker import Worker
 from .errors import Error, PermanentError, RetryAfter, Snooze
 
@@ -44,6 +47,8 @@ __all__ = [
     "ClientSettings",
     "Confirm",
     "Context",
+    "DeadReason",
+    "Duration",
     "EnqueueOptions",
     "Error",
     "FailedAttempt",
@@ -56,8 +61,10 @@ __all__ = [
     "NewJob",
     "NewJobOptions",
     "PermanentError",
+    "Priority",
     "RetryAfter",
     "Snooze",
+    "State",
     "Stats",
     "SyncContext",
     "WaitingFor",
@@ -65,6 +72,7 @@ __all__ = [
     "WorkerSettings",
     "errors",
     "job",
+    "testing",
 ]
 __version__: str = _native.VERSION
 

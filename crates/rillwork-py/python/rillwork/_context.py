@@ -121,7 +121,8 @@ class BaseContext(Generic[C, H]):
         """Whether the handler should stop.
 
         The job is cancelled, the worker is shutting down, or the attempt has timed out or lost its
-        lease. An exception during a shutdown costs no attempt.
+        lease. To stop early, raise: in a shutdown that costs no attempt, whereas a handler that
+        returns has done its job.
         """
         return self._attempt.is_cancelled()
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from . import _native, _values
-from ._options import JobOptions, NewJobOptions
-from ._template import Template
+from ._options import EnqueueOptions, JobOptions, NewJobOptions
+from ._template import Template, refuse_template
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 J = TypeVar("J")
 
 _DECLARATION = "__rillwork__"
+_TEXT_OPTIONS = frozenset({"key", "tenant", "unique", "tags"})
+_ONLY_FOR_AN_ENQUEUE = EnqueueOptions.__optional_keys__ - JobOptions.__optional_keys__
 
 
 class JobType:
@@ -31,6 +33,7 @@ class JobType:
     ) -> None:
         self.cls, self.kind, self.name, self.output = cls, kind, kind.name, output
         self._templates, self._tags = templates, tags
+        self._fields = _values.field_names(cls)
 
     # Made at first use, since an annotation may name a class that is defined further down.
     @cached_property
@@ -44,6 +47,9 @@ class JobType:
     def prepare(self, job: object, layers: list[Mapping[str, object]]) -> _native.NewJob:
         """Later options take the place of earlier ones, and tags add up."""
         payload = _values.write(self.codec, job, self.name)
+        for options in filter(None, layers):
+            for name in _TEXT_OPTIONS.intersection(options):
+                refuse_template(name, options[name], self._fields)
         if not self._templates and not self._tags:
             return _native.NewJob(self.kind, payload, layers)
         own: dict[str, object] = {
@@ -98,8 +104,13 @@ def job(
     def declare(cls: type[J]) -> type[J]:
         if isinstance(cls, str):
             raise TypeError(f"give the kind by name, as in @rillwork.job(kind={cls!r})")
+        if misplaced := _ONLY_FOR_AN_ENQUEUE.intersection(options):
+            raise TypeError(f"`{min(misplaced)}` is an option of an enqueue, not of a job's type")
         fields = _values.field_names(cls)
         texts = {"key": key, "tenant": tenant, "unique": unique}
+        for name, text in texts.items():
+            if not isinstance(text, str | None):
+                raise TypeError(f'`{name}` takes a text such as "order-{{id}}", not {text!r}')
         declared = JobType(
             cls,
             _native.Kind(cls.__name__ if kind is None else kind, output is not None, options),

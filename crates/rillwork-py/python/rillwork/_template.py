@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from datetime import date
 from enum import Enum
@@ -10,6 +11,18 @@ from string import Formatter
 from uuid import UUID
 
 from .errors import InvalidInputError
+
+_FIELD = re.compile(r"\{\s*(\w+)[\w.]*\s*\}")
+
+
+def refuse_template(option: str, value: object, fields: Collection[str]) -> None:
+    """An enqueue's text is taken as it is, so a template there would give all jobs the same key."""
+    for text in value if isinstance(value, list | tuple | set) else [value]:
+        if isinstance(text, str) and any(name in fields for name in _FIELD.findall(text)):
+            raise InvalidInputError(
+                f"`{option}`: an enqueue does not fill in the braces of {text!r}; "
+                "write an f-string, or put the template on @rillwork.job"
+            )
 
 
 class Template:
@@ -22,9 +35,11 @@ class Template:
             raise InvalidInputError(f"the template {text!r} is malformed: {error}") from None
         for literal, field, spec, conversion in parts:
             path = None if field is None else field.strip()
-            if spec or conversion or (path is not None and path.split(".")[0] not in fields):
+            if spec or conversion:
+                raise InvalidInputError(f"the braces of {text!r} must have just a field's name")
+            if path is not None and path.split(".")[0] not in fields:
                 raise InvalidInputError(
-                    f"the braces of {text!r} must have just a field's name: {', '.join(fields)}"
+                    f"in {text!r}, `{path}` is not one of the job's fields: {', '.join(fields)}"
                 )
             self._parts.append((literal, path))
 

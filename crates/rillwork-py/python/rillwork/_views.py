@@ -4,13 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Generic, Literal, TypeVar, overload
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, overload
 
 from . import _values
 from ._options import Priority, State
 
 T = TypeVar("T")
 H = TypeVar("H")
+
+DeadReason: TypeAlias = Literal[
+    "exhausted",
+    "permanent",
+    "undecodable",
+    "malformed",
+    "unhandled",
+    "crashed",
+    "expired",
+    "damaged",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +63,7 @@ class JobStatus:
     worker: str | None
     due_at: datetime | None
     ended_at: datetime | None
-    dead_reason: str | None
+    dead_reason: DeadReason | None
     error: str | None
     waiting_for: list[WaitingFor]
     history: list[FailedAttempt]
@@ -88,7 +99,7 @@ class FoundJob(Generic[H]):
     tenant: str | None
     key: str | None
     tags: list[str]
-    dead_reason: str | None
+    dead_reason: DeadReason | None
     error: str | None
     history: list[FailedAttempt]
     _payload: object = field(repr=False)

@@ -78,8 +78,8 @@ class Worker:
     def run(self) -> None:
         """Runs until SIGINT, SIGTERM or `stop`, and then shuts down gracefully.
 
-        A second signal does what it would do without the worker. This fails only at the start:
-        later trouble is retried without end, and shows in `trouble`.
+        A second signal does what it would do without the worker. A wrong setting fails at the
+        start. Other trouble, such as Redis being down, is retried without end and shows in `trouble`.
         """
         self._block(drains=False)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from enum import Enum
@@ -71,9 +72,14 @@ def _write_decimal(value: object) -> str:
 def _read_decimal(data: object) -> Decimal:
     if isinstance(data, bool) or not isinstance(data, str | int | float):
         raise unexpected(data, "Decimal")
-    try:
+    if isinstance(data, float) and math.isfinite(data):
         # By way of its text, 0.1 does not gain fifty digits.
-        return Decimal(repr(data) if isinstance(data, float) and math.isfinite(data) else data)
+        number = Decimal(repr(data))
+        if len("".join(map(str, number.as_tuple().digits)).rstrip("0")) > sys.float_info.dig:
+            raise Misfit("a number with so many digits may have been rounded, so send it as text")
+        return number
+    try:
+        return Decimal(data)
     except ArithmeticError:
         raise Misfit("it is not a decimal number") from None
 
