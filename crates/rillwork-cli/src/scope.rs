@@ -186,7 +186,7 @@ impl JobChoice {
         let kind = self.key.kind.as_ref().unwrap_or(queue);
         client.find_unique_in(queue, kind, key).await?.ok_or_else(|| {
             Exit::NotFound.because(format!(
-                "no job of the kind {kind:?} holds the unique key {key:?}; it may have ended, or see --kind"
+                "no job of the kind {kind:?} holds the unique key {key:?}; it may have ended, and `rillwork jobs` searches those that Redis still has. Or see --kind"
             ))
         })
     }

@@ -29,7 +29,7 @@ pub(crate) struct Filter {
     /// Only those that died for this reason
     #[arg(long, ignore_case = true, value_parser = REASONS)]
     reason: Option<String>,
-    /// Only those whose error contains this text, in any case
+    /// Only those whose error contains this text, in any case. `jobs --containing` searches its causes too
     #[arg(long, value_name = "TEXT", value_parser = |text: &str| parse::name(&text.to_lowercase()))]
     error: Option<String>,
     /// Only those that died at this time or later

@@ -85,7 +85,8 @@ pub(crate) async fn run(session: &Session, verb: Verb) -> Result {
                 letters.map_ok(move |letter| Letter::new(&letter, &group)).boxed_local()
             };
             let rows = scope.items(client, |queue| queue.by_group(letters)).await?;
-            out.stream(rows, length.most(), "There are no such dead letters.").await
+            let such = if filter.is_empty() { "" } else { "such " };
+            out.stream(rows, length.most(), &format!("There are no {such}dead letters.")).await
         }
         Verb::Show { job, group } => show(session, &job, &group).await,
         Verb::Replay { selection, way } => {
