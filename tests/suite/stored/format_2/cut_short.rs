@@ -79,5 +79,5 @@ async fn finish_rewind(stage: &Stage<'_>) {
     stage.client.rewind(QUEUE, GROUP, UNIX_EPOCH).await.unwrap();
     assert!(!is_rewinding(stage));
     drain(worker(&stage.client).register(seen.clone())).await;
-    assert_eq!(seen.sorted(), Vec::from_iter(0..REWOUND));
+    assert_eq!(seen.sorted(), (0..REWOUND).collect::<Vec<_>>());
 }

@@ -10,10 +10,10 @@ use crate::{compose::fixtures::becomes, stored::jobs::AGES, support::GROUP};
 /// Leaves a job as a worker does that has run it by itself, as a suspect, and has died again.
 async fn crash(stage: &Stage<'_>, name: &str) {
     let entry = stage.part(name, |job| job).await.entry_id().unwrap();
-    let (stream, state) = (stage.key(PARTS, "stream"), stage.key(PARTS, "group:workers:state"));
+    let (stream, fields) = (stage.key(PARTS, "stream"), stage.key(PARTS, "group:workers:state"));
     stage.server.run(&["XREADGROUP", "GROUP", GROUP, "gone", "STREAMS", &stream, ">"]);
     stage.server.run(&["XCLAIM", &stream, GROUP, "gone", "0", &entry, "RETRYCOUNT", "5"]);
-    stage.server.run(&["HSET", &state, "alone:gone", &format!("2 {entry}")]);
+    stage.server.run(&["HSET", &fields, "alone:gone", &format!("2 {entry}")]);
 }
 
 async fn damage(stage: &Stage<'_>, name: &str) {

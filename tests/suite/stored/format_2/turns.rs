@@ -52,8 +52,8 @@ pub(super) async fn build(stage: &Stage<'_>) {
     eventually("all are filed", async || stage.server.query::<u32>(&["HLEN", &filed]) == 34).await;
     doomed.kill();
     // As a worker leaves them that dies in its first call after turns begin, or after a change of limits.
-    let state = stage.key(PARTS, "group:workers:state");
-    stage.server.run(&["HSET", &state, "adopting", "1/-", "rescan", "0"]);
+    let fields = stage.key(PARTS, "group:workers:state");
+    stage.server.run(&["HSET", &fields, "adopting", "1/-", "rescan", "0"]);
     stage.part("not filed", |job| job.tenant("new")).await;
 }
 

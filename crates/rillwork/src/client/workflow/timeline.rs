@@ -336,3 +336,23 @@ impl fmt::Display for TimelineState {
         })
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{IDLE_CLIENT, job::journal::damaged_journals, seeded};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_journal_that_is_read_has_a_timeline(bytes in damaged_journals()) {
+            if let Ok(journal) = Journal::read(bytes.clone(), bytes) {
+                let timeline = Timeline::new(&IDLE_CLIENT, &journal, 9);
+                assert!(timeline.entries().len() >= journal.named.len());
+            }
+        }
+    }
+}

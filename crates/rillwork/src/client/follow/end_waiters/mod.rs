@@ -141,7 +141,9 @@ impl EndWaiters {
         let was_idle = to_check.is_empty();
         for id in ids {
             if let Some(all) = waiters.get_mut(id) {
-                all.iter_mut().for_each(|waiter| waiter.next_look = waiter.next_look.max(look));
+                for waiter in all {
+                    waiter.next_look = waiter.next_look.max(look);
+                }
                 to_check.insert(*id);
             }
         }

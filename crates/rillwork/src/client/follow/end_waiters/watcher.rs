@@ -144,7 +144,9 @@ impl EndWatcher {
             Ok(Some(findings)) => findings,
             unknown_or_failed => {
                 let answer = unknown_or_failed.map(|_| None);
-                jobs.iter().for_each(|&(job, _)| self.waiters.answer(subject, job, &answer));
+                for (job, _) in jobs {
+                    self.waiters.answer(subject, job, &answer);
+                }
                 return;
             }
         };

@@ -277,13 +277,12 @@ impl Children {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use proptest::{collection::vec, option, prelude::*};
     use testbed::fuzz::mutate;
 
     use super::*;
     use crate::{
-        IDLE_CLIENT, Timeline,
         job::{Journal, journal::MAX_CHILDREN},
         seeded,
     };
@@ -332,6 +331,21 @@ mod tests {
         ]
     }
 
+    pub(crate) fn damaged_journals() -> impl Strategy<Value = Bytes> {
+        (vec((events(), "[ab]"), 0..5), any::<u64>()).prop_map(|(events, seed)| {
+            let (id, mut valid) = (JobId::from_bytes([7; 16]), Vec::new());
+            let jobs = vec![(0, id, Priority::Low)];
+            let call = Children { total: 2, replay: 0, mail_offset: 0, place: "q~0~".into(), jobs };
+            Entry::new(5, "call", Event::Children(call)).write(&mut valid);
+            let report = Event::Report { body: "\x01exhausted no".into() };
+            Entry::new(6, &id.to_string(), report).write(&mut valid);
+            for (event, name) in events {
+                Entry::new(7, &name, event).write(&mut valid);
+            }
+            Bytes::from(mutate(&valid, seed))
+        })
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
@@ -346,17 +360,7 @@ mod tests {
         }
 
         #[test]
-        fn fuzz_a_damaged_journal_is_read_or_refused(events in vec((events(), "[ab]"), 0..5), seed: u64) {
-            let (id, mut valid) = (JobId::from_bytes([7; 16]), Vec::new());
-            let jobs = vec![(0, id, Priority::Low)];
-            let call = Children { total: 2, replay: 0, mail_offset: 0, place: "q~0~".into(), jobs };
-            Entry::new(5, "call", Event::Children(call)).write(&mut valid);
-            let report = Event::Report { body: "\x01exhausted no".into() };
-            Entry::new(6, &id.to_string(), report).write(&mut valid);
-            for (event, name) in events {
-                Entry::new(7, &name, event).write(&mut valid);
-            }
-            let bytes = Bytes::from(mutate(&valid, seed));
+        fn fuzz_a_damaged_journal_is_read_or_refused(bytes in damaged_journals()) {
             let mut rest = bytes.clone();
             while let Ok(entry) = Entry::read(&mut rest) {
                 let mut again = Vec::new();
@@ -364,10 +368,7 @@ mod tests {
                 assert_eq!(Entry::read(&mut again.into()).unwrap(), entry);
             }
             match Journal::read(bytes.clone(), bytes) {
-                Ok(journal) => {
-                    assert!(journal.children <= MAX_CHILDREN);
-                    assert!(Timeline::new(&IDLE_CLIENT, &journal, 9).entries().len() >= journal.named.len());
-                }
+                Ok(journal) => assert!(journal.children <= MAX_CHILDREN),
                 Err(error) => assert_eq!(error.kind(), ErrorKind::Decode),
             }
         }

@@ -11,6 +11,8 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
+#[cfg(test)]
+pub(crate) use self::entry::tests::damaged_journals;
 pub(crate) use self::{
     call::{Call, Child, MAX_CHILDREN, Report},
     entry::{Children, Entry, Event, SignalEnd},
