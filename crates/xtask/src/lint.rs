@@ -21,9 +21,10 @@ pub(crate) fn run() -> Result<()> {
         ),
         // The benchmark is a workspace of its own. Its peers take minutes to build, so they are left out.
         workspace::run(&mut cargo(&format!("fmt {BENCH} --all --check"))),
-        workspace::run(&mut cargo(&format!(
-            "clippy {BENCH} --target-dir target --no-default-features --all-targets -- -D warnings"
-        ))),
+        workspace::run(
+            cargo(&format!("clippy {BENCH} --no-default-features --all-targets -- -D warnings"))
+                .env("CARGO_TARGET_DIR", workspace::target()),
+        ),
         report("luacheck", lua::check(&source.join("store"))),
         report("the layering check", layering::check(&source)),
     ];
