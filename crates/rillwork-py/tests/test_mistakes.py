@@ -65,7 +65,7 @@ def test_a_bad_declaration_fails_where_it_stands() -> None:
         rillwork.job("welcome")  # type: ignore[call-overload]
     with pytest.raises(errors.InvalidInputError, match="two words"):
         rillwork.job(kind="two words")(Good)
-    with pytest.raises(errors.InvalidInputError, match="a field's name: to"):
+    with pytest.raises(errors.InvalidInputError, match="not one of the job's fields: to"):
         rillwork.job(key="{too}")(Good)
 
 

@@ -242,7 +242,8 @@ def test_a_json_number_is_a_decimal_only_if_a_float_keeps_its_digits(
     holder, long = job_with(Decimal), "12345678901234567.89"
     values = [1.1, 1e20, long, float(long)]
     seen = run_json(rillwork_url, holder, *({"value": value} for value in values))
-    assert sorted(job.value for job in seen) == [Decimal("1.1"), Decimal(long), Decimal("1e20")]
+    assert len(seen) == 3
+    assert all(holder(Decimal(text)) in seen for text in ["1.1", "1e20", long])
     (letter,) = client.jobs(state="dead")
     assert "send it as text" in str(letter.error)
 
