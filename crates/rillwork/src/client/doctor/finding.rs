@@ -7,7 +7,6 @@ use crate::error::{Error, ErrorKind};
 macro_rules! causes {
     ($($(#[$doc:meta])* $name:ident = $code:literal,)*) => {
         /// What sort of thing a [`Finding`] reports. It prints as its [code](Self::code).
-        #[doc(hidden)]
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Cause {
@@ -88,7 +87,6 @@ impl fmt::Display for Cause {
 }
 
 /// How much a [`Finding`] matters. The graver sorts first.
-#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Severity {
@@ -111,7 +109,6 @@ impl Severity {
 /// Something that holds jobs up or puts them at risk, with what to do about it. Made by
 /// [`Client::examine`](crate::Client::examine), [`examine_servers`](crate::Client::examine_servers) and
 /// [`Report::findings`](crate::outbox::Report::findings).
-#[doc(hidden)]
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
     severity: Severity,

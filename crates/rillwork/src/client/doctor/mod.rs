@@ -62,7 +62,6 @@ impl Client {
 }
 
 /// The checks of one queue, which run when this is awaited. Made by [`Client::examine`].
-#[doc(hidden)]
 #[derive(Debug)]
 #[must_use = "nothing is checked until this is awaited"]
 pub struct Examine {

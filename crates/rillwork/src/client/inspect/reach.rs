@@ -21,7 +21,6 @@ impl Client {
 }
 
 /// The queues, by whether their servers answer. Made by [`Client::queues_in_reach`].
-#[doc(hidden)]
 #[derive(Debug, Clone)]
 pub struct QueuesInReach(Reachable);
 

@@ -81,7 +81,6 @@ impl Client {
 }
 
 /// A queue with the groups that it had at one moment. Made by [`Client::queue_info`].
-#[doc(hidden)]
 #[derive(Debug, Clone)]
 pub struct QueueInfo {
     client: Client,
@@ -114,7 +113,6 @@ impl QueueInfo {
 }
 
 /// What was read from many queues. Made by [`Client::survey`].
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct Survey<T> {
     found: Vec<(String, T)>,

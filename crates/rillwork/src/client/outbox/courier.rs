@@ -23,7 +23,6 @@ const MOST_DECLARATIONS: usize = 3;
 const LARGEST_NUMBER: u64 = 1 << 53;
 
 /// One shard of a queue. It can be stored with serde.
-#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Shard(Option<u32>);
@@ -33,7 +32,6 @@ pub struct Shard(Option<u32>);
 /// A shard remembers the highest number that it has taken from each source, for 30 days, and skips any up to that.
 /// So a relay draws a random source, and stores each stamp before it sends the parcel. It gives a higher number only
 /// once all with lower ones have been taken, or are sent before it.
-#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     source: u128,
@@ -49,7 +47,6 @@ impl Stamp {
 }
 
 /// How far a [delivery](Courier::deliver) has got.
-#[doc(hidden)]
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Delivered {
@@ -70,7 +67,6 @@ impl Delivered {
 }
 
 /// Takes [parcels](Parcel) into one queue, each once however often it is sent.
-#[doc(hidden)]
 pub struct Courier {
     client: Client,
     queue: Arc<str>,

@@ -17,7 +17,6 @@ pub async fn nudge(client: &Client) -> Result<()> {
 }
 
 /// Hears [nudges](nudge), on a connection of its own, until it is dropped. Some may be lost.
-#[doc(hidden)]
 pub struct Nudges {
     heard: Arc<Notify>,
     _listener: AbortOnDropHandle<()>,

@@ -19,7 +19,6 @@ const VERSION: u8 = 1;
 /// A job that is checked and encoded, with its id, its options, and what its type asks of its queue.
 ///
 /// Its delay and its deadline count from when it was packed, however long it then waits for a relay.
-#[doc(hidden)]
 #[derive(Clone)]
 pub struct Parcel {
     /// The queue and the type's groups, joined by spaces.
