@@ -19,8 +19,8 @@ use crate::{
 
 /// After the end of the run, for a waiter whose hint was lost.
 const GRACE: Duration = Duration::from_secs(5);
-/// For a server to be back.
-const PATIENCE: Duration = Duration::from_mins(1);
+/// For a server to be back. Moving a slot with a large backlog can take minutes.
+const PATIENCE: Duration = Duration::from_mins(5);
 
 type Heard = (Option<Cancel>, Vec<Word>);
 

@@ -198,8 +198,8 @@ impl Call {
                 answers.extend(ids.iter().map(|_| Answer::RolledBack));
             }
         }
-        stager.wait_until_sent(&committed).await;
-        self.record(Span::since(from), answers);
+        let to = stager.wait_until_sent(&committed).await;
+        self.record(Span { from, to }, answers);
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     database,
-    time::{Micros, now},
+    time::{Micros, SECOND, now},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -52,12 +52,14 @@ impl Stager {
         Ok(staged.iter().map(Staged::id).collect())
     }
 
-    /// Until then a relay may send these jobs, which is as if their enqueue were in flight.
-    pub(super) async fn wait_until_sent(&self, ids: &[JobId]) {
+    /// Until then a relay may send these jobs, which is as if their enqueue were in flight. Gives that time, or a day
+    /// from now for rows that are still there, since those may be sent at any point in the rest of the run.
+    pub(super) async fn wait_until_sent(&self, ids: &[JobId]) -> Micros {
         let (since, mut unsent) = (now(), self.unsent.clone());
         let ids: HashSet<_> = ids.iter().map(JobId::to_string).collect();
         let sent = unsent.wait_for(|unsent| unsent.at > since && unsent.ids.is_disjoint(&ids));
-        drop(timeout(PATIENCE, sent).await);
+        let is_sent = timeout(PATIENCE, sent).await.is_ok();
+        now() + if is_sent { 0 } else { 24 * 3600 * SECOND }
     }
 
     /// Describes each row that is still there.
