@@ -26,7 +26,9 @@ local redis = (function(real)
     return real.pcall(...)
   end
   function shadow.acl_check_cmd(...)
-    local is_allowed = not fails(...) and real.acl_check_cmd(...)
+    -- A user may lack the right to the list of batches, and a search then leaves their callbacks out.
+    local is_optional = tostring(select(2, ...)):find(':batches$')
+    local is_allowed = (is_optional or not fails(...)) and real.acl_check_cmd(...)
     promised[name_of(...)] = is_allowed
     return is_allowed
   end

@@ -35,7 +35,8 @@ impl Redis {
     /// The count runs on through all scripts, those of the workers' upkeep too.
     pub(crate) fn fail_command(&self, nth: u32) {
         // On one line, so that the script's own lines keep their numbers.
-        let code = include_str!("fail_nth.lua").lines().filter(|line| !line.starts_with("--"));
+        let code =
+            include_str!("fail_nth.lua").lines().filter(|line| !line.trim().starts_with("--"));
         self.server().run(&["SET", COUNTDOWN, &nth.to_string()]);
         self.proxy.as_ref().unwrap().prefix_scripts(Some(code.collect::<Vec<_>>().join(" ")));
         self.is_armed.set(true);
