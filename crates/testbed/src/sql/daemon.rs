@@ -14,10 +14,10 @@ const PORT_ATTEMPTS: usize = 10;
 
 /// Sends signal `$2` to process `$1` and its children. The parent is stopped first, so that it
 /// neither forks nor reaps. A fork that has begun still ends, so the children are listed only once
-/// the parent is seen to have stopped. In shell, because the watchdog needs it too.
-const SIGNAL: &str = r#"kill -s STOP "$1"
-tries=5000
-while [ $((tries -= 1)) -gt 0 ] && grep -qs '^State:.[RSD]' /proc/"$1"/status; do sleep 0.001; done
+/// the parent is seen to have stopped. It is stopped again at each look, since the kernel continues
+/// a stopped process that has just been orphaned. In shell, because the watchdog needs it too.
+const SIGNAL: &str = r#"tries=5000
+while kill -s STOP "$1" && [ $((tries -= 1)) -gt 0 ] && grep -qs '^State:.[RSD]' /proc/"$1"/status; do sleep 0.001; done
 children=$(cat /proc/"$1"/task/"$1"/children 2>/dev/null || pgrep -P "$1")
 kill -s "$2" $children "$1""#;
 
