@@ -13,7 +13,7 @@ use crate::{
 
 const CHANGED: &str = "the value is damaged: it has changed since it was sealed with the key `k1`";
 
-fn change_last_byte(server: &Server, key: &str, field: &str) {
+pub(crate) fn change_last_byte(server: &Server, key: &str, field: &str) {
     let mut value: Vec<u8> = server.query(&["HGET", key, field]);
     *value.last_mut().unwrap() ^= 1;
     server.run(&[b"HSET", key.as_bytes(), field.as_bytes(), &value]);

@@ -1,7 +1,7 @@
 //! Codecs: compression, encryption, and programs that lack a key.
 
 mod compression;
-mod damage;
+pub(crate) mod damage;
 mod everywhere;
 mod formats;
 mod missing_keys;

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -26,14 +26,14 @@ class JobType:
     def __init__(
         self,
         cls: type,
+        fields: Collection[str],
         kind: _native.Kind,
         output: Any,
         templates: dict[str, Template],
         tags: list[Template],
     ) -> None:
         self.cls, self.kind, self.name, self.output = cls, kind, kind.name, output
-        self._templates, self._tags = templates, tags
-        self._fields = _values.field_names(cls)
+        self._fields, self._templates, self._tags = fields, templates, tags
 
     # Made at first use, since an annotation may name a class that is defined further down.
     @cached_property
@@ -113,6 +113,7 @@ def job(
                 raise TypeError(f'`{name}` takes a text such as "order-{{id}}", not {text!r}')
         declared = JobType(
             cls,
+            fields,
             _native.Kind(cls.__name__ if kind is None else kind, output is not None, options),
             output,
             {name: Template(text, fields) for name, text in texts.items() if text is not None},

@@ -5,7 +5,9 @@ use std::time::Duration;
 use rillwork::{DeadReason, Encryption, JobState, NewJob};
 
 use super::{jobs::PARTS, stage::Stage};
-use crate::{compose::fixtures::becomes, stored::jobs::AGES, support::GROUP};
+use crate::{
+    codec::damage::change_last_byte, compose::fixtures::becomes, stored::jobs::AGES, support::GROUP,
+};
 
 /// Leaves a job as a worker does that has run it by itself, as a suspect, and has died again.
 async fn crash(stage: &Stage<'_>, name: &str) {
@@ -18,10 +20,7 @@ async fn crash(stage: &Stage<'_>, name: &str) {
 
 async fn damage(stage: &Stage<'_>, name: &str) {
     let id = stage.part(name, |job| job.delay(AGES)).await.id().to_string();
-    let key = stage.key(PARTS, "delayed:jobs");
-    let mut job: Vec<u8> = stage.server.query(&["HGET", &key, &id]);
-    *job.last_mut().unwrap() ^= 1;
-    stage.server.run(&["HSET".as_bytes(), key.as_bytes(), id.as_bytes(), &job]);
+    change_last_byte(stage.server, &stage.key(PARTS, "delayed:jobs"), &id);
 }
 
 pub(super) async fn build(stage: &Stage<'_>) {
