@@ -27,11 +27,11 @@ async fn run_in_order(client: &Client) -> Vec<u32> {
     seen.in_order()
 }
 
-async fn consumer(client: &Client) -> Consumer<Task> {
+pub(crate) async fn consumer(client: &Client) -> Consumer<Task> {
     worker(client).pull().await.unwrap()
 }
 
-async fn take<J: Job>(consumer: &Consumer<J>) -> Pulled<J> {
+pub(crate) async fn take<J: Job>(consumer: &Consumer<J>) -> Pulled<J> {
     consumer.next(DEADLINE).await.unwrap().expect("no job came")
 }
 

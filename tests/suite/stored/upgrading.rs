@@ -21,9 +21,12 @@ use super::{
     jobs::{AGES, MAIL, QUEUES, Summary},
     reopen,
 };
-use crate::support::{
-    GROUP, QUEUE, Running, Seen, Task, WORKER_RECORDS, counts_become, drain, server_and_client,
-    worker,
+use crate::{
+    operating::{consumer, take},
+    support::{
+        GROUP, QUEUE, Running, Seen, Task, WORKER_RECORDS, counts_become, drain, server_and_client,
+        worker,
+    },
 };
 
 const SUMMARY: &str = "summary";
@@ -114,6 +117,20 @@ async fn an_old_worker_that_an_outage_has_made_look_dead_still_holds_an_upgrade_
     let (outcome, ()) = tokio::join!(upgrade, come_back);
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::InUse);
     assert_eq!(client.queue_format(QUEUE).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_worker_that_has_lost_its_record_keeps_its_job() {
+    let (server, client) = server_and_client().await;
+    begin_in_format_1(&server, QUEUE);
+    let worker = consumer(&client).await;
+    client.enqueue(Task(1)).await.unwrap();
+    let running = take(&worker).await;
+    server.run(&["DEL", WORKER_RECORDS]);
+
+    assert!(client.upgrade_queue(QUEUE).await.unwrap());
+    running.ack().await.unwrap();
+    counts_become(&client, QUEUE, GROUP, [0; 4]).await;
 }
 
 #[tokio::test]

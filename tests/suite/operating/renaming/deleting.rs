@@ -71,6 +71,24 @@ async fn nothing_is_deleted_though_an_outage_has_made_the_worker_look_dead() {
 }
 
 #[tokio::test]
+async fn nothing_is_deleted_under_a_worker_that_has_lost_its_record() {
+    let (server, client) = server_and_client().await;
+    let worker = consumer(&client).await;
+    for deletes_queue in [true, false] {
+        client.enqueue(Task(1)).await.unwrap();
+        let running = take(&worker).await;
+        server.run(&["DEL", WORKER_RECORDS]);
+        let outcome = if deletes_queue {
+            client.delete_queue(QUEUE).await
+        } else {
+            client.delete_group(QUEUE, GROUP).await
+        };
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::InUse);
+        running.ack().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_queue_is_deleted_once_its_only_worker_has_stayed_silent() {
     let (server, client) = server_and_client().await;
     client.create_group(QUEUE, GROUP).await.unwrap();

@@ -144,29 +144,34 @@ async fn a_running_job_stays_and_is_counted() {
 }
 
 #[tokio::test]
-async fn a_running_job_stays_though_an_outage_has_made_its_worker_look_dead() {
+async fn a_running_job_stays_though_its_worker_looks_dead_or_has_lost_its_record() {
     let (server, client) = server_and_client().await;
     let old = consumer(&client).await;
-    client.enqueue(Task(1)).await.unwrap();
-    let running = take(&old).await;
     let name = client.workers(QUEUE, GROUP).await.unwrap()[0].name().to_owned();
-    server.run(&["HSET", WORKER_RECORDS, &name, "15000 1000 1000 0 0"]);
+    let outage = ["HSET", WORKER_RECORDS, &name, "15000 1000 1000 0 0"];
+    for mishap in [&outage[..], &["DEL", WORKER_RECORDS]] {
+        client.enqueue(Task(1)).await.unwrap();
+        let running = take(&old).await;
+        server.run(mishap);
 
-    let moved = client.move_queue(QUEUE, NEW).await.unwrap();
-    assert_eq!((moved.jobs(), moved.left()), (0, 1));
-    running.ack().await.unwrap();
-    counts_become(&client, QUEUE, GROUP, [0; 4]).await;
+        let moved = client.move_queue(QUEUE, NEW).await.unwrap();
+        assert_eq!((moved.jobs(), moved.left()), (0, 1), "{mishap:?}");
+        running.ack().await.unwrap();
+        counts_become(&client, QUEUE, GROUP, [0; 4]).await;
+    }
 }
 
 #[tokio::test]
-async fn a_job_moves_once_its_groups_only_worker_has_stayed_silent() {
+async fn a_job_moves_once_its_groups_workers_have_stayed_silent() {
     let (server, client) = server_and_client().await;
     client.create_group(QUEUE, GROUP).await.unwrap();
     client.enqueue(Task(1)).await.unwrap();
     server.run(&["XREADGROUP", "GROUP", GROUP, "killed", "STREAMS", STREAM, ">"]);
     server.run(&["HSET", WORKER_RECORDS, "killed", "1000 1000 1000 0 0"]);
-    assert_eq!(move_all(&client).await, 1);
-    assert_eq!(run_renamed(&client, GROUP).await, [1]);
+    client.enqueue(Task(2)).await.unwrap();
+    server.run(&["XREADGROUP", "GROUP", GROUP, "never-heard-of", "STREAMS", STREAM, ">"]);
+    assert_eq!(move_all(&client).await, 2);
+    assert_eq!(run_renamed(&client, GROUP).await, [1, 2]);
 }
 
 #[tokio::test]

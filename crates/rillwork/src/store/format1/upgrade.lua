@@ -1,6 +1,6 @@
 -- Takes one step in moving a partition from format 1 to format 2. Every step leaves it usable, and is safe to repeat.
 --
---   1. While a worker that knows only format 1 is alive, nothing changes.
+--   1. While a worker that knows only format 1 is alive, or a newcomer has yet to say what it knows, nothing changes.
 --   2. Jobs that a silent one holds are taken from it, so that it cannot go on with them if it wakes.
 --   3. The format changes, with the keys that have fixed names.
 --   4. Keys with braces in their names are found by a scan, and renamed.
@@ -23,24 +23,30 @@ local function knows_format_2(worker)
   return worker and worker.overdue
 end
 
+local function is_taken(consumer)
+  return consumer:sub(-#TAKEN) == TAKEN
+end
+
 local function old_workers_alive(names)
   local alive = {}
   for _, name in ipairs(names) do
-    for consumer, record in pairs(server.as_map(redis.call('HGETALL', keys.group(partition, name).workers))) do
+    local group = keys.group(partition, name)
+    for consumer, record in pairs(server.as_map(redis.call('HGETALL', group.workers))) do
       local worker = workers.parse(record)
-      if #alive < MOST_NAMED and workers.is_alive(worker) and not knows_format_2(worker) then
-        alive[#alive + 1] = consumer
-      end
+      alive[#alive + 1] = workers.is_alive(worker) and not knows_format_2(worker) and consumer or nil
+    end
+    for _, consumer in ipairs(workers.newcomers(group)) do
+      alive[#alive + 1] = not is_taken(consumer) and consumer or nil
     end
   end
-  return alive
+  return { unpack(alive, 1, math.min(#alive, MOST_NAMED)) }
 end
 
 -- The jobs stay pending and as idle as they were, under a name that no worker has. Says whether there were any.
 local function take_from_old_worker(group, lane)
   local stream = keys.lane(group, lane)
   for _, holder in ipairs((server.if_present('XPENDING', stream, group.name) or {})[4] or {}) do
-    if holder[1]:sub(-#TAKEN) ~= TAKEN and not knows_format_2(workers.read(group, holder[1])) then
+    if not is_taken(holder[1]) and not knows_format_2(workers.read(group, holder[1])) then
       local claim, idle = { 'XCLAIM', stream, group.name, holder[1] .. TAKEN, '0' }, math.huge
       for _, row in ipairs(redis.call('XPENDING', stream, group.name, '-', '+', MOST_TAKEN, holder[1])) do
         claim[#claim + 1], idle = row[1], math.max(0, math.min(idle, row[3]))

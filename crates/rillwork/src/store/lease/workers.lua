@@ -2,6 +2,9 @@
 local clock = require('script/clock')
 local workers = {}
 
+-- A worker sends a heartbeat every second, so in this time it notices a loss of data, and has a record again.
+local TIME_TO_REJOIN = 2500
+
 -- A record has the lease, the last heartbeat, since when heartbeats have had no gap, the number of the worker's last
 -- batch of counts for the history, and how many of its attempts are overdue. A worker that knows only format 1 leaves
 -- out the last.
@@ -37,6 +40,29 @@ function workers.count_alive(group)
     count = count + (workers.is_alive(workers.parse(record)) and 1 or 0)
   end
   return count
+end
+
+-- After a loss of data a live worker can take jobs before its next heartbeat. Gives the names of the consumers that may
+-- be such workers: they have no record, and have had all their jobs for only a moment.
+function workers.newcomers(group)
+  local keys, server, is_new, names = require('queues/keys'), require('script/server'), {}, {}
+  for lane = 1, group.partition.lanes_in_use do
+    local stream = keys.lane(group, lane)
+    for _, holder in ipairs((server.if_present('XPENDING', stream, group.name) or {})[4] or {}) do
+      local name = holder[1]
+      is_new[name] = is_new[name] ~= false and not workers.read(group, name)
+        and not redis.call('XPENDING', stream, group.name, 'IDLE', TIME_TO_REJOIN, '-', '+', 1, name)[1]
+    end
+  end
+  for name, is_newcomer in pairs(is_new) do
+    names[#names + 1] = is_newcomer and name or nil
+  end
+  return names
+end
+
+-- For a change that must not be made under a live worker.
+function workers.count_maybe_alive(group)
+  return workers.count_alive(group) + #workers.newcomers(group)
 end
 
 -- A stranger holds jobs and has no record. Its jobs' idle times say nothing: a worker that knows only format 1 renews

@@ -9,7 +9,7 @@ local meta = require('queues/meta')
 local places = require('lifecycle/places')
 local workers = require('lease/workers')
 local group = meta.open_group(KEYS[1], ARGV[1])
-local partition, alive = group.partition, workers.count_alive(group)
+local partition, alive = group.partition, workers.count_maybe_alive(group)
 if alive > 0 then
   return { alive, {} }
 end

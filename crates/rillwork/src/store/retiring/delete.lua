@@ -78,7 +78,7 @@ if step == 'scan' and partition.exists then
   return { 0, 0, {} }
 end
 for _, name in ipairs(names) do
-  local alive = workers.count_alive(keys.group(partition, name))
+  local alive = workers.count_maybe_alive(keys.group(partition, name))
   if alive > 0 then
     return { alive, 0, {} }
   end

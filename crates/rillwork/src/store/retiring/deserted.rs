@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     error::Result,
-    store::{Layout, Partition, Store},
+    store::{Layout, Partition, Store, on, script::script},
 };
 
 const MILLIS_BETWEEN_LOOKS: u64 = 100;
@@ -55,17 +55,26 @@ impl Store {
         Ok(has_pending_jobs && !self.has_workers(partition, group).await?)
     }
 
-    /// Just after an outage every worker looks dead, so this answers once each is back or has stayed silent. It counts
-    /// polls and not time, so that a further outage does not use up the wait.
+    /// Just after an outage every worker looks dead, and after a loss of data it has no record at all. So this answers
+    /// once each is back or has stayed silent. It counts polls and not time, so that a further outage does not use up
+    /// the wait.
     async fn has_workers(&self, partition: &Partition, group: &str) -> Result<bool> {
         let ((least, most), mut watched) = (PATIENCE_MILLIS, 0);
         loop {
+            let awaits_newcomer = watched < most && self.has_newcomers(partition, group).await?;
             let workers = self.workers(partition, group).await?;
-            if workers.iter().all(|it| it.is_alive || watched >= it.lease.clamp(least, most)) {
+            if !awaits_newcomer
+                && workers.iter().all(|it| it.is_alive || watched >= it.lease.clamp(least, most))
+            {
                 return Ok(workers.iter().any(|worker| worker.is_alive));
             }
             sleep(Duration::from_millis(MILLIS_BETWEEN_LOOKS)).await;
             watched += MILLIS_BETWEEN_LOOKS;
         }
+    }
+
+    async fn has_newcomers(&self, partition: &Partition, group: &str) -> Result<bool> {
+        let command = on(script!("lease/newcomers"), partition).arg(group.to_owned());
+        Ok(self.eval(command).await?.number::<u64>()? > 0)
     }
 }

@@ -23,7 +23,7 @@ if first_reply then
   return first_reply
 end
 
-local has_workers = ARGV[6] ~= '1' or workers.count_alive(group) > 0
+local has_workers = ARGV[6] ~= '1' or workers.count_maybe_alive(group) > 0
 
 -- The job of a first entry as a group would get it.
 local function as_read_by(each, from)
