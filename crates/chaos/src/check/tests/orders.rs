@@ -87,6 +87,14 @@ fn just_the_orders_that_fail_are_refunded_and_only_after_their_parcels() {
 }
 
 #[test]
+fn a_late_loss_excuses_a_missing_refund_only_if_a_worker_died_as_the_order_ended() {
+    let unrefunded =
+        || with(ordered(Course::LosesAParcel, Fate::Dead, &[]), span(25, 25), Effect::Rollback);
+    assert_eq!(broken(&unrefunded()), ["wrong compensation"]);
+    assert_eq!(broken(&with(unrefunded(), span(14, 14), Effect::Killed(0))), NOTHING);
+}
+
+#[test]
 fn a_replay_gives_each_parcel_one_new_job_and_keeps_its_refund() {
     let mut ledger =
         ordered(Course::Replayed, done(), &[Topic::Refunded, Topic::Thanked, Topic::Packed]);
