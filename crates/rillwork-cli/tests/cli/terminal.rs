@@ -82,7 +82,9 @@ async fn control_characters_are_escaped_wherever_they_come_from() {
     let _worker = start(site.worker().register(hang)).await;
     site.counts_become([0, 1, 1, 1]).await;
     let workers = format!("rill:{{{QUEUE}}}:group:{GROUP}:workers");
-    site.server.run(&["HSET", &workers, HOSTILE, "15000 9999999999999 1 0"]);
+    // It has to look alive, or the real worker would remove its record.
+    let now = jiff::Timestamp::now().as_millisecond();
+    site.server.run(&["HSET", &workers, HOSTILE, &format!("3600000 {now} {now} 0")]);
 
     let is_safe = |text: &str| {
         text.contains("\\u202e")
