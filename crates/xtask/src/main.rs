@@ -26,7 +26,8 @@ Usage: cargo xtask <task>
 Tasks:
   demo                              Run every example against a throwaway server, and check it
   demo --web                        Show the dashboard of a made-up shop, until Ctrl-C
-  test [--server PATH] [-- ARGS]    Run every test that needs no browser; ARGS go to the harness
+  test [--server PATH] [--test NAME]... [-- ARGS]
+                                    Run every test that needs no browser; ARGS go to the harness
   browser                           Lint the dashboard's script and test it in Chromium; needs npm
   lint                              Run rustfmt, clippy, rustdoc, luacheck and the layering check
   api [--record]                    Compare the public API with its listing, or add to that
