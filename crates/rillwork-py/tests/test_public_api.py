@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any, is_typeddict
+from typing import Any, get_args, is_typeddict
 
 import rillwork
 
@@ -113,3 +113,15 @@ def test_the_public_names_are_the_listed_ones() -> None:
     gone, new = "\n".join(sorted(listed - found)), "\n".join(sorted(found - listed))
     assert not gone, f"these must keep working:\n{gone}"
     assert not new, f"add these to public-api.txt:\n{new}"
+
+
+def test_the_literals_have_a_word_for_each_variant_in_rust() -> None:
+    rust = (RECORD.parents[1] / "rillwork/public-api.txt").read_text()
+    literals = {
+        "DeadReason": rillwork.DeadReason,
+        "JobState": rillwork.State,
+        "Priority": rillwork.Priority,
+    }
+    for enum, literal in literals.items():
+        variants = re.findall(rf"^pub rillwork::{enum}::(\w+)$", rust, re.MULTILINE)
+        assert set(get_args(literal)) == {variant.lower() for variant in variants}
