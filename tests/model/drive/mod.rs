@@ -34,6 +34,9 @@ impl Rig<'_> {
         self.has_repeated.set(false);
         if let Some(nth) = failing_command.filter(|_| keeps_workers && may_fail) {
             self.redis.fail_command(nth);
+            if let Operation::Take(group) | Operation::Work(group) = *operation {
+                self.expected.allow_for_failed_admission(group);
+            }
         }
         Box::pin(self.apply(operation)).await?;
         let places = self.settle().await?;

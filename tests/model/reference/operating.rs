@@ -110,6 +110,13 @@ impl Queue {
         was_there
     }
 
+    /// In format 1, an admission that fails after its read leaves no sign of the key of a job that it has read.
+    pub(crate) fn allow_for_failed_admission(&mut self, name: GroupName) {
+        if self.is_in_format_1 {
+            self.group_mut(name).forget_order();
+        }
+    }
+
     /// Replays one letter or all, and gives their number.
     pub(crate) fn replay(&mut self, name: GroupName, only: Option<Number>) -> usize {
         let letters = self.letters(name, only);
