@@ -21,6 +21,7 @@ DeadReason: TypeAlias = Literal[
     "crashed",
     "expired",
     "damaged",
+    "other",
 ]
 
 
