@@ -48,7 +48,8 @@ function workers.newcomers(group)
   local keys, server, is_new, names = require('queues/keys'), require('script/server'), {}, {}
   for lane = 1, group.partition.lanes_in_use do
     local stream = keys.lane(group, lane)
-    for _, holder in ipairs((server.if_present('XPENDING', stream, group.name) or {})[4] or {}) do
+    local pending = server.unless_damaged(redis.call, 'XPENDING', stream, group.name)
+    for _, holder in ipairs(pending and pending[4] or {}) do
       local name = holder[1]
       is_new[name] = is_new[name] ~= false and not workers.read(group, name)
         and not redis.call('XPENDING', stream, group.name, 'IDLE', TIME_TO_REJOIN, '-', '+', 1, name)[1]
