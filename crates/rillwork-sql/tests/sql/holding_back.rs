@@ -34,6 +34,8 @@ async fn a_full_queue_holds_back_only_its_own_rows(dialect: Dialect) {
         numbers.len() >= 1500
     })
     .await;
+    // A drain that ends as more jobs arrive hands back those that it has read ahead, so they run later.
+    numbers.sort_unstable();
     assert_eq!(numbers, (0..1500).collect::<Vec<_>>());
 }
 
