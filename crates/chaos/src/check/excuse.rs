@@ -134,6 +134,11 @@ impl<'a> Excuses<'a> {
         self.spans(|effect| matches!(effect, Effect::Rollback)).any(|span| span.overlaps(time))
     }
 
+    pub(super) fn has_death(&self, time: Span) -> bool {
+        self.spans(|effect| matches!(effect, Effect::Killed(_) | Effect::Aborted(_)))
+            .any(|span| span.overlaps(time))
+    }
+
     pub(super) fn has_wipe(&self, time: Span) -> bool {
         self.spans(|effect| matches!(effect, Effect::Wipe(_))).any(|span| span.overlaps(time))
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Breach, Story, TRANSIT};
 use crate::{
-    ledger::{Effect, Fate, Note, Topic},
+    ledger::{Fate, Note, Topic},
     orders::{AFTERMATH, Course, ORDER_JOB, PARCELS, Purchase, checksum, labels_of, payment_for},
     time::{Micros, SECOND, Span},
 };
@@ -50,19 +50,13 @@ pub(super) fn lives<'a>(story: &Story<'a>) -> Vec<Life<'a>> {
         let end = notes.last().map_or(0, |note| note.at).max(purchase.life.to);
         // A worker that dies then may leave the order's children, and so its refund, to a check.
         let around_end = Span { from: end.saturating_sub(TRANSIT), to: end + TRANSIT };
-        let to = end + AFTERMATH + if has_death(story, around_end) { FIRST_CHECK } else { 0 };
+        let to =
+            end + AFTERMATH + if story.excuses.has_death(around_end) { FIRST_CHECK } else { 0 };
         let is_shaken = story.excuses.has_loss(Span { from, to })
             || notes.iter().any(|note| note.run.end.is_some() && story.excuses.met_loss(&note.run));
         Life { purchase, notes, is_shaken }
     };
     story.ledger.purchases.iter().map(life).collect()
-}
-
-fn has_death(story: &Story<'_>, time: Span) -> bool {
-    story.ledger.incidents.iter().any(|incident| {
-        matches!(incident.effect, Effect::Killed(_) | Effect::Aborted(_))
-            && incident.span.overlaps(time)
-    })
 }
 
 fn each(story: &Story<'_>, rule: impl Fn(&Life<'_>) -> Option<String>) -> Vec<Breach> {
