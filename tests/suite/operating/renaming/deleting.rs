@@ -3,7 +3,7 @@ use testbed::{Cluster, Fault, Proxy, Sentinel, Server, eventually};
 
 use super::{HOUR, MONTH, NEW, Renamed, run_renamed};
 use crate::{
-    operating::{consumer, run_in_order, take},
+    operating::{STREAM, consumer, run_in_order, take},
     support::{GROUP, QUEUE, Task, WORKER_RECORDS, counts, server_and_client},
 };
 
@@ -86,6 +86,18 @@ async fn nothing_is_deleted_under_a_worker_that_has_lost_its_record() {
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::InUse);
         running.ack().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_queue_whose_stream_was_overwritten_is_deleted_once_that_key_is_moved_away() {
+    let (server, client) = server_and_client().await;
+    client.create_group(QUEUE, GROUP).await.unwrap();
+    server.run(&["SET", STREAM, "another program's"]);
+    assert_eq!(client.delete_queue(QUEUE).await.unwrap_err().kind(), ErrorKind::WrongType);
+
+    server.run(&["RENAME", STREAM, "elsewhere"]);
+    client.delete_queue(QUEUE).await.unwrap();
+    assert_eq!(keys_of_the_queue(&[server]), [""; 0]);
 }
 
 #[tokio::test]
