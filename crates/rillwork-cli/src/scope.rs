@@ -150,7 +150,7 @@ impl JobRef {
     fn as_handle(&self, client: &Client) -> Result<JobHandle> {
         client.handle(&self.handle_or_queue).map_err(|_| {
             Exit::Usage.because(format!(
-                "{:?} is not a job's handle; give a handle, or a queue and then an id",
+                "{:?} is not a job's handle; give a handle, or a queue and then an id. `rillwork jobs --find ID` needs only the id",
                 self.handle_or_queue
             ))
         })

@@ -66,7 +66,7 @@ impl Jobs {
     /// do not run. A handler that is running it is stopped as after a lost lease. A parent that still needs its output
     /// fails. Children and follow-ups are jobs of their own, so give them the tag too.
     ///
-    /// If it fails or is dropped part-way, call it again.
+    /// With no filter it erases every job of the selected queues. If it fails or is dropped part-way, call it again.
     pub async fn erase(self) -> Result<u64> {
         match &self.scope {
             Scope::Job(job) if self.filter == Filter::default() => {

@@ -68,7 +68,10 @@ impl Report {
         let figures = serde_json::from_str(&text).map_err(|error| {
             Error::new(
                 ErrorKind::Decode,
-                format!("the report of outbox {name:?} is damaged: {error}"),
+                format!(
+                    "the report of outbox {name:?} is damaged ({error}); its relay replaces it within 30 seconds, \
+                     and `rillwork outbox forget NAME` removes it"
+                ),
             )
         })?;
         Ok(Self { name, age, figures })
