@@ -7,9 +7,10 @@ use clap_complete::Shell;
 
 use crate::{
     commands::{
-        dead, delayed, doctor, enqueue, groups, history, import, job, jobs, limits, outbox, pause,
-        pending, queues, result, schedules, serve, signal, stats, suspended, tenants, unique,
-        workers,
+        dead, delayed, doctor, enqueue, groups, history, import,
+        job::{self, result, signal},
+        jobs, limits, outbox, pause, pending, queues, schedules, serve, stats, suspended, tenants,
+        unique, workers,
     },
     failure::Result,
     output::Output,

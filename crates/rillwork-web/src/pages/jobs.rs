@@ -5,7 +5,7 @@ use std::time::Duration;
 use maud::{Markup, html};
 use rillwork::{FailedAttempt, FoundJob, JobCursor, JobPage, JobState, Reference};
 
-use super::{job::details, timeline::tone_of};
+use super::job::{details, tone_of};
 use crate::{
     actions::selection::Change,
     data::Census,

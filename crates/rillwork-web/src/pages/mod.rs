@@ -4,15 +4,11 @@
 //! *still*. A *question* is a page that asks the visitor to confirm a change, and its *answer* is the POST that makes
 //! it.
 
-mod cancel;
-mod causes;
-mod confirm;
 mod dead;
 mod delayed;
 mod job;
 mod jobs;
 mod limits;
-mod log;
 mod outboxes;
 mod pending;
 mod progress;
@@ -24,9 +20,7 @@ mod selection;
 mod suspended;
 mod tenant;
 mod tenants;
-mod timeline;
 mod workers;
-mod workflow;
 
 use std::sync::Arc;
 
@@ -76,7 +70,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/run-now", action(Tab::None, actions::job::run_now))
         .route(
             "/cancel",
-            page(Tab::None, cancel::ask).merge(action(Tab::None, actions::job::cancel)),
+            page(Tab::None, job::cancel::ask).merge(action(Tab::None, actions::job::cancel)),
         )
         .route("/replay", change(Verb::Replay))
         .route("/purge", change(Verb::Purge))
@@ -111,5 +105,5 @@ fn action<F: Future<Output = Result<Link>> + Send>(
 /// GET asks the question, and POST is the answer.
 fn change(verb: Verb) -> MethodRouter<Arc<App>> {
     let answer = action(Tab::Dead, move |visit| actions::dead::run(visit, verb));
-    page(Tab::Dead, move |visit| confirm::show(visit, verb)).merge(answer)
+    page(Tab::Dead, move |visit| dead::confirm::show(visit, verb)).merge(answer)
 }

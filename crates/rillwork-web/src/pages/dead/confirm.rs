@@ -3,7 +3,7 @@
 use maud::html;
 use rillwork::{Cursor, DeadLetter, JobId};
 
-use super::dead::error_text;
+use super::error_text;
 use crate::{
     actions::dead::{Verb, unix_millis},
     data::{CauseKey, Digest, QueueGroup, full_error},
@@ -20,7 +20,7 @@ struct Question {
     answer: Link,
 }
 
-pub(super) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
+pub(in crate::pages) async fn show(visit: Visit, verb: Verb) -> Result<Screen> {
     visit.check_may_change()?;
     let target = visit.required_target().await?;
     let answer = visit.link_in(verb.deed().name, &target).maybe("back", visit.text("back"));

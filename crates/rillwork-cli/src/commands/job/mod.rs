@@ -1,4 +1,7 @@
-//! `job` and `cancel`.
+//! The commands on one job. `job` and `cancel` are here.
+
+pub(crate) mod result;
+pub(crate) mod signal;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
@@ -159,7 +162,7 @@ impl Report {
     }
 }
 
-pub(super) fn in_group<T>(handle: &JobHandle<T>, group: Option<&str>) -> JobHandle<T> {
+fn in_group<T>(handle: &JobHandle<T>, group: Option<&str>) -> JobHandle<T> {
     group.map_or_else(|| handle.clone(), |group| handle.in_group(group))
 }
 

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use maud::{Markup, html};
 use rillwork::Cursor;
 
-use super::{dead::error_text, scope::Scope};
+use super::{Scope, error_text};
 use crate::{
     data::{Cause, Digest, QueueGroup},
     problem::Result,

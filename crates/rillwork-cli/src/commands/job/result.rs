@@ -5,7 +5,7 @@ use std::time::Duration;
 use rillwork::{ErrorKind, JobId};
 use serde::Serialize;
 
-use super::job::in_group;
+use super::in_group;
 use crate::{
     failure::{Exit, Result},
     output::Json,

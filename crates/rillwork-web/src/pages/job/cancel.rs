@@ -9,7 +9,7 @@ use crate::{
     visit::Visit,
 };
 
-pub(super) async fn ask(visit: Visit) -> Result<Screen> {
+pub(in crate::pages) async fn ask(visit: Visit) -> Result<Screen> {
     visit.check_may_change()?;
     let job = chosen_job(&visit)?;
     let question = html! {

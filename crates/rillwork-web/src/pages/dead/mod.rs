@@ -1,9 +1,12 @@
 //! Dead letters: grouped by their error, and for one group also one by one.
 
+mod causes;
+pub(super) mod confirm;
+
 use maud::{Markup, html};
 use rillwork::{Cursor, DeadLetter, Stats};
 
-use super::{causes, scope::Scope};
+use super::scope::Scope;
 use crate::{
     data::{CauseKey, Digest, QueueGroup, full_error, letters_of},
     problem::Result,

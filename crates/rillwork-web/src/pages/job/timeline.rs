@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use maud::{Markup, html};
 use rillwork::{DeadLetter, FailedAttempt, JobState, JobStatus, PastRun, Run, StoredJob};
 
-use super::{dead::error_text, suspended::in_words};
 use crate::{
+    pages::{dead::error_text, suspended::in_words},
     view::{Tone, badge, counted, length, moment, relative},
     visit::Visit,
 };
@@ -15,7 +15,7 @@ pub(super) fn tone(status: &JobStatus) -> Tone {
     if status.is_inferred() { Tone::Plain } else { tone_of(status.state()) }
 }
 
-pub(super) fn tone_of(state: JobState) -> Tone {
+pub(in crate::pages) fn tone_of(state: JobState) -> Tone {
     match state {
         JobState::Running | JobState::Suspended => Tone::Busy,
         JobState::Retrying => Tone::Warn,

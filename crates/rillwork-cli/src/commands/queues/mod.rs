@@ -1,9 +1,13 @@
+//! `queues`, and what it does to one queue.
+
+mod retiring;
+mod upgrade;
+
 use std::time::Duration;
 
 use rillwork::{Client, KeepFinished};
 use serde::Serialize;
 
-use super::{retiring, upgrade};
 use crate::{
     failure::{Exit, Result},
     output::{Cell, Millis, Row},

@@ -1,5 +1,10 @@
 //! One job, as one group sees it.
 
+pub(super) mod cancel;
+mod log;
+mod timeline;
+mod workflow;
+
 use std::time::Duration;
 
 use maud::{Markup, html};
@@ -8,12 +13,13 @@ use rillwork::{
     TimelineState,
 };
 
-use super::{
-    dead::letter_actions,
+pub(super) use self::timeline::tone_of;
+use self::{
     log::log_card,
     timeline::{state_badge, timeline},
     workflow::{signal_card, tree_card},
 };
+use super::dead::letter_actions;
 use crate::{
     actions::notice::ERASURE,
     data::{QueueGroup, Tree},
