@@ -6,6 +6,7 @@
 
 mod compose;
 mod dead;
+mod delayed;
 mod delivery;
 mod enqueue;
 mod erasing;
@@ -18,6 +19,7 @@ mod lease;
 mod lifecycle;
 mod net;
 mod outbox;
+mod queue_list;
 mod queues;
 mod retention;
 mod retiring;
@@ -36,6 +38,7 @@ use tokio::time::Instant;
 pub(crate) use self::{
     compose::{FollowUp, Note},
     dead::{Removal, StoredLetter},
+    delayed::{Change, Waitlist},
     delivery::{Delivery, Entry, Found, Hint, HintListener, Member, Rows, Start, Stream},
     enqueue::{Due, Enqueued, ImportKeys, KeyClaim, Placed, Producer, Receipt, Staged},
     finding::{Act, Among, JobRow, Query},
@@ -45,12 +48,13 @@ pub(crate) use self::{
     inspect::{Counts, Lookup, Outcomes, ServerFacts, WorkerRow},
     lease::{Beat, Claim, Claimed, Holdings, Report},
     lifecycle::{
-        Address, Change, Depth, Destination, EndListener, Fate, LocalAddress, Move, Moved,
-        Recorded, ResendToken, Stage, Standing, Trace, Waitlist,
+        Address, Depth, Destination, EndListener, Fate, LocalAddress, Move, Moved, Recorded,
+        ResendToken, Stage, Standing, Trace,
     },
     net::{CredentialSource, Endpoint, Pauses},
     outbox::{NudgeListener, Numbered, StoredReport},
-    queues::{Lane, Layout, Partition, Plan, Reachable, Setting, Settings},
+    queue_list::Reachable,
+    queues::{Lane, Layout, Partition, Plan, Setting, Settings},
     schedules::{Fired, NewSchedule, ScheduleChange, SetWhen, StoredSchedule, Which},
     turns::{EndedTurn, TenantChange, TenantRow},
     workflow::{
@@ -66,7 +70,7 @@ pub use self::{
 };
 use self::{
     net::{Command, Items, Link, Pin, Reply, Retry},
-    queues::{KnownFormats, keys, listing},
+    queues::{KnownFormats, keys},
     script::Script,
 };
 use crate::error::Result;
@@ -80,7 +84,7 @@ pub(crate) struct Store {
     formats: Arc<KnownFormats>,
     /// For how long a failed call is tried again. With none, it is tried once.
     timeout: Option<Duration>,
-    unlisted: Arc<parking_lot::Mutex<listing::Unlisted>>,
+    unlisted: Arc<parking_lot::Mutex<queue_list::Unlisted>>,
     /// Whether a lone job may go as a plain XADD, where the server has what that needs.
     lone_adds: AtomicBool,
 }

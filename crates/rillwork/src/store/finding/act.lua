@@ -18,7 +18,7 @@ local ACTIONS = {
     return select(3, require('lifecycle/cancelling').cancel(partition, wanted))
   end,
   run = function(wanted)
-    return require('lifecycle/rescheduling').set_due(keys.group(partition, ARGV[4]), wanted.id)
+    return require('delayed/rescheduling').set_due(keys.group(partition, ARGV[4]), wanted.id)
   end,
   erase = function(wanted)
     return require('erasing/erasure').erase(partition, wanted)

@@ -5,7 +5,6 @@
 //! *notes* are what its attempts have stored, such as steps and progress.
 
 mod address;
-mod delayed;
 mod outputs;
 mod settle;
 mod status;
@@ -13,7 +12,6 @@ mod status;
 pub use self::status::Cancellation;
 pub(crate) use self::{
     address::{Address, LocalAddress},
-    delayed::{Change, Waitlist},
     outputs::{EndListener, Recorded},
     settle::{Destination, Fate, Move, Moved, ResendToken, Trace},
     status::{Depth, Stage, Standing},

@@ -7,8 +7,6 @@
 mod declare;
 mod groups;
 pub(super) mod keys;
-pub(super) mod listing;
-mod reach;
 mod settings;
 mod shards;
 
@@ -16,6 +14,5 @@ pub(super) use self::declare::KnownFormats;
 pub(crate) use self::{
     declare::{Layout, Plan},
     keys::{Lane, Partition},
-    reach::Reachable,
     settings::{Setting, Settings},
 };

@@ -19,7 +19,7 @@ local commit = require('script/commit')
 -- `STARTED` is the layout of a record of turns/started.lua.
 local books = { STARTED = '>BBc0I7Hc0' }
 
--- How many outdated items one call may drop from the queues: see turns/fifo.lua.
+-- How many outdated items one call may drop from the queues: see turns/order/fifo.lua.
 local MOST_SKIPS = 1000
 
 -- `jobs`, `started` and `chunks` have what is to be written to those hashes, and false for what is to be deleted.
@@ -74,12 +74,12 @@ function books.save(it)
   save_hash(group.filed, changes_in(it.jobs))
   save_hash(group.started, changes_in(it.started))
   if next(it.tenants) then
-    save_hash(group.lines, require('turns/lines').changes(it))
-    save_hash(group.tenants, require('turns/tenants').changes(it))
+    save_hash(group.lines, require('turns/line/lines').changes(it))
+    save_hash(group.tenants, require('turns/tenant/tenants').changes(it))
   end
   save_hash(group.chunks, changes_in(it.chunks))
   if it.rota then
-    require('turns/rota').save(it)
+    require('turns/tenant/rota').save(it)
   end
   if it.has_listed then
     require('delivery/hints').on_ready(group.partition, group.name, { it })

@@ -2,8 +2,8 @@
 -- time. It is for plain successes, which set off nothing else, on the first redo lane.
 local books = require('turns/books')
 local commit = require('script/commit')
-local lines = require('turns/lines')
-local tenants = require('turns/tenants')
+local lines = require('turns/line/lines')
+local tenants = require('turns/tenant/tenants')
 local ended = {}
 
 -- The script's arguments from `first` on are the jobs' ids, and then their entries' ids. The work is done, whoever did

@@ -10,7 +10,7 @@ end
 
 -- The job joins the back of its line. The detail has the `millis` and the `sequence` at which it became ready.
 function filed.put(_, group, _, job, detail)
-  local lines, waiting = require('turns/lines'), require('turns/waiting')
+  local lines, waiting = require('turns/line/lines'), require('turns/waiting')
   local it, extensions = books.of(group), header.extensions_of(job)
   local line = lines.of(it, lines.name_in(extensions))
   detail.rank, detail.flags = rank_for(group, job), extensions[header.EXPIRES] and waiting.EXPIRES or 0
@@ -19,10 +19,10 @@ function filed.put(_, group, _, job, detail)
 end
 
 function filed.remove(_, group, from)
-  local lines, waiting = require('turns/lines'), require('turns/waiting')
+  local lines, waiting = require('turns/line/lines'), require('turns/waiting')
   local it, job = books.of(group), from.stored
   local line = lines.of(it, lines.name_in(header.extensions_of(job)))
-  local queue = require('turns/ranks').queue(line, rank_for(group, job))
+  local queue = require('turns/order/ranks').queue(line, rank_for(group, job))
   waiting.remove(it, line, queue, job:sub(5, 20), waiting.ticket_of(job))
   lines.review_with_tenant(it, line)
 end
@@ -42,7 +42,7 @@ function filed.count(_, group, counts)
   local jobs = group.format > 1 and redis.call('HLEN', group.filed) or 0
   counts.waiting = counts.waiting + jobs
   if jobs > 0 and not counts.is_rough then
-    local all = require('turns/rota').of({ group = group })
+    local all = require('turns/tenant/rota').of({ group = group })
     counts.oldest = math.min(counts.oldest, all.waiting > 0 and all.oldest or math.huge)
   end
 end

@@ -2,9 +2,9 @@
 local books = require('turns/books')
 local commit = require('script/commit')
 local keys = require('queues/keys')
-local lines = require('turns/lines')
+local lines = require('turns/line/lines')
 local scan = require('flow/scan')
-local tenants = require('turns/tenants')
+local tenants = require('turns/tenant/tenants')
 local filing = {}
 
 -- The lanes of first deliveries, by the number of lanes in use. Normal priority is last, and gets the reads that the

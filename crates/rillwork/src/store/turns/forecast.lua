@@ -4,11 +4,11 @@
 -- Those queues hold only tenants and lines that could start a job, so what is paused or busy costs nothing. After
 -- `MOST_READ` of them, each remaining one counts as one job.
 local clock = require('script/clock')
-local fifo = require('turns/fifo')
+local fifo = require('turns/order/fifo')
 local limits = require('flow/limits')
-local lines = require('turns/lines')
+local lines = require('turns/line/lines')
 local rate = require('flow/rate')
-local rota = require('turns/rota')
+local rota = require('turns/tenant/rota')
 local server = require('script/server')
 local forecast = {}
 

@@ -3,11 +3,11 @@ local books = require('turns/books')
 local budget = require('script/budget')
 local clock = require('script/clock')
 local commit = require('script/commit')
-local fifo = require('turns/fifo')
+local fifo = require('turns/order/fifo')
 local filing = require('turns/filing')
-local lines = require('turns/lines')
-local rota = require('turns/rota')
-local tenants = require('turns/tenants')
+local lines = require('turns/line/lines')
+local rota = require('turns/tenant/rota')
+local tenants = require('turns/tenant/tenants')
 local handing = {}
 
 local LANE, ID_BYTES = 1, 16
@@ -64,13 +64,13 @@ end
 local function next_of(it, waiting, line)
   local queue, id, job, flags, place, stamp = line, nil, nil, nil, nil, nil
   if line.has_extras or line.ranks then
-    queue, id, job, flags, place, stamp = require('turns/choosing').queue_of(it, line)
+    queue, id, job, flags, place, stamp = require('turns/order/choosing').queue_of(it, line)
   end
   if queue and not id then
     id, job, flags, place, stamp = waiting.first_fresh(it, queue)
     if id then
       fifo.drop(it, queue, ID_BYTES + 1)
-    elseif not require('turns/ranks').best(line) then
+    elseif not require('turns/order/ranks').best(line) then
       waiting.forget(it, line)
     end
   end
@@ -96,10 +96,10 @@ local function count_rates(pass, it, line, job)
     return
   end
   if line.limit and it.allowed.key_pace then
-    require('turns/line_extras').count_start(it, line)
+    require('turns/line/line_extras').count_start(it, line)
   end
   if line.tenant.allowed.pace then
-    require('turns/tenant_extras').count_start(line.tenant)
+    require('turns/tenant/tenant_extras').count_start(line.tenant)
   end
 end
 
@@ -110,7 +110,7 @@ local function take_turn(pass, it, taken, tenant, most)
   repeat
     local ring, rank = tenant, 0
     if tenant.ranks then
-      ring, rank = require('turns/choosing').ring_of(it, tenant)
+      ring, rank = require('turns/order/choosing').ring_of(it, tenant)
     end
     local line, next_at = lines.first_in(it, ring, rank)
     if not line then

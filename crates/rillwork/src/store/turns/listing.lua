@@ -1,10 +1,10 @@
 -- Lists filed jobs a line at a time, and each line in order, so that a move to another queue keeps that order.
 local books = require('turns/books')
 local budget = require('script/budget')
-local fifo = require('turns/fifo')
-local lines = require('turns/lines')
-local ranks = require('turns/ranks')
-local returned = require('turns/returned')
+local fifo = require('turns/order/fifo')
+local lines = require('turns/line/lines')
+local ranks = require('turns/order/ranks')
+local returned = require('turns/line/returned')
 local listing = {}
 
 local MOST_LISTED, LINES_PER_SCAN, ID_BYTES = 250, 8, 16

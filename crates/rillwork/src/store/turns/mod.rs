@@ -1,7 +1,8 @@
 //! Fair scheduling: a round robin over a group's tenants, and over each tenant's keys.
 //!
 //! A new job is *filed*: it leaves its stream for the *line* of its tenant and key. It is *handed out* to a worker when
-//! its turn comes. Start at `books.lua`, which describes the queues that decide who is next.
+//! its turn comes. Start at `books.lua`, which describes the queues that decide who is next. `line/` and
+//! `tenant/` keep the records of each, and `order/` has the queues and priorities that both use.
 
 use std::time::Duration;
 
@@ -66,7 +67,7 @@ impl Store {
         change: TenantChange,
     ) -> Result<()> {
         let command =
-            on(script!("turns/steer"), partition).args([group, tenant].map(str::to_owned));
+            on(script!("turns/tenant/steer"), partition).args([group, tenant].map(str::to_owned));
         let command = match change {
             TenantChange::Limits(text) => command.arg("limits").arg(text),
             TenantChange::PauseFor(time) => command.arg("pause_for").arg(time.min(time::MAX_DELAY)),
@@ -86,8 +87,9 @@ impl Store {
         let mut cursor = "0".to_owned();
         loop {
             let names = [group, only.unwrap_or_default()].map(str::to_owned);
-            let mut reply =
-                self.eval(on(script!("turns/census"), partition).args(names).arg(cursor)).await?;
+            let mut reply = self
+                .eval(on(script!("turns/tenant/census"), partition).args(names).arg(cursor))
+                .await?;
             let (is_at_entries, next) = (reply.flag()?, reply.texts()?.pop());
             let rows = reply.rows(|mut row| {
                 Ok(TenantRow {

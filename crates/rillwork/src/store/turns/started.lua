@@ -6,7 +6,7 @@
 -- entry; and its line. Ids are 16 bytes here. The loops of turns/handing.lua and turns/ended.lua add and remove these
 -- records inline.
 local books = require('turns/books')
-local lines = require('turns/lines')
+local lines = require('turns/line/lines')
 local started = {}
 
 function started.record_of(group, id)

@@ -1,10 +1,10 @@
 -- Looks after the lines and the tenants that no job's arrival or end will touch.
 local clock = require('script/clock')
 local commit = require('script/commit')
-local lines = require('turns/lines')
+local lines = require('turns/line/lines')
 local server = require('script/server')
 local started = require('turns/started')
-local tenants = require('turns/tenants')
+local tenants = require('turns/tenant/tenants')
 local upkeep = {}
 
 local PER_CALL, AUDITED_PER_SECOND = 200, 20

@@ -1,16 +1,16 @@
 -- Putting a job in its line, and taking it out. One hash has all such jobs by id, and their lines have their order.
 --
--- A job that has had a turn and is back, as for a retry, has *returned*: see turns/returned.lua. Others are *fresh*.
--- A *stamp* is a number that sorts as the id of an entry does.
+-- A job that has had a turn and is back, as for a retry, has *returned*: see turns/line/returned.lua. Others are
+-- *fresh*. A *stamp* is a number that sorts as the id of an entry does.
 --
 -- A filed job has a *ticket* as the first record of its header, which stays there when it is handed out. The ticket has
 -- three values. The *flags* say whether the job has returned and whether it has a deadline. The *place* is its position
 -- in its line, or if it has returned the stamp of its first entry. The last is the stamp of the entry that it was filed
 -- from.
-local ages = require('turns/ages')
+local ages = require('turns/order/ages')
 local budget = require('script/budget')
-local fifo = require('turns/fifo')
-local rota = require('turns/rota')
+local fifo = require('turns/order/fifo')
+local rota = require('turns/tenant/rota')
 local waiting = { TICKET = 23, RETURNED = 1, EXPIRES = 2, PER_MILLI = 1024 }
 
 local RETURNED, PER_MILLI, ID_BYTES = waiting.RETURNED, waiting.PER_MILLI, 16
@@ -29,8 +29,8 @@ end
 -- `first_stamp`. The caller reviews the line.
 function waiting.add(it, line, job, size, arrival)
   local id, millis, sequence, flags = sub(job, 5, 20), arrival.millis, arrival.sequence, arrival.flags
-  local queue = arrival.rank == 0 and line or require('turns/ranks').queue(line, arrival.rank)
-  local place = flags % 2 == RETURNED and require('turns/returned').add(it, line, queue, id, arrival.first_stamp)
+  local queue = arrival.rank == 0 and line or require('turns/order/ranks').queue(line, arrival.rank)
+  local place = flags % 2 == RETURNED and require('turns/line/returned').add(it, line, queue, id, arrival.first_stamp)
     or fifo.push(it, queue, id)
   local stamp = millis * PER_MILLI + sequence
   it.jobs[id] = (arrival.is_origin and pack(WITH_ORIGIN, job, size + 37, 23, 15, flags, place, stamp, 15, 16, millis,
@@ -51,7 +51,7 @@ end
 -- `flags`, `place` and `stamp` are the job's ticket. The caller reviews the line.
 function waiting.remove(it, line, queue, id, flags, place, stamp)
   if flags % 2 == RETURNED then
-    require('turns/returned').remove(it, line, queue, id, place)
+    require('turns/line/returned').remove(it, line, queue, id, place)
   end
   it.jobs[id], line.waiting = false, line.waiting > 0 and line.waiting - 1 or 0
   count_out(line.tenant, stamp)

@@ -7,13 +7,13 @@ local commit = require('script/commit')
 local hints = require('delivery/hints')
 local meta = require('queues/meta')
 local mode = require('turns/mode')
-local tenants = require('turns/tenants')
+local tenants = require('turns/tenant/tenants')
 local group, change = meta.open_group(KEYS[1], ARGV[1]), ARGV[3]
 local it = books.of(group)
 local tenant = tenants.of(it, ARGV[2])
 
 if change == 'limits' then
-  require('turns/tenant_extras').set_limits(tenant, ARGV[4])
+  require('turns/tenant/tenant_extras').set_limits(tenant, ARGV[4])
 elseif change == 'pause_for' then
   -- A handler's short pause must not end an operator's.
   tenant.paused_until = math.max(tenant.paused_until or 0, clock.after(tonumber(ARGV[4])))

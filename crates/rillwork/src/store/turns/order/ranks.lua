@@ -1,7 +1,7 @@
 -- A *rank* is a priority as a number. A line or a tenant, here the *owner*, has a queue for each. The owner's own table
 -- serves as the queue of normal priority. Once another is needed, the high and the low one are in its `ranks`.
 local clock = require('script/clock')
-local fifo = require('turns/fifo')
+local fifo = require('turns/order/fifo')
 local limits = require('flow/limits')
 local ranks = {}
 

@@ -6,7 +6,7 @@
 --
 -- A tenant's `listed` is 0, or says in which of the two queues it is and where.
 local commit = require('script/commit')
-local fifo = require('turns/fifo')
+local fifo = require('turns/order/fifo')
 local rota = {}
 
 local RING, NEWCOMERS, MOST_NEWCOMERS = 6, 7, 16
@@ -44,7 +44,7 @@ end
 
 -- The first tenant of a queue that can start a job, and where the next item starts.
 function rota.first_of(books, queue)
-  local tenants = require('turns/tenants')
+  local tenants = require('turns/tenant/tenants')
   while queue.first < queue.after and books.skips_left > 0 do
     local name, next_at = fifo.first_name(queue)
     local tenant = tenants.of(books, name)
@@ -70,7 +70,7 @@ function rota.list(books, tenant)
   tenant.listed, tenant.is_new = 8 * fifo.push_name(books, newcomers, tenant.name) + NEWCOMERS, false
   if newcomers.after - newcomers.first > MOST_NEWCOMERS then
     local name, next_at = fifo.first_name(newcomers)
-    local earliest = require('turns/tenants').of(books, name)
+    local earliest = require('turns/tenant/tenants').of(books, name)
     if earliest.listed == 8 * newcomers.first + NEWCOMERS then
       earliest.listed = 8 * fifo.push_name(books, ring, name) + RING
     end

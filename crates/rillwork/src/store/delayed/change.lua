@@ -4,7 +4,7 @@
 -- Reply: {whether the job was there}.
 local meta = require('queues/meta')
 local once = require('script/once')
-local rescheduling = require('lifecycle/rescheduling')
+local rescheduling = require('delayed/rescheduling')
 local group, id, action = meta.open_group(KEYS[1], ARGV[3]), ARGV[4], ARGV[5]
 local first_reply = once.recall(group.partition, ARGV[1])
 if first_reply then

@@ -14,7 +14,7 @@ function line_extras.unpack(it, line, extras)
   line.returned, line.side, line.turn, line.may_have_timer = returned, side, turn, ready_at > 0
   line_extras.set_ready_at(it, line, ready_at)
   if ranks then
-    require('turns/ranks').unpack(line, ranks)
+    require('turns/order/ranks').unpack(line, ranks)
   end
 end
 
@@ -38,7 +38,7 @@ function line_extras.pack(it, line)
       and (line_extras.is_cooling(it, line) and rate.next_start(it.allowed.key_pace, line.ready_at) or clock.now())
     books.set_timer(it, 'l' .. line.name, time or line.waiting + line.held == 0 and ready_at)
   end
-  local ranks = line.ranks and require('turns/ranks').pack(line) or false
+  local ranks = line.ranks and require('turns/order/ranks').pack(line) or false
   return (ready_at or ranks or line.returned > 0)
     and { ready_at or 0, line.returned, line.side or 0, line.turn or 0, ranks }
 end

@@ -34,10 +34,8 @@ impl Store {
             Waitlist::Retries { group } => ("RETRYING", group),
             Waitlist::Suspended { group } => ("SUSPENDED", group),
         };
-        let mut command = on(script!("lifecycle/delayed_page"), partition)
-            .arg(place)
-            .arg(group.to_owned())
-            .arg(most);
+        let mut command =
+            on(script!("delayed/page"), partition).arg(place).arg(group.to_owned()).arg(most);
         if let Some((due, id)) = after {
             command = command.arg(due).arg(id);
         }
@@ -59,7 +57,7 @@ impl Store {
         id: JobId,
         change: Change,
     ) -> Result<bool> {
-        let command = self.once(script!("lifecycle/delayed_change"), partition);
+        let command = self.once(script!("delayed/change"), partition);
         let command = command.args([group.unwrap_or("").to_owned(), id.to_string()]);
         let command = match change {
             Change::RunNow => command.arg("now"),

@@ -1,7 +1,7 @@
 -- Which job is next, where a tenant or a line has priorities or returned jobs.
-local lines = require('turns/lines')
-local ranks = require('turns/ranks')
-local returned = require('turns/returned')
+local lines = require('turns/line/lines')
+local ranks = require('turns/order/ranks')
+local returned = require('turns/line/returned')
 local waiting = require('turns/waiting')
 local choosing = {}
 

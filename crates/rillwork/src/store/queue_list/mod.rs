@@ -1,5 +1,7 @@
 //! The list of queues. In a cluster it lives on one node, whose loss must not stop queues elsewhere.
 
+mod reach;
+
 use std::{
     collections::BTreeSet,
     sync::{Arc, Weak},
@@ -9,6 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{task::JoinHandle, time};
 
+pub(crate) use self::reach::Reachable;
 use crate::error::Result;
 use crate::store::{
     Command, Store, keys,
@@ -28,7 +31,7 @@ pub(in crate::store) struct Unlisted {
 
 impl Store {
     pub(crate) async fn queues(&self) -> Result<Vec<String>> {
-        let mut reply = self.eval(self.on_list(script!("queues/list"))).await?;
+        let mut reply = self.eval(self.on_list(script!("queue_list/read"))).await?;
         reply.item()?;
         let mut queues = reply.texts()?;
         queues.sort();
@@ -54,13 +57,11 @@ impl Store {
     }
 
     pub(in crate::store) async fn unlist_queue(&self, queue: &str) -> Result<()> {
-        self.eval(self.on_list(script!("queues/remove_from_list")).arg(queue.to_owned()))
-            .await
-            .map(drop)
+        self.eval(self.on_list(script!("queue_list/remove")).arg(queue.to_owned())).await.map(drop)
     }
 
     async fn add_to_list(&self, queue: &str) -> Result<()> {
-        self.eval(self.on_list(script!("queues/add_to_list")).arg(queue.to_owned())).await.map(drop)
+        self.eval(self.on_list(script!("queue_list/add")).arg(queue.to_owned())).await.map(drop)
     }
 
     fn on_list(&self, script: &'static Script) -> Command {

@@ -25,7 +25,7 @@ function tenant_extras.unpack(tenant, extras)
   end
   tenant.ready_at = rate.within_reach(tenant.allowed.pace, ready_at)
   if ranks then
-    require('turns/ranks').unpack(tenant, ranks)
+    require('turns/order/ranks').unpack(tenant, ranks)
   end
 end
 
@@ -64,12 +64,12 @@ function tenant_extras.pack(it, tenant)
   idle_at = idle_at > clock.exact() and idle_at
   if idle_at or tenant.may_have_timer then
     -- A call that has only read the tenant has not put it back on the rota.
-    local is_overdue = tenant.listed == 0 and require('turns/tenants').is_ready(tenant)
+    local is_overdue = tenant.listed == 0 and require('turns/tenant/tenants').is_ready(tenant)
     local time = tenant.waiting > 0 and tenant_extras.held_until(tenant) or tenant.waiting == 0 and idle_at
       or is_overdue and clock.now()
     books.set_timer(it, 't' .. tenant.name, time)
   end
-  local ranks = tenant.ranks and require('turns/ranks').pack(tenant) or false
+  local ranks = tenant.ranks and require('turns/order/ranks').pack(tenant) or false
   return (idle_at or ranks or settings ~= '')
     and { settings, tenant.paused_until or 0, idle_at and tenant.ready_at or 0, spent, tenant.turn or 0, ranks }
 end

@@ -1,5 +1,5 @@
 -- A *line* has the jobs of one key of one tenant. Its record has how many are `waiting` and in which order, and as
--- `held` how many have started and still hold the key. A line that `has_extras` has more: see turns/line_extras.lua.
+-- `held` how many have started and still hold the key. A line that `has_extras` has more: see line_extras.lua.
 -- The record exists only while any of that matters.
 --
 -- A line's name is the header's records for the tenant and the key, where it has them. A line with a key has a `limit`
@@ -8,8 +8,8 @@
 -- A line that can start a job is in its tenant's ring for its most urgent priority, and its `listed` encodes that ring
 -- and its position there, or is 0. So a job of low priority that has the key is served as early as the high one that
 -- waits behind it.
-local fifo = require('turns/fifo')
-local tenants = require('turns/tenants')
+local fifo = require('turns/order/fifo')
+local tenants = require('turns/tenant/tenants')
 local lines = { KEY = 7, TENANT = 22 }
 
 local HUGE, MOST_LOADED = math.huge, 1000
@@ -38,7 +38,7 @@ local function read(it, name, stored)
   }
   it.lines[name] = line
   if stored and extras_at <= #stored then
-    require('turns/line_extras').unpack(it, line, cmsgpack.unpack(stored:sub(extras_at)))
+    require('turns/line/line_extras').unpack(it, line, cmsgpack.unpack(stored:sub(extras_at)))
   end
   return line
 end
@@ -63,7 +63,7 @@ end
 
 local function can_start(it, line)
   return line.waiting > 0 and line.held < (line.limit or HUGE)
-    and not (line.has_extras and require('turns/line_extras').is_cooling(it, line))
+    and not (line.has_extras and require('turns/line/line_extras').is_cooling(it, line))
 end
 
 -- Call after any change, so that the line is in a ring exactly if it can start a job. The caller then reviews the
@@ -73,9 +73,9 @@ function lines.review(it, line)
     line.listed = 0
     return
   end
-  local rank = line.ranks and require('turns/ranks').best(line) or 0
+  local rank = line.ranks and require('turns/order/ranks').best(line) or 0
   if line.listed % 4 ~= rank + 1 then
-    local ring = rank == 0 and line.tenant or require('turns/ranks').queue(line.tenant, rank)
+    local ring = rank == 0 and line.tenant or require('turns/order/ranks').queue(line.tenant, rank)
     line.listed = 4 * fifo.push_name(it, ring, line.name) + rank + 1
   end
 end
@@ -107,9 +107,9 @@ function lines.changes(it)
   for name, line in pairs(it.lines) do
     local waiting, held = line.waiting, line.held
     if waiting == 0 and (line.first < line.after or line.ranks) then
-      require('turns/ranks').clear(it, line)
+      require('turns/order/ranks').clear(it, line)
     end
-    local extras = (line.has_extras or line.ranks) and require('turns/line_extras').pack(it, line)
+    local extras = (line.has_extras or line.ranks) and require('turns/line/line_extras').pack(it, line)
     if waiting + held > 0 or extras then
       local front, back = line.front, line.back
       local record = pack(LAYOUT, waiting, held, line.listed, line.first, line.after, #front, front, #back, back)

@@ -1,6 +1,6 @@
 -- What a group knows of each tenant: how many jobs it has `waiting` and `running`, their ages, and its ring of lines. A
--- tenant that `has_extras` has more: see turns/tenant_extras.lua. The record exists only while any of that matters.
-local rota = require('turns/rota')
+-- tenant that `has_extras` has more: see tenant_extras.lua. The record exists only while any of that matters.
+local rota = require('turns/tenant/rota')
 local tenants = {}
 
 local TAG, HUGE, LAYOUT = 3, math.huge, '>I4I4I6I6I6I6Hc0Hc0'
@@ -21,7 +21,7 @@ function tenants.read(it, name, stored)
     local spans, extras = cmsgpack.unpack(stored:sub(extras_at))
     tenant.spans = spans
     if extras then
-      require('turns/tenant_extras').unpack(tenant, extras)
+      require('turns/tenant/tenant_extras').unpack(tenant, extras)
     end
   end
   return tenant
@@ -38,8 +38,8 @@ end
 
 function tenants.is_ready(tenant)
   return tenant.waiting > 0 and tenant.running < (tenant.allowed.concurrency or HUGE)
-    and (tenant.first < tenant.after or tenant.ranks and require('turns/ranks').best(tenant))
-    and not (tenant.has_extras and require('turns/tenant_extras').held_until(tenant))
+    and (tenant.first < tenant.after or tenant.ranks and require('turns/order/ranks').best(tenant))
+    and not (tenant.has_extras and require('turns/tenant/tenant_extras').held_until(tenant))
 end
 
 -- Call after any change, so that the tenant is on the rota exactly if it can start a job.
@@ -57,9 +57,10 @@ function tenants.changes(it)
   for name, tenant in pairs(it.tenants) do
     local waiting, running = tenant.waiting, tenant.running
     if waiting == 0 and (tenant.first < tenant.after or tenant.ranks) then
-      require('turns/ranks').clear(it, tenant)
+      require('turns/order/ranks').clear(it, tenant)
     end
-    local extras = (tenant.has_extras or tenant.ranks) and require('turns/tenant_extras').pack(it, tenant) or false
+    local extras = (tenant.has_extras or tenant.ranks)
+      and require('turns/tenant/tenant_extras').pack(it, tenant) or false
     if waiting + running > 0 or extras then
       local front, back = tenant.front, tenant.back
       local record = struct.pack(LAYOUT, waiting, running, tenant.listed, tenant.oldest, tenant.first, tenant.after,
