@@ -162,7 +162,8 @@ async fn watch(
 ) -> Outcome {
     let stopped = async {
         attempt.reached(Interrupt::LeaseLost).await;
-        let _ = time::timeout(LOST_LEASE_GRACE, attempt.reached(Interrupt::Stop)).await;
+        // Boxed, so that other attempts' futures have no room for a second timer.
+        let _ = Box::pin(time::timeout(LOST_LEASE_GRACE, attempt.reached(Interrupt::Stop))).await;
     };
     let outcome = {
         let mut handler = std::pin::pin!(until_suspended(handler, attempt));

@@ -112,7 +112,7 @@ impl Attempt {
             self.has_blocked.notified().await;
             if !self.is_idle() && self.book().has_jobs_to_start() {
                 // A write that fails is sent again with the next.
-                let _ = self.write_journal().await;
+                let _ = Box::pin(self.write_journal()).await;
             }
         }
     }
@@ -148,6 +148,8 @@ impl Wake for WakeFlag {
 }
 
 /// Runs a handler to its outcome, or until it only waits.
+///
+/// Every handler that awaits anything has this future, so the calls that only a workflow makes are boxed.
 pub(in crate::handler) async fn until_suspended(
     mut handler: BoxFuture<'_, Outcome>,
     attempt: &Attempt,
@@ -172,7 +174,7 @@ pub(in crate::handler) async fn until_suspended(
         tokio::task::yield_now().await;
         tokio::task::yield_now().await;
         if !woken.0.load(SeqCst) && attempt.is_idle() {
-            return match attempt.suspension().await {
+            return match Box::pin(attempt.suspension()).await {
                 Ok(suspension) => Outcome::Suspended(Box::new(suspension)),
                 Err(error) => outcome_of(Err(error.into()), attempt),
             };
