@@ -1,6 +1,7 @@
 //! The run's two SQLite files: one with the outbox, and one with the inbox and the handlers' effects.
 //!
-//! They are apart since a frozen worker may hold its file's lock, which would keep jobs from being staged.
+//! The files are separate since a frozen worker may hold the inbox's lock, which in a shared file would keep jobs from
+//! being staged.
 
 use std::{path::Path, time::Duration};
 
@@ -14,14 +15,15 @@ use sqlx::{
 /// A busy machine can stall the holder of a lock for seconds.
 const LOCK_WAIT: Duration = Duration::from_secs(20);
 
-/// While `jam` has a row, no row can leave the outbox, and each try is counted. `FAIL` keeps the count.
+/// A trigger that holds a relay between its send and its delete. While `jam` has a row, each delete from the outbox is
+/// refused and counted. `RAISE(FAIL)`, unlike `ABORT`, does not undo the counting.
 const JAM: &str = "
     CREATE TABLE jam (refusals INTEGER NOT NULL);
     CREATE TRIGGER jammed BEFORE DELETE ON rillwork_outbox WHEN EXISTS (SELECT 1 FROM jam) BEGIN
         UPDATE jam SET refusals = refusals + 1;
         SELECT RAISE(FAIL, 'the outbox is jammed');
     END";
-/// It has no key, so that only the inbox keeps an effect from being applied twice.
+/// The table of effects has no unique constraint, so that only the inbox keeps an effect from being applied twice.
 const EFFECTS: &str = "CREATE TABLE effects (job INTEGER NOT NULL, job_group TEXT NOT NULL)";
 
 /// Must come before any worker starts.
@@ -47,7 +49,7 @@ fn open(file: &Path) -> SqlitePool {
         .filename(file)
         .create_if_missing(true)
         .journal_mode(SqliteJournalMode::Wal)
-        // Processes die in a run, and the machine does not.
+        // No need to sync: a run kills processes, but never the machine.
         .synchronous(SqliteSynchronous::Off)
         .busy_timeout(LOCK_WAIT);
     SqlitePoolOptions::new().max_connections(4).connect_lazy_with(options)

@@ -1,7 +1,7 @@
 //! Which jobs a run has, and in which calls they are enqueued.
 //!
-//! Jobs that use a feature come in episodes, spread among the ordinary ones. Limits set the pace of
-//! some, so their number goes by the length of the run.
+//! An *episode* is a few enqueue calls whose jobs exercise one feature. Episodes are spread among the ordinary jobs.
+//! Limits set the pace of some, so their number goes by the length of the run, up to about half of all jobs.
 
 use std::{ops::Range, time::Duration};
 
@@ -20,7 +20,7 @@ const UNLIMITED: [Queue; 3] = [Queue::Narrow, Queue::Wide, Queue::Tracked];
 
 type Episode = fn(&mut Rng, &mut Workload);
 
-/// Each with how many of it ten seconds have.
+/// Each episode, with how many times it occurs in ten seconds of the run.
 const EPISODES: [(Episode, u64); 25] = [
     (keyed, 40),
     (of_a_tenant, 10),
@@ -59,23 +59,23 @@ const LINGERS: Script = Script::Delayed { millis: 2000 };
 pub(crate) struct Workload {
     /// By job number.
     pub(crate) parts: Vec<Part>,
-    /// The jobs of each call, in order, with any scene around it. Follow-ups are in none.
+    /// The job numbers of each enqueue call, in order, with any operator's scene around it. No call has follow-ups.
     pub(crate) calls: Vec<(Range<usize>, Option<Scene>)>,
-    /// The first job of the encore, which uses every feature once the faults are over. Failovers can
-    /// excuse most of a short run, and nothing excuses these.
+    /// The first job of the encore, which uses every feature once the faults are over. Failovers can excuse breaches
+    /// through most of a short run, but no fault excuses one in the encore.
     pub(crate) encore: usize,
 }
 
 impl Workload {
-    /// The last call may take it a little past `jobs`, and the encore comes on top.
+    /// Draws about `jobs` jobs: the last call may add a few more, and the encore comes on top.
     pub(crate) fn draw(rng: &mut Rng, jobs: usize, crashers: usize, length: Duration) -> Self {
         let episodes = episodes_for(length, rng);
         let (mut workload, mut played, mut crashed) = (Self::default(), 0, 0);
         let mut ordinary = 0;
         while workload.parts.len() < jobs {
             let count = workload.parts.len();
-            // A crasher takes several leases to be found out, so the first comes at once and none
-            // comes last. Nor does an episode, which may take seconds.
+            // A crasher takes several leases to become a dead letter, so the first comes at once and none comes last.
+            // An episode may take seconds, so those are not left for last either.
             if crashed < crashers && count * crashers >= crashed * jobs {
                 workload.call([Part::new(Script::Aborts, either_plain(rng))]);
                 crashed += 1;
@@ -127,7 +127,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-/// Is never delayed, takes at most `millis`, and fails more often than an ordinary job.
+/// A script that is never delayed, takes at most `millis`, and fails more often than an ordinary job's.
 fn eventful(rng: &mut Rng, millis: u64) -> Script {
     match rng.u32(..20) {
         0 => Script::FailsAlways,
@@ -177,12 +177,12 @@ fn capped(rng: &mut Rng, workload: &mut Workload) {
     workload.call((0..16).map(|_| ranked(rng, Queue::Capped, 200)));
 }
 
-/// Slow enough to fill the cap even where a busy machine starts jobs far apart.
+/// Jobs that are slow enough to reach the concurrency limit, even where a busy machine starts them far apart.
 fn crowd(_: &mut Rng, workload: &mut Workload) {
     workload.call((0..2 * CAP).map(|_| Part::new(Script::Slow { millis: 600 }, Queue::Capped)));
 }
 
-/// More than the rate allows in the window that is checked.
+/// More jobs than the rate allows in the window that is checked.
 fn paced(_: &mut Rng, workload: &mut Workload) {
     workload.call((0..RATE * 5 / 2).map(|_| Part::new(Script::Plain, Queue::Paced)));
 }
@@ -261,7 +261,7 @@ fn debounced(rng: &mut Rng, workload: &mut Workload) {
     workload.call((0..3).map(|_| Part { priority: pick(rng, &PRIORITIES), ..part }));
 }
 
-/// The least urgent come first, and all are there before the paused group takes any.
+/// Tests strict priority. The least urgent jobs come first, and all are there before the paused group takes any.
 fn ranks(rng: &mut Rng, workload: &mut Workload) {
     let six = |&priority| [priority; 6];
     let part = |priority| Part { priority, ..Part::new(eventful(rng, 10), Queue::Ranked) };
@@ -306,7 +306,7 @@ fn rewound(rng: &mut Rng, workload: &mut Workload) {
     workload.scene(rng, Plot::Rewind, parts);
 }
 
-/// Enough for full batches, whose jobs have outcomes that differ.
+/// Enough jobs to give a batch handler full batches, with outcomes that differ.
 fn batched(rng: &mut Rng, workload: &mut Workload) {
     let part = |_| match eventful(rng, 100) {
         Script::Slow { .. } | Script::Panics { .. } => Part::new(Script::Plain, Queue::Batched),

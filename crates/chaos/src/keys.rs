@@ -10,7 +10,7 @@ pub(crate) fn sealing(url: &str) -> Result<ClientBuilder> {
     Ok(Client::builder().url(url).codec(Compression::new().min_bytes(0)).codec(both))
 }
 
-/// Its worker has to put back every job that has a value under the new key.
+/// A client with only the old key. Its worker has to put back every job that has a value under the new key.
 pub(crate) fn lacking_the_new(url: &str) -> Result<ClientBuilder> {
     Ok(Client::builder().url(url).codec(Encryption::new(OLD.0, OLD.1)?))
 }

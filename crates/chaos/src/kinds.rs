@@ -22,7 +22,7 @@ pub(crate) const MAX_DEAD: u64 = 3;
 pub(crate) const MAX_BATCH: usize = 6;
 /// For how long [`Queue::Rewound`] keeps its jobs.
 pub(crate) const RETENTION: Duration = Duration::from_secs(15);
-/// Longer than any run, so that strict priority has no exception.
+/// Strict priority lets a job go first once it has waited this long. No run lasts so long, so no job does.
 const LIFT_AFTER: Duration = Duration::from_hours(24);
 
 pub(crate) const TICK_INTERVAL: Duration = Duration::from_millis(250);
@@ -100,7 +100,7 @@ pub(crate) enum Queue {
     Rewound,
     Batched,
     Pulled,
-    /// Its jobs have tenants, so it alone begins in format 2.
+    /// Its jobs have tenants, which need format 2, so it is the only `Queue` that does not begin in format 1.
     Shared,
 }
 
@@ -144,7 +144,7 @@ impl Queue {
     }
 }
 
-/// Each queue with each group.
+/// Every pair of a queue's name and a group's index.
 pub(crate) fn places() -> impl Iterator<Item = (&'static str, usize)> {
     let in_groups = |queue: Queue| (0..GROUPS.len()).map(move |group| (queue.name(), group));
     Queue::ALL.into_iter().flat_map(in_groups)

@@ -36,9 +36,9 @@ pub(crate) struct Ledger {
     pub(crate) testimony: Testimony,
     /// What Redis still counted at the end.
     pub(crate) leftovers: Vec<Leftover>,
-    /// What each group's dead letters on the queue with caps had come to at the end.
+    /// Each group's count of dead letters on `Queue::Bounded` at the end.
     pub(crate) dead_counts: [DeadCount; GROUPS.len()],
-    /// The keys that were left at the end, and that an idle system does not need.
+    /// The Redis keys that were left at the end, and that an idle system does not need.
     pub(crate) residue: Vec<String>,
     /// What a worker process did that neither a fault nor a script made it do.
     pub(crate) mishaps: Vec<String>,
@@ -47,12 +47,13 @@ pub(crate) struct Ledger {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Enqueue {
     pub(crate) part: Part,
-    /// For a job from a SQL transaction, it lasts until the rows have left the outbox. With an idempotency key, it
-    /// covers all the calls.
+    /// When the enqueue was in flight. For a job from a SQL transaction, that lasts until the rows have left the
+    /// outbox. With an idempotency key, it covers all the calls.
     pub(crate) call: Span,
     pub(crate) answer: Answer,
 }
 
+/// What an enqueue said of one job. Here and throughout the ledger, an id is the `fingerprint` of a job's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Answer {
     Stored {
@@ -79,7 +80,7 @@ pub(crate) struct Repetition {
 }
 
 impl Repetition {
-    /// The first answer that names the job, or else one that leaves it open.
+    /// What the calls say together: the first `Stored`, or else `MaybeStored` if any said so, or else `NotStored`.
     pub(crate) fn answer(&self) -> Answer {
         let answers = || self.calls.iter().map(|&(_, answer)| answer);
         let named = answers().find(|answer| matches!(answer, Answer::Stored { .. }));
@@ -108,7 +109,7 @@ pub(crate) struct Run {
     pub(crate) id: u64,
     pub(crate) attempt: u32,
     pub(crate) start: Micros,
-    /// Missing where the process ended first.
+    /// `None` if the process ended before the handler did.
     pub(crate) end: Option<(Micros, Ending)>,
 }
 
@@ -123,7 +124,7 @@ pub(crate) enum Ending {
     Succeeded = 1,
     Failed,
     Snoozed,
-    /// The worker dropped the handler.
+    /// The worker dropped the handler, or the handler returned without recording another ending.
     Stopped,
 }
 
@@ -153,21 +154,21 @@ pub(crate) enum Topic {
     BatchDead,
     /// The time of the tick that a job of the interval's schedule stands for.
     Tick,
-    /// The same for the cron schedule.
+    /// The time of the tick that a job of the cron schedule stands for.
     CronTick,
     /// How many jobs its batch handler was given.
     HandledAmong,
-    /// Nothing. The `ack` of a pulled job has returned `Ok`.
+    /// The `ack` of a pulled job has returned `Ok`. The value is unused.
     Acked,
     /// The number of an order whose compensation is stored.
     Armed,
-    /// The same, as its step does its work.
+    /// The number of an order whose step is doing its work.
     Reserved,
     /// The label of a parcel.
     Packed,
     /// The number of an order whose compensation runs.
     Refunded,
-    /// The same for the job that it has spawned.
+    /// The number of an order whose receipt, the job that it has spawned, runs.
     Thanked,
 }
 
@@ -184,37 +185,38 @@ pub(crate) struct Operations {
 
 /// Jobs with one tag, which were searched for and then erased.
 pub(crate) struct Erasure {
+    /// The number of the eraser's round, which is part of the tag.
     pub(crate) round: u64,
     /// From before their enqueue to the end of their erasure.
     pub(crate) span: Span,
     pub(crate) found: crate::clients::eraser::Found,
-    /// The keys that had something of them at the end of the run.
+    /// The Redis keys that still held data of these jobs at the end of the run.
     pub(crate) copies: Vec<String>,
 }
 
 pub(crate) struct Pause {
     pub(crate) group: usize,
-    /// They were enqueued once the call had returned.
+    /// The jobs that were enqueued after the call to pause had returned.
     pub(crate) jobs: Range<usize>,
     /// From the start of the call to the earliest that the pause can have ended.
     pub(crate) span: Span,
 }
 
-/// The calls that set both caps.
+/// The calls that set the caps on the backlog and on dead letters.
 pub(crate) struct Capping {
-    /// They were enqueued next.
+    /// The jobs that were enqueued right after the caps were set.
     pub(crate) jobs: Range<usize>,
     pub(crate) call: Span,
 }
 
 pub(crate) struct Rewind {
     pub(crate) group: usize,
-    /// The group was rewound to just before their enqueue.
+    /// The jobs to run again. The group was rewound to just before their enqueue.
     pub(crate) jobs: Range<usize>,
     /// The start of the call that set the retention, unless it failed.
     pub(crate) kept_since: Option<Micros>,
     pub(crate) call: Span,
-    /// Otherwise the call failed, and may have taken effect all the same.
+    /// Whether the call returned `Ok`. One that failed may have taken effect all the same.
     pub(crate) is_sure: bool,
 }
 
@@ -228,7 +230,7 @@ pub(crate) struct DeadCount {
 pub(crate) struct Cancel {
     pub(crate) job: u32,
     pub(crate) call: Span,
-    /// Missing where the call failed.
+    /// `None` if the call failed.
     pub(crate) answer: Option<Cancellation>,
 }
 
@@ -282,19 +284,20 @@ pub(crate) enum Effect {
     Outage,
     /// What a primary took in this time may not have reached its successor.
     Rollback,
-    /// A server lost everything, which was these jobs for these groups.
+    /// A server lost all its data. The set has each job that it held, with each group that may have lost the job.
     Wipe(HashSet<(u32, usize)>),
 }
 
-/// What was seen of the pending lists during the run.
+/// What the witness, a task that polls the pending lists, saw during the run.
 #[derive(Default)]
 pub(crate) struct Testimony {
-    /// The first and last time that a worker was seen to hold a job, at an attempt.
+    /// By worker, job and attempt: the first and last time that the worker was seen to hold the job.
     pub(crate) holdings: HashMap<(WorkerNumber, u32, u32), Span>,
-    /// When a job could have changed hands unseen.
+    /// The times in which a pending list went unread for so long that a job could have changed workers unseen.
     pub(crate) blind: Vec<Span>,
 }
 
+/// How many jobs a group had in one unfinished state on one queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Leftover {
     pub(crate) queue: &'static str,

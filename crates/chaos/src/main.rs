@@ -1,7 +1,21 @@
 //! Runs jobs through a seeded series of faults, and then checks what became of every one.
 //!
-//! [`run`] produces a [`ledger::Ledger`], [`check`] judges it, and [`report`] prints the verdict. A
-//! new feature needs one of the [`episodes`] to use it, and a check in [`check`].
+//! [`run`] produces a [`ledger::Ledger`], the record of all that happened. [`check`] judges it by rules, and [`report`]
+//! prints the verdict. A new feature needs one of the [`episodes`] to use it, and a check in [`check`].
+//!
+//! # Words
+//!
+//! A *run* is either the whole chaos run or one call of a handler. A job's *script* says how its handler behaves. A job
+//! whose script aborts the worker's process is a *crasher*. An *order* is one of the workflows that run beside the
+//! other jobs. The *encore* is the jobs and orders that are sent once the faults are over.
+//!
+//! A process is *frozen* by SIGSTOP and *thawed* by SIGCONT. In an *outage* a server, or a connection to one, cannot be
+//! used. In a *wipe* a server loses all its data, by `FLUSHALL` or an empty restart. A primary is *deposed* when its
+//! replica takes over, and a *rollback* is a time in which it may have taken writes that the replica never got. Wipes
+//! and rollbacks are both called a *loss*.
+//!
+//! A fault *excuses* a breach of a rule if the library's guarantees allow that breach under that fault. A breach with
+//! no excuse is a *finding*, and fails the run.
 
 mod check;
 mod clients;

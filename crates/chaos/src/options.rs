@@ -27,7 +27,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// `--server`, `--short` and `--release` are the task's business, and never arrive here.
+    /// `cargo xtask chaos` handles `--server`, `--short` and `--release` itself, so they never arrive here.
     pub(crate) fn parse(mut args: &[&str]) -> Result<Self> {
         let (mut topology, mut jobs, mut faults) = (Topology::Standalone, 10_000, None);
         let mut seed = fastrand::u64(..1_000_000);

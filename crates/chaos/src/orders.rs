@@ -1,7 +1,8 @@
 //! The workflows of a run. They have queues of their own, which only the primary group serves.
 //!
-//! An order arms a refund, does a step, sleeps, waits for its payment, races a shipment against a child that never
-//! ends, and spawns a receipt. The shipment is a workflow too, with a child for each parcel.
+//! Each workflow is an *order*, as in a shop. It registers a refund as its compensation, does a step, sleeps, waits for
+//! its payment, races a shipment against a child that never ends, and spawns a receipt. The shipment is a workflow too,
+//! with a child for each parcel.
 
 use fastrand::Rng;
 use rillwork::Job;
@@ -12,7 +13,7 @@ use crate::{
     time::{Micros, SECOND, Span},
 };
 
-/// The number that all of these jobs share in the workers' journals. Their notes say which order they are of.
+/// The job number that all of these jobs share in the workers' journals. Their notes say which order they belong to.
 pub(crate) const ORDER_JOB: u32 = u32::MAX - 1;
 pub(crate) const PARCELS: u64 = 5;
 pub(crate) const QUEUES: [&str; 4] = [Fulfil::KIND, Ship::KIND, Parcel::KIND, Notify::KIND];
@@ -28,14 +29,14 @@ pub(crate) enum Course {
     LosesAParcel,
     /// It loses a parcel once, and is resumed if it dies of that.
     Replayed,
-    /// It succeeds if that is too late.
+    /// It is cancelled after this time, and succeeds if the cancellation comes too late.
     Cancelled {
         after_millis: u64,
     },
 }
 
 impl Course {
-    /// They take turns, so that the shortest stretch of a run has each.
+    /// The course of this order. The courses take turns, so that even a short stretch of a run has each.
     pub(crate) fn of(number: u64, rng: &mut Rng) -> Self {
         match number % 6 {
             0 => Self::Unpaid,
@@ -60,7 +61,7 @@ pub(crate) struct Purchase {
     pub(crate) fate: Fate,
 }
 
-// An outage fails the attempt that meets it, so each of these has many.
+// An outage fails the attempt that meets it, so each of these job types allows many retries.
 
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "fulfil", groups = ["red"], shards = 2, output = u64, max_retries = 50, backoff = "20ms")]

@@ -1,5 +1,5 @@
--- Lists the keys that never expire, but for empty streams, the barriers that format 2 puts under old names, and a list
--- of batches that are all there, since those are listed themselves.
+-- Lists the keys that never expire. Leaves out empty streams, the barriers (sets that format 2 puts under format 1's
+-- key names), and any index of batches whose batches all exist, since those batches' own keys are listed.
 local function lists_only_batches(key)
   for _, id in ipairs(redis.call('ZRANGE', key, 0, -1)) do
     if redis.call('EXISTS', key:sub(1, -3) .. ':' .. id) == 0 then

@@ -9,7 +9,8 @@ use rillwork::Job;
 
 use crate::{kinds::Tick, servers::Servers};
 
-/// How the keys end that a prefix, a queue or a group has for good. A relay's marks are not among them, and must expire.
+/// The suffixes of the keys that a prefix, a queue or a group keeps for good. The keys in which a shard notes how far a
+/// SQL relay has got are not among them, and must expire.
 const FIXTURES: [&str; 11] = [
     ":queues",
     ":outboxes",
@@ -23,7 +24,7 @@ const FIXTURES: [&str; 11] = [
     ":dead:ids",
     ":dead:index",
 ];
-/// For the workers to empty the outboxes and trim the streams.
+/// How long the workers get to empty the shards' outbox streams and to trim the queues' streams.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Gives the workers a while to tidy up, and lists what is left then.
@@ -31,8 +32,8 @@ pub(crate) fn wait_and_list(servers: &Servers) -> Vec<String> {
     let (start, mut clean_looks) = (Instant::now(), 0);
     loop {
         let keys = list(servers);
-        // No wait helps a batch, once nothing else is left. A job can slip between two servers' turns
-        // in one look.
+        // Keys of batches are not waited for: with nothing else left, no job can end those batches. It takes two clean
+        // looks, since a job can move between servers while one look lists them in turn.
         let is_clean = keys.iter().all(|key| batch_in(key).is_some());
         clean_looks = if is_clean { clean_looks + 1 } else { 0 };
         if clean_looks == 2 || start.elapsed() > PATIENCE {

@@ -44,10 +44,11 @@ use crate::{
 
 const FAULTS_PER_CRASHER: usize = 15;
 const SMALL_BACKLOG: u64 = 100;
-/// Ample for a slow machine, since the producers slow down for as long as a fault overruns.
+/// How long the workers get to clear their backlog before a wipe. That is ample for a slow machine, since the producers
+/// slow down for as long as a fault overruns.
 const CATCH_UP_LIMIT: Duration = Duration::from_mins(5);
-/// For how long the counts may stand still before the rest is taken to be stuck. They do stand
-/// still for the several leases that a crasher takes.
+/// For how long the count of unfinished jobs may fail to fall before they are taken to be stuck. It does stand still
+/// for the several leases that a crasher takes to become a dead letter.
 const STUCK_AFTER: Duration = Duration::from_mins(1);
 
 pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
@@ -58,7 +59,7 @@ pub(crate) fn run(options: &Options, dir: &Path) -> Result<Ledger> {
     runtime.block_on(database::create(dir))?;
     let fleet = Mutex::new(Fleet::start(env::current_exe()?, servers.url(), dir.to_owned()));
     let mut ledger = thread::scope(|scope| {
-        // The sender is dropped by a panic too.
+        // Dropping `_alive` ends the thread below, also when `drive` panics.
         let (_alive, ended) = mpsc::channel::<()>();
         let fleet = &fleet;
         scope.spawn(move || {
@@ -134,7 +135,7 @@ fn drive(
     let producing = runtime.spawn(producing);
     let upgrading = runtime.spawn(upgrader::upgrade_in_turn(inspector.clone(), length));
     let (stop_moving, stop) = watch::channel(());
-    // A failover on a cluster can lose a job that has just come from another node.
+    // No jobs are moved on a cluster, where a failover can lose a job that has just come from another node.
     let moving = (options.topology != Topology::Cluster)
         .then(|| runtime.spawn(mover::move_to_and_fro(inspector.clone(), stop)));
     let erasing = eraser::erase_in_rounds(
@@ -222,7 +223,8 @@ async fn wait_for_workers(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Fails the run if the backlog stays, or the wipe that follows would excuse workers that are stuck.
+/// Waits before a wipe until few jobs are waiting and no refund or receipt is late. Panics if that takes too long,
+/// since the wipe would destroy the backlog and so hide that workers are stuck.
 async fn wait_for_small_backlog(client: &Client) {
     let start = Instant::now();
     let is_small = |left: &Leftover| left.state != "waiting" || left.count < SMALL_BACKLOG;
@@ -246,8 +248,9 @@ async fn wait_for_small_backlog(client: &Client) {
     eprintln!("The workers caught up in {:.1?}", start.elapsed());
 }
 
-/// Refunds and receipts that a wipe would soon be no excuse for. One can be put back many times for want of its key, and
-/// then sit out the lease of a worker that died.
+/// Counts the unfinished refunds and receipts that are older than three quarters of `AFTERMATH`, so that a wipe would
+/// soon be no excuse for losing them. Such a job can be put back many times by workers that lack its encryption key,
+/// and then sit out the lease of a worker that died.
 async fn late_notices(client: &Client) -> Result<usize> {
     let unfinished = [JobState::Waiting, JobState::Delayed, JobState::Running, JobState::Retrying];
     let notices = unfinished.into_iter().fold(client.jobs(Notify::KIND), Jobs::state);

@@ -13,14 +13,14 @@ const SETTINGS: [(&str, &str); 5] = [
     ("--appendfsync", "no"),
     ("--auto-aof-rewrite-min-size", "16mb"),
     ("--enable-debug-command", "local"),
-    // So that a small data set, too, is seen LOADING.
+    // So that clients get `LOADING` replies even while a small data set loads.
     ("--loading-process-events-interval-bytes", "1024"),
 ];
 
-/// How long a primary may be silent before its replica takes over, while a fault wants that.
+/// How long a primary may be silent before its replica takes over, during a fault that is meant to cause a failover.
 const PATIENCE: Duration = Duration::from_millis(1500);
-/// The same at other times. A busy machine can stall a server for seconds, and a failover that no fault
-/// has recorded would lose writes with no excuse.
+/// How long a primary may be silent at all other times. A busy machine can stall a server for seconds, and a failover
+/// that no fault has recorded would lose writes with no excuse.
 const LONG_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Topology {
 }
 
 pub(crate) enum Servers {
-    /// The other topologies tell clients their own addresses, which leaves no place for a proxy.
+    /// Only this topology has a proxy. The others tell clients the servers' own addresses, which would bypass it.
     Standalone(Box<Server>, Proxy),
     Sentinel(Box<Sentinel>),
     Cluster(Cluster),
@@ -149,7 +149,8 @@ pub(crate) fn streams_on(server: &Server) -> Vec<String> {
     server.keys().into_iter().filter(|key| key.ends_with("}:stream")).collect()
 }
 
-/// A server that has just been a replica may have no complete append-only file yet.
+/// Waits until no rewrite of the append-only file is under way or scheduled. A server that has just been a replica may
+/// have no complete file yet.
 pub(crate) fn wait_for_aof(server: &Server) {
     wait_until("the append-only file to be rewritten", || {
         ["aof_rewrite_scheduled", "aof_rewrite_in_progress"]

@@ -23,7 +23,7 @@ pub(crate) async fn check(ctx: Context, next: Next) -> JobResult {
 
 pub(crate) fn inspect(ctx: &Context) {
     if ctx.header(HEADER) != Some(VALUE) {
-        // Anything on standard error counts against the worker.
+        // This fails the run, as does anything that a worker prints to standard error.
         eprintln!("job {} has lost its header", ctx.id());
     }
 }

@@ -1,4 +1,4 @@
-//! Watches the pending lists, so that the checks know which jobs a worker held when it went silent.
+//! The *witness* polls the pending lists, so that the checks know which jobs a worker held when it went silent.
 
 use std::time::Duration;
 
@@ -35,7 +35,8 @@ pub(crate) async fn watch(client: Client, stop: watch::Receiver<()>) -> Testimon
     all
 }
 
-/// A job is listed from a quarter of a lease of silence on, and cannot change hands before a whole.
+/// Polls one pending list for jobs that have been idle for a quarter of a lease. No job changes workers before a whole
+/// lease, so the witness is *blind* only in a gap of over three quarters of a lease between looks.
 async fn watch_list(list: Pending, stop: watch::Receiver<()>) -> Testimony {
     let (mut testimony, mut last_look) = (Testimony::default(), now());
     loop {

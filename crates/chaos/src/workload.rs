@@ -19,14 +19,14 @@ pub(crate) const LEASE: Duration = Duration::from_secs(3);
 /// What the payload has before a job's number, so that a job can be found in raw bytes.
 pub(crate) const MARK: &str = "job#";
 
-/// The number that the schedules' jobs share.
+/// The job number that all the schedules' jobs share in the workers' journals.
 pub(crate) const TICK_JOB: u32 = u32::MAX;
 
 pub(crate) const TENANTS: u8 = 3;
 
 const MAX_ATTEMPTS: u32 = 3;
 
-/// All that is decided about a job before the run.
+/// All that is decided about one job before the run: its part in the workload.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Part {
     pub(crate) script: Script,
@@ -56,7 +56,7 @@ impl Part {
     }
 }
 
-/// What a job does or suffers besides its script.
+/// The feature that a job uses besides its script, if any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Role {
     Ordinary,
@@ -66,11 +66,12 @@ pub(crate) enum Role {
     UniqueUntilStarted {
         key: u8,
     },
-    /// One of a pair that shares a unique key, which is freed between their enqueues. The other has the next number.
+    /// One of two jobs, numbered from `first`, that share a unique key. The key is freed between their enqueues.
     Freed {
         first: usize,
     },
-    /// Each of its runs stages its group's child. The children have the next numbers.
+    /// Each of its runs stages a follow-up on `target`: the `Child` for the run's group. The children have the next job
+    /// numbers, one for each group.
     Parent {
         target: Queue,
     },
@@ -78,7 +79,7 @@ pub(crate) enum Role {
     Child {
         group: usize,
     },
-    /// Of a batch whose members have the numbers just before its own.
+    /// The callback of a batch, whose members have the job numbers just before its own.
     Callback {
         members: usize,
     },
@@ -87,26 +88,27 @@ pub(crate) enum Role {
     Cancelled {
         after_millis: u64,
     },
-    /// One of a series that shares a unique key, and is enqueued in turn. The others have the next numbers.
+    /// One of a series that shares a unique key and is enqueued one by one. The series' job numbers begin at `first`.
     Debounced {
         first: usize,
     },
     Expiring {
         after_millis: u64,
     },
-    /// It is staged in this one of its call's SQL transactions, and each of its runs begins with an effect behind the inbox.
+    /// Staged in the SQL transaction that has this index within its call. Each of its runs begins with a write to the
+    /// database, which the inbox lets happen only once.
     Transacted {
         transaction: u8,
         commits: bool,
     },
-    /// Its call has an idempotency key, and is made again after an error, and this long after it has succeeded.
+    /// Enqueued with an idempotency key. The call is made again after an error, and `pause_millis` after a success.
     Idempotent {
         pause_millis: u64,
     },
 }
 
 impl Role {
-    /// The braces must not move the key's record to another cluster slot.
+    /// The job's unique key, if any. Its braces are a test: they must not move its record to another cluster slot.
     pub(crate) fn unique_key(self) -> Option<String> {
         match self {
             Self::Unique { key } => Some(format!("unique-{{{key}}}")),
@@ -119,7 +121,7 @@ impl Role {
     }
 }
 
-/// The payload.
+/// The payload of a scripted job. It has nothing to do with the workflows that are called orders.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) job: u32,
@@ -149,7 +151,7 @@ pub(crate) enum Script {
     Panics {
         times: u32,
     },
-    /// Once in each group.
+    /// Snoozes once in each group, and then succeeds.
     Snoozes {
         millis: u64,
     },
@@ -185,7 +187,7 @@ impl Script {
         }
     }
 
-    /// Why the job must become a dead letter, unless it must succeed.
+    /// The reason with which the job must become a dead letter, or `None` if it must succeed.
     pub(crate) fn death(self) -> Option<DeadReason> {
         match self {
             Self::FailsAlways => Some(DeadReason::Exhausted),
@@ -196,7 +198,7 @@ impl Script {
     }
 }
 
-/// Short for a job's id, and the same in every process.
+/// A hash of a job's id, which is the same in every process.
 pub(crate) fn fingerprint(id: impl Display) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(id.to_string())
 }

@@ -14,7 +14,7 @@ fn backlog(groups: &[Vec<&Case<'_>>], counts: impl Fn(&Case<'_>) -> bool) -> usi
     groups.iter().map(count).max().unwrap_or_default()
 }
 
-/// Counts only the jobs that were surely stored and unfinished when an enqueue returned.
+/// Finds a backlog above the cap, counting only jobs that were surely stored and unfinished when an enqueue returned.
 pub(super) fn backlog_over_cap(story: &Story<'_>) -> Vec<Breach> {
     let (excuses, groups) = (&story.excuses, flow::sets(story, Queue::Bounded).collect::<Vec<_>>());
     let breach = |capping: &Capping| {
@@ -33,8 +33,9 @@ pub(super) fn backlog_over_cap(story: &Story<'_>) -> Vec<Breach> {
     story.ledger.operations.cappings.iter().filter_map(breach).collect()
 }
 
-/// Counts every job that may have been unfinished. Outcomes can be long under way around a fault, so
-/// this judges only calm times, which is enough for a count that has gone wrong for good.
+/// Finds an enqueue that was refused though the backlog had room. It counts every job that may have been unfinished.
+/// Around a fault outcomes can be long under way, so it judges only calm times, which is enough to catch a count that
+/// has gone wrong for good.
 pub(super) fn refused_with_room(story: &Story<'_>) -> Vec<Breach> {
     let (excuses, groups) = (&story.excuses, flow::sets(story, Queue::Bounded).collect::<Vec<_>>());
     let gone_by = |case: &Case<'_>| {
@@ -73,7 +74,7 @@ pub(super) fn wrong_dead_count(story: &Story<'_>) -> Vec<Breach> {
     let breach = |(group, DeadCount { kept, dropped })| {
         let deaths = story.in_group(group).filter(|case| has_died(case));
         let most = deaths.map(|case| case.last_runs().count() as u64).sum::<u64>();
-        // A wipe takes the count with it.
+        // A wipe resets the count of dropped letters, so only jobs from after the last wipe must be in it.
         let since_wipe = |case: &&Case<'_>| {
             case.is_stored() && !story.excuses.has_wipe(from_then_on(case.enqueue.call.from))
         };

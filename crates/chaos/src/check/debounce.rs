@@ -1,7 +1,7 @@
 //! The rule of debounced jobs. Of a stored job and the duplicates that follow it, only the last
 //! payload runs, under the first one's id and with the last priority that any of them set.
 //!
-//! That each duplicate starts the delay again is for the rules of every job.
+//! That each duplicate restarts the delay is checked by `early`, a rule for every job.
 
 use rillwork::Priority;
 
@@ -12,8 +12,8 @@ use crate::{
     workload::{GROUPS, Role},
 };
 
-/// Each series in each group, without the jobs that were refused. One is left out if it is not known
-/// what Redis took of it, or kept.
+/// Each series of debounced jobs in each group, without the jobs that were refused. A series is left out if one of its
+/// jobs was only maybe stored, or if it met a loss.
 fn series<'s, 'a>(story: &'s Story<'a>) -> Vec<Vec<&'s Case<'a>>> {
     let mut all = Vec::new();
     for group in 0..GROUPS.len() {
@@ -55,7 +55,7 @@ fn not_replaced(earlier: &Case<'_>, later: &Case<'_>) -> Option<String> {
         .then(|| format!("job {} was stored beside one that was still delayed", later.job))
 }
 
-/// Takes a job with its duplicates.
+/// Checks that of `chain`, a stored job and its duplicates, only the last ran, with the right id and priority.
 fn wrong_survivor(chain: &[&Case<'_>], story: &Story<'_>) -> Option<String> {
     let (first, (last, replaced)) = (chain[0], chain.split_last()?);
     let Answer::Stored { id } = first.enqueue.answer else {

@@ -1,5 +1,4 @@
-//! The rules of batch handlers and of pulled jobs. That each job gets its own outcome is for the
-//! rules of every job.
+//! The rules of batch handlers and of pulled jobs. The rules for every job check that each gets its own outcome.
 
 use super::{Breach, Case, Cause, Story, excuse::Excuses};
 use crate::{
@@ -19,7 +18,7 @@ pub(super) fn acks<'s, 'a>(story: &'s Story<'a>) -> impl Iterator<Item = (&'s Ca
     all.filter(|(_, ack)| !story.excuses.met_loss(&ack.run))
 }
 
-/// `Ok` means that Redis has the outcome, so not even the consumer's death may undo it.
+/// An `ack` that returned `Ok` means that Redis has the outcome, so not even the consumer's death may undo it.
 pub(super) fn ack_not_kept(story: &Story<'_>) -> Vec<Breach> {
     let breach = |(case, ack): (&Case<'_>, &Note)| {
         let detail = if lost_follow_up(case, ack, story) {
@@ -36,7 +35,8 @@ pub(super) fn ack_not_kept(story: &Story<'_>) -> Vec<Breach> {
 }
 
 fn ran_again(case: &Case<'_>, ack: &Note, excuses: &Excuses<'_>) -> bool {
-    // A plain job is acknowledged with no look at its owner, so a frozen consumer hears of no takeover.
+    // Redis acknowledges a plain job without checking who holds it, so a frozen consumer gets `Ok` even if another has
+    // taken the job over.
     let may_have_moved = matches!(
         excuses.cause(case, &ack.run),
         Some(Cause::Freeze | Cause::UnseenSilence | Cause::LostWrites)

@@ -3,7 +3,7 @@
 use super::{Breach, Story, TRANSIT};
 use crate::{ledger::Erasure, time::Span};
 
-/// The rounds of which no write can have been lost.
+/// The eraser's rounds that met no loss, which are the only ones judged.
 pub(super) fn sound<'a>(story: &'a Story<'_>) -> impl Iterator<Item = &'a Erasure> {
     story.ledger.operations.erasures.iter().filter(|erasure| {
         let from = erasure.span.from.saturating_sub(TRANSIT);

@@ -1,4 +1,7 @@
-//! What a fault may be blamed for. An outage, a lost reply or a short freeze excuses nothing.
+//! Decides which breaches a fault excuses. An outage, a lost reply or a short freeze excuses nothing by itself.
+//!
+//! A worker's *silence* is a time in which it could lose its jobs to other workers: a long freeze, or all the time
+//! after its death.
 
 use std::collections::HashSet;
 
@@ -11,7 +14,7 @@ use crate::{
 
 /// The longest that a delivery or an outcome is taken to be under way while nothing hinders it.
 pub(crate) const TRANSIT: Micros = 2 * SECOND;
-/// A worker's last heartbeat may be a quarter of a lease old when it is frozen.
+/// The shortest freeze that can cost a worker its lease: its last heartbeat may already be a quarter of a lease old.
 const SILENCE: Micros = micros(LEASE) * 3 / 4;
 
 /// Why Redis never had, or no longer has, the outcome of a run.
@@ -19,9 +22,9 @@ const SILENCE: Micros = micros(LEASE) * 3 / 4;
 pub(crate) enum Cause {
     /// The worker died while it held the job.
     Death,
-    /// The worker was frozen for a lease while it held the job.
+    /// The worker was frozen for long enough to lose its lease while it held the job.
     Freeze,
-    /// One of those two, where the pending lists could not be read and only times show the holding.
+    /// `Death` or `Freeze`, where the pending lists could not be read and only timing suggests who held the job.
     UnseenSilence,
     /// A shutdown cut the run short.
     Shutdown,
@@ -42,7 +45,8 @@ impl<'a> Excuses<'a> {
         let is_shaken = |case: &&Case<'_>| {
             let mut origins = links::origins(case, jobs);
             match case.enqueue.part.role {
-                // A wipe's inventory lists follow-ups wherever they are, but not reports to batches.
+                // A wipe lists the follow-ups that it destroys, wherever they are, but not the jobs' reports to their
+                // batches. So a wipe near the end of a batch's job is enough to shake the callback.
                 Role::Child { .. } => origins.any(|parent| {
                     excuses.was_wiped(parent)
                         || excuses.has_wipe(parent.enqueue.call)
@@ -64,12 +68,13 @@ impl<'a> Excuses<'a> {
         Self { ledger, shaken: shaken.collect() }
     }
 
-    /// Whether it is a follow-up or a callback, and a server lost writes as it was being brought about.
+    /// Whether the job is a follow-up or a callback, and a server lost writes that were to enqueue or release it.
     pub(super) fn is_shaken(&self, case: &Case<'_>) -> bool {
         self.shaken.contains(&case.job)
     }
 
-    /// The time in which the run surely held its place under a limit.
+    /// The time in which the run surely had its lease, and so counted against limits. `None` if the run is stale or met
+    /// a loss.
     pub(super) fn leased(&self, run: &Run) -> Option<Span> {
         let lapses = self.silences(run).filter(|(_, span)| span.to >= run.start).map(|silence| {
             let (cause, span) = silence;
@@ -89,14 +94,14 @@ impl<'a> Excuses<'a> {
         self.has_loss(call.extended(TRANSIT))
     }
 
-    /// For jobs that were enqueued in turn. It also counts a loss shortly before the first.
+    /// Whether a loss came during a series of enqueues, or within `TRANSIT` before or after it.
     pub(super) fn series_met_loss(&self, first: &Case<'_>, last: &Case<'_>) -> bool {
         let from = first.enqueue.call.from.saturating_sub(TRANSIT);
         self.call_met_loss(Span { from, to: last.enqueue.call.to })
     }
 
-    /// How much of this time was neither in an outage nor just after one, or after a wipe. A
-    /// machine that is too busy to answer the witness for seconds counts as an outage.
+    /// How much of this time was *calm*: not in an outage, a wipe or a blind time of the witness, nor within `TRANSIT`
+    /// after one. Blind times count since they may mean that the machine was too busy to answer.
     pub(super) fn calm_in(&self, time: Span) -> Micros {
         let (mut calm, mut from) = (0, time.from);
         let faults = self.spans(|effect| matches!(effect, Effect::Outage | Effect::Wipe(_)));
@@ -110,17 +115,18 @@ impl<'a> Excuses<'a> {
         calm + Span { from, ..time }.length()
     }
 
-    /// Whether the machine did not answer the witness in all of this time, so that a worker's writes may be as slow.
+    /// Whether the witness was blind for all of this time, so that a worker's writes may have been held up as long.
     pub(super) fn was_swamped(&self, time: Span) -> bool {
         self.ledger.testimony.blind.iter().any(|it| it.from <= time.from && time.to <= it.to)
     }
 
-    /// The times in which the job's end may have been on its way to another queue.
+    /// The times in which the job's follow-up, or its report to its batch, may have been on its way to another queue.
     fn relays(&self, case: &Case<'_>) -> impl Iterator<Item = Span> {
         case.last_runs().map(|(run, end)| Span { from: end, ..self.held_at_most(run) })
     }
 
-    /// A job that only such a primary stored can run, and then nothing takes its outcome.
+    /// Whether the job was only maybe stored, and ran near a rollback. A job that only a deposed primary stored can
+    /// run, and then no server takes its outcome.
     fn may_have_come_from_a_deposed_primary(&self, case: &Case<'_>) -> bool {
         case.enqueue.answer == Answer::MaybeStored
             && case.runs.iter().any(|run| self.met_rollback(run))
@@ -143,6 +149,7 @@ impl<'a> Excuses<'a> {
         self.spans(|effect| matches!(effect, Effect::Wipe(_))).any(|span| span.overlaps(time))
     }
 
+    /// The fault, if any, that explains why this run had to be repeated.
     pub(super) fn cause(&self, case: &Case<'_>, run: &Run) -> Option<Cause> {
         let held = self.held_at_most(run);
         let seen = self.silences(run).find(|&(_, span)| self.is_known_to_hold(run, span));
@@ -159,13 +166,15 @@ impl<'a> Excuses<'a> {
         }
     }
 
-    /// For a job whose pending list nobody watches: whether its worker went silent or shut down about then.
+    /// Whether the run's worker went silent or shut down at about that time. This stands in for `cause` for the jobs of
+    /// orders, whose pending lists the witness does not watch.
     pub(super) fn may_have_been_undone(&self, run: &Run) -> bool {
         let held = self.held_at_most(run);
         self.silences(run).any(|(_, span)| span.overlaps(held)) || self.was_cut_short(run, held)
     }
 
-    /// Whether the run began after a freeze through which its worker had held the job.
+    /// Whether the run is *stale*: its worker took the job, was frozen for long enough to lose it, and began the run
+    /// all the same once it was thawed.
     pub(super) fn is_stale(&self, run: &Run) -> bool {
         self.silences(run).any(|(cause, span)| {
             cause == Cause::Freeze
@@ -190,6 +199,7 @@ impl<'a> Excuses<'a> {
         self.hindrances(run).any(|span| span.overlaps(time))
     }
 
+    /// The times in which the run's worker may not have reached Redis: outages, and its own freezes.
     fn hindrances(&self, run: &Run) -> impl Iterator<Item = Span> {
         self.spans(|effect| match *effect {
             Effect::Frozen(worker) => worker == run.worker,
@@ -204,8 +214,9 @@ impl<'a> Excuses<'a> {
         self.has_wipe(case.enqueue.call) || self.is_shaken(case)
     }
 
-    /// Whether a wipe took the relay's mark after the job was sent, and before its row was deleted. A row can wait for
-    /// long, so only a run from before the wipe shows that it was sent.
+    /// Whether a relay may have sent the job twice. That takes a wipe between the send and the row's delete, which
+    /// destroys the shard's note of what it has had from the relay. A row can wait for long, so the send is dated by a
+    /// run of the job, not by its staging.
     pub(super) fn may_be_relayed_again(&self, case: &Case<'_>) -> bool {
         let Span { from, to } = case.enqueue.call;
         let since_sent = |run: &&Run| Span { from: self.held_at_most(run).from.max(from), to };
@@ -229,7 +240,7 @@ impl<'a> Excuses<'a> {
                 Effect::Frozen(worker) if worker == own && span.length() >= SILENCE => {
                     Some((Cause::Freeze, span))
                 }
-                // A shutdown ends by its deadline, even if Redis has not had the outcomes.
+                // A shutdown in an outage counts as a death: it ends on time even if Redis lacks the outcomes.
                 Effect::ShutDown(worker) if worker == own && self.meets_outage(span) => {
                     Some((Cause::Death, Span { from: span.to, to: Micros::MAX }))
                 }
@@ -253,15 +264,16 @@ impl<'a> Excuses<'a> {
             && self.ledger.testimony.blind.iter().any(|blind| blind.overlaps(first_lease))
     }
 
-    /// In a shutdown an error costs no attempt. A success is never undone by one.
+    /// Whether a shutdown of its worker may have made the attempt run again. That goes for a run that failed too, since
+    /// in a shutdown an error costs no attempt, but never for one that succeeded.
     fn was_cut_short(&self, run: &Run, held: Span) -> bool {
         let mut shutdowns =
             self.spans(|effect| matches!(effect, Effect::ShutDown(w) if *w == run.worker));
         run.ending() != Some(Ending::Succeeded) && shutdowns.any(|span| span.overlaps(held))
     }
 
-    /// From the earliest that the job can have been delivered to the latest that Redis can have had
-    /// the outcome.
+    /// The longest that the worker can have held the job for this run: from the earliest that it can have been
+    /// delivered to the latest that Redis can have had the outcome.
     pub(super) fn held_at_most(&self, run: &Run) -> Span {
         let end = run.end.map_or(Micros::MAX, |(end, _)| end);
         let mut held = Span { from: run.start.saturating_sub(TRANSIT), to: end }.extended(TRANSIT);

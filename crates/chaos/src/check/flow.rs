@@ -12,15 +12,15 @@ use crate::{
     workload::{GROUPS, Part, priority_code},
 };
 
-/// Longer than the rate's period, since a busy machine bunches the starts of jobs that were let
-/// through evenly.
+/// The window in which starts are counted. It is longer than the rate's period, since a busy machine bunches the starts
+/// of jobs that were let through evenly.
 const WINDOW_SECONDS: u32 = 2;
 const WINDOW: Micros = WINDOW_SECONDS as Micros * SECOND;
 const MOST_IN_WINDOW: u32 = RATE * WINDOW_SECONDS * 11 / 10;
 /// How far a rate may run ahead of its pace, to make up for timers that fire late.
 const PACE_SLACK: Micros = 21_000;
 
-/// The lives of a queue's jobs, in a set for each group and key.
+/// The cases of a queue's jobs, in a set for each group and key.
 pub(super) fn sets<'s, 'a>(
     story: &'s Story<'a>,
     queue: Queue,
@@ -40,7 +40,7 @@ fn sets_by<'s, 'a, T: Ord>(
     sets.into_values()
 }
 
-/// Those whose key lets one job be under way.
+/// The sets of the queues with `per_key_concurrency(1)`, where a key's jobs must run one at a time and in order.
 pub(super) fn ordered_sets<'s, 'a>(
     story: &'s Story<'a>,
 ) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
@@ -51,8 +51,8 @@ pub(super) fn tenant_sets<'s, 'a>(story: &'s Story<'a>) -> impl Iterator<Item = 
     sets_by(story, Queue::Shared, Part::tenant)
 }
 
-/// For each set, the most runs that counted against its limit at one time. `counts` gives for how
-/// long a run does, from the time for which it was leased.
+/// For each set, the largest *crowd*: runs that counted against its limit at one time. `counts` turns the time in which
+/// a run had its lease into the time in which it counts.
 fn crowds<'s, 'a: 's>(
     story: &Story<'a>,
     sets: impl Iterator<Item = Vec<&'s Case<'a>>>,
@@ -122,7 +122,7 @@ pub(super) fn too_fast(story: &Story<'_>) -> Vec<Breach> {
     above(MOST_IN_WINDOW, in_one_window(story), &format!("began within {WINDOW_SECONDS} s"))
 }
 
-/// A start, and the runs from then on.
+/// The time at which an enqueue began, and the runs of the set's jobs that were enqueued from then on.
 pub(super) type Stretch<'a> = (Micros, Vec<&'a Run>);
 
 pub(super) fn key_stretches<'a>(story: &Story<'a>) -> Vec<Stretch<'a>> {
@@ -136,8 +136,7 @@ pub(super) fn tenant_stretches<'a>(story: &Story<'a>) -> Vec<Stretch<'a>> {
     stretches(story, tenant_sets(story))
 }
 
-/// For each enqueue of a set's jobs: its start, and the runs of the jobs from then on until a server
-/// next lost writes, and with them the record of their rate.
+/// A stretch for each enqueue of a set's jobs. It ends at the next loss, which may destroy the record of the rate.
 fn stretches<'s, 'a: 's>(
     story: &Story<'a>,
     sets: impl Iterator<Item = Vec<&'s Case<'a>>>,
@@ -164,7 +163,8 @@ pub(super) fn tenant_too_fast(story: &Story<'_>) -> Vec<Breach> {
     off_pace(tenant_stretches(story), "tenant")
 }
 
-/// Counts from an enqueue and not from a start, so that a worker that stalls cannot seem too fast.
+/// Finds a run that began sooner than one start per `KEY_INTERVAL` allows. Time is counted from an enqueue and not from
+/// the first start, so that a worker that stalls cannot seem too fast.
 fn off_pace(stretches: Vec<Stretch<'_>>, owner: &str) -> Vec<Breach> {
     let breach = |(from, runs): Stretch<'_>| {
         let is_early = |&(before, run): &(u64, &Run)| {
@@ -180,8 +180,8 @@ fn off_pace(stretches: Vec<Stretch<'_>>, owner: &str) -> Vec<Breach> {
     stretches.into_iter().filter_map(breach).collect()
 }
 
-/// The runs under strict priority that Redis chose while jobs of another priority were surely waiting,
-/// each with its job and those.
+/// The choices that Redis made under strict priority: the case of each run that it chose while jobs of another priority
+/// were surely waiting, with the cases of those jobs.
 ///
 /// One job runs at a time, so Redis chose each run after the one before it had ended.
 pub(super) fn choices<'s, 'a>(story: &'s Story<'a>) -> Vec<(&'s Case<'a>, Vec<&'s Case<'a>>)> {
@@ -233,7 +233,7 @@ pub(super) fn out_of_order(story: &Story<'_>) -> Vec<Breach> {
         let with_starts = cases.into_iter().filter_map(|case| {
             let sound = || case.runs.iter().filter(|run| !excuses.met_loss(run));
             let last = sound().rfind(|run| !excuses.is_stale(run)).map(|run| run.start);
-            // A second copy comes behind the first copies of later jobs.
+            // A job that a relay may have sent twice is let off, since its second copy comes behind later jobs.
             let last = last.filter(|_| !excuses.may_be_relayed_again(case));
             Some((case, sound().next()?.start, last))
         });
@@ -251,7 +251,7 @@ pub(super) fn out_of_order(story: &Story<'_>) -> Vec<Breach> {
     breaches
 }
 
-/// Whether the first was surely ready before the second, in the same lane.
+/// Whether `first` was surely ready before `second`, and has the same priority.
 fn is_ahead(first: &Case<'_>, second: &Case<'_>) -> bool {
     let (a, b) = (first.enqueue, second.enqueue);
     a.part.priority == b.part.priority
@@ -260,7 +260,7 @@ fn is_ahead(first: &Case<'_>, second: &Case<'_>) -> bool {
 }
 
 pub(super) fn wrong_priority(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> {
-    // A debounced job may have an earlier one's.
+    // A debounced job may have the priority of an earlier job of its series.
     lacks_priority(case, case.enqueue.part.priority).filter(|_| !case.is_debounced())
 }
 

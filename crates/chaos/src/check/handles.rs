@@ -11,7 +11,7 @@ use crate::{
     workload::{GROUPS, PRIMARY, Role},
 };
 
-/// The lives in the primary group of the jobs of each unique key.
+/// For each unique key, the cases of its jobs in the primary group.
 fn rivals<'s, 'a>(story: &'s Story<'a>) -> impl Iterator<Item = Vec<&'s Case<'a>>> {
     let mut sets = BTreeMap::<_, Vec<_>>::new();
     for case in story.in_group(PRIMARY) {
@@ -26,7 +26,7 @@ fn lets_go_at_start(case: &Case<'_>) -> bool {
     matches!(case.enqueue.part.role, Role::UniqueUntilStarted { .. })
 }
 
-/// The jobs that were stored while another with their key had started and not ended.
+/// Counts the `UniqueUntilStarted` jobs that were stored while another with their key had started and not ended.
 pub(super) fn twins_of_started_jobs(story: &Story<'_>) -> usize {
     let count = |cases: Vec<&Case<'_>>| {
         let spans: Vec<_> = cases
@@ -61,7 +61,8 @@ pub(super) fn not_unique(story: &Story<'_>) -> Vec<Breach> {
     breaches
 }
 
-/// A duplicate must name a job with its key that may not have ended, or started if that frees the key.
+/// A duplicate must name a job that may still have held the key: one that had not surely ended or, where the start
+/// frees the key, had not surely started.
 pub(super) fn false_duplicate(story: &Story<'_>) -> Vec<Breach> {
     let (excuses, mut breaches) = (&story.excuses, Vec::new());
     for cases in rivals(story) {
@@ -72,11 +73,11 @@ pub(super) fn false_duplicate(story: &Story<'_>) -> Vec<Breach> {
             let may_hold = |holder: &&Case<'_>| {
                 let is_named = match holder.id() {
                     Some(known) => known == id,
-                    // It never ran, so a server has lost it.
+                    // The holder's id is unknown, since it never ran. It may have been stored, and then lost.
                     None => holder.enqueue.answer == Answer::MaybeStored,
                 };
                 let ended_by = holder.runs.iter().map(|run| excuses.held_at_most(run).to).max();
-                // One that a wipe took was unfinished until then, however long ago its last run was.
+                // A holder that a wipe took was unfinished until then, however long ago its last run was.
                 let awaits_wipe =
                     excuses.was_wiped(holder) && excuses.has_wipe(call.extended(Micros::MAX));
                 let had_let_go = lets_go_at_start(holder)
@@ -97,8 +98,9 @@ pub(super) fn false_duplicate(story: &Story<'_>) -> Vec<Breach> {
     breaches
 }
 
-/// Each job whose key was freed, with the one that was then sent with that key. A pair is left out if the first may
-/// have arrived late, if the freeing may have been lost, or just after a wipe, when a shard is back before it is listed.
+/// Each job whose unique key was freed, with the job that was then sent with that key. A pair is left out if the first
+/// may have arrived late, or if a loss came near. A loss can undo the freeing, and just after a wipe the freeing can
+/// miss a shard that exists again but is not yet listed.
 pub(super) fn freed_pairs<'s, 'a>(story: &'s Story<'a>) -> Vec<[&'s Case<'a>; 2]> {
     let is_freed = |case: &&Case<'_>| matches!(case.enqueue.part.role, Role::Freed { .. });
     let cases: Vec<_> = story.in_group(PRIMARY).filter(is_freed).collect();
@@ -153,7 +155,7 @@ fn is_true(word: &Word, story: &Story<'_>) -> bool {
                 || excuses.has_loss(Span { from: word.at, to: word.at })
                 || excuses.is_shaken(case)
         }
-        // A callback may have been released, and have run, only on a deposed primary.
+        // A callback's result may never come, if only a deposed primary released it and saw it run.
         Fate::Unfinished => {
             excuses.is_shaken(case) && case.runs.iter().all(|run| excuses.met_rollback(run))
         }

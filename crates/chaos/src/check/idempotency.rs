@@ -1,4 +1,5 @@
-//! The rule of idempotency keys: however often a call is made, each job is stored once, and is named alike.
+//! The rule of idempotency keys: however often a call is made, each job is stored once, and every answer that names the
+//! job gives the same id.
 //!
 //! Each call gives its jobs new ids. So a second copy runs under an id of its own, which no death of a worker explains.
 
@@ -8,7 +9,7 @@ use crate::{
     workload::PRIMARY,
 };
 
-/// The jobs of which no wipe can have taken the key between two calls. A failover takes no key that was confirmed.
+/// The jobs whose idempotency key no wipe can have deleted between two calls. A failover loses no confirmed key.
 fn sound<'a>(story: &'a Story<'_>) -> impl Iterator<Item = &'a Repetition> {
     story.ledger.repetitions.iter().filter(|repetition| {
         !story.excuses.has_wipe(story.jobs[repetition.job as usize][PRIMARY].enqueue.call)
@@ -28,7 +29,7 @@ pub(super) fn not_idempotent(story: &Story<'_>) -> Vec<Breach> {
     sound(story).filter_map(breach).collect()
 }
 
-/// The answers from the first that named the job.
+/// The job's answers, from the first `Stored` on.
 fn since_named(repetition: &Repetition) -> Vec<Answer> {
     let answers = repetition.calls.iter().map(|&(_, answer)| answer);
     answers.skip_while(|answer| !matches!(answer, Answer::Stored { .. })).collect()
@@ -44,7 +45,8 @@ fn changed_answer(repetition: &Repetition) -> Option<&'static str> {
     })
 }
 
-/// A deposed primary may have run a copy that it never confirmed.
+/// Finds a run under a second id. Runs near a rollback are ignored, since a deposed primary may have delivered a copy
+/// that it never confirmed.
 fn second_copy(repetition: &Repetition, story: &Story<'_>) -> Option<&'static str> {
     let cases = &story.jobs[repetition.job as usize];
     let runs = cases.iter().flat_map(|case| case.runs);

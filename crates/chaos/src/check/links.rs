@@ -8,7 +8,7 @@ use crate::{
     workload::{GROUPS, PRIMARY, Role},
 };
 
-/// The lives whose ends bring this job about: a follow-up's parent, or a callback's batch.
+/// The cases whose ends set off this job: a follow-up's parent, or the members of a callback's batch.
 pub(super) fn origins<'s, 'a>(
     case: &Case<'_>,
     jobs: &'s [Cases<'a>],
@@ -47,7 +47,8 @@ pub(super) fn step_repeated(
         .then(|| "its step gave two different values".into())
 }
 
-/// Each run of a parent stages a follow-up with an id of its own.
+/// Exactly one follow-up must run for a parent that succeeded, and a run that succeeded must have staged it. Each run
+/// of a parent stages one with an id of its own, which tells them apart.
 pub(super) fn wrong_follow_up(story: &Story<'_>) -> Vec<Breach> {
     let breach = |cases: &Cases<'_>| {
         let child =
@@ -71,7 +72,8 @@ pub(super) fn wrong_follow_up(story: &Story<'_>) -> Vec<Breach> {
     story.jobs.iter().filter_map(breach).collect()
 }
 
-/// That a callback runs, and runs once, is for the rules of every job.
+/// A callback must begin after its batch's jobs have ended, and be told their number and the dead ones. The rules for
+/// every job check that it runs, and runs once.
 pub(super) fn wrong_callback(story: &Story<'_>) -> Vec<Breach> {
     let breach = |case: &Case<'_>| {
         let Role::Callback { members: count } = case.enqueue.part.role else { return None };

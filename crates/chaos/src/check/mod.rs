@@ -1,4 +1,7 @@
-//! Judges a ledger. Nothing here looks at anything else.
+//! Judges a ledger by the rules. Nothing here looks at Redis, at files or at the clock.
+//!
+//! A *case* is what happened to one job in one group. A follow-up, a callback or an order is *shaken* if a loss came at
+//! a time when it could lose or double that work. A record is *sound* if no fault can have undone it.
 
 mod caps;
 mod debounce;
@@ -41,7 +44,7 @@ pub(crate) struct Verdict {
     pub(crate) repeats: BTreeMap<Cause, usize>,
     /// How many jobs a group did not finish because a server lost them with all its data.
     pub(crate) wiped: usize,
-    /// How many follow-ups and callbacks lost writes would excuse, and how many of those never ran.
+    /// How many follow-ups and callbacks were shaken, and how many of those never ran.
     pub(crate) shaken: (usize, usize),
     /// How near the runs came to each limit.
     pub(crate) peaks: [(&'static str, usize); 4],
@@ -70,7 +73,7 @@ struct Case<'a> {
     enqueue: &'a Enqueue,
     /// In the order of their start.
     runs: &'a [&'a Run],
-    /// In the order of their making.
+    /// In the order in which they were written.
     notes: &'a [&'a Note],
     letters: &'a [&'a Letter],
     cancel: Option<&'a Cancel>,
@@ -81,7 +84,7 @@ impl<'a> Case<'a> {
         self.notes.iter().copied().filter(move |note| note.topic == topic)
     }
 
-    /// The runs that got to the end of its script, each with when.
+    /// The runs that finished the script's last attempt, each with the time of its end.
     fn last_runs(&self) -> impl Iterator<Item = (&'a Run, Micros)> + use<'a> {
         let last = self.enqueue.part.script.last_attempt();
         self.runs.iter().filter_map(move |&run| match run.end {
@@ -116,7 +119,7 @@ impl<'a> Case<'a> {
         self.letters.iter().any(|letter| letter.reason == reason.as_str())
     }
 
-    /// The earliest that it can have ended.
+    /// The earliest that the job can have ended in this group.
     fn first_end(&self) -> Option<Micros> {
         self.last_runs().map(|(_, end)| end).min()
     }
@@ -131,7 +134,7 @@ impl<'a> Case<'a> {
 
 type Cases<'a> = [Case<'a>; GROUPS.len()];
 
-/// What a rule that relates jobs to each other has to go by.
+/// The ledger arranged by job, for the rules that relate jobs to each other.
 struct Story<'a> {
     ledger: &'a Ledger,
     /// By job number.

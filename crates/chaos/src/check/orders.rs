@@ -9,10 +9,11 @@ use crate::{
     time::{Micros, SECOND, Span},
 };
 
-/// After this long a check of its children would make good a wake-up that was lost.
+/// When the library first checks on a waiting workflow's children. That check makes up for a lost wake-up, so a longer
+/// wait suggests that one was lost.
 const FIRST_CHECK: Micros = 10 * SECOND;
 
-/// An order, with what its jobs noted, in the order of their making.
+/// An order, with the notes that its jobs wrote, earliest first.
 pub(super) struct Life<'a> {
     pub(super) purchase: &'a Purchase,
     notes: Vec<&'a Note>,
@@ -48,7 +49,8 @@ pub(super) fn lives<'a>(story: &Story<'a>) -> Vec<Life<'a>> {
         notes.sort_by_key(|note| note.at);
         let from = purchase.life.from.saturating_sub(TRANSIT);
         let end = notes.last().map_or(0, |note| note.at).max(purchase.life.to);
-        // A worker that dies then may leave the order's children, and so its refund, to a check.
+        // If a worker dies near the order's end, the order's children, and so its refund, may have to wait for the
+        // library's next check.
         let around_end = Span { from: end.saturating_sub(TRANSIT), to: end + TRANSIT };
         let to =
             end + AFTERMATH + if story.excuses.has_death(around_end) { FIRST_CHECK } else { 0 };

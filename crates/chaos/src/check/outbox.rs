@@ -1,4 +1,4 @@
-//! The rules of the SQL outbox and inbox. That a committed job runs, and is stored once, is for the rules of every job.
+//! The rules of the SQL outbox and inbox. The rules for every job check that a committed job runs and is stored once.
 
 use std::collections::HashMap;
 
@@ -22,13 +22,14 @@ pub(super) fn left_in_the_outbox(story: &Story<'_>) -> Vec<Breach> {
     story.ledger.sql.rows_left.iter().map(|row| (Vec::new(), row.clone())).collect()
 }
 
-/// The runs that have surely been through the inbox, which is the first thing that a handler does.
+/// Counts the runs that have surely been through the inbox, which is the first thing that a handler does.
 pub(super) fn runs_past_the_inbox(case: &Case<'_>) -> usize {
     let is_past = |run: &&&Run| run.ending().is_some_and(|ending| ending != Ending::Stopped);
     if case.is_transacted() { case.runs.iter().filter(is_past).count() } else { 0 }
 }
 
-/// No fault excuses this, since none touches the database.
+/// An effect must be applied at most once in each group, and once if a run got past the inbox. No fault excuses a
+/// breach, since none touches the inbox's database.
 pub(super) fn effect_not_once(story: &Story<'_>) -> Vec<Breach> {
     let mut counts = HashMap::<_, usize>::new();
     for effect in &story.ledger.sql.effects {

@@ -1,7 +1,7 @@
 //! The rules of pauses, and of the deadlines that pass during them.
 //!
-//! They judge the jobs that were enqueued once a pause had begun. No worker can have read those
-//! before it, so however late a worker is, it has no excuse to start one.
+//! They judge only the jobs that were enqueued once a pause had begun. No worker can have read those before the pause,
+//! so even a worker that hears of it late has no excuse to start one.
 
 use rillwork::DeadReason;
 
@@ -12,7 +12,7 @@ use crate::{
     workload::{GROUPS, Role},
 };
 
-/// The server counts pauses and deadlines in whole milliseconds.
+/// The error that is allowed in times, since the server counts pauses and deadlines in whole milliseconds.
 const ROUNDING: Micros = 2000;
 
 pub(super) fn enqueued_in_a_pause<'s, 'a>(
@@ -55,7 +55,7 @@ pub(super) fn outwaited_deadline<'s, 'a>(
     })
 }
 
-/// That such a job becomes a dead letter is for the rules of every job.
+/// A job whose deadline passed in a pause must not start. The rules for every job check that it becomes a dead letter.
 pub(super) fn ran_though_expired(story: &Story<'_>) -> Vec<Breach> {
     let breach = |(pause, case): (&Pause, &Case<'_>)| {
         first_run(pause, case, &story.excuses)?;

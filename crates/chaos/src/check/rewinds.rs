@@ -1,7 +1,6 @@
 //! The rules of rewinds: each job goes through its script once more, and only once.
 //!
-//! That a cancelled job stays cancelled, and that a dead one ends with one letter, is for the rules of
-//! every job.
+//! The rules for every job check that a cancelled job stays cancelled, and that a dead one ends with one letter.
 
 use super::{Breach, Case, Cause, Story, TRANSIT, excuse::Excuses, rules};
 use crate::{
@@ -11,7 +10,8 @@ use crate::{
     workload::GROUPS,
 };
 
-/// Of the runs of one attempt that `last` has repeated, lets each rewind of the job explain one.
+/// Lets each rewind of the job explain one run in `undone` that has no cause yet. Those are the runs of one attempt
+/// that `last` has repeated.
 pub(super) fn explain(
     undone: &mut [(&Run, Option<Cause>)],
     last: &Run,

@@ -1,4 +1,4 @@
-//! The rules. Each says how it was broken, if it was.
+//! The tables of all rules, and the rules that hold for every job. Each rule says how it was broken, if it was.
 
 use rillwork::DeadReason;
 
@@ -14,7 +14,7 @@ use crate::{
     workload::{PRIMARY, Role, Script, fingerprint},
 };
 
-/// Takes a job's life in one group, and its lives in all of them.
+/// Takes a job's case in one group, and its cases in all groups.
 type JobRule = fn(&Case<'_>, &[Case<'_>], &Excuses<'_>) -> Option<String>;
 type WholeRule = fn(&Story<'_>) -> Vec<Breach>;
 
@@ -96,7 +96,7 @@ pub(super) fn shortfall(case: &Case<'_>) -> Option<String> {
         case.runs.iter().any(|run| run.attempt == attempt && run.ending() == Some(ending))
     };
     let last = script.last_attempt();
-    // The letters that a cap drops are checked by their number.
+    // The cap on `Bounded` may drop a letter, so `wrong_dead_count` checks those by their number.
     let lacks_letter = case.letters.is_empty() && case.enqueue.part.queue != Queue::Bounded;
     let failures = match script.death() {
         _ if case.died_of(DeadReason::Expired) => return None,
@@ -124,7 +124,8 @@ fn off_script(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String
 fn ran_though_refused(case: &Case<'_>, _: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
     let left_a_trace = !(case.runs.is_empty() && case.letters.is_empty());
     let was_refused = match case.enqueue.answer {
-        // A server may have stored and lost it, before its resend met another job.
+        // A duplicate may run after a loss: a server stored the job and lost it, and then the resend found its unique
+        // key held by another job.
         Answer::Duplicate { .. } => !excuses.has_loss(case.enqueue.call) && !case.is_debounced(),
         answer => matches!(answer, Answer::NotStored | Answer::Full),
     };
@@ -140,7 +141,8 @@ fn wrong_id(case: &Case<'_>, _: &[Case<'_>], _: &Excuses<'_>) -> Option<String> 
     case.runs.iter().any(|run| run.id != id).then(|| "it ran under another id than its own".into())
 }
 
-/// Both copies have the same id, so a second one shows only by what it does in every group.
+/// Finds a job that was stored twice. Both copies have the same id, so the second shows only as an extra dead letter,
+/// or as an unexplained repeat in every group.
 fn stored_twice(case: &Case<'_>, all: &[Case<'_>], excuses: &Excuses<'_>) -> Option<String> {
     if case.letters.len() > 1 && !excuses.may_be_stored_twice(case) {
         return Some(format!("it has {} dead letters", case.letters.len()));
@@ -183,7 +185,7 @@ pub(super) fn repeats<'a>(case: &Case<'a>, excuses: &Excuses<'_>) -> Vec<(&'a Ru
     runs.retain(|run| run.ending() != Some(Ending::Snoozed));
     runs.sort_by_key(|run| run.attempt);
     for same in runs.chunk_by(|a, b| a.attempt == b.attempt).filter(|same| same.len() > 1) {
-        // The last run is the one that counts, unless a thawed worker began it without a lease.
+        // The run whose outcome counts is the last that is not stale. Each of the others needs a cause.
         let counts = same.iter().rposition(|run| !excuses.is_stale(run)).unwrap_or(same.len() - 1);
         let undone = same.iter().enumerate().filter(|&(index, _)| index != counts);
         let mut undone: Vec<_> = undone.map(|(_, &run)| (run, excuses.cause(case, run))).collect();
@@ -201,7 +203,8 @@ fn left_behind(story: &Story<'_>) -> Vec<Breach> {
     of_no_job(counts.chain(keys.map(|key| format!("the key {key}"))))
 }
 
-/// A batch that has lost a job or a report waits for good.
+/// Whether the Redis key may belong to a batch whose callback is shaken. A batch that has lost a job, or a job's report
+/// of its end, waits for good and keeps its keys.
 fn is_of_shaken_batch(key: &str, story: &Story<'_>) -> bool {
     let Some(id) = batch_in(key).map(fingerprint) else { return false };
     story.in_group(PRIMARY).any(|case| {

@@ -7,7 +7,8 @@ use crate::{
     time::{Micros, SECOND, Span, micros},
 };
 
-/// Beyond the interval. Ticks that are missed become one job, and a wipe takes those that are under way.
+/// How much calm time may pass with no tick, on top of the schedule's interval. Gaps do occur: missed ticks become one
+/// job, and a wipe destroys the jobs that are under way.
 const LONGEST_CALM_GAP: Micros = 3 * SECOND;
 
 /// What each schedule's jobs note, and the time between its ticks.
@@ -26,7 +27,8 @@ fn into_the_run(story: &Story<'_>, time: Micros) -> Micros {
     time.saturating_sub(story.ledger.span.from) / 1000
 }
 
-/// Each firing makes a job with an id of its own.
+/// Finds two jobs of a schedule that are less than its interval apart. Each firing makes a job with an id of its own,
+/// so a repeated run does not count.
 pub(super) fn fired_twice(story: &Story<'_>) -> Vec<Breach> {
     let breach = |pair: &[&Note], interval| {
         let is_close = pair[1].value - pair[0].value < interval;

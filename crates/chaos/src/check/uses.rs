@@ -73,13 +73,13 @@ pub(super) fn count(story: &Story<'_>) -> Vec<(&'static str, usize)> {
     counts
 }
 
-/// The runs that a rate had to hold back for an interval or more.
+/// Counts the cases that a rate had to hold back for an interval or more.
 fn paced(stretches: &[flow::Stretch<'_>]) -> usize {
     let paced = stretches.iter().flat_map(|(_, runs)| runs.iter().skip(1));
     paced.map(|run| (run.job, run.group)).collect::<HashSet<_>>().len()
 }
 
-/// Those between whose enqueue and start another job of the key ended.
+/// Counts the cases in which another job with the same key ended between the job's enqueue and its start.
 fn waited_for_a_key(story: &Story<'_>) -> usize {
     let waited = |cases: Vec<&Case<'_>>| {
         let ends: Vec<_> = cases.iter().filter_map(|case| case.first_end()).collect();

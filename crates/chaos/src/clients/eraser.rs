@@ -1,4 +1,5 @@
-//! Enqueues tagged jobs on a queue that keeps finished ones, searches for them and erases them, round after round.
+//! Tests tags and erasure, on a queue that keeps finished jobs. Each *round* enqueues a few jobs with a tag of its own,
+//! searches for them and erases them.
 
 use std::{
     collections::BTreeSet,
@@ -20,7 +21,7 @@ use crate::{
 };
 
 const JOBS_PER_ROUND: u32 = 8;
-/// What a round's jobs have before its number, in all that they store.
+/// The text before the round's number in a job's tag, payload, step, output and error, by which copies are found.
 const MARK: &str = "secret#";
 const KEPT_FOR: Duration = Duration::from_hours(1);
 const RETRY: Duration = Duration::from_millis(200);
@@ -56,7 +57,8 @@ pub(crate) async fn erase_in_rounds(
         let worker = if group == GROUPS[0] { worker.limits(Private::KIND, limits) } else { worker };
         (worker, async move { drop(stop.changed().await) })
     });
-    // The first group has to be there before any worker, since only that one may wait.
+    // The first group is created before any worker starts, so that it is the primary one. Only that group's handlers
+    // may call `ctx.sleep`.
     client.create_group(Private::KIND, GROUPS[0]).await?;
     let workers = workers.map(|(worker, stop)| tokio::spawn(worker.run_until(stop)));
     let mut erasures = Vec::new();
@@ -64,7 +66,7 @@ pub(crate) async fn erase_in_rounds(
         let (secret, from) = (format!("{MARK}{round}#"), now());
         let found = enqueue_and_search(&client, &secret, rng.u64(..250)).await.ok();
         erase(&client, &secret).await?;
-        // An enqueue that has failed may still arrive.
+        // A round with a failed call is not judged, since an enqueue that has failed may still arrive.
         let erasure = |found| Erasure { round, span: Span::since(from), found, copies: Vec::new() };
         erasures.extend(found.map(erasure));
         sleep(RETRY).await;
@@ -76,7 +78,7 @@ pub(crate) async fn erase_in_rounds(
 }
 
 async fn enqueue_and_search(client: &Client, secret: &str, after_millis: u64) -> Result<Found> {
-    // A wipe takes the setting.
+    // Set in every round, since a wipe deletes the setting.
     client.set_keep_finished(Private::KIND, KEPT_FOR).await?;
     let jobs = (0..JOBS_PER_ROUND).map(|turn| Private { secret: secret.to_owned(), turn });
     client.enqueue_all(jobs).await?;
@@ -93,7 +95,7 @@ pub(crate) struct Found {
     pub(crate) of: usize,
 }
 
-/// One that a fault cuts short is taken up again.
+/// Erases the jobs that have the tag `secret`, and tries again if a fault cuts that short.
 async fn erase(client: &Client, secret: &str) -> Result<()> {
     let start = Instant::now();
     loop {
@@ -109,7 +111,7 @@ async fn erase(client: &Client, secret: &str) -> Result<()> {
     }
 }
 
-/// Notes the keys that still have something of each round, and then deletes the queue.
+/// Notes the Redis keys that still hold data of each round, and then deletes the queue.
 pub(crate) async fn look_for_copies(
     client: &Client,
     servers: &Servers,

@@ -17,9 +17,10 @@ use crate::{
     workload::{GROUPS, PRIMARY, Part, Role},
 };
 
-/// After the end of the run, for a waiter whose hint was lost.
+/// How long a result may still take after the end of the run. A waiter that has missed the pub/sub message finds the
+/// result only when it next polls.
 const GRACE: Duration = Duration::from_secs(5);
-/// For a server to be back. Moving a slot with a large backlog can take minutes.
+/// How long to keep asking while Redis is unavailable. Moving a slot with a large backlog can take minutes.
 const PATIENCE: Duration = Duration::from_mins(5);
 
 type Heard = (Option<Cancel>, Vec<Word>);
@@ -35,7 +36,8 @@ impl Follower {
         Self { client, is_over: watch::Sender::new(false), tasks: Mutex::default() }
     }
 
-    /// Goes by the handle's text, on another client than the one that enqueued the job.
+    /// Follows a job that is tracked or is to be cancelled. The handle is rebuilt from its text, on another client than
+    /// the one that enqueued the job.
     pub(crate) fn follow<T>(&self, job: usize, part: Part, handle: &JobHandle<T>) -> Result<()> {
         if part.queue == Queue::Tracked || matches!(part.role, Role::Cancelled { .. }) {
             let (job, handle) = (job.try_into()?, self.client.handle(&handle.to_string())?);
@@ -44,7 +46,7 @@ impl Follower {
         Ok(())
     }
 
-    /// To be called once every job has had its time.
+    /// Asks for the statuses, and gives all that the handles have said. Call it once every job has had time to end.
     pub(crate) async fn finish(&self) -> (Vec<Cancel>, Vec<Word>) {
         self.is_over.send_replace(true);
         let tasks = mem::take(&mut *self.tasks.lock());

@@ -1,7 +1,7 @@
 //! Does what a person at the controls would while jobs come in: pauses, sets caps and rewinds.
 //!
-//! Each such scene is played around one enqueue, so the checks know which jobs it concerns. A queue
-//! has one scene at a time, or one scene's `resume` would end another's pause.
+//! A *scene* is one such action, played around one enqueue so that the checks know which jobs it concerns. A queue has
+//! one scene at a time, or one scene's `resume` would end another's pause.
 
 use std::{
     mem,
@@ -24,7 +24,8 @@ use crate::{
 const SHORT_PAUSE: Duration = Duration::from_millis(400);
 /// A failover can lose a `resume`, so even the pause that waits for one has an end.
 const LONG_PAUSE: Duration = Duration::from_secs(10);
-/// For a group to read a scene's jobs, and again for it to have none running. It outlasts a takeover.
+/// How long a rewind waits for the group to read the scene's jobs, and again for it to have none running. That outlasts
+/// the takeover of a dead worker's jobs.
 const PATIENCE: Duration = Duration::from_secs(6);
 const POLL: Duration = Duration::from_millis(20);
 
@@ -38,11 +39,11 @@ pub(crate) struct Scene {
 pub(crate) enum Plot {
     /// The jobs come in a pause that ends by itself.
     TimedPause,
-    /// They come in a pause, which is ended a while later.
+    /// The jobs come in a pause, which `resume` ends a while later.
     Pause,
-    /// The same, with caps on the backlog and on dead letters. A wipe lifts those, so each scene sets them.
+    /// Like `Pause`, with caps on the backlog and on dead letters. A wipe deletes the caps, so each scene sets them.
     Caps,
-    /// The group is rewound to just before them, once it has read them.
+    /// Once the group has read the jobs, it is rewound to just before them.
     Rewind,
 }
 
@@ -56,7 +57,7 @@ pub(crate) struct Operator {
 struct Cast {
     queue: &'static str,
     group: usize,
-    /// If the jobs have one, a pause is for it alone.
+    /// The jobs' tenant, if any. A pause is then for that tenant alone.
     tenant: Option<String>,
     jobs: Range<usize>,
 }
@@ -66,7 +67,8 @@ impl Operator {
         Self { client, turns: Default::default(), log: Mutex::default() }
     }
 
-    /// Only `enqueue` can fail it. A call of its own that fails leaves the checks less to go by.
+    /// Plays a scene around `enqueue`, and fails only if that does. When one of the operator's own calls fails, the
+    /// checks just have less to judge.
     pub(crate) async fn play(
         &self,
         Scene { group, plot }: Scene,

@@ -23,16 +23,18 @@ use crate::{
     workload::{Order, Part, Role, fingerprint},
 };
 
-/// The first runs out in an outage, so that some enqueues fail.
+/// Each client's timeout. The first is short enough to run out in an outage, so that some enqueues fail.
 const TIMEOUT_SECONDS: [u64; 6] = [1, 10, 10, 10, 10, 10];
 const MOST_CALLS: usize = 4096;
-/// No clock paces the encore. Sent all at once, its calls would take longer than the delays that they are meant to meet.
+/// How many of the encore's calls may be in flight, since nothing else paces them. Sent all at once, they would take
+/// longer than the delays within which they are meant to arrive.
 const MOST_ENCORE_CALLS: usize = 8;
 const TICK: Duration = Duration::from_millis(5);
-/// Between the jobs of a debounced series, so that it shows whether the delay starts again.
+/// The pause between the jobs of a debounced series, which shows whether each one restarts the delay.
 const SERIES_GAP: Duration = Duration::from_millis(100);
 
-/// How long the faults are expected to go on, which each one corrects as it starts.
+/// How long the faults are expected to go on: when the present one should end, and how long the later ones should take.
+/// Each fault corrects it as it starts. It is `None` once they are over.
 pub(crate) struct Forecast(Mutex<Option<(Instant, Duration)>>);
 
 impl Forecast {
@@ -53,7 +55,8 @@ impl Forecast {
         self.0.lock().map_or(Duration::ZERO, |(due, _)| due.elapsed())
     }
 
-    /// Grows while a fault overruns, which saves jobs for the faults that follow.
+    /// The time over which to spread the remaining jobs, or 0 once the faults are over. It grows while a fault
+    /// overruns, which saves jobs for the faults that follow.
     pub(super) fn time_left(&self) -> Micros {
         let Some((due, later)) = *self.0.lock() else { return 0 };
         let this_fault = due.saturating_duration_since(Instant::now()) + due.elapsed() * 8;
@@ -107,7 +110,7 @@ pub(crate) async fn produce(
             allowed += (total - allowed) * passed.div_duration_f64(passed + left);
         }
         let is_encore = jobs.start >= encore;
-        // A scene or the encore is no use if its enqueue gives up early.
+        // Scenes and the encore skip the client with the short timeout: they test nothing if their enqueue gives up.
         let client = &clients[rng.usize(usize::from(scene.is_some() || is_encore)..clients.len())];
         let call = Call {
             client: client.clone(),
@@ -116,7 +119,7 @@ pub(crate) async fn produce(
             first,
             parts: parts[jobs.clone()].to_vec(),
         };
-        // A scene spends its time waiting, and would keep the others out.
+        // A scene mostly waits, so it takes none of the encore's few permits, which would hold up the other calls.
         let room = if is_encore && scene.is_none() { &encore_room } else { &room };
         let permit = Arc::clone(room).acquire_owned().await?;
         let (operator, stager) = (Arc::clone(&operator), Arc::clone(&stager));
@@ -238,7 +241,8 @@ impl Call {
         Ok(())
     }
 
-    /// The second job is not sent unless the key is known to be free.
+    /// Enqueues a job, frees its unique key, and enqueues a second job with that key. The second is not sent if the
+    /// freeing failed.
     async fn make_around_freeing(&self) -> Result<()> {
         let (holder, successor) = (self.parts[0], self.parts[1]);
         self.make_one(self.first, holder).await?;
@@ -311,7 +315,7 @@ impl Call {
             answers[index] = Answer::Stored { id: fingerprint(id) };
         }
         error.maybe_stored().iter().for_each(|&index| answers[index] = Answer::MaybeStored);
-        // A callback is in neither list, and its own request comes after all the jobs.
+        // A callback is in neither `stored` nor `maybe_stored`, and its own request comes after all the jobs.
         let last = answers.len() - 1;
         if is_batch && error.failed_at() == last && error.cause().maybe_stored() {
             answers[last] = Answer::MaybeStored;

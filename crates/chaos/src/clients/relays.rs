@@ -1,4 +1,7 @@
-//! Keeps two relays on the outbox, and troubles the active one for as long as the faults go on.
+//! Keeps two relays on the SQL outbox, and injects faults into the active one for as long as the other faults go on.
+//!
+//! Each *round* stops the active relay, ends its lease, or both. Every other round first *jams* the outbox, which makes
+//! deletes fail, so that the relay is stopped with rows that it has sent and not deleted.
 
 use std::{
     mem,
@@ -20,11 +23,12 @@ use crate::{
     time::{Micros, SECOND},
 };
 
-/// For a relay to send a batch, which in an outage it cannot.
+/// How long a jam waits for the relay to send a batch, which in an outage it cannot.
 const JAM_AT_MOST: Duration = Duration::from_secs(2);
-/// A relay's lease, the next one's wait for it, and some to spare.
+/// How long a takeover may take when a stopped relay's lease has to run out: the lease, the next relay's wait for it,
+/// and some to spare.
 const TAKEOVER: Micros = 10 * SECOND;
-/// Each of these stalls the outbox for a lease.
+/// One round in this many lets the stopped relay's lease run out by itself, which stalls the outbox for that long.
 const ROUNDS_PER_LAPSE: usize = 12;
 
 pub(crate) struct Site {
@@ -54,13 +58,14 @@ pub(crate) async fn run_and_trouble(
             continue;
         }
         round += 1;
-        // By chance a relay would hardly ever be stopped between a send and its delete.
+        // Without a jam, a relay would hardly ever be stopped between a send and its delete.
         let began = Instant::now();
         // Every run must have one such stop, even if outages take up most of it.
         let may_wait =
             || began.elapsed() < JAM_AT_MOST || (caught == 0 && stop.has_changed().is_ok());
         let has_sent = round % 2 == 1 && jam(&pool, may_wait).await?;
-        // In the other rounds it goes on, beside the one that gets its lease.
+        // In one round of four the active relay is not stopped. It only loses its lease, and works on beside the relay
+        // that gets it.
         if round % 4 != 2 {
             for relay in relays.iter_mut().filter(|relay| relay.health.is_active()) {
                 mem::replace(relay, site.start()?).stop().await?;
@@ -79,7 +84,7 @@ pub(crate) async fn run_and_trouble(
     Ok(caught)
 }
 
-/// Has deletes refused from now on, and says whether one was in time.
+/// Makes deletes from the outbox fail from here on, and says whether a relay tried one while `may_wait` held.
 async fn jam(pool: &SqlitePool, may_wait: impl Fn() -> bool) -> Result<bool> {
     sqlx::query("INSERT INTO jam VALUES (0)").execute(pool).await?;
     while may_wait() {
@@ -92,7 +97,7 @@ async fn jam(pool: &SqlitePool, may_wait: impl Fn() -> bool) -> Result<bool> {
 }
 
 impl Site {
-    /// With connections of its own, as a new process would have.
+    /// Starts a relay with connections of its own, as a new process would have.
     fn start(&self) -> Result<Running> {
         let client = Client::builder().url(&self.url).confirm(self.confirm).connect_lazy()?;
         let relay = Relay::new(&client, database::outbox(&self.dir));
@@ -101,7 +106,7 @@ impl Site {
 }
 
 impl Running {
-    /// Drops it wherever it is, so that it does not hand over.
+    /// Aborts the relay wherever it is, as a crash would, so that it does not hand over its lease.
     async fn stop(self) -> Result<()> {
         self.task.abort();
         match self.task.await {

@@ -12,7 +12,7 @@ use crate::{
     time::{Span, now},
 };
 
-/// Longer than any run.
+/// For how long Redis remembers an idempotency key, which is longer than any run.
 const WINDOW: Duration = Duration::from_hours(24);
 const MOST_CALLS: usize = 8;
 const SUCCESSES: usize = 2;
@@ -29,8 +29,9 @@ impl Repeater {
         Self { clients, forecast, repetitions: Mutex::default() }
     }
 
-    /// The jobs are numbered from `first`. `read` makes an answer for each from a call's outcome, and `pause` follows a
-    /// success. Gives what all the calls together have said of each job.
+    /// Sends `jobs`, numbered from `first`, until `SUCCESSES` calls have succeeded or `MOST_CALLS` were made. `read`
+    /// turns a call's outcome into an answer for each job, and `pause` is the wait after a success. Gives what all the
+    /// calls together have said of each job.
     pub(super) async fn send(
         &self,
         first: u32,

@@ -24,14 +24,17 @@ use crate::{
 };
 
 const GAP: Duration = Duration::from_millis(100);
-/// How many orders come once no lost write can excuse a breach.
+/// How many orders are placed after the faults, when no lost write can excuse a breach.
 const ENCORE: usize = 18;
-/// Ample for an order to meet several faults, and for a check of its children to find that one is lost.
+/// How long to wait for an order's result, or to repeat a call. That is ample for an order to meet several faults, and
+/// for the library's periodic check of a workflow's children to find that one is lost.
 const PATIENCE: Duration = Duration::from_secs(150);
-/// By then a parent has cancelled a child that lost its race, even if the first to try died over it.
+/// How long a child that loses its race can live. By then its parent has cancelled it, even if the first worker to try
+/// died meanwhile.
 const LONGEST_CHILDHOOD: Duration = Duration::from_secs(30);
 
-/// The client confirms its writes, so that a failover loses no order and no signal.
+/// Places orders and gives what became of each. Where there are replicas, `client` must confirm its writes, so that a
+/// failover loses no order and no signal.
 pub(crate) async fn shop(client: Client, mut rng: Rng, forecast: Arc<Forecast>) -> Vec<Purchase> {
     let (mut tasks, mut numbers) = (JoinSet::new(), 0..);
     let mut place = || {
@@ -45,7 +48,8 @@ pub(crate) async fn shop(client: Client, mut rng: Rng, forecast: Arc<Forecast>) 
     };
     while forecast.time_left() > 0 {
         place();
-        // A wipe waits for the backlog to clear, which on a busy machine it never would at the full pace.
+        // Slows down while a fault overruns. A wipe waits for the backlog to clear, which on a busy machine it never
+        // would at the full pace.
         sleep(GAP + forecast.overrun() / 50).await;
     }
     sleep(Duration::from_micros(TRANSIT) + GAP).await;
@@ -55,7 +59,7 @@ pub(crate) async fn shop(client: Client, mut rng: Rng, forecast: Arc<Forecast>) 
 
 async fn buy(client: Client, order: Fulfil, pays_after: Duration) -> Option<Purchase> {
     let (Fulfil { number, course }, from) = (order, now());
-    // One that may have been stored is sent again, and its key keeps it from being stored twice.
+    // A failed enqueue is sent again though it may have been stored, so a unique key keeps out a second copy.
     let enqueue = || {
         client
             .enqueue(Fulfil { number, course })
@@ -93,7 +97,7 @@ async fn cancel(handle: &JobHandle<u64>, course: Course) -> Option<u64> {
     (insist(|| handle.cancel()).await? == Cancellation::Cancelled).then(now)
 }
 
-/// Repeats a call until it succeeds, or a wipe has taken what it is about.
+/// Repeats a call until it succeeds. Gives `None` after `PATIENCE`, or if a wipe has taken the job or its queue.
 async fn insist<T, F: IntoFuture<Output = rillwork::Result<T>>>(call: impl Fn() -> F) -> Option<T> {
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
@@ -106,9 +110,9 @@ async fn insist<T, F: IntoFuture<Output = rillwork::Result<T>>>(call: impl Fn() 
     None
 }
 
-/// Cancels the children that are still suspended though every order has ended, if a loss of writes may have taken
-/// their parent's note of them. On a cluster a child can outlive the node of its parent. A lone server loses them
-/// together, unless a worker was just carrying the child to its queue.
+/// Cancels the children that are still suspended though every order has ended, if a loss may have taken their parent's
+/// record of them. On a cluster, a child can be on another node than its parent and survive that node's loss. A
+/// standalone server loses both together, unless a worker was just carrying the child to its queue.
 pub(crate) async fn cancel_orphans(
     client: &Client,
     topology: Topology,
@@ -130,7 +134,7 @@ pub(crate) async fn cancel_orphans(
     Ok(())
 }
 
-/// A dead workflow keeps its keys for as long as its letter is there.
+/// Purges the orders' dead letters, since a dead workflow keeps its Redis keys for as long as its letter is there.
 pub(crate) async fn purge_letters(client: &Client) -> Result<()> {
     for queue in QUEUES {
         client.dead_letters(queue, GROUPS[PRIMARY]).purge_all().await?;

@@ -17,7 +17,8 @@ use crate::{
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
-/// Then the rows are taken to be stuck, and are found at the end.
+/// How long to wait for rows to leave the outbox. After that they are taken to be stuck, and `rows_left` reports any
+/// that stay.
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub(crate) struct Stager {
@@ -26,7 +27,7 @@ pub(crate) struct Stager {
     unsent: watch::Receiver<Unsent>,
 }
 
-/// The ids of the jobs whose rows a look has found, which began at this time.
+/// The result of one look at the outbox: when the look began, and the ids of the jobs that were still unsent.
 #[derive(Default)]
 struct Unsent {
     at: Micros,
@@ -52,8 +53,9 @@ impl Stager {
         Ok(staged.iter().map(Staged::id).collect())
     }
 
-    /// Until then a relay may send these jobs, which is as if their enqueue were in flight. Gives that time, or a day
-    /// from now for rows that are still there, since those may be sent at any point in the rest of the run.
+    /// Waits until these jobs' rows have left the outbox, and gives that time. Until then a relay may send them, so
+    /// their enqueue counts as in flight. For stuck rows it gives a day from now, since those may be sent at any point
+    /// in the rest of the run.
     pub(super) async fn wait_until_sent(&self, ids: &[JobId]) -> Micros {
         let (since, mut unsent) = (now(), self.unsent.clone());
         let ids: HashSet<_> = ids.iter().map(JobId::to_string).collect();
@@ -75,7 +77,7 @@ impl Stager {
     }
 }
 
-/// One query serves all who wait.
+/// Polls the outbox, so that one query serves every call of `wait_until_sent`.
 async fn keep_looking(pool: SqlitePool, looks: watch::Sender<Unsent>) {
     while !looks.is_closed() {
         let select = sqlx::query_scalar("SELECT job_id FROM rillwork_outbox WHERE NOT set_aside");

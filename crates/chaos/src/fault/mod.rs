@@ -1,4 +1,6 @@
 //! The kinds of fault, and the order in which a run meets them.
+//!
+//! Faults come in *rounds*, which have each of the topology's kinds once, in a random order. Most leave out the wipes.
 
 mod primary;
 mod server;
@@ -23,7 +25,7 @@ use crate::{
 pub(crate) struct Stage<'a> {
     pub(crate) servers: &'a Servers,
     pub(crate) fleet: &'a Mutex<Fleet>,
-    /// Gives the workers a while to clear a backlog.
+    /// Waits until the workers have cleared most of their backlog.
     pub(crate) catch_up: &'a dyn Fn(),
     pub(crate) rng: Rng,
     pub(crate) incidents: Vec<Incident>,
@@ -34,9 +36,9 @@ pub(crate) struct Stage<'a> {
 pub(crate) struct Kind {
     pub(crate) name: &'static str,
     topologies: &'static [Topology],
-    /// About how long it takes. A worker's trouble goes on beside the faults that follow.
+    /// About how long `inject` takes. A fault of a worker returns at once, and goes on beside the faults that follow.
     millis: u64,
-    /// It is in every so many rounds, from the first.
+    /// The fault is in one round of this many, starting with the first round.
     every: usize,
     pub(crate) inject: fn(&mut Stage<'_>),
 }
@@ -76,12 +78,12 @@ const KINDS: &[Kind] = &[
         traffic::drop_commands(stage, Fault::DropReply);
     }),
     kind("enqueue delivered late", STANDALONE, 300, traffic::delay_enqueue),
-    // Frequent wipes would take every crasher before it is found out.
+    // Wipes are rare, since frequent ones would destroy every crasher before it became a dead letter.
     Kind { every: 4, ..kind("FLUSHALL", ALL, 0, wipe::flush) },
     Kind { every: 4, ..kind("server restarted empty", STANDALONE, 300, wipe::restart_empty) },
 ];
 
-/// Before each fault, so that it meets traffic that is flowing.
+/// The pause before each fault, so that the fault meets traffic that is flowing.
 pub(crate) const CALM: Duration = Duration::from_millis(500);
 
 const fn kind(
@@ -103,7 +105,7 @@ pub(crate) fn kinds(topology: Topology) -> impl Iterator<Item = &'static Kind> {
     KINDS.iter().filter(move |kind| kind.topologies.contains(&topology))
 }
 
-/// Rounds that have each kind once, in a random order.
+/// The faults of a run, round after round. The last round may be cut short.
 pub(crate) fn plan(rng: &mut Rng, topology: Topology, faults: usize) -> Vec<&'static Kind> {
     let (mut plan, mut number) = (Vec::new(), 0);
     while plan.len() < faults {

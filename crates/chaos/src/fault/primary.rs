@@ -19,7 +19,8 @@ pub(super) fn freeze(stage: &mut Stage<'_>) {
     depose(stage, Server::freeze, Server::thaw);
 }
 
-/// Writes can be lost only just before the primary goes down, and from its return to its demotion.
+/// Takes a primary `down` until its replica has taken over, and then brings it `up`. Writes can be lost only just
+/// before it goes down, and from its return to its demotion.
 fn depose(stage: &mut Stage<'_>, down: fn(&Server), up: fn(&Server)) {
     stage.servers.expect_failover();
     let (old, from) = (stage.servers.primary(&mut stage.rng), now());

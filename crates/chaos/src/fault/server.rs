@@ -26,7 +26,7 @@ pub(super) fn flush_scripts(stage: &mut Stage<'_>) {
     stage.servers.primary(&mut stage.rng).run(&["SCRIPT", "FLUSH"]);
 }
 
-/// This is no outage: workers must carry on.
+/// Puts a server over its `maxmemory` for a moment. That is not recorded as an outage, since workers must carry on.
 pub(super) fn fill_memory(stage: &mut Stage<'_>) {
     let server = stage.servers.primary(&mut stage.rng);
     server.run(&["CONFIG", "SET", "maxmemory", "1"]);
@@ -38,7 +38,7 @@ pub(super) fn fill_memory(stage: &mut Stage<'_>) {
 pub(super) fn reload(stage: &mut Stage<'_>) {
     let mut rng = stage.rng.fork();
     interrupt(stage, |server| {
-        // A loading server answers only between keys, and only after so many bytes.
+        // A loading server answers only between keys, and only after so many bytes, so it gets filler keys to load.
         let tag = server.keys().into_iter().find(|key| key.contains('}')).unwrap_or_default();
         for index in 0..BALLAST_KEYS {
             let noise: String = (0..2048).map(|_| rng.alphanumeric()).collect();
@@ -76,7 +76,8 @@ pub(super) fn freeze(stage: &mut Stage<'_>, time: Duration) {
     });
 }
 
-/// An outage that is meant to be too short for a failover. On a busy machine it may not be.
+/// Runs `fault` on a primary, as an outage that is meant to be too short for a failover. If a busy machine has one all
+/// the same, a rollback is recorded too.
 fn interrupt(stage: &mut Stage<'_>, fault: impl FnOnce(&Server)) {
     let (server, from) = (stage.servers.primary(&mut stage.rng), now());
     if let Some(replica) = stage.servers.replica_of(server) {

@@ -15,7 +15,7 @@ use crate::{
     workload::MARK,
 };
 
-/// For a command to come by, which in a run with few jobs it may not.
+/// How long to wait for the commands to strike. In a run with few jobs, some may never come.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A fault strikes one command of each of these sorts.
@@ -32,14 +32,14 @@ const VICTIMS: [fn(&Request<'_>) -> bool; 6] = [
     |request| request.is("EVALSHA") && !request.contains(MARK),
 ];
 
-/// It strikes these too if they come by meanwhile, and does not wait for them.
+/// A fault also strikes commands of these sorts if they come by, but does not wait for them.
 const BYSTANDERS: [fn(&Request<'_>) -> bool; 2] = [is_claim, is_under_a_key];
 
 fn is_enqueue(request: &Request<'_>) -> bool {
     request.contains(MARK) && (request.contains(":sent:") || request.is("XADD"))
 }
 
-/// It says for how many milliseconds to keep the relay's mark, which are 30 days.
+/// Knows a relay's send by one argument: 30 days in milliseconds, for which the shard remembers the relay's progress.
 fn is_from_a_relay(request: &Request<'_>) -> bool {
     request.contains(MARK) && request.contains("2592000000")
 }
@@ -48,7 +48,7 @@ fn is_claim(request: &Request<'_>) -> bool {
     request.args().get(3).is_some_and(|key| key.starts_with(b"rill:once:"))
 }
 
-/// An enqueue under an idempotency key has a plan of 13 bytes for each of the jobs that follow it.
+/// Knows an enqueue with an idempotency key by its `plan` argument, which has 13 bytes for each job that follows it.
 fn is_under_a_key(request: &Request<'_>) -> bool {
     let [_, _, _, _, _, _, plan, jobs @ ..] = request.args() else { return false };
     request.contains(MARK) && plan.len() == 13 * jobs.len() && plan.starts_with(&[0; 3])
@@ -63,7 +63,7 @@ pub(super) fn drop_commands(stage: &mut Stage<'_>, fault: Fault) {
     stage.record(Span::since(from), Effect::Outage);
 }
 
-/// The request arrives after its producer or its relay has sent it again.
+/// Holds back an enqueue and a relay's send and cuts their connections, so that each arrives after its own resend.
 pub(super) fn delay_enqueue(stage: &mut Stage<'_>) {
     let proxy = proxy(stage);
     let arm = |victim| proxy.fail_on(Fault::HoldAndCut, victim);

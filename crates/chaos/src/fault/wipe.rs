@@ -1,6 +1,7 @@
-//! Faults in which a server loses everything. The transaction that ends its data first lists the
-//! jobs in it, so that only those may be missing afterwards. A backlog is cleared first, since
-//! its jobs would go unchecked.
+//! The wipes: faults in which a server loses all its data.
+//!
+//! The transaction that flushes the server, or pauses it for the kill, first takes an *inventory* of its jobs. Only
+//! those may be missing afterwards. They go unchecked, so a wipe first waits for the backlog to clear.
 
 use std::{collections::HashSet, fs, thread::sleep};
 

@@ -42,7 +42,7 @@ impl Actor {
         let outcome = self.act(order, ctx, &mut run).await;
         // The run must end before Redis has its outcome, as a handler's does.
         let run = run.end();
-        // An outcome that Redis has not taken in time is still being sent.
+        // Errors are ignored here: an outcome that Redis has not taken in time is still being sent.
         if let Err(error) = outcome {
             let _ = job.nack(error).await;
         } else if job.ack().await.is_ok() {
@@ -60,7 +60,7 @@ impl Actor {
 
     async fn act(&self, order: &Order, ctx: &Context, run: &mut OpenRun<'_>) -> JobResult {
         let &Order { job, script, role, .. } = order;
-        // An outage must not cost an attempt that the script does not have.
+        // Retries within this run, since an outage must not cost an attempt that the script does not have.
         while let Err(error) = play(job, role, run, ctx, &self.effects).await {
             if ctx.is_cancelled() {
                 return Err(error);
@@ -91,7 +91,8 @@ impl Actor {
         result
     }
 
-    /// Neither a snooze nor a replay leaves a trace in the job, so a file remembers the run.
+    /// Whether this is the job's first run in the group. Neither a snooze nor a replay leaves a trace in the job, so a
+    /// file remembers the run.
     pub(super) fn is_first_run(&self, job: u32, group: &str) -> io::Result<bool> {
         match File::create_new(self.dir.join(format!(".ran-{group}-{job}"))) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
@@ -174,7 +175,7 @@ impl<J: Job<Output: Output> + Into<Order>> Handler<J> for Actor {
 
 #[async_trait]
 impl BatchHandler<kinds::Batched> for Actor {
-    /// None of these jobs waits. A batch that did could be failed as a whole, which no script has.
+    /// No script on this queue sleeps. A batch that did could be failed as a whole, which no script expects.
     async fn handle(&self, jobs: Vec<(kinds::Batched, Context)>) -> JobResult<Vec<JobResult>> {
         let mut outcomes = Vec::new();
         for (job, ctx) in &jobs {

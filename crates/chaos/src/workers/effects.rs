@@ -1,4 +1,5 @@
-//! What the handlers of jobs from the outbox do to a database, in every run and behind the inbox.
+//! The *effect* of a job from the SQL outbox: a row that its handler writes to a database. Every run tries to write it,
+//! and the inbox must let only one do so in each group.
 
 use std::path::Path;
 

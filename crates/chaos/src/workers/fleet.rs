@@ -19,7 +19,7 @@ use crate::{
 
 const WORKERS_PER_GROUP: usize = 3;
 const SHUTDOWN_LIMIT: Micros = 20 * SECOND;
-/// Bounds the run where workers fail as soon as they start.
+/// After this many mishaps no worker is replaced, in case workers fail as soon as they start.
 const MOST_MISHAPS: usize = 20;
 const SIGABRT: i32 = 6;
 const SIGTERM: i32 = 15;
@@ -81,7 +81,8 @@ impl Fleet {
         self.members.is_empty()
     }
 
-    /// To be called every few milliseconds.
+    /// Thaws workers whose freeze is over, kills those that overrun a shutdown, and replaces those that have ended.
+    /// Call it every few milliseconds.
     pub(crate) fn tend(&mut self) {
         for mut member in std::mem::take(&mut self.members) {
             let status = member.process.exit_status();
@@ -130,7 +131,7 @@ impl Fleet {
         let number = self.roster.last().map_or(0, |(last, _)| last + 1);
         let mut command = Command::new(&self.program);
         command.args([worker::COMMAND, &self.url, GROUPS[group], &number.to_string()]);
-        // An abort may dump core.
+        // The worker runs in the run's directory, since an abort may dump core there.
         let process = Process::spawn(command.arg(&self.dir).current_dir(&self.dir));
         self.roster.push((number, group));
         self.members.push(Member { number, group, process, state: State::Working });

@@ -17,7 +17,8 @@ use crate::{
     time::{Micros, now},
 };
 
-/// A tag, the time, the run's serial number, a start's job with its attempt, and an id or a note's value.
+/// A tag (`START`, an `Ending` or a `Topic`), the time, the run's serial number, and two more fields. A start has the
+/// job's number and attempt in the first, and its id in the second. A note has its value in the second.
 type Record = [u64; 5];
 
 const START: u64 = 0;
@@ -42,7 +43,7 @@ const TOPICS: [Topic; 15] = [
 
 pub(crate) struct Journal {
     file: File,
-    /// Runs are numbered, since two threads can start theirs in one microsecond.
+    /// Gives each run a serial number. Its start time would not do, since two runs can start in one microsecond.
     started_runs: AtomicU64,
 }
 

@@ -42,7 +42,7 @@ pub(crate) fn main(args: &[&str]) -> Result<()> {
     let dir = PathBuf::from(dir);
     let log = Mutex::new(File::create(dir.join(format!("w{number}.log")))?);
     tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(log).init();
-    // Anything on standard error counts against the worker.
+    // Anything on standard error fails the run, so the panics that a script calls for are not printed.
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if panic.payload().downcast_ref() != Some(&SCRIPTED) {
@@ -104,7 +104,8 @@ fn with_handlers(worker: Worker, actor: &Arc<Actor>) -> Worker {
     worker
 }
 
-/// Waits for the worker first, since until that listens SIGTERM would end the process at once.
+/// Starts the consumer that pulls, once the worker is ready. Until the worker listens for SIGTERM, that signal would
+/// end the process at once, with any job that was pulled.
 async fn join(worker: &Health, member: impl Fn() -> Worker) -> Consumer<Pulled> {
     loop {
         if worker.is_ready()
@@ -133,7 +134,7 @@ async fn pull(consumer: &Consumer<Pulled>, actor: &Arc<Actor>) {
     }
 }
 
-/// A worker may be started in an outage.
+/// Tries until Redis is available, since a worker may be started in an outage.
 async fn connect(builder: ClientBuilder) -> rillwork::Result<Client> {
     loop {
         match builder.clone().middleware(Stamp).connect().await {

@@ -212,7 +212,7 @@ fn a_follow_up_comes_once_from_the_run_that_completed() {
     assert_eq!(broken(&relayed_twice), ["stored twice"]);
 }
 
-/// The first of two jobs dies. The callback begins at this time, and is told of these dead.
+/// The first of two jobs dies. The callback begins at second `callback_at`, and is told that the jobs in `dead` died.
 fn batch(callback_at: u64, dead: &[u32]) -> Ledger {
     let mut ledger = ran([
         (Part::new(Script::FailsPermanently, Queue::Wide), span(10, 11)),

@@ -58,7 +58,7 @@ fn strict_priority_chooses_the_most_urgent_job_that_waits() {
     assert_eq!(broken(&came_later), NOTHING);
 }
 
-/// Job 1 is enqueued at second 3, as a duplicate of job 0. Only this job runs, under job 0's id.
+/// Job 1 is enqueued at second 3, as a duplicate of job 0. Only job `survivor` runs, under job 0's id.
 fn debounced(survivor: u32) -> Ledger {
     let script = Script::Delayed { millis: 5000 };
     let part = Part { role: Role::Debounced { first: 0 }, ..Part::new(script, Queue::Metered) };

@@ -23,7 +23,7 @@ fn wipe() -> Effect {
     Effect::Wipe([].into())
 }
 
-/// The job runs at second 10, and the group is paused from before its enqueue until then.
+/// The job runs at second 10, and the group is paused from before its enqueue to second `until`.
 fn paused(part: Part, until: u64) -> Ledger {
     let mut ledger = Ledger { span: span(0, 60), ..ran([(part, span(10, 11))]) };
     ledger.operations.pauses.push(Pause { group: 0, jobs: 0..1, span: span(0, until) });
@@ -125,7 +125,7 @@ fn a_cap_keeps_all_the_letters_that_it_may_and_counts_the_rest() {
     assert_eq!(broken(&with(counted(0, 0), span(20, 20), wipe())), NOTHING);
 }
 
-/// The job runs at second 5, and the group is rewound at second 10. It runs again at these.
+/// The job runs at second 5, and the group is rewound at second 10. The job runs again at each second in `again`.
 fn rewound(again: &[u64]) -> Ledger {
     let mut ledger = ran([(plain(Queue::Rewound), span(5, 6))]);
     let rerun = |&second| Run { id: id(0), ..run(2, 1, second, Ending::Succeeded) };

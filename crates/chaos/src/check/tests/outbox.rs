@@ -22,7 +22,7 @@ fn relayed(seconds: &[u64]) -> Ledger {
     ledger
 }
 
-/// Job 0 runs once more in so many groups, at second 25.
+/// Job 0 runs once more at second 25, in the first `groups` groups.
 fn again(mut ledger: Ledger, groups: usize) -> Ledger {
     let start = 25 * SECOND;
     for group in 0..groups {

@@ -8,7 +8,7 @@ use crate::{
 
 const SCHEDULES: [Topic; 2] = [Topic::Tick, Topic::CronTick];
 
-/// One schedule has a job for each of these seconds, and the other keeps good time.
+/// `schedule` has a job at each of `seconds`, and the other schedule has one every second.
 fn ticked(schedule: Topic, seconds: &[u64]) -> Ledger {
     let ticks = SCHEDULES.into_iter().flat_map(|topic| {
         let seconds = if topic == schedule { seconds } else { &[1, 2, 3, 4, 5] };
