@@ -10,7 +10,7 @@ pub(crate) struct Breach {
     pub(crate) detail: String,
 }
 
-/// Shrinking keeps the kind, so that it does not slip from one fault to another.
+/// What sort of breach it is. A shrunk case must fail with the same kind, so that shrinking stays on one bug.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// A job that has not ended is nowhere, or a dead letter is missing.
@@ -18,7 +18,7 @@ pub(crate) enum Kind {
     /// A job is in two places, or twice in one.
     Double,
     Misplaced,
-    /// A job started that may not, or not as it was enqueued.
+    /// A job started when it was not allowed to, or not as it was enqueued.
     Start,
     /// A job that may start does not, or work in the background does not end.
     Stuck,

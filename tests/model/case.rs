@@ -20,11 +20,13 @@ pub(crate) struct Case {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent choices")]
 pub(crate) struct Setup {
+    /// The queue has a retention of an hour, so no first entry is freed during the steps.
     pub(crate) keeps_finished_jobs: bool,
     pub(crate) starts_in_format_1: bool,
-    /// Only in format 2.
+    /// Values are stored encrypted. Only for a queue that starts in format 2.
     pub(crate) is_encrypted: bool,
-    /// Every job that the case enqueues has a tag, and finished ones are kept. Only in format 2.
+    /// Every job that the case enqueues has a tag, and searches list finished jobs. Only for a queue that starts in
+    /// format 2.
     pub(crate) has_history: bool,
 }
 
@@ -35,7 +37,7 @@ pub(crate) struct Step {
     pub(crate) failing_command: Option<u32>,
 }
 
-/// One that names a job or a group that does not exist is skipped, so any step can be taken out.
+/// What a step does. An operation that names a missing job or group is skipped, so shrinking can remove any step.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Operation {
     Enqueue(Spec),
@@ -43,15 +45,16 @@ pub(crate) enum Operation {
         jobs: Vec<Spec>,
         callback: Spec,
     },
-    /// As parcels from an outbox, in one call.
+    /// Sends the jobs in one call as parcels, as the relay of a SQL outbox does.
     Deliver(Vec<Spec>),
-    /// The parcels that began with this job, with the same stamps. Only those that had found no room are new.
+    /// Repeats the `Deliver` whose first job is this one. Only the parcels that had found no room may be stored.
     DeliverAgain(Number),
-    /// In one call, with a new idempotency key.
+    /// Enqueues the jobs in one call, with a new idempotency key.
     EnqueueOnce(Vec<Spec>),
-    /// The call that began with this job, with the same key and body. Only the jobs that had found no room are new.
+    /// Repeats the `EnqueueOnce` whose first job is this one, with the same key and body. Only the jobs that had found
+    /// no room may be stored.
     Repeat(Number),
-    /// The same with another body.
+    /// Like `Repeat` but with another body, so the call must be refused.
     ReuseKey(Number),
     /// Pulls a job if one may start, and holds it.
     Take(GroupName),
@@ -59,37 +62,38 @@ pub(crate) enum Operation {
     End(GroupName, Number, Outcome),
     /// Runs a worker, whose handler succeeds, until no job may start.
     Work(GroupName),
-    /// The same, with a handler that first does what each job's [`Plan`] says.
+    /// Like `Work`, but the jobs run as workflows: the handler does what each job's [`Plan`] says.
     Wait(GroupName),
     Signal(Number),
     Cancel(Number),
     Erase(Number),
     Delayed(Number, Change),
     Retry(GroupName, Number, Change),
-    /// Of one dead letter, or of all.
+    /// Replays one dead letter, or with `None` all of them.
     Replay(GroupName, Option<Number>),
     Purge(GroupName, Option<Number>),
-    /// To the time of a job's first entry, or to the beginning.
+    /// Rewinds to the time of a job's first entry, or with `None` to the beginning.
     Rewind(GroupName, Option<Number>),
     Pause(GroupName),
     Resume(GroupName),
     Limit(GroupName, Limits),
+    /// Pauses, resumes or limits one tenant.
     Steer(GroupName, TenantName, Steering),
     BacklogCap(Option<usize>),
     DeadCap(GroupName, Option<usize>),
     CreateGroup(GroupName),
     DeleteGroup(GroupName),
     MakePrimary(GroupName),
-    /// To format 2, which changes no job's state.
+    /// Upgrades the queue to format 2, which changes no job's state.
     Upgrade,
     FreeUnique(&'static str),
-    /// To another queue and back, which changes no job's state either. That queue is then deleted.
+    /// Moves the jobs to another queue and back, and deletes the other queue. This changes no job's state.
     Move,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Outcome {
-    /// With these follow-ups.
+    /// The attempt succeeds, with these follow-ups.
     Done(Vec<Spec>),
     RetryLater,
     RetryAtOnce,
@@ -110,7 +114,7 @@ pub(crate) enum Change {
 pub(crate) enum Steering {
     Pause,
     Resume,
-    /// Its own concurrency, or none.
+    /// Sets the tenant's own concurrency limit, or with `None` clears it.
     Limit(Option<u32>),
 }
 
@@ -122,7 +126,7 @@ pub(crate) struct Limits {
     pub(crate) is_strict: bool,
 }
 
-/// A job to enqueue. Every time in it is an hour, so nothing happens by itself during a case.
+/// A job to enqueue. Every duration in it is an hour, so no timer runs out during a case.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Spec {
     pub(crate) number: Number,
@@ -139,9 +143,9 @@ pub(crate) struct Spec {
 /// What a job does when it runs as a workflow.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Plan {
-    /// It first arms a compensation.
+    /// The job first arms a compensation.
     pub(crate) undoes: bool,
-    /// It waits for a child, and otherwise for a signal.
+    /// The job starts a child and waits for it. If false, the job waits for a signal.
     pub(crate) calls: bool,
 }
 
@@ -160,7 +164,7 @@ pub(crate) enum Deadline {
 }
 
 impl Operation {
-    /// The group that must exist, if there is one.
+    /// The group that must exist for the operation to run, if it needs one.
     pub(crate) fn group(&self) -> Option<GroupName> {
         match *self {
             Self::Take(group)
@@ -195,7 +199,7 @@ impl Operation {
         }
     }
 
-    /// The job that must exist, if there is one.
+    /// The job that must exist for the operation to run, if it needs one.
     pub(crate) fn job(&self) -> Option<Number> {
         match *self {
             Self::End(_, job, _)

@@ -87,7 +87,7 @@ impl Rig<'_> {
             (_, Some(State::Dropped)) => &[JobState::Dead, JobState::Done],
             (_, Some(State::Purged)) if is_tracked => &[JobState::Unknown],
             (_, Some(State::Done | State::Purged)) => &[JobState::Done],
-            // An earlier group of this name may have left a record.
+            // A deleted group of the same name may have left a record of how the job ended.
             (_, Some(State::Missed)) => {
                 &[JobState::Done, JobState::Unknown, JobState::Dead, JobState::Cancelled]
             }
@@ -112,7 +112,8 @@ impl Rig<'_> {
         let count = |wanted: fn(State) -> bool| group.jobs_that(wanted).len() as u64;
         let waiting = count(|state| state == State::Waiting);
         let delayed = self.expected.in_phase(Phase::Delayed).len() as u64;
-        // Only entries that were freed from the middle of a stream excuse a mere bound.
+        // `waiting` may be a mere upper bound only if entries were freed from the middle of a stream, which retention
+        // rules out.
         let may_be_bound = !self.setup.keeps_finished_jobs && stats.waiting() >= waiting;
         Kind::Stats.unless(stats.waiting_is_exact() || may_be_bound, || format!("{stats:?}"))?;
         let found_waiting = if stats.waiting_is_exact() { stats.waiting() } else { waiting };
@@ -163,7 +164,7 @@ impl Rig<'_> {
         Ok(())
     }
 
-    /// For a queue whose jobs have all ended.
+    /// Checks that a queue whose jobs have all ended leaves only its fixed keys in Redis.
     pub(crate) async fn check_idle(&self) -> Checked {
         let of_group = |group| GROUP_KEYS.map(|key| format!("group:{group}:{key}"));
         let mut fixtures: Vec<_> =

@@ -1,4 +1,6 @@
-//! Draws steps at random. Each is drawn for the reference's present state, so most have an effect.
+//! Draws steps at random. Each is chosen to suit the reference's present state, so most have an effect.
+//!
+//! A *feature* is the name of an operation or of an option. A case draws only from the features that it uses.
 
 use std::collections::BTreeSet;
 
@@ -16,12 +18,14 @@ use crate::{
 const GROUPS: [GroupName; 3] = ["a", "b", "c"];
 /// A case stops adding jobs at one of these numbers, so that many operations meet on each job.
 const JOB_LIMITS: [usize; 4] = [2, 4, 9, 9];
-/// The reference does not know that a job which keeps crashing its workers is given up.
+/// The most crashes that a job gets. The library gives up on a job that keeps crashing its workers, and the reference
+/// does not model that.
 const MOST_CRASHES: u32 = 3;
 
 type Draw = fn(&mut Dice, &Queue, &Group) -> Option<Operation>;
 
-/// Each operation's name and weight, and how to draw it for a group. Nothing means not now.
+/// Each operation's feature and weight, and how to draw it for a group. A draw gives `None` if the operation does not
+/// suit the present state.
 const OPERATIONS: &[(&str, usize, Draw)] = &[
     ("enqueue", 10, |dice, queue, _| {
         dice.has_space(queue).then(|| Operation::Enqueue(dice.any_job()))
@@ -136,10 +140,10 @@ const OPTIONS: [&str; 14] = [
     "format-1",
 ];
 const USUAL_FEATURES: usize = 26;
-/// A case without these would do little.
+/// The features that a case never leaves out by chance, since it would do little without them.
 const STAPLES: [&str; 2] = ["enqueue", "take"];
 
-/// The names of all that can be drawn.
+/// The names of all features.
 pub(crate) fn features() -> BTreeSet<&'static str> {
     OPERATIONS.iter().map(|&(name, ..)| name).chain(OPTIONS).collect()
 }
@@ -150,13 +154,13 @@ pub(crate) struct Dice {
     has_faults: bool,
     job_limit: usize,
     last_number: Number,
-    /// What is left of the first steps, last first.
+    /// The opening steps that are still to come, in reverse order. They create groups, and may set limits.
     opening: Vec<Operation>,
 }
 
 impl Dice {
-    /// Where most features are allowed, each case leaves some out, since a mix of all seldom gets
-    /// far with any.
+    /// Chooses the features of one case. If more than `USUAL_FEATURES` are allowed, it keeps about that many, since a
+    /// case that mixes all features seldom gets far with any.
     pub(crate) fn new(seed: u64, allowed: &BTreeSet<&'static str>, has_faults: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut features = allowed.clone();
@@ -178,16 +182,16 @@ impl Dice {
     pub(crate) fn setup(&mut self) -> Setup {
         let (keeps_finished_jobs, starts_in_format_1) =
             (self.uses("retention", 1), self.uses("format-1", 2));
-        // It changes nothing that the reference knows of, so it takes no other feature's place.
+        // Encryption is not drawn as a feature: the reference ignores it, so it need not crowd out another.
         let is_encrypted = !starts_in_format_1 && self.rng.clone().bool();
         let has_history = !starts_in_format_1 && self.uses("history", 1);
         Setup { keeps_finished_jobs, starts_in_format_1, is_encrypted, has_history }
     }
 
-    /// Gives nothing if the features in use leave nothing to do.
+    /// Draws the next step, or `None` if the features in use leave nothing to do.
     pub(crate) fn step(&mut self, queue: &Queue) -> Option<Step> {
         let operation = self.opening.pop().or_else(|| self.operation(queue))?;
-        // Most operations take few commands, and some take many.
+        // The failing command is usually an early one, since most operations run few commands and only some run many.
         let reach = if self.one_in(3) { 100 } else { 30 };
         let failing_command = (self.has_faults && !self.one_in(4)).then(|| self.rng.u32(1..=reach));
         Some(Step { operation, failing_command })

@@ -9,7 +9,7 @@ use crate::{
     rig::{QUEUE, Rig, TAG},
 };
 
-/// A job, its group or an empty name, and its state.
+/// A job, its group, and its state. The group is empty for a delayed or blocked job.
 type Row = (Number, String, String);
 
 impl Rig<'_> {
@@ -34,10 +34,10 @@ impl Rig<'_> {
         Kind::Search.unless_equal("the tag", &self.rows_of(all.tag(TAG)).await?.0, &right)
     }
 
-    /// Those that are unfinished or dead, and the others.
+    /// Runs a search, and splits its rows in two: the unfinished or dead jobs, and the done or cancelled ones.
     async fn rows_of(&self, jobs: Jobs) -> Checked<(Vec<Row>, Vec<Row>)> {
         let page = jobs.limit(1000).await?;
-        // The callback of a batch whose enqueue has failed is in no case.
+        // Skips jobs that the case does not know, such as the callback of a batch whose enqueue has failed.
         let known = page.iter().filter_map(|job| {
             let group = job.group().unwrap_or_default().to_owned();
             Some((*self.numbers.get(&job.id())?, group, job.state().to_string()))

@@ -1,5 +1,13 @@
-//! Takes random steps on a real queue and on a reference, and compares them after each.
-//! `docs/internals/model-test.md` says what is checked, and how to read a failure.
+//! The model test: takes random steps on a real queue and on the *reference*, a model of a queue in memory, and
+//! compares the two after each step. `docs/internals/model-test.md` says what is checked, and how to read a failure.
+//!
+//! A *case* is a queue's setup and a list of steps. The *rig* holds the real queue and the reference, and a *breach* is
+//! a difference between them. A step may have a *failing command*: one Redis command inside its scripts that is made to
+//! fail.
+//!
+//! A job's *first entry* is the stream entry with which it first becomes ready to run. An entry is *freed* when it is
+//! removed from its stream, and is *kept* until then. *Upkeep* is the workers' periodic background work, which includes
+//! freeing entries. A *letter* is a dead letter.
 
 #![cfg(test)]
 

@@ -20,10 +20,10 @@ use crate::{
 
 const STEPS: usize = 45;
 const SHRINK_TIME: Duration = Duration::from_secs(60);
-/// The limit on a wait where many cases are expected to fail, some of them by hanging.
+/// The limit on each wait while shrinking or looking for one kind of breach. Many cases fail then, some by hanging.
 const SHORT_PATIENCE: Duration = Duration::from_millis(1500);
 
-/// `cargo xtask model` passes its options in variables.
+/// A run of many cases. `cargo xtask model` passes its options in the `RILLWORK_MODEL_*` environment variables.
 pub(crate) struct Search {
     pub(crate) redis: Redis,
     has_faults: bool,
@@ -46,7 +46,7 @@ impl Search {
         let only = named("ONLY").unwrap_or_else(|| all.clone());
         let mut features = &only - &named("WITHOUT").unwrap_or_default();
         if topology == Topology::Cluster {
-            // A cluster refuses it.
+            // A cluster refuses to move jobs between queues.
             features.remove("move");
         }
         Self {
@@ -80,7 +80,7 @@ impl Search {
         }
     }
 
-    /// Takes steps for as long as there are any, and notes them in the case.
+    /// Takes the steps that `next` gives, recording each in `case`, and then finishes every job.
     async fn play(
         &self,
         case: &mut Case,
@@ -95,7 +95,7 @@ impl Search {
         rig.wind_down().await
     }
 
-    /// Goes round the simpler cases until a whole round has none that fails in the same way.
+    /// Replaces the case with a simpler one that has the same kind of breach, until there is none or time runs out.
     async fn shrink(&self, mut case: Case, mut breach: Breach) -> (Case, Breach) {
         let (start, mut position, mut passed) = (Instant::now(), 0, 0);
         let mut candidates = shrink::simpler(&case);

@@ -4,7 +4,7 @@ use rillwork::Priority;
 
 use crate::case::{Case, Limits, Operation, Outcome, Plan, Setup, Spec, Step};
 
-/// Cases that are a little simpler than this one, the boldest first.
+/// Cases that are a little simpler than this one. Those that drop the most steps come first.
 pub(crate) fn simpler(case: &Case) -> Vec<Case> {
     let with_steps = |steps| Case { setup: case.setup, steps };
     let (length, mut cases) = (case.steps.len(), Vec::new());
@@ -25,7 +25,7 @@ pub(crate) fn simpler(case: &Case) -> Vec<Case> {
         Setup { is_encrypted: false, ..case.setup },
         Setup { has_history: false, ..case.setup },
         Setup { starts_in_format_1: false, ..case.setup },
-        // Then nothing depends on when entries are freed.
+        // Retention counts as simpler, since with it nothing depends on when entries are freed.
         Setup { keeps_finished_jobs: true, ..case.setup },
     ];
     cases.extend(setups.map(|setup| Case { setup, steps: case.steps.clone() }));

@@ -1,4 +1,4 @@
-//! The way in from an outbox: parcels that a courier delivers, and delivers again.
+//! Enqueueing as the relay of a SQL outbox does: a `Courier` delivers parcels, and may deliver them again.
 
 use rillwork::{
     ErrorKind,
@@ -26,18 +26,18 @@ impl Rig<'_> {
         }?;
         let mut stamped = Vec::new();
         for ((spec, parcel), shard) in jobs.iter().zip(parcels).zip(shards) {
-            // A failing command is no excuse here, since a relay would set the row aside.
+            // Even the failing command must not cause an error for a single parcel: a relay would set its row aside.
             stamped.push((Stamp::new(self.source, spec.number.into(), shard?), parcel));
         }
         self.parcels.insert(first, stamped);
         self.expected.consignments.insert(first, Consignment { jobs: jobs.to_vec(), taken: 0 });
         self.send(first).await?;
-        // A source may not go on to higher numbers while lower ones are left.
+        // A source may not send higher numbers while lower ones are untaken, so later parcels then get a new source.
         self.source += u128::from(!self.expected.consignments[&first].is_taken());
         Ok(())
     }
 
-    /// As a relay does that has taken over from another.
+    /// Sends the parcels again through a new courier, as a relay does that has taken over from another.
     pub(super) async fn deliver_again(&mut self, first: Number) -> Checked {
         if !self.parcels.contains_key(&first) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The ways in: an enqueue, a batch and a follow-up.
+//! Adding jobs: by an enqueue, in a batch and as follow-ups.
 
 use std::time::UNIX_EPOCH;
 
@@ -11,7 +11,7 @@ use crate::{
     rig::{HOUR, Item, QUEUE, Rig, TAG},
 };
 
-/// `Enqueue` and `NewJob` have the same setters, and no trait for them.
+/// Applies a `Spec`'s options. It is a macro because `Enqueue` and `NewJob` have the same setters but share no trait.
 macro_rules! with_options {
     ($job:expr, $spec:expr, $setup:expr) => {{
         let job = $job.priority($spec.priority);
@@ -60,7 +60,7 @@ impl Rig<'_> {
         Kind::Reply.unless_equal("the enqueue", &intake, &expected)
     }
 
-    /// Keeps the handle that a job's enqueue gave, and says what that means.
+    /// Keeps the handle that an enqueue returned, and says whether the job was stored or was a duplicate.
     pub(super) fn note_handle(&mut self, job: Number, handle: JobHandle) -> Intake {
         if handle.is_duplicate() {
             let first = self.numbers.get(&handle.id()).copied().unwrap_or_default();
@@ -71,7 +71,7 @@ impl Rig<'_> {
         Intake::Stored
     }
 
-    /// A batch that fails is not repeated. The jobs that it has stored run without a callback.
+    /// Enqueues a batch. A call that fails is not repeated, and the jobs that it has stored run without a callback.
     pub(super) async fn enqueue_batch(&mut self, jobs: &[Spec], callback: Spec) -> Checked {
         let room = self.expected.room();
         let setup = self.setup;
@@ -102,7 +102,7 @@ impl Rig<'_> {
         Kind::Reply.unless(stored <= room, || format!("{stored} jobs got into room for {room}"))
     }
 
-    /// For follow-ups whose attempt has succeeded.
+    /// Adds the follow-ups of a successful attempt to the reference, and finds their handles.
     pub(super) async fn expect_follow_ups(&mut self, jobs: &[Spec], ids: &[JobId]) -> Checked {
         self.settle().await?;
         self.redis.disarm();
@@ -116,7 +116,8 @@ impl Rig<'_> {
         Ok(())
     }
 
-    /// A handle says whether its job is tracked, which a duplicate can change.
+    /// Fetches the handle of `first` again after a debounced duplicate. A handle says whether its job is tracked, and
+    /// the duplicate can change that.
     pub(super) async fn follow_duplicate(&mut self, spec: Spec, first: Number) -> Checked {
         if spec.is_debounced() && self.expected.jobs[&first].phase == Phase::Delayed {
             self.remember(first, self.find(self.handles[&first].id()).await?);
@@ -124,7 +125,7 @@ impl Rig<'_> {
         Ok(())
     }
 
-    /// Learns which of these jobs a call that failed has stored, and gives their number.
+    /// Finds which of these jobs a failed call has stored, adds them to the reference, and says how many there are.
     async fn adopt_strangers(&mut self, jobs: &[Spec]) -> Checked<usize> {
         self.redis.disarm();
         let strangers = self.places().strangers;

@@ -26,7 +26,7 @@ impl Rig<'_> {
         {
             return Ok(());
         }
-        // A report to a batch that fails is left to the queue's workers, so there must be some.
+        // No command may fail unless a group remains, since only workers retry a failed report to a batch.
         let keeps_workers =
             groups.len() > usize::from(matches!(operation, Operation::DeleteGroup(_)));
         let may_fail =
@@ -84,7 +84,7 @@ impl Rig<'_> {
         }
     }
 
-    /// A call that is repeated may find its work done.
+    /// Compares a reply with the expected one, unless the call was repeated: a repeat may find its work already done.
     fn check_reply<T: PartialEq + Debug>(&self, reply: &T, expected: &T) -> Checked {
         if self.has_repeated.get() {
             return Ok(());
@@ -102,7 +102,8 @@ impl Rig<'_> {
             })?;
         }
         assert_eq!(self.expected.in_phase(Phase::Blocked), [0; 0], "the reference is stuck");
-        // Every job has ended. The steps below would find any that these repeats store.
+        // Repeats each request that was taken in full. Every job has ended, so the steps below would notice any job
+        // that a repeat stored.
         let taken = self.expected.requests.iter().filter(|(_, request)| request.is_taken());
         for first in taken.map(|(&first, _)| first).collect::<Vec<_>>() {
             self.repeat(first).await?;
@@ -113,7 +114,8 @@ impl Rig<'_> {
                 .await?;
         }
         self.client.set_retention(QUEUE, Duration::ZERO).await?;
-        // A tag lasts as long as its job's record.
+        // A tag stays in Redis as long as its job's record, so the tagged jobs are erased before the check for
+        // leftovers.
         self.client.jobs(QUEUE).tag(TAG).erase().await?;
         self.check_idle().await?;
         for consumer in std::mem::take(&mut self.consumers).into_values() {
@@ -123,7 +125,8 @@ impl Rig<'_> {
     }
 }
 
-/// Limits stay in force, so that a slot or a key that has leaked keeps some job from finishing.
+/// The next step towards ending every job. The group's limits stay in force, so that a leaked slot or key shows as a
+/// job that cannot finish.
 fn next_to_finish(queue: &Queue) -> Option<Operation> {
     if queue.group_names().is_empty() {
         return Some(Operation::CreateGroup("a"));

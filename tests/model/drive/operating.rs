@@ -26,7 +26,8 @@ impl Rig<'_> {
     pub(super) async fn erase(&mut self, job: Number) -> Checked {
         let is_nowhere = self.places().copies.iter().all(|copy| copy.1 != job);
         self.call(async || self.handles[&job].erase().await).await?;
-        // Once an untagged job has ended and been freed, nothing tells an erasure which key it holds for a time.
+        // An erasure cannot find the `unique_for` key of an untagged job that has ended and been freed, so the key is
+        // freed here.
         let held = self.expected.unique_keys.iter().find(|&(_, &holder)| holder == job);
         if let Some((&key, _)) = held.filter(|_| is_nowhere && !self.setup.has_history) {
             self.call(async || self.client.free_unique::<Item>(key).await).await?;
@@ -36,7 +37,7 @@ impl Rig<'_> {
         Ok(())
     }
 
-    /// Changes a group's retry, or else a delayed job.
+    /// Changes the job's retry in `group`, or with `None` the delayed job.
     pub(super) async fn change_waiting(
         &mut self,
         group: Option<GroupName>,
@@ -87,7 +88,7 @@ impl Rig<'_> {
             let reply = reply.map_err(|error| error.kind());
             return Kind::Reply.unless_equal("the reply", &reply, &Err(ErrorKind::InUse));
         }
-        // An entry that the rewind has found is unread now, so it cannot have been freed since.
+        // The kept entries can be read after the rewind: those that it reached are unread again, so none was freed.
         let mut reached = self.places().kept_since(time);
         reached.retain(|&job| !before.of(group, job).contains(&Place::Unread));
         let (first, runs_any) = (reply?, self.expected.rewind(group, &reached));
@@ -171,7 +172,7 @@ impl Rig<'_> {
         }
         self.settle().await?;
         self.consumers.remove(group).unwrap().close().await?;
-        // A worker that is slow to leave gives up, and counts as alive until its lease ends.
+        // Retries while the group is in use: a worker that gave up on leaving counts as alive until its lease ends.
         let wait = Wait::new(self.patience);
         loop {
             match self.call(async || self.client.delete_group(QUEUE, group).await).await {
@@ -192,7 +193,8 @@ impl Rig<'_> {
     }
 
     pub(super) async fn make_primary(&mut self, group: GroupName) -> Checked {
-        // When such a job is reported would depend on when its entry is freed.
+        // Skips the step if a batch awaits a job that has ended without trace in this group. When that job is reported
+        // would depend on when its entry is freed.
         if !self.setup.keeps_finished_jobs && !self.expected.traceless_in(group).is_empty() {
             return Ok(());
         }

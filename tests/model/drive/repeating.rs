@@ -1,4 +1,4 @@
-//! The way in with an idempotency key: its first use, a repeat, and its reuse for another request.
+//! Enqueueing with an idempotency key: the key's first use, a repeat, and its reuse for another request.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ impl Rig<'_> {
         Ok(())
     }
 
-    /// The jobs are the same, so that only the body tells the two requests apart.
+    /// Reuses the key with another body, and expects a refusal. The jobs are the same, so that only the body differs.
     pub(super) async fn reuse_key(&mut self, first: Number) -> Checked {
         if !self.expected.requests.contains_key(&first) {
             return Ok(());
@@ -50,7 +50,8 @@ impl Rig<'_> {
         Kind::Reply.unless_equal("the refusal", &refusal, &Some((ErrorKind::KeyReused, 0)))
     }
 
-    /// Makes the call, and again if the failing command has hit it.
+    /// Makes the call, and repeats it if the failing command made it fail. The error must not deny a job that an
+    /// earlier call has taken.
     async fn call_with_key(
         &self,
         first: Number,
@@ -73,7 +74,7 @@ impl Rig<'_> {
         }
     }
 
-    /// `intake` is missing where an earlier call has taken the job.
+    /// Checks the call's answer for one job. `intake` is `None` if an earlier call has taken the job.
     fn check_answer(
         &mut self,
         job: Number,

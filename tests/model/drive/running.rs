@@ -21,14 +21,14 @@ impl Rig<'_> {
                 Ok(Some(job)) => {
                     let number = self.start(group, job.0, job.context())?;
                     self.held.insert((group, number), job);
-                    // An overdue job that a failed call had read expires once it has been found.
+                    // A failed call may have read an overdue job, which expires once the workers have found it.
                     self.settle().await?;
                     self.learn_of_expiries(group);
                     return Ok(());
                 }
                 Ok(None) => {}
-                // A consumer whose heartbeat has failed refuses until the next one, which may be in
-                // a later step.
+                // After a failed heartbeat a consumer refuses to pull until its next heartbeat, so the failing command
+                // of an earlier step can be the cause.
                 Err(error) if self.redis.has_ever_failed() => {
                     wait.pause(&format!("the consumer still refuses: {error}")).await?;
                     continue;
@@ -41,7 +41,10 @@ impl Rig<'_> {
         }
     }
 
-    /// Unlike a consumer, a worker reads without the admission script where it can.
+    /// Runs a worker until no job may start. With `waits`, the jobs run as workflows.
+    ///
+    /// This covers a path that `take` does not: a worker reads the stream directly where it can, while a consumer that
+    /// pulls always uses the admission script.
     pub(super) async fn work(&mut self, group: GroupName, waits: bool) -> Checked {
         let (sender, mut runs) = mpsc::unbounded_channel();
         let specs = self.specs_by_id();
@@ -94,14 +97,15 @@ impl Rig<'_> {
         Ok(())
     }
 
-    /// Says why the group should not be idle, if it should not.
+    /// Describes the jobs that should have started in the group, if there are any.
     fn idling(&mut self, group: GroupName) -> Option<String> {
         self.learn_of_expiries(group);
         let jobs = self.expected.group(group).unhindered();
         (!jobs.is_empty()).then(|| format!("none of the jobs {jobs:?} has started in {group:?}"))
     }
 
-    /// An overdue job expires when a worker comes across it, which the reference cannot predict.
+    /// Tells the reference which overdue jobs have expired. It cannot predict that, since a job expires only when a
+    /// worker comes across it.
     fn learn_of_expiries(&mut self, name: GroupName) {
         let overdue = |rig: &Self| {
             let group = rig.expected.group(name);
@@ -114,8 +118,8 @@ impl Rig<'_> {
         }
         let places = self.places();
         let letters = places.jobs_in(name, Place::Dead);
-        // One at a time, since an expiry can release a callback that has expired too. Those whose
-        // letters the cap has dropped were the first.
+        // One job at a time, since an expiry can release a callback that has expired too. They go in the order of their
+        // dead letters, after any job whose letter the cap has dropped.
         while let Some(job) = (overdue(self).into_iter())
             .filter(|&job| places.of(name, job).iter().all(|&place| place == Place::Dead))
             .min_by_key(|job| letters.iter().position(|letter| letter == job))
@@ -202,7 +206,7 @@ impl Rig<'_> {
             Outcome::HandBack => drop(pulled),
             Outcome::Crash => {
                 self.abandon(group, job);
-                // What the former holder says must change nothing.
+                // The worker that has lost the job reports a failure, which must change nothing.
                 match pulled.nack(JobError::permanent("too late")).await {
                     Err(error) if error.kind() != ErrorKind::LeaseLost => return Err(error.into()),
                     _ => {}

@@ -34,7 +34,8 @@ impl Rig<'_> {
         self.numbers.iter().map(|(&id, job)| (id, self.expected.jobs[job].spec)).collect()
     }
 
-    /// The reference has already had the whole of a run that the failing command has cut short.
+    /// Whether this run repeats one that the failing command cut short. The reference has already applied the whole of
+    /// that run, and must not apply it twice.
     pub(super) fn is_repeat_after_failure(&self, group: GroupName, ctx: &Context) -> bool {
         let state =
             self.numbers.get(&ctx.id()).and_then(|&job| self.expected.group(group).state_of(job));
@@ -42,7 +43,7 @@ impl Rig<'_> {
             && (ctx.attempt() > 1 || state.is_some_and(|state| state != State::Waiting))
     }
 
-    /// A worker may be the one to cancel a parent's child, a moment after the parent. Waits for that.
+    /// Waits until the child of a cancelled parent is cancelled too, which a worker may do a moment later.
     pub(super) async fn follow_cancellation(&mut self, parent: Number) -> Checked {
         let (child, wait) = (Spec::child_of(parent).number, Wait::new(self.patience));
         if !self.handles.contains_key(&child) {
@@ -67,13 +68,13 @@ impl Rig<'_> {
         }
     }
 
-    /// Whether the reference has such a child or compensation, and its id has not been learnt.
+    /// Whether the reference has this child or compensation, and the rig has not yet learnt its id.
     pub(super) fn is_unknown_offspring(&self, job: Number) -> bool {
         self.expected.jobs.contains_key(&job) && self.numbers.values().all(|&known| known != job)
     }
 
-    /// Learns the handles of the jobs that workflows have started, and says whether there were any. One too many stays a
-    /// stranger.
+    /// Learns the handles of the jobs that workflows have started, and says whether there were any. A job that the
+    /// reference does not expect stays in `strangers`, for `check` to report.
     pub(super) async fn adopt_offspring(&mut self, places: &Places) -> Checked<bool> {
         let unhandled = self.numbers.iter().filter(|(_, job)| !self.handles.contains_key(job));
         let ids: Vec<_> = unhandled.map(|(&id, _)| id).chain(places.strangers.clone()).collect();
@@ -91,7 +92,8 @@ impl Rig<'_> {
         Ok(!ids.is_empty())
     }
 
-    /// Retries a job whose attempt the failing command has ended, and says so until it has caught up with the reference.
+    /// Retries at once a job whose attempt the failing command has ended. Gives a reason to keep waiting while any job
+    /// is behind its state in the reference.
     pub(super) async fn hurry_failed_waits(&self, group: GroupName) -> Checked<Option<String>> {
         let (places, expected) = (self.places(), self.expected.group(group));
         for job in expected.jobs_that(|state| state == State::Suspended || state.has_ended()) {

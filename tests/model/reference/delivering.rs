@@ -1,4 +1,5 @@
-//! Parcels from an outbox, each of which is taken once however often it is sent.
+//! Parcels: jobs that the relay of a SQL outbox sends. The queue takes each once however often it is sent, since the
+//! parcel's *stamp* identifies it.
 
 use super::{Intake, Queue};
 use crate::case::{Number, Spec};
@@ -7,7 +8,7 @@ use crate::case::{Number, Spec};
 #[derive(Debug)]
 pub(crate) struct Consignment {
     pub(crate) jobs: Vec<Spec>,
-    /// How many of the first the queue has taken.
+    /// How many of `jobs`, counted from the front, the queue has taken.
     pub(crate) taken: usize,
 }
 
@@ -18,7 +19,8 @@ impl Consignment {
 }
 
 impl Queue {
-    /// Takes the jobs that are new, up to the first that finds no room. It gives each one's index and fate.
+    /// Enqueues the jobs that are not taken yet, and stops at the first that finds no room. Gives the index and the
+    /// result of each that it takes.
     pub(crate) fn deliver(&mut self, first: Number) -> Vec<(usize, Intake)> {
         let Consignment { jobs, taken } = self.consignments.remove(&first).unwrap();
         let intakes = jobs[taken..].iter().map(|&spec| self.enqueue(spec, self.room() > 0));

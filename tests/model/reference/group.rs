@@ -1,4 +1,4 @@
-//! One group's states of the published jobs, and which of them may start.
+//! The state of each published job in one group, and which jobs may start.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,12 +10,12 @@ use crate::case::{GroupName, Limits, Number, Spec, Steering, TenantName};
 pub(crate) struct Group {
     pub(crate) name: GroupName,
     pub(crate) jobs: BTreeMap<Number, Progress>,
-    /// Oldest first.
+    /// The dead letters, oldest first.
     pub(crate) letters: Vec<Number>,
     pub(crate) letters_dropped: usize,
     pub(crate) is_paused: bool,
     pub(crate) paused_tenants: BTreeSet<TenantName>,
-    /// Their own concurrency.
+    /// The concurrency limits that are set for single tenants.
     pub(crate) tenant_limits: BTreeMap<TenantName, u32>,
     last_ticket: u32,
     dead_cap: Option<usize>,
@@ -33,10 +33,10 @@ pub(crate) enum State {
     Done,
     Cancelled,
     Dead(DeadReason),
-    /// Dead, and the cap has taken its letter.
+    /// Dead, and the cap on dead letters has dropped its letter.
     Dropped,
     Purged,
-    /// Its first entry was freed before the group was created.
+    /// The group has no trace of the job: its first entry was freed before the group was created, or it was erased.
     Missed,
 }
 
@@ -47,18 +47,19 @@ pub(crate) struct Progress {
     pub(crate) crashes: u32,
     pub(crate) is_overdue: bool,
     pub(super) has_started: bool,
-    /// A replay is no part of its batch, and reports nothing.
+    /// The job was replayed from a dead letter. Such a run is no part of the job's batch, and reports nothing to it.
     pub(super) is_replay: bool,
     pub(crate) tenant: Option<TenantName>,
     key: Option<&'static str>,
     priority: Priority,
-    /// Rises with the order in which jobs became ready. One that has started, or has no fixed place, has none.
+    /// The job's position in the order in which jobs became ready. `None` once it has started, or if its position is
+    /// not promised.
     ticket: Option<u32>,
     holds_key: Holds,
 }
 
-/// Whether a job counts against its key's limit. After a change of that limit it is not promised
-/// which of the jobs that were already there do.
+/// Whether a job counts against its key's limit. `Maybe` is for jobs that were there before a move or a change of that
+/// limit, of which the library promises neither.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Holds {
     No,
@@ -126,7 +127,7 @@ impl Group {
         (job.has_started, job.is_replay, job.ticket) = (false, is_replay, None);
     }
 
-    /// Under a limit for each key, a replay joins the back of its line.
+    /// Under a limit for each key, puts a replayed job behind the waiting jobs of its key.
     pub(super) fn line_up_replay(&mut self, number: Number) {
         self.last_ticket += 1;
         self.job_mut(number).ticket = self.limits.per_key.map(|_| self.last_ticket);
@@ -175,7 +176,8 @@ impl Group {
         }
     }
 
-    /// A job that moves gives up its place under its key's limit.
+    /// Allows for a move to another queue, in which a job that is not running may lose its order and its hold on its
+    /// key.
     pub(super) fn forget_holders_of_keys(&mut self) {
         self.forget_order();
         for job in self.jobs.values_mut().filter(|job| !job.state.is_running()) {
@@ -211,8 +213,7 @@ impl Group {
         Ok(())
     }
 
-    /// The waiting jobs that nothing can be holding up. While there are any, some job has to start
-    /// or expire.
+    /// The waiting jobs that no pause or limit can be holding up. While there are any, some job has to start or expire.
     pub(crate) fn unhindered(&self) -> Vec<Number> {
         let is_under_way =
             |job: &Progress| job.state != State::Waiting && job.holds_key != Holds::No;
@@ -244,7 +245,8 @@ impl Group {
             as u64
     }
 
-    /// A key lies within its tenant.
+    /// Counts the unfinished jobs with the key of `like` that pass `counts`. Equal keys of different tenants are
+    /// separate.
     fn count_with_key(&self, like: &Progress, counts: impl Fn(&Progress) -> bool) -> u32 {
         let has_key = |job: &&Progress| (job.tenant, job.key) == (like.tenant, like.key);
         let unfinished = self.jobs.values().filter(has_key).filter(|job| !job.state.has_ended());

@@ -1,7 +1,7 @@
 //! The reference: what a queue should do, in memory and with no Redis.
 //!
-//! It predicts neither which of the waiting jobs starts next, nor when finished entries are freed.
-//! It is told both, and checks that they were allowed.
+//! The reference predicts neither which waiting job starts next, nor when finished entries are freed. The rig tells it
+//! what happened, and checks that this was allowed.
 
 mod delivering;
 mod group;
@@ -21,9 +21,9 @@ pub(crate) use self::{
 };
 use crate::case::{Deadline, GroupName, Number, Outcome, Spec, Uniqueness};
 
-/// As the job type says.
+/// How many attempts a job gets. It must match `max_retries = 1` on `Item`.
 const ATTEMPTS: u32 = 2;
-/// Stands for the next group while a queue has none.
+/// The name of a placeholder group, which holds the jobs' states while the queue has no real group.
 pub(crate) const NEXT_GROUP: GroupName = "";
 
 #[derive(Debug)]
@@ -32,7 +32,7 @@ pub(crate) struct Queue {
     /// Oldest first.
     pub(crate) groups: Vec<Group>,
     pub(crate) primary: GroupName,
-    /// Groups that have been primary. They report the jobs that the present one has missed.
+    /// Groups that were once primary. For a job that the present primary group has missed, their ending counts instead.
     formers: BTreeSet<GroupName>,
     has_moved: bool,
     pub(crate) is_in_format_1: bool,
@@ -41,11 +41,11 @@ pub(crate) struct Queue {
     parents: BTreeSet<Number>,
     pub(crate) backlog_cap: Option<usize>,
     pub(crate) unique_keys: BTreeMap<&'static str, Number>,
-    /// By callback.
+    /// Keyed by the batch's callback.
     pub(crate) batches: BTreeMap<Number, Batch>,
-    /// By their first job.
+    /// Keyed by their first job.
     pub(crate) consignments: BTreeMap<Number, Consignment>,
-    /// By their first job.
+    /// Keyed by their first job.
     pub(crate) requests: BTreeMap<Number, Request>,
 }
 
@@ -54,31 +54,32 @@ pub(crate) struct Job {
     pub(crate) spec: Spec,
     pub(crate) payload: Number,
     pub(crate) phase: Phase,
-    /// It was cancelled by its handle, so no rewind and no later group runs it.
+    /// The job was cancelled or erased by its handle, so no rewind and no later group runs it.
     pub(crate) is_barred: bool,
     pub(crate) is_erased: bool,
     flow: Flow,
 }
 
-/// What all groups have in common.
+/// The part of a job's state that all groups share.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
     Blocked,
     Delayed,
     /// Cancelled while it was blocked or delayed.
     Withdrawn,
-    /// It has had its first entry, and each group has a [`State`] for it.
+    /// The job has had its first entry, and each group has a [`State`] for it.
     Published,
 }
 
-/// Each of a batch's jobs, with its report once it has made one.
+/// Each of a batch's jobs, with its report (how it ended) once the batch has been told.
 pub(crate) type Batch = BTreeMap<Number, Option<Report>>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Report {
     Done,
     Failed(BatchFailure),
-    /// The job had ended for a new primary group, and Redis no longer had to know how.
+    /// Any report is right: the job had already ended for a group that then became primary, and Redis need not remember
+    /// how.
     Either,
 }
 
@@ -129,7 +130,7 @@ impl Queue {
         self.jobs.iter().filter(|(_, job)| job.phase == phase).map(|(&number, _)| number).collect()
     }
 
-    /// How many more jobs the cap lets in.
+    /// How many more jobs the backlog cap lets in.
     pub(crate) fn room(&self) -> usize {
         let unfinished = |group: &Group| {
             group.jobs_that(|state| !state.has_ended() && state != State::Suspended).len()
@@ -171,7 +172,7 @@ impl Queue {
         (counts || holder.holds_key_for_a_time()).then_some(number)
     }
 
-    /// For jobs that have just been enqueued.
+    /// Makes a batch of jobs that have just been enqueued, and adds its callback.
     pub(crate) fn seal_batch(&mut self, jobs: &[Spec], callback: Spec) {
         self.jobs.insert(callback.number, Job::new(callback));
         self.batches.insert(callback.number, jobs.iter().map(|job| (job.number, None)).collect());
@@ -182,7 +183,7 @@ impl Queue {
         for callback in self.in_phase(Phase::Blocked) {
             if self.batches[&callback].values().all(Option::is_some) {
                 self.let_in(callback);
-                // Reports travel by themselves.
+                // Reports reach a batch in the background, so the callback has no fixed place among the ready jobs.
                 self.groups.iter_mut().for_each(|group| group.forget_order_of(callback));
             }
         }
@@ -204,7 +205,7 @@ impl Queue {
         self.groups.iter_mut().for_each(|group| group.receive(&spec));
     }
 
-    /// Ends an attempt. Follow-ups are enqueued afterwards, like any job but for the cap.
+    /// Ends an attempt. The caller enqueues any follow-ups afterwards, like other jobs except that they ignore the cap.
     pub(crate) fn end_attempt(&mut self, name: GroupName, number: Number, outcome: &Outcome) {
         let job = self.group_mut(name).job_mut(number);
         job.failures += u32::from(matches!(outcome, Outcome::RetryLater | Outcome::RetryAtOnce));
@@ -231,6 +232,7 @@ impl Queue {
         }
     }
 
+    /// Whether the job's ending in this group counts in place of the primary group's, which has missed the job.
     fn stands_in(&self, name: GroupName, number: Number) -> bool {
         self.formers.contains(name)
             && self.group(self.primary).state_of(number) == Some(State::Missed)
@@ -242,7 +244,8 @@ impl Queue {
         }
     }
 
-    /// What an ending for the primary group sets off. Only a job's first report counts.
+    /// Applies a job's ending in the primary group to its unique key, its batch and its workflow. A batch keeps only a
+    /// job's first report.
     fn announce_end(&mut self, number: Number, ending: State) {
         self.free_unique_key(number);
         let report = match ending {
@@ -276,7 +279,7 @@ impl Job {
         }
     }
 
-    /// For a debounced duplicate.
+    /// Takes over the payload of a debounced duplicate, and the options that the duplicate sets.
     fn take_options_of(&mut self, later: &Spec) {
         let spec = &mut self.spec;
         self.payload = later.number;

@@ -8,8 +8,10 @@ use super::{Group, NEXT_GROUP, Phase, Queue, Report, State};
 use crate::case::{Change, GroupName, Number, Operation, Uniqueness};
 
 impl Queue {
-    /// A moved job may have no first entry, and the reference does not know what then becomes of it in a
-    /// rewind or a change of groups.
+    /// Whether the reference can predict the operation's effect. A step is skipped if not.
+    ///
+    /// For example, a moved job may have no first entry, so the reference does not know what a rewind or a change of
+    /// groups does to it.
     pub(crate) fn foresees(&self, operation: &Operation) -> bool {
         self.foresees_for_workflows(operation)
             && !(self.is_in_format_1 && operation.uses_tenants())
@@ -35,7 +37,7 @@ impl Queue {
         self.groups.iter_mut().for_each(Group::forget_holders_of_keys);
     }
 
-    /// Gives the replies that are right.
+    /// Cancels a job, and gives every reply that the library may make.
     pub(crate) fn cancel(&mut self, number: Number) -> &'static [Cancellation] {
         if self.jobs[&number].phase != Phase::Published {
             self.withdraw(number);
@@ -88,7 +90,7 @@ impl Queue {
         self.announce_end(number, State::Cancelled);
     }
 
-    /// Says whether the job was delayed.
+    /// Applies the change if the job is delayed, and says whether it was.
     pub(crate) fn change_delayed(&mut self, number: Number, change: Change) -> bool {
         let was_there = self.jobs[&number].phase == Phase::Delayed;
         match change {
@@ -99,7 +101,7 @@ impl Queue {
         was_there
     }
 
-    /// Says whether the job was waiting for a retry.
+    /// Applies the change if the job is waiting for a retry, and says whether it was.
     pub(crate) fn change_retry(&mut self, name: GroupName, number: Number, change: Change) -> bool {
         let was_there = self.group(name).state_of(number) == Some(State::Retrying);
         match change {
@@ -110,14 +112,15 @@ impl Queue {
         was_there
     }
 
-    /// In format 1, an admission that fails after its read leaves no sign of the key of a job that it has read.
+    /// Stops checking the order of the group's present jobs in format 1. There, if the script that admits jobs fails
+    /// after reading one, nothing marks that job's key as busy, so a later job of the key may start first.
     pub(crate) fn allow_for_failed_admission(&mut self, name: GroupName) {
         if self.is_in_format_1 {
             self.group_mut(name).forget_order();
         }
     }
 
-    /// Replays one letter or all, and gives their number.
+    /// Replays one dead letter or all, and says how many.
     pub(crate) fn replay(&mut self, name: GroupName, only: Option<Number>) -> usize {
         let letters = self.letters(name, only);
         for &number in &letters {
@@ -134,7 +137,7 @@ impl Queue {
         letters.len()
     }
 
-    /// Purges one letter or all, and gives their number.
+    /// Purges one dead letter or all, and says how many.
     pub(crate) fn purge(&mut self, name: GroupName, only: Option<Number>) -> usize {
         let letters = self.letters(name, only);
         for &number in &letters {
@@ -148,8 +151,8 @@ impl Queue {
         all.filter(|&letter| only.is_none_or(|only| only == letter)).collect()
     }
 
-    /// `reached` has the jobs whose first entry is kept, in the window and already read. Says
-    /// whether any will run again.
+    /// Rewinds a group, and says whether any job will run again. `reached` has the jobs whose first entry is kept, lies
+    /// in the rewound span and had been read by the group.
     pub(crate) fn rewind(&mut self, name: GroupName, reached: &BTreeSet<Number>) -> bool {
         let mut again = self.group(name).jobs_that(|state| state != State::Cancelled);
         again.retain(|number| reached.contains(number) && !self.jobs[number].is_barred);

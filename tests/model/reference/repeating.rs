@@ -1,9 +1,9 @@
-//! Requests with an idempotency key, each job of which is taken once however often the request is made.
+//! Requests with an idempotency key. The queue takes each of their jobs once, however often the request is made.
 
 use super::{Intake, Queue};
 use crate::case::{Number, Spec};
 
-/// Its jobs, each with whether it has been stored or found to be a duplicate.
+/// A request's jobs, each with whether it has been taken: stored, or found to be a duplicate.
 #[derive(Debug)]
 pub(crate) struct Request(pub(crate) Vec<(Spec, bool)>);
 
@@ -18,7 +18,8 @@ impl Request {
 }
 
 impl Queue {
-    /// Gives the fate of each job that no earlier call has taken. One that finds no room does not stop a later duplicate.
+    /// Makes the request, and gives each job's result, or `None` if an earlier call has taken the job. It goes on past
+    /// a job that finds no room, since a later one may be a duplicate and need none.
     pub(crate) fn request(&mut self, first: Number) -> Vec<Option<Intake>> {
         let mut request = self.requests.remove(&first).unwrap();
         let take = |(spec, is_taken): &mut (Spec, bool)| {

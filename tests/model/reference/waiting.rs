@@ -5,7 +5,7 @@ use rillwork::SignalOutcome;
 use super::{NEXT_GROUP, Phase, Queue, State};
 use crate::case::{Number, Operation, Outcome, Spec};
 
-/// How far a job has got as a workflow, which it is only in the primary group.
+/// How far a job has got as a workflow. Jobs run as workflows only in the primary group.
 #[derive(Debug, Default)]
 pub(crate) struct Flow {
     pub(super) has_signal: bool,
@@ -21,8 +21,8 @@ enum Child {
 }
 
 impl Queue {
-    /// The reference does not follow workflows through a change of the primary group. Nor does it follow those that have
-    /// started other jobs through a replay, a rewind or a move.
+    /// Whether the reference can predict what the operation does to workflows. It cannot for a change of the primary
+    /// group, nor for a replay, a rewind or a move of a workflow that has started other jobs.
     pub(super) fn foresees_for_workflows(&self, operation: &Operation) -> bool {
         let is_parent = |job: &Number| self.parents.contains(job);
         let may_wait =
@@ -33,7 +33,7 @@ impl Queue {
             Operation::MakePrimary(_) => !self.has_workflows,
             Operation::DeleteGroup(group) => !self.has_workflows || group != self.primary,
             Operation::Rewind(..) => self.parents.is_empty(),
-            // A workflow's letter stays where it is, and the others come back behind it.
+            // A workflow's dead letter does not move and the others come back behind it, so their order could change.
             Operation::Move if self.has_workflows => {
                 self.parents.is_empty() && self.groups.iter().all(|group| group.letters.len() < 2)
             }
@@ -48,8 +48,8 @@ impl Queue {
         self.parents.iter().any(|&parent| [parent, Spec::child_of(parent).number].contains(&number))
     }
 
-    /// A command that fails costs a waiting handler an attempt. That must neither be its last, nor change the order of
-    /// two deaths.
+    /// Whether a `Wait` step may have a failing command, which costs a handler an attempt. That attempt must not be the
+    /// job's last, and losing it must not change the order in which two jobs die.
     pub(crate) fn waits_bear_a_failure(&self) -> bool {
         let group = self.group(self.primary);
         let waiting = group.jobs_that(|state| state == State::Waiting);

@@ -9,7 +9,7 @@ use super::servers::{Servers, Topology};
 /// `fail_nth.lua` counts this key down.
 const COUNTDOWN: &str = "countdown";
 
-/// The servers, and for the cases with faults a proxy that reaches into their scripts.
+/// The servers and, if commands are to fail, a proxy that puts `fail_nth.lua` in front of every script.
 pub(crate) struct Redis {
     pub(super) servers: Servers,
     proxy: Option<Proxy>,
@@ -32,9 +32,10 @@ impl Redis {
         self.proxy.as_ref().map_or_else(|| self.servers.url(), Proxy::url)
     }
 
-    /// The count runs on through all scripts, those of the workers' upkeep too.
+    /// Makes the `nth` command from now fail. The count runs across all scripts, including those of the workers'
+    /// upkeep.
     pub(crate) fn fail_command(&self, nth: u32) {
-        // On one line, so that the script's own lines keep their numbers.
+        // The prefix is joined into one line, so that the script's own lines keep their numbers.
         let code =
             include_str!("fail_nth.lua").lines().filter(|line| !line.trim().starts_with("--"));
         self.server().run(&["SET", COUNTDOWN, &nth.to_string()]);
@@ -54,7 +55,8 @@ impl Redis {
     pub(crate) fn disarm(&self) {
         if let (true, Some(proxy)) = (self.is_armed.take(), &self.proxy) {
             proxy.prefix_scripts(None);
-            // In one command, since scripts that are already on their way still count, and one may fail meanwhile.
+            // Reads and resets the countdown in one command: scripts in flight still count down, and could fail between
+            // two.
             let left: i64 = self.server().query(&["SET", COUNTDOWN, "0", "GET"]);
             self.commands_failed.set(self.commands_failed.get() + usize::from(left <= 0));
         }

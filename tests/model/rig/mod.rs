@@ -48,13 +48,14 @@ pub(crate) struct Rig<'a> {
     pub(crate) handles: BTreeMap<Number, JobHandle>,
     pub(crate) numbers: BTreeMap<JobId, Number>,
     pub(crate) courier: Courier,
-    /// For the next stamps.
+    /// The source that the stamps of the next parcels name.
     pub(crate) source: u128,
-    /// By their first job.
+    /// The parcels of each `Deliver` step, keyed by its first job.
     pub(crate) parcels: BTreeMap<Number, Vec<(Stamp, Parcel)>>,
-    /// What the first call with an idempotency key to take a job has said: its handle, and whether it is a duplicate.
+    /// For each job sent with an idempotency key, the answer of the call that took it: its handle, and whether it was a
+    /// duplicate. A repeat must give the same answer.
     pub(crate) answers: BTreeMap<Number, (String, bool)>,
-    /// Whether the step's failing command has made a call fail, whose repeat may get another reply.
+    /// Whether a call in this step has met the failing command. The call is then repeated, and may get another reply.
     pub(crate) has_repeated: Cell<bool>,
     /// The limit on each wait.
     pub(crate) patience: Duration,
@@ -63,7 +64,7 @@ pub(crate) struct Rig<'a> {
 
 impl<'a> Rig<'a> {
     pub(crate) async fn new(redis: &'a Redis, setup: Setup, patience: Duration) -> Checked<Self> {
-        // The consumers of a case that has failed stop in the background, and may still write.
+        // Each case has its own prefix, since a failed case's consumers stop in the background and may still write.
         let prefix = format!("case{}", fastrand::u64(..));
         let base = format!("{prefix}:{{{QUEUE}}}:");
         redis.disarm();
@@ -101,12 +102,12 @@ impl<'a> Rig<'a> {
         Worker::new(group).client(self.client.clone())
     }
 
-    /// Whether an error can be put down to the step's failing command, which excuses only one.
+    /// Whether the step's failing command explains an error. It explains only one, so this is true at most once a step.
     pub(crate) fn excuses_error(&self) -> bool {
         self.redis.has_failed() && !self.has_repeated.replace(true)
     }
 
-    /// Makes a call, and again if the failing command has hit it.
+    /// Makes a call, and repeats it once if the failing command made it fail.
     pub(crate) async fn call<T>(
         &self,
         call: impl AsyncFn() -> rillwork::Result<T>,
@@ -117,8 +118,8 @@ impl<'a> Rig<'a> {
         }
     }
 
-    /// Waits until the workers have nothing left to do in the background. That does not depend on
-    /// what the reference expects, so a breach shows at once, and not after a wait.
+    /// Waits until the workers have nothing left to do in the background, and gives what Redis then holds. The wait
+    /// does not depend on what the reference expects, so a breach shows at once and not after a timeout.
     pub(crate) async fn settle(&self) -> Checked<Places> {
         let wait = Wait::new(self.patience);
         loop {
@@ -142,7 +143,7 @@ impl<'a> Rig<'a> {
         }
     }
 
-    /// Gives a job to a worker that has been silent for an hour.
+    /// Simulates a crash, by giving the job to a worker that has been silent for an hour.
     pub(crate) fn abandon(&self, group: GroupName, job: Number) {
         for delivery in self.places().deliveries.iter().filter(|each| each.of == (group, job)) {
             let (stream, entry, idle) = (&delivery.stream, &delivery.entry, "3600000");
@@ -151,12 +152,12 @@ impl<'a> Rig<'a> {
         }
     }
 
-    /// Brings forward the next check of every workflow's children, which is what makes good a cancellation that failed.
+    /// Makes workers check every workflow's children at once. That check repairs a child's cancellation that failed.
     pub(crate) fn hurry_checks(&self) {
         self.redis.server().run(&["EVAL", include_str!("hurry_checks.lua"), "0", &self.base]);
     }
 
-    /// Has the workers do now what they do each second, as if they had been running for long.
+    /// Makes the workers do their upkeep and take over abandoned jobs at once, where they would wait for seconds.
     pub(crate) fn hurry_upkeep(&self) {
         for &group in self.consumers.keys() {
             self.redis.server().run(&["EVAL", include_str!("hurry.lua"), "0", &self.base, group]);

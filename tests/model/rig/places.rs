@@ -1,4 +1,5 @@
-//! What Redis holds, read directly. A status shows one place of a job, and would hide a second.
+//! Where Redis holds each job, read directly from its keys. A job's status shows only one place, and so would hide a
+//! second copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +12,13 @@ use crate::case::{GroupName, Number};
 pub(crate) enum Place {
     Blocked,
     Delayed,
-    /// On its first entry.
+    /// In the queue's stream, as a first entry that the group has not read.
     Unread,
+    /// Unread in the group's redo stream, which has the jobs that are to run again.
     Redo,
+    /// Set aside until its key is free, in format 1.
     Parked,
+    /// Set aside until the turn of its tenant and key, in format 2.
     Filed,
     Pending,
     Retry,
@@ -24,12 +28,12 @@ pub(crate) enum Place {
 
 #[derive(Debug, Default)]
 pub(crate) struct Places {
-    /// Dead letters are in their order.
+    /// Every copy of a job in every group. Dead letters are listed oldest first.
     pub(crate) copies: Vec<(GroupName, Number, Place)>,
-    /// The times of the first entries that have not been freed.
+    /// The time of each first entry that has not been freed, in Unix milliseconds.
     pub(crate) kept: BTreeMap<Number, u64>,
     pub(crate) key_holders: Vec<(GroupName, Number)>,
-    /// Jobs that no enqueue has told of.
+    /// Jobs in Redis whose ids the rig has not learnt.
     pub(crate) strangers: BTreeSet<JobId>,
     pub(super) deliveries: Vec<Delivery>,
     pub(super) has_outbox_rows: bool,
@@ -105,8 +109,8 @@ impl Rig<'_> {
         places
     }
 
-    /// The keys that never expire, without the base. Left out are empty streams, and the sets that
-    /// stand under format 1's names as barriers.
+    /// The queue's keys that never expire, without their common start `base`. Left out are empty streams, and the sets
+    /// that format 2 leaves under old key names so that the scripts of format 1 fail.
     pub(crate) fn lasting_keys(&self) -> Vec<String> {
         let server = self.redis.server();
         let mut keys: Vec<String> = server.query(&["KEYS", &format!("{}*", self.base)]);

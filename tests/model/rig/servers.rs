@@ -13,7 +13,7 @@ pub(crate) enum Topology {
 
 pub(super) struct Servers {
     running: Running,
-    /// Which node has the queue. No case brings a failover, and asking the servers each time would be slow.
+    /// The index of the primary that has the queue. It is stored because no case fails over, and asking would be slow.
     home: usize,
 }
 
@@ -24,7 +24,7 @@ enum Running {
 }
 
 impl Servers {
-    /// The servers are slow to suspect each other, so that a busy machine sets off no failover.
+    /// Starts the servers with long failure timeouts, so that a busy machine sets off no failover.
     pub(super) fn start(topology: Topology) -> Self {
         let (running, home) = match topology {
             Topology::Standalone => (Running::Standalone(Server::start().into()), 0),
