@@ -31,7 +31,7 @@ impl ServerBinary {
 
     /// The server at `path`, once its version has been checked.
     pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
-        // Links stay unresolved: the program picks its role from the name it is called by.
+        // Symbolic links stay unresolved: the program picks its role from the name it is called by.
         let path = path::absolute(path)?;
         let fail = |why: &str| io::Error::other(format!("{} {why}", path.display()));
         let output = Command::new(&path).arg("--version").output();

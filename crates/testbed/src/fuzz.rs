@@ -4,7 +4,7 @@ use std::{net::TcpListener, sync::LazyLock};
 
 use fastrand::Rng;
 
-/// Huge lengths, also as MessagePack's headers, and then what is special in text.
+/// Bytes to splice in: extreme lengths, bare and as MessagePack headers, and then sequences that are special in text.
 const TOKENS: &[&[u8]] = &[
     b"\0\0\0\0",
     b"\xff\xff",
@@ -30,20 +30,20 @@ const TOKENS: &[&[u8]] = &[
 const PUNCTUATION: &[u8] = b"\"\\{}[],:=~.-/#@%&";
 const NUMBERS: &[&str] =
     &["0", "-1", "0.5", "65536", "4294967295", "4294967296", "18446744073709551615", "1e999"];
-/// Around the limit of payloads, and past those of the libraries.
+/// Depths of nesting: around the limit of 128 for payloads, and far past the limits of the parsing libraries.
 const DEPTHS: &[usize] = &[2, 127, 129, 2000];
 
 /// `valid` after a few edits, which depend only on `seed`.
 pub fn mutate(valid: &[u8], seed: u64) -> Vec<u8> {
     let (mut random, mut bytes) = (Rng::with_seed(seed), valid.to_vec());
-    // Mostly one, since each makes it less likely that a parser gets far.
+    // Mostly a single edit, since each further one makes it less likely that a parser gets far.
     for _ in 0..pick(&mut random, &[1, 1, 1, 2, 2, 5]) {
         edit(&mut bytes, &mut random);
     }
     bytes
 }
 
-/// Like [`mutate`]. What is no longer UTF-8 is replaced.
+/// Like [`mutate`], for text. Bytes that are no longer UTF-8 become the replacement character.
 pub fn mutate_text(valid: &str, seed: u64) -> String {
     String::from_utf8_lossy(&mutate(valid.as_bytes(), seed)).into_owned()
 }

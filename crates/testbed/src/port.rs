@@ -10,7 +10,7 @@ const RANGE: Range<u16> = 10_000..32_768;
 #[derive(Debug)]
 pub(crate) struct Port {
     pub(crate) number: u16,
-    /// The UDP port of the same number is a lock between test processes that leaves no file.
+    /// Holding the UDP port of the same number keeps other test processes off this port, with no lock file.
     _claim: UdpSocket,
 }
 

@@ -48,7 +48,7 @@ struct State {
 impl State {
     fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().expect("cannot wait for a child")?;
-        // From here on the pid may belong to someone else.
+        // The watchdog is disarmed, since the pid may now be given to another process.
         self.watchdog = None;
         Some(status)
     }

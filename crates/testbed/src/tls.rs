@@ -13,8 +13,10 @@ use tempfile::TempDir;
 
 use crate::watchdog::Watchdog;
 
-/// TLS settings for servers: a new authority, a server certificate for `127.0.0.1` and
-/// `localhost`, and a client certificate. Clones share the files, which go with the last of them.
+/// TLS settings for servers: a new authority, a server certificate for `127.0.0.1` and `localhost`, and a client
+/// certificate.
+///
+/// Clones share the files, which are deleted when the last clone is dropped.
 #[derive(Clone, Debug)]
 pub struct Tls {
     files: Arc<Files>,
@@ -25,13 +27,13 @@ pub struct Tls {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Make {
-    /// By the authority.
+    /// Signed by the authority.
     Issued,
-    /// By the authority, and long out of date.
+    /// Signed by the authority, and long out of date.
     Expired,
     /// Signed with its own key and marked as an authority, as by `openssl req -x509`.
     SelfSigned,
-    /// Like that, and long out of date.
+    /// Like `SelfSigned`, and long out of date.
     SelfSignedAndExpired,
 }
 
@@ -67,7 +69,7 @@ impl Tls {
         Self::generate_as(hosts, Make::Issued)
     }
 
-    /// [`generate_for`](Self::generate_for) with another make of server certificate.
+    /// [`generate_for`](Self::generate_for) with the server's certificate made as `make` says.
     pub fn generate_as(hosts: &[&str], make: Make) -> Self {
         let files = Files::generate(hosts, make).expect("cannot make certificates");
         Self { files: Arc::new(files), mutual: false }
@@ -150,7 +152,7 @@ impl Files {
         };
         Ok(Self {
             ca: Pem::write(dir.path().join("ca.crt"), ca.pem()),
-            // Servers are clients of each other.
+            // A server's certificate is also a client's, since servers connect to each other.
             server: issue("server", vec![ServerAuth, ClientAuth], make)?,
             client: issue("client", vec![ClientAuth], Make::Issued)?,
             _dir: dir,

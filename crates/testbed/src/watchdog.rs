@@ -5,8 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-/// A shell that waits on a pipe from this process and acts when the pipe closes. Dropping it
-/// disarms it.
+/// A shell that runs a clean-up command when this process dies, which it learns from a pipe that closes. Dropping the
+/// watchdog disarms it.
 #[derive(Debug)]
 pub(crate) struct Watchdog(Child);
 
@@ -28,7 +28,7 @@ impl Watchdog {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // Out of reach of the Ctrl-C that ends the tests.
+            // Its own process group keeps it out of reach of the Ctrl-C that ends the tests.
             .process_group(0)
             .spawn();
         Self(shell.expect("cannot start /bin/sh"))

@@ -20,7 +20,7 @@ pub struct ClusterBuilder {
 impl Default for ClusterBuilder {
     fn default() -> Self {
         let mut node = ServerBuilder::default()
-            // With so short a node timeout, a replica would soon think itself too stale to stand.
+            // With so short a node timeout, a replica would soon think its data too stale to stand for election.
             .arg("--cluster-replica-validity-factor", "0")
             // Roles change only by failover.
             .arg("--cluster-allow-replica-migration", "no");
@@ -61,8 +61,8 @@ impl ClusterBuilder {
         Self { node: self.node.binary(binary), ..self }
     }
 
-    /// Starts the nodes, joins them and waits until the cluster is settled. That takes at least
-    /// 2 s, for which a new primary refuses to serve.
+    /// Starts the nodes, joins them and waits until the cluster is settled. That takes at least 2 s, because a new
+    /// primary refuses to serve for that long.
     pub fn start(self) -> Cluster {
         let node =
             self.node.arg("--cluster-node-timeout", self.node_timeout.as_millis().to_string());
@@ -102,7 +102,7 @@ fn assign_slots(primaries: &[Server]) {
     }
 }
 
-/// Distinct epochs and a meeting for every pair leave nothing for gossip to work out.
+/// Joins the nodes into one cluster. Each gets its own epoch and meets every other, so nothing has to wait for gossip.
 fn introduce(nodes: &[Server]) {
     for (epoch, node) in (1_u8..).zip(nodes) {
         node.run(&["CLUSTER", "SET-CONFIG-EPOCH", &epoch.to_string()]);

@@ -13,7 +13,7 @@ use super::view::Claim;
 
 #[derive(Debug)]
 pub(super) struct Elections {
-    /// After this a node starts a new election, with no votes.
+    /// How long after an election a node starts a new one, without the old votes.
     retry: Duration,
     seen: Mutex<Seen>,
 }
@@ -30,7 +30,7 @@ impl Elections {
         Self { retry, seen: Mutex::new(Seen { primaries, promoted: HashMap::new() }) }
     }
 
-    /// Dates each promotion from now, which errs on the late side.
+    /// Notes which nodes have become primaries. A promotion is dated when it is seen, so waits err on the long side.
     pub(super) fn observe(&self, claims: &[Claim]) {
         let mut seen = self.seen.lock();
         for claim in claims {

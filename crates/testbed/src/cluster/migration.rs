@@ -80,7 +80,7 @@ impl<'a> Migration<'a> {
             self.move_keys(usize::MAX);
             self.keys_left() == 0
         });
-        // The target goes first, or the two would redirect to each other. It tells the other nodes.
+        // The target learns first, or it and the source would redirect to each other. It then tells the other nodes.
         let slot = self.slot.to_string();
         for node in [self.target, self.source] {
             node.run(&["CLUSTER", "SETSLOT", &slot, "NODE", self.cluster.id(self.target)]);

@@ -23,11 +23,12 @@ const FAILOVER_RETRY: Duration = Duration::from_millis(5500);
 
 /// Three primaries, with a replica each if asked, killed on drop.
 ///
-/// Questions and waits leave out the nodes that are dead or frozen, and wait for the rest to agree.
+/// Methods that ask or wait ignore the nodes that are dead or frozen, and wait for the rest to agree.
 #[derive(Debug)]
 pub struct Cluster {
     nodes: Vec<Server>,
-    /// In the order of `nodes`. Ports would not do: with TLS, servers differ in which they list.
+    /// The node ids, in the order of `nodes`. Ports cannot identify nodes: with TLS, servers differ in which port they
+    /// list.
     ids: Vec<String>,
     elections: Elections,
 }
@@ -102,7 +103,7 @@ impl Cluster {
         self.slot_owner(self.slot(key))
     }
 
-    /// The primary that owns `slot`. Until a migration is finished, that is its source.
+    /// The primary that owns `slot`. During a migration, that is the source.
     #[track_caller]
     pub fn slot_owner(&self, slot: u16) -> &Server {
         assert!(slot < SLOTS, "there is no slot {slot}");

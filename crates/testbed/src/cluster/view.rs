@@ -10,14 +10,14 @@ use crate::server::field;
 pub(super) struct Claim {
     pub(super) slots: RangeInclusive<u16>,
     pub(super) id: String,
-    /// Until all nodes have the same epochs, a further change could lose to an earlier one.
+    /// Compared so that waits cover it: until the nodes agree on epochs, a new change could lose to an older one.
     epoch: u64,
 }
 
 /// Nodes that agree have equal views.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct View {
-    /// By first slot.
+    /// Sorted by first slot.
     pub(super) claims: Vec<Claim>,
     /// The ids of each replica and its primary, sorted.
     pub(super) replicas: Vec<(String, String)>,

@@ -1,4 +1,4 @@
-//! The programs that the testbed runs: their packages, and where those put them.
+//! The programs that the testbed runs: which packages have them, and where to find them once installed.
 
 use std::cmp::Reverse;
 use std::os::unix::fs::symlink;
@@ -14,8 +14,8 @@ pub(crate) const REDIS: Software = Software {
     advice: "install version 7.0 or newer",
     var: SERVER_VAR,
     find: find_redis,
-    // `redis-server` adds only a system service, and a link to the program in `redis-tools`. We
-    // make that link ourselves.
+    // The package `redis-server` adds only a system service, and a link to the program in `redis-tools`. `link_redis`
+    // makes that link instead.
     debian: Debian::Install("redis-tools"),
     // Distributions are moving from Redis to Valkey.
     packages: &["valkey", "redis"],

@@ -32,12 +32,12 @@ impl Manager {
 
     pub(super) fn refresh(&self) {
         if let Some(refresh) = self.refresh {
-            // One broken source fails the refresh, yet rarely the installation.
+            // The result is ignored: one broken source fails the refresh, yet rarely the installation.
             self.run(refresh);
         }
     }
 
-    /// Takes names separated by spaces.
+    /// Installs `packages`, whose names are separated by spaces, and says whether that succeeded.
     pub(super) fn install(&self, packages: &str) -> bool {
         self.run(&format!("{} {packages}", self.install))
     }

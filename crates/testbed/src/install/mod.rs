@@ -17,9 +17,9 @@ use self::manager::Manager;
 /// A program, and the packages that have it.
 pub(crate) struct Software {
     name: &'static str,
-    /// What to do when it cannot be installed.
+    /// What to tell the user if the program cannot be installed.
     advice: &'static str,
-    /// The variable that can give its path instead.
+    /// The environment variable that can give the program's path instead.
     pub(crate) var: &'static str,
     find: fn() -> Vec<PathBuf>,
     debian: Debian,
@@ -28,11 +28,11 @@ pub(crate) struct Software {
     finish: fn() -> io::Result<()>,
 }
 
-/// Debian starts the services of a package, which a test run must not leave behind.
+/// How to get a program on Debian. Installing a package there starts its service, which tests must not leave running.
 enum Debian {
-    /// Packages that have no service.
+    /// Packages that have no service, and so can be installed.
     Install(&'static str),
-    /// A package that has one.
+    /// A package that has a service, and so is only unpacked.
     Unpack(&'static str),
 }
 
@@ -69,7 +69,7 @@ impl Software {
     }
 }
 
-/// Excludes other threads and test processes until the file is dropped.
+/// Takes a lock against other threads and test processes, which lasts until the file is dropped.
 pub(crate) fn lock(name: &str) -> io::Result<File> {
     fs::create_dir_all(own_dir())?;
     let lock = File::create(own_dir().join(format!("{name}.lock")))?;
@@ -82,7 +82,7 @@ pub(crate) fn own_dir() -> PathBuf {
     workspace.expect("this crate is two levels below the workspace").join("target/testbed")
 }
 
-/// Unlike `eprintln!`, this is not captured by the test harness.
+/// Prints to standard error. Unlike `eprintln!`, this is not captured by the test harness.
 fn say(message: &str) {
     let _ = writeln!(io::stderr(), "{message}");
 }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::manager::{Manager, succeeds};
 use super::{own_dir, say};
 
-/// What stands for `/` among the files of `package`.
+/// The directory into which `package` is unpacked, in place of `/`.
 pub(super) fn root_of(package: &str) -> PathBuf {
     base().join(package)
 }
@@ -25,7 +25,7 @@ fn base() -> PathBuf {
     }
 }
 
-/// Unpacks `package` and those named after it, and installs the libraries that they need.
+/// Unpacks `package` and its dependencies whose names start with `package`, and installs the libraries that they need.
 pub(super) fn unpack(apt: &Manager, package: &str) -> io::Result<bool> {
     let mut simulation = Command::new(apt.program);
     simulation.args(["install", "--simulate", "--no-install-recommends", package]);

@@ -20,7 +20,7 @@ pub enum Fault {
     /// The connection stalls until [`FaultHandle::release`], which delivers the command even if
     /// the client has gone.
     Hold,
-    /// As `Hold`, but the client is cut at once. If it retries, the release is a late duplicate.
+    /// Like `Hold`, but the client is cut at once. If the client retries, the released command is a late duplicate.
     HoldAndCut,
 }
 
@@ -65,7 +65,7 @@ impl FaultHandle {
         self.progress.released.load(SeqCst)
     }
 
-    /// The server has answered the command, or never will.
+    /// Notes that the server has answered the command, or never will.
     pub(super) fn settle(&self) {
         self.fire();
         self.progress.settled.store(true, SeqCst);

@@ -1,4 +1,4 @@
-//! The writing half of one direction. Each frame has its own due time, so delays overlap.
+//! Writes frames to one socket, each after its delay. Every frame has its own due time, so delays do not add up.
 
 use std::io::{self, BufWriter, Write};
 use std::net::TcpStream;

@@ -19,9 +19,10 @@ use crate::port::loopback;
 #[derive(Debug)]
 pub(super) struct Link {
     client: TcpStream,
-    /// `None` for a connection made into a blackhole.
+    /// `None` for a connection that was opened during `Proxy::blackhole`.
     upstream: Option<TcpStream>,
     closed: AtomicBool,
+    /// Whether a blackhole has swallowed some of this connection's traffic.
     gap: AtomicBool,
     watch: Mutex<Watch>,
 }
@@ -29,7 +30,7 @@ pub(super) struct Link {
 /// The faults that wait for a reply.
 #[derive(Debug, Default)]
 struct Watch {
-    /// Each with the position of its reply on this connection.
+    /// Each fault, with the number of the reply that it waits for, counted from the start of the connection.
     waiting: Vec<(usize, FaultHandle)>,
     hung_up: bool,
 }
@@ -87,7 +88,7 @@ impl Link {
 
     pub(super) fn cut(&self) {
         self.close_client();
-        // A held command needs the server's side, which has its login and database.
+        // The server's side stays open while a fault waits: a held command needs its login and selected database.
         if let (Some(upstream), true) = (&self.upstream, self.watch.lock().waiting.is_empty()) {
             let _ = upstream.shutdown(Shutdown::Both);
         }
@@ -98,7 +99,8 @@ impl Link {
         let _ = self.client.shutdown(Shutdown::Both);
     }
 
-    /// Takes the locked state so that `restore` cannot miss a gap.
+    /// Whether to drop traffic, as during a blackhole and ever after a gap. It takes the locked state so that `restore`
+    /// cannot miss a gap.
     fn swallows(&self, state: &State) -> bool {
         self.gap.fetch_or(state.blackholed, SeqCst) || state.blackholed
     }
@@ -140,7 +142,7 @@ impl Link {
         }
     }
 
-    /// Whether the command was released before the proxy was dropped.
+    /// Holds a command until it is released or the proxy is dropped, and says whether it was released.
     fn hold(&self, handle: &FaultHandle, shared: &Shared) -> bool {
         handle.fire();
         if handle.fault == Fault::HoldAndCut {

@@ -57,7 +57,7 @@ impl fmt::Debug for Refusals {
 }
 
 impl State {
-    /// What the server gets in place of a request, if not that itself.
+    /// What to send to the server in place of a request, or `None` to send the request unchanged.
     fn substitute(&mut self, request: &Request<'_>) -> Option<Vec<u8>> {
         match self.refusals.as_mut().and_then(|refusals| (refusals.0)(request)) {
             Some(error) => Some(resp::request_for_error(&error)),
@@ -112,7 +112,7 @@ impl Proxy {
         self.listener.lock().get_or_insert_with(|| {
             let (shared, upstream_port) = (self.shared.clone(), self.upstream_port);
             Listener::start(self.port(), move |client| {
-                // On failure the client is closed, which is all that it could learn from a server.
+                // On failure the client's connection just closes, as it would if the server itself had failed.
                 let _ = Link::open(client, upstream_port, &shared);
             })
         });

@@ -12,7 +12,7 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// `None` at the end of the stream, or where it is not RESP.
+    /// Reads one frame. `None` at the end of the stream, or at a line that is empty or does not end in CRLF.
     pub(super) fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut frame = Self::default();
         let mut missing = 1_usize;
@@ -86,7 +86,8 @@ impl<'a> Request<'a> {
             || self.args.iter().any(|arg| arg.windows(needle.len()).any(|part| part == needle))
     }
 
-    /// For a call of a script: what to send so that it runs only with `lua` in front.
+    /// Rewrites a call of a script so that it runs only with `lua` in front. A call by hash gets an unknown hash, so
+    /// that the client sends the text. `None` for any other command.
     pub(super) fn with_prefix(&self, lua: &str) -> Option<Vec<u8>> {
         let [name, script, rest @ ..] = &self.args[..] else { return None };
         let script = match &*self.name() {
@@ -97,13 +98,14 @@ impl<'a> Request<'a> {
         Some(redis::Cmd::new().arg(name).arg(script).arg(rest).get_packed_command())
     }
 
-    /// Subscriptions are confirmed channel by channel.
+    /// How many replies the command gets: one, or one for each channel that it subscribes to or leaves.
     pub(super) fn replies(&self) -> usize {
         if self.name().ends_with("SUBSCRIBE") { (self.args.len() - 1).max(1) } else { 1 }
     }
 }
 
-/// The server gives the error itself, so that it keeps its place among the other replies.
+/// A command that makes the server reply with this error. Coming from the server, the error keeps its place among the
+/// other replies.
 pub(super) fn request_for_error(text: &str) -> Vec<u8> {
     redis::cmd("EVAL").arg("return { err = ARGV[1] }").arg(0).arg(text).get_packed_command()
 }

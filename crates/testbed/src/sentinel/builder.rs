@@ -33,8 +33,8 @@ impl SentinelBuilder {
         Self { node: self.node.arg(name, value), ..self }
     }
 
-    /// Requires a password on the primary and the replica. With a space or a quote in it a sentinel
-    /// may not restart, because some versions save it unquoted.
+    /// Requires a password on the primary and the replica. If it has a space or a quote, a sentinel may fail to
+    /// restart, because some versions save it unquoted.
     pub fn password(self, password: impl Into<String>) -> Self {
         Self { node: self.node.password(password), ..self }
     }
@@ -83,7 +83,7 @@ impl SentinelBuilder {
             format!("sentinel monitor {SERVICE} 127.0.0.1 {primary} {QUORUM}"),
             format!("sentinel known-replica {SERVICE} 127.0.0.1 {replica}"),
             format!("sentinel down-after-milliseconds {SERVICE} {}", self.down_after.as_millis()),
-            // A split vote is repeated after twice this.
+            // After a split vote, the sentinels vote again in twice this time.
             format!("sentinel failover-timeout {SERVICE} 3000"),
         ];
         if let Some(password) = &self.node.password {

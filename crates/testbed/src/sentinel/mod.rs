@@ -12,8 +12,9 @@ const SERVICE: &str = "testbed";
 const SENTINELS: usize = 3;
 const QUORUM: usize = 2;
 
-/// Milliseconds, for `SENTINEL DEBUG`. During a failover the leader polls only once a second, and
-/// it goes wrong if that nears three `INFO` periods, five `PING` periods or four `PUBLISH` periods.
+/// Shorter internal timers for `SENTINEL DEBUG`, in milliseconds. They cannot be much shorter: during a failover the
+/// leader polls only once a second, which must stay well below three `INFO` periods, five `PING` periods and four
+/// `PUBLISH` periods.
 const TIMERS: [[&str; 2]; 5] = [
     ["INFO-PERIOD", "500"],
     ["PING-PERIOD", "500"],
@@ -25,10 +26,10 @@ const TIMERS: [[&str; 2]; 5] = [
 
 /// A primary, a replica and three sentinels, killed on drop.
 ///
-/// Questions and waits leave out the sentinels that are dead or frozen.
+/// Methods that ask or wait ignore the sentinels that are dead or frozen.
 #[derive(Debug)]
 pub struct Sentinel {
-    // First, so that none is left to reconfigure whoever gets a node's port next.
+    // Dropped first, so that no sentinel is left to reconfigure the next server that gets a node's port.
     sentinels: Vec<Server>,
     nodes: [Server; 2],
     stock_timers: bool,
@@ -45,8 +46,8 @@ impl Sentinel {
         SentinelBuilder::default()
     }
 
-    /// `redis[s]+sentinel://[:password@]host:port,.../service`. The password is that of the data;
-    /// the sentinels' own is left out.
+    /// `redis[s]+sentinel://[:password@]host:port,.../service`. The password is that of the data servers; the
+    /// sentinels' own is left out.
     pub fn url(&self) -> String {
         let node = &self.nodes[0];
         format!("{}/{SERVICE}", url(node.has_tls(), "+sentinel", node.password(), &self.ports()))
@@ -112,7 +113,7 @@ impl Sentinel {
         assert!(self.nodes.iter().all(Server::is_up), "a data server is dead or frozen");
         assert!(self.up().count() >= QUORUM, "too few sentinels are up for a failover");
         if !self.stock_timers {
-            // Each time, because a sentinel forgets them when it restarts.
+            // The timers are set each time, because a sentinel forgets them when it restarts.
             let command = [&["SENTINEL", "DEBUG"], TIMERS.as_flattened()].concat();
             self.up().for_each(|sentinel| sentinel.run(&command));
         }

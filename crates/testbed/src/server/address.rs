@@ -12,7 +12,7 @@ pub(super) const SOCKET: &str = "server.sock";
 pub(super) struct Ports {
     pub(super) plain: Port,
     pub(super) tls: Option<Port>,
-    /// Reserved like the others, because the default of 10,000 above the client port may be taken.
+    /// The port of the cluster bus. It is reserved too, because its default, the client port plus 10,000, may be taken.
     pub(super) bus: Option<Port>,
 }
 

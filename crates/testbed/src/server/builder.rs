@@ -35,8 +35,8 @@ pub struct ServerBuilder {
     pub(crate) password: Option<String>,
     pub(crate) tls: Option<Tls>,
     pub(crate) mode: Mode,
-    /// The first text of a configuration file, for settings that the server may rewrite and must
-    /// find again after a restart.
+    /// The initial text of a configuration file, for settings that the server may rewrite and must find again after a
+    /// restart.
     pub(crate) file: Option<String>,
     pub(super) unix_socket: bool,
     replica: bool,
@@ -102,7 +102,7 @@ impl ServerBuilder {
         panic!("{binary} found its port in use {PORT_ATTEMPTS} times");
     }
 
-    /// Starts `count` alike, side by side.
+    /// Starts `count` servers with this configuration, in parallel.
     pub(crate) fn start_many(&self, count: usize) -> Vec<Server> {
         thread::scope(|scope| {
             let starts: Vec<_> = (0..count).map(|_| scope.spawn(|| self.clone().start())).collect();
@@ -139,7 +139,7 @@ impl ServerBuilder {
         if self.mode == Mode::Sentinel {
             command.arg("--sentinel");
         } else {
-            // A replica is served at once, and keeps no snapshot for a restart to find.
+            // A replica's synchronisation starts at once, and leaves no snapshot for a restart to load.
             command.args(["--repl-diskless-sync-delay", "0", "--rdb-del-sync-files", "yes"]);
             command.args(["--save", ""]);
         }

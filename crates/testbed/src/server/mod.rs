@@ -23,9 +23,10 @@ use crate::{Process, ServerBinary, Signal};
 
 /// A server on a loopback port and a temporary directory of its own, killed on drop.
 pub struct Server {
-    // First, so that it is dead before its port and directory are given up.
+    // Dropped first, so that the server is dead before its port and directory are given up.
     process: Mutex<Process>,
-    /// Reused, so that assertions add no connections or set-up commands to the server's figures.
+    /// The connection for queries. It is reused, so that assertions add no connections or set-up commands to the
+    /// server's statistics.
     control: Mutex<Option<redis::Connection>>,
     frozen: AtomicBool,
     binary: ServerBinary,
@@ -122,7 +123,7 @@ impl Server {
         !self.frozen.load(SeqCst) && self.process.lock().exit_status().is_none()
     }
 
-    /// Whether our own process, and not another that won the port, comes to answer.
+    /// Waits for the server to answer, and says whether it did. Another process on the port does not count.
     fn comes_up(&self) -> bool {
         let verdict = poll(DEADLINE, || {
             if self.process.lock().exit_status().is_some() {

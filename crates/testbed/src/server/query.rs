@@ -9,7 +9,7 @@ use redis::{Connection, FromRedisValue, IntoConnectionInfo, RedisResult};
 use super::Server;
 use crate::DEADLINE;
 
-/// Short, so that a server frozen in mid-query does not use up a whole wait.
+/// The timeout of `probe`. It is short, so that a server frozen in mid-query does not use up a whole wait.
 const PROBE_LIMIT: Duration = Duration::from_secs(2);
 
 impl Server {
@@ -70,7 +70,7 @@ impl Server {
         };
         let idle = self.control.lock().take();
         match idle.map(send) {
-            // Tests kill connections, and this one with the rest.
+            // A test that kills the server's connections kills this one too, so it is opened again.
             Some(Err(error)) if error.is_connection_dropped() => send(self.connect(limit)?),
             Some(reply) => reply,
             None => send(self.connect(limit)?),

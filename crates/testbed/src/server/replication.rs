@@ -13,7 +13,7 @@ impl Server {
     #[track_caller]
     pub fn wait_until_synced_with(&self, primary: &Server) {
         wait_until("the replica's link", || self.follows(primary));
-        // A fixed mark, since a replica under load may never draw level.
+        // The offset is read once, since under load a replica may never reach the primary's latest.
         let mark: u64 =
             wait_for("the primary's offset", || primary.probe_info("master_repl_offset"));
         wait_until("the replica to catch up", || {
@@ -21,7 +21,7 @@ impl Server {
         });
     }
 
-    /// Whether both ends count the link as working. `WAIT` goes by the primary's end.
+    /// Whether both this replica and `primary` count their link as working. The primary's view matters to `WAIT`.
     pub(crate) fn follows(&self, primary: &Server) -> bool {
         let online = format!("port={},state=online", self.port());
         let info = primary.probe::<String>(&["INFO", "replication"]).unwrap_or_default();

@@ -12,16 +12,17 @@ use crate::watchdog::Watchdog;
 
 const PORT_ATTEMPTS: usize = 10;
 
-/// Sends signal `$2` to process `$1` and its children. The parent is stopped first, so that it
-/// neither forks nor reaps. A fork that has begun still ends, so the children are listed only once
-/// the parent is seen to have stopped. It is stopped again at each look, since the kernel continues
-/// a stopped process that has just been orphaned. In shell, because the watchdog needs it too.
+/// A script that sends signal `$2` to process `$1` and its children. It is in shell because the watchdog runs it too.
+///
+/// The parent is stopped first, so that it neither forks nor reaps. A fork that has begun still completes, so the
+/// children are listed only once the parent is seen to have stopped. The stop is sent again at each look, since the
+/// kernel continues a stopped process that has just been orphaned.
 const SIGNAL: &str = r#"tries=5000
 while kill -s STOP "$1" && [ $((tries -= 1)) -gt 0 ] && grep -qs '^State:.[RSD]' /proc/"$1"/status; do sleep 0.001; done
 children=$(cat /proc/"$1"/task/"$1"/children 2>/dev/null || pgrep -P "$1")
 kill -s "$2" $children "$1""#;
 
-/// Killed with its children on drop or when this process dies.
+/// A server process, killed with its children on drop or when this process dies.
 #[derive(Debug)]
 pub(super) struct Daemon {
     process: Process,
@@ -74,7 +75,7 @@ impl Daemon {
         poll(DEADLINE, || children.iter().all(|child| is_gone(*child)).then_some(()));
     }
 
-    /// Gives the children that were signalled.
+    /// Signals the server and its children, runs the shell command `then`, and gives the children's ids.
     fn signal(&self, name: &str, then: &str) -> Vec<Pid> {
         if self.process.exit_status().is_some() {
             return Vec::new();
@@ -95,13 +96,13 @@ impl Drop for Daemon {
     }
 }
 
-/// A zombie counts, since the first process of a container may never reap it.
+/// A zombie counts as gone, since the first process of a container may never reap it.
 fn is_gone(pid: Pid) -> bool {
     let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero()));
     test_kill_process(pid).is_err() || stat.is_ok_and(|stat| stat.contains(") Z "))
 }
 
-/// Tries other ports while another program wins them.
+/// Starts a server on a reserved port, and tries another port if some other program takes it first.
 pub(super) fn on_free_port(start: impl Fn(u16) -> Result<Daemon, String>) -> (Daemon, Port) {
     for _ in 0..PORT_ATTEMPTS {
         let port = Port::reserve();
@@ -119,7 +120,7 @@ mod tests {
     use super::*;
     use crate::wait_until;
 
-    /// Its memory makes each fork take milliseconds, so that most freezes meet one.
+    /// A script whose large memory makes each fork take milliseconds, so that most freezes happen during a fork.
     const SLOW_FORKER: &str = r"ballast=$(head -c 100000000 /dev/zero | tr '\0' x)
 echo ready
 for child in $(seq 500); do sleep 60 & done

@@ -16,7 +16,7 @@ use crate::watchdog::Watchdog;
 /// A user id and a group id.
 pub(super) type Owner = (u32, u32);
 
-/// Whom root runs a program as, if that refuses root.
+/// The user who runs a program that refuses to run as root. `None` unless the tests run as root.
 static NOBODY: LazyLock<Option<Owner>> = LazyLock::new(|| {
     let id = |which| {
         let output = Command::new("id").args([which, "nobody"]).output().expect("cannot run id");
@@ -63,7 +63,7 @@ impl Home {
     /// A command that runs here, as the owner.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        // Logs are read for English words.
+        // `LC_ALL` keeps the logs in English, since they are searched for words.
         command.current_dir(self.path()).env("TMPDIR", self.path()).env("LC_ALL", "C");
         if let Some((user, group)) = self.owner {
             command.uid(user).gid(group);
@@ -81,7 +81,7 @@ impl Home {
 /// Runs a set-up command to its end.
 pub(super) fn run(command: &mut Command) {
     let process = Process::spawn(command);
-    // Some hundreds of files are synced, on a machine that other tests keep busy.
+    // The limit is long because hundreds of files are synced, on a machine that other tests keep busy.
     let status = process.wait_within(crate::DEADLINE * 4);
     assert!(status.success(), "{command:?} failed:\n{}", process.output());
 }

@@ -29,7 +29,7 @@ use crate::port::{Port, loopback};
 /// It has an empty database `app` and a user `app` with all rights, and no TLS. Commits survive
 /// [`kill`](Self::kill), but are not synced to disk.
 pub struct SqlServer {
-    // First, so that it is dead before its port and directory are given up.
+    // Dropped first, so that the server is dead before its port and directory are given up.
     daemon: Mutex<Daemon>,
     engine: Box<dyn Engine>,
     port: Port,

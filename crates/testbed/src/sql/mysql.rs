@@ -17,7 +17,7 @@ const SETTINGS: &[&str] = &[
     // A commit still reaches the kernel, so it survives a crash of the server.
     "--innodb-flush-log-at-trx-commit=2",
     "--innodb-buffer-pool-size=32M",
-    // Many servers at once would use up the kernel's allowance.
+    // Many servers at once would use up the kernel's allowance of asynchronous I/O.
     "--innodb-use-native-aio=OFF",
 ];
 
@@ -26,7 +26,7 @@ const MARIADB_SETTINGS: &[&str] = &["--skip-ssl", "--innodb-log-file-size=16M"];
 const MYSQL_SETTINGS: &[&str] = &[
     "--tls-version=",
     "--auto-generate-certs=OFF",
-    // It would listen on a fixed port.
+    // The X Plugin would listen on a fixed port.
     "--loose-mysqlx=OFF",
     "--skip-log-bin",
     "--innodb-flush-method=nosync",
@@ -52,7 +52,7 @@ impl MySql {
         let mut command = home.command(program);
         command.arg("--no-defaults").arg(option("datadir", &home.data()));
         command.args(SETTINGS).args(if self.mariadb { MARIADB_SETTINGS } else { MYSQL_SETTINGS });
-        // Root's consent to running as itself.
+        // The server runs as root only if it is told to.
         if rustix::process::geteuid().is_root() {
             command.arg("--user=root");
         }
@@ -82,7 +82,7 @@ impl Engine for MySql {
 
     fn initialise(&self, home: &Home) {
         let password = SqlServer::PASSWORD;
-        // The flush turns on the accounts, which a server that initialises runs without.
+        // A server that is initialising runs without accounts, and `FLUSH PRIVILEGES` turns them on.
         let statements = format!(
             "FLUSH PRIVILEGES;\n\
              CREATE DATABASE app;\n\

@@ -10,7 +10,7 @@ use crate::port::Port;
 /// drop.
 #[derive(Debug)]
 pub struct PgBouncer {
-    // First, so that it is dead before its port and directory are given up.
+    // Dropped first, so that the pooler is dead before its port and directory are given up.
     daemon: Daemon,
     url: String,
     _port: Port,

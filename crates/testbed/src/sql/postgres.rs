@@ -20,7 +20,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("dynamic_shared_memory_type", "mmap"),
 ];
 
-/// A killed server leaves a System V segment, which the seventh line of its lock file names.
+/// Removes what a killed server leaves: its lock file, and the System V segment that the file's seventh line names.
 const CLEAN_UP: &str = r#"{ sed -n 7p "$3" | { read -r key id && ipcrm -m "$id"; }; rm -f "$3"; }"#;
 
 pub(super) struct Postgres {
@@ -69,7 +69,7 @@ impl Engine for Postgres {
         let lock_file = home.data().join("postmaster.pid");
         let mut command = home.command(&self.program);
         command.arg("-D").arg(home.data()).args(&self.settings).arg(format!("--port={port}"));
-        // The lock file tells the state whatever the settings do to the log.
+        // Readiness is read from the lock file, since a test's settings may change what is logged.
         Daemon::with_clean_up(&mut command, CLEAN_UP, lock_file.display().to_string()).once(|_| {
             let text = fs::read_to_string(&lock_file).unwrap_or_default();
             text.lines().nth(7).is_some_and(|state| state.trim() == "ready")

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::install::Software;
 
-/// The program that the software's variable names, else an installed one, else a newly installed.
+/// The program that the software's environment variable names, else an installed one. It is installed if missing.
 pub(super) fn find(software: &Software) -> PathBuf {
     // Failure is remembered too, so that each test does not repeat a hopeless installation.
     static FOUND: Mutex<BTreeMap<&str, Result<PathBuf, String>>> = Mutex::new(BTreeMap::new());

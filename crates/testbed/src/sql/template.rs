@@ -31,7 +31,8 @@ fn template(engine: &dyn Engine) -> io::Result<PathBuf> {
     Ok(template)
 }
 
-/// Changes with the program, with the code that initialises, and with who can read the result.
+/// Identifies a template. It changes with the server program, with the code that initialises, and with the user who
+/// runs the tests.
 fn fingerprint(engine: &dyn Engine) -> io::Result<u64> {
     let file = fs::metadata(engine.program())?;
     let mut hasher = DefaultHasher::new();

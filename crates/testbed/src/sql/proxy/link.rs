@@ -54,7 +54,7 @@ impl Link {
 
     fn relay_requests(&self, stream: usize, shared: &Shared) -> io::Result<()> {
         let mut chunk = vec![0; CHUNK];
-        // Ends with the latest chunk. What is before it may hold the start of a marker.
+        // The latest chunk and some bytes before it, since a marker may begin in an earlier read.
         let mut recent = Vec::new();
         while let count @ 1.. = (&self.client).read(&mut chunk)? {
             recent.drain(..recent.len().saturating_sub(CHUNK));
@@ -92,7 +92,8 @@ impl Link {
         Ok(())
     }
 
-    /// The first bytes of a reply may come before the commit. A server that hangs up has done all.
+    /// Closes the sending side and waits for the server to hang up, by when it has run all that it was sent. The first
+    /// bytes of a reply do not show that, since they may come before the commit.
     fn let_server_finish(&self) -> io::Result<u64> {
         self.upstream.shutdown(Shutdown::Write)?;
         self.upstream.set_read_timeout(Some(PATIENCE))?;

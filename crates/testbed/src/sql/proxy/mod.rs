@@ -1,4 +1,4 @@
-//! A loopback proxy that knows no protocol, and picks requests by bytes that they contain.
+//! A loopback proxy that knows no protocol. It picks a request by a *marker*: text that the request contains.
 
 mod link;
 mod record;
@@ -15,8 +15,8 @@ use crate::{Fault, FaultHandle};
 
 /// A TCP proxy in front of any server. Dropping it closes every connection.
 ///
-/// A client sends the text of a prepared statement once for each connection, and before it runs
-/// it. To pick the run, take the marker from a bound value.
+/// A client sends the text of a prepared statement only once for each connection, before it runs the statement. To pick
+/// the request that runs it, take the marker from a bound value.
 #[derive(Debug)]
 pub struct SqlProxy {
     listener: Option<Listener>,
@@ -39,7 +39,7 @@ impl SqlProxy {
         let (port, shared) = (Port::reserve(), Shared::default());
         let state = shared.clone();
         let listener = Listener::start(port.number, move |client| {
-            // On failure the client is closed, which is all that it could learn from a server.
+            // On failure the client's connection just closes, as it would if the server itself had failed.
             let _ = Link::open(client, upstream_port, &state);
         });
         Self { listener: Some(listener), shared, port }

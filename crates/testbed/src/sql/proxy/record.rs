@@ -7,7 +7,7 @@ const LIMIT: usize = 64 << 20;
 
 #[derive(Default)]
 pub(super) struct Record {
-    /// One for each connection, so that a marker is found however reads divide it.
+    /// The bytes sent on each connection, joined so that a marker is found even if it spans two reads.
     streams: BTreeMap<usize, Vec<u8>>,
     opened: usize,
     size: usize,
@@ -27,7 +27,7 @@ impl Record {
         }
     }
 
-    /// `None` past the limit, where a count could be too low.
+    /// How often `marker` was sent. `None` past the limit, where a count could be too low.
     pub(super) fn count(&self, marker: &[u8]) -> Option<usize> {
         let counts = self.streams.values().map(|stream| occurrences(stream, marker));
         (self.size <= LIMIT).then(|| counts.sum())
