@@ -35,7 +35,7 @@ const QUEUES: [&str; 1000] = {
     names
 };
 
-/// A worker reads a queue for each alias, which spares the compiler a thousand types.
+/// A job type with `COUNT` queues. A worker reads a queue for each alias, which spares the compiler a thousand types.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
 struct Spread<const COUNT: usize>(Payload);
@@ -80,7 +80,7 @@ impl Crowded for Crowds {
                     _ => anyhow::bail!("no job type has {count} queues"),
                 }])
                 .await;
-                // A producer declares a queue at its first job, which is no part of a job's cost.
+                // A producer declares a queue at its first job. That is done here, so that it is not measured.
                 for queue in &QUEUES[..count] {
                     let first = serde_json::to_vec(&Payload::new(0))?;
                     let never_due = NewJob::json(queue, queue, first)?.delay(1000 * DELAY);
@@ -145,7 +145,7 @@ fn mail(job: Payload, wait: Wait) -> NewJob {
     }
 }
 
-/// Returns once all are ready. They run until the process ends.
+/// Starts the workers, and returns once all are ready. They run until the process ends.
 async fn start(workers: impl IntoIterator<Item = Worker>) {
     let spawn = |worker: Worker| {
         let health = worker.health();

@@ -91,7 +91,7 @@ impl Queue for HundredKinds {
         bail!("no scenario enqueues many kinds in bulk")
     }
 
-    /// Queue by queue is as good as atomic, since no job moves between them.
+    /// Reading the queues one by one is as good as an atomic reading, since no job moves between them.
     async fn unfinished(&mut self) -> Result<usize> {
         let mut total = 0;
         for kind in &self.kinds {

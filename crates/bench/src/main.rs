@@ -1,7 +1,7 @@
 //! Measures rillwork against its peers, its release and itself. See `cargo xtask bench --help`.
 //!
-//! `release/Cargo.toml` builds this source on the released library too, so all but the workflows and
-//! the outbox can use only what that has.
+//! `release/Cargo.toml` builds this source on the released library too. So apart from `workflows` and `outbox`, it can
+//! use only what the release has.
 
 mod crowds;
 mod hundred_kinds;

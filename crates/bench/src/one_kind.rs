@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) const GROUP: &str = "workers";
 
-/// The backoff is not stored, and matters only where every contender retries at once.
+/// The plain job. Its zero backoff is not stored with it, and matters only in the scenario where jobs retry at once.
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "mail", backoff = "0s")]
 #[serde(transparent)]
@@ -22,7 +22,7 @@ impl From<Mail> for Payload {
     }
 }
 
-/// Its output is its id.
+/// A job whose output is its payload's id.
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "question", output = usize)]
 #[serde(transparent)]

@@ -65,7 +65,7 @@ impl Carrier for Passages {
                 for handle in &self.handles {
                     ensure!(handle.cancel().await? == Cancellation::Cancelled, "a job ran");
                 }
-                // A worker has to pass over the entries of those that were waiting.
+                // The drain makes a worker pass over the entries of the cancelled jobs that were waiting.
                 self.drain().await?;
             }
             Passage::Rewind => {
@@ -82,7 +82,7 @@ impl Carrier for Passages {
 }
 
 impl Passages {
-    /// It has a slot for every job, and so asks for them all at once.
+    /// A worker with a slot for every job, so that it asks for them all at once.
     fn worker(&self) -> Worker {
         let worker = Worker::new(GROUP).client(self.client.clone());
         worker.concurrency(self.handles.len()).register::<Mail>(Count(self.tally))

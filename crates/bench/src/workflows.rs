@@ -12,12 +12,12 @@ use crate::one_kind::{GROUP, Mail, unfinished};
 
 const CONCURRENCY: usize = 100;
 
-/// It shares the plain jobs' queue, so that a drain of those can be measured beside it.
+/// The workflow. It shares the plain jobs' queue, so that they can be drained beside suspended workflows.
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "order", queue = "mail", max_retries = 0)]
 struct Order(Shape, Payload);
 
-/// Gives its payload's id.
+/// A child job, whose output is its payload's id.
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "part", output = usize, max_retries = 0)]
 struct Part(Payload);

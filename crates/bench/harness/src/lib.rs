@@ -1,5 +1,9 @@
-//! The benchmark, all but rillwork's side of it. It is a crate of its own so that a change to
-//! rillwork does not recompile the peers.
+//! The benchmark, except for the code that calls rillwork. It is a crate of its own so that a change to rillwork does
+//! not recompile the *peers*, the other job libraries that rillwork is compared with.
+//!
+//! A *contender* is what is measured: rillwork, a peer, or the *floor*, which is bare stream commands. A *scenario*
+//! compares several *cases*, each a contender with a workload. A *trial* is one run of a case and gives a *sample* of
+//! measurements, and a *round* runs each case once. The *release* is the released version of rillwork.
 //!
 //! `plan` says what to measure and what it must reach. `rounds` runs each `trial` of a `contender`
 //! in a child process on a fresh server. `report` judges and presents the samples.
@@ -32,8 +36,10 @@ pub use crate::trial::{
     Carrier, Crowd, Crowded, OutboxTrials, Passage, Shape, Stager, Wait, WorkflowTrials, Workflows,
 };
 
-/// Runs the command line, given rillwork with one kind of job, with a hundred, in crowds, with
-/// the largest jobs, and with workflows and an outbox if it has them.
+/// Runs the command line.
+///
+/// The type parameters are rillwork's side of the trials: with one kind of job, with a hundred kinds, with many groups,
+/// workers or queues, and with the largest jobs. The arguments are `None` in a build without workflows and an outbox.
 pub fn main<One: Queue, Hundred: Queue, Crowds: Crowded, Passages: Carrier>(
     workflows: Option<WorkflowTrials>,
     outbox: Option<OutboxTrials>,
@@ -63,7 +69,7 @@ fn run(args: &[&str], rillwork: Rillwork) -> Result<()> {
             println!("{report}");
             report.save(&options.json)?;
             report.draw(&options.svg)?;
-            // A missed target is a finding. Only a trial that broke is an error.
+            // A missed target is only reported. The run fails only if a trial broke.
             ensure!(report.is_complete(), "some trials failed");
         }
     }

@@ -41,7 +41,7 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
                 continue;
             }
             let mut turns: Vec<_> = scenario.cases.iter().zip(runs).collect();
-            // So that nobody always runs first, or always after the same neighbour.
+            // Each round starts at another case, so that none always runs first.
             let first = round % turns.len();
             turns.rotate_left(first);
             for (case, runs) in turns {
@@ -50,7 +50,7 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
                     && case.contender == Contender::Rillwork
                     && case.workload.runs_on_the_release()
                 {
-                    // Back to back, since the machine's speed drifts, and first by turns.
+                    // The two versions run back to back, since the machine's speed drifts, and take turns to go first.
                     let runs = runs.release.get_or_insert_default();
                     sides.insert(round % 2, (" (release)", release, runs));
                 }
@@ -75,13 +75,14 @@ fn release_program(present: &Path) -> Result<PathBuf> {
     Ok(program)
 }
 
-/// Of those in the scenarios: those asked for, or else all that this build and this server can run.
+/// The contenders to run. Of those in the chosen scenarios, it takes the ones asked for, or else all that this build
+/// and this server can run.
 fn contenders(
     server: &Server,
     options: &Options,
     conditions: &mut Conditions,
 ) -> Result<Vec<Contender>> {
-    // Valkey gives 7.2 here whatever its own version, which is right for this purpose.
+    // Valkey reports 7.2 here whatever its own version, which rightly rules out contenders that need a newer Redis.
     let version: String = server.info("redis_version");
     let version: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
     let asked = !options.contenders.is_empty();
@@ -130,7 +131,7 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
     };
     let fill_and_drain = |mut order: Order, drain: Drain| {
         log_slow_commands(&server);
-        // Another process, or the producer's memory would pass for the worker's.
+        // The backlog is filled in another process, or the producer's memory would count as the worker's.
         run_child(program, &order, &[])?;
         let proxy = drain.added_round_trip.map(|round_trip| {
             let proxy = Proxy::start(server.port());
@@ -179,7 +180,7 @@ fn run_case(binary: &ServerBinary, case: &Case, program: &Path, wrap: &[String])
             let settings = POSTGRES.into_iter().chain(is_idle.then_some(trial::STATEMENT_LOG));
             let database = SqlServer::postgres_with(&settings.collect::<Vec<_>>());
             order.database_url = Some(database.url());
-            // Another process, or the filling's memory would pass for the relay's.
+            // The table is filled in another process, or the memory for that would count as the relay's.
             run_child(program, &order, &[])?;
             let mut sample = measure(order)?;
             if is_idle {
@@ -216,7 +217,7 @@ fn log_slow_commands(server: &Server) {
     server.run(&["CONFIG", "SET", "slowlog-max-len", "10000"]);
 }
 
-/// In milliseconds, or zero if no script reached the log's threshold.
+/// The time of the slowest script in milliseconds, or zero if no script reached the slow log's threshold.
 fn slowest_script(server: &Server) -> Result<f64> {
     let mut slowest = 0;
     for entry in server.query::<Vec<Vec<redis::Value>>>(&["SLOWLOG", "GET", "-1"]) {

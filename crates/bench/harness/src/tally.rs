@@ -23,17 +23,18 @@ pub(crate) enum Behaviour {
     RecordLateness,
 }
 
-/// Counts the jobs that succeed.
+/// The handler's shared state, which counts the jobs that succeed.
 #[derive(Debug)]
 pub struct Tally {
     behaviour: Behaviour,
-    /// The count that somebody waits for.
+    /// The count of successes at which `all_succeeded` is notified.
     awaited: AtomicUsize,
     succeeded: AtomicUsize,
     all_succeeded: Notify,
+    /// How many jobs, from the start, are also timed on their own.
     opening: usize,
     opening_end: OnceLock<Instant>,
-    /// By job id, so that nothing depends on how a contender numbers attempts.
+    /// Whether each job has failed once. It is by job id, so that nothing depends on how a contender numbers attempts.
     has_failed: Vec<AtomicBool>,
     epoch: Instant,
     lateness: Mutex<Vec<(usize, f64)>>,
@@ -44,7 +45,7 @@ impl Tally {
         Self::with_opening(behaviour, jobs, 0)
     }
 
-    /// Leaked, so that no contender pays for a reference count per job.
+    /// The tally is leaked, so that no contender pays for a reference count per job.
     pub(crate) fn with_opening(behaviour: Behaviour, jobs: usize, opening: usize) -> &'static Self {
         let size_if = |wanted| if behaviour == wanted { jobs } else { 0 };
         Box::leak(Box::new(Self {
@@ -94,7 +95,7 @@ impl Tally {
         self.all_succeeded.notified().await;
     }
 
-    /// For a trial that goes in stages.
+    /// Waits until `count` jobs have succeeded, for a trial that goes in stages.
     pub(crate) async fn reaches(&self, count: usize) {
         self.awaited.store(count, SeqCst);
         while self.succeeded.load(SeqCst) < count {
@@ -102,7 +103,7 @@ impl Tally {
         }
     }
 
-    /// When as many jobs had succeeded as the opening has.
+    /// When the count of successes reached `opening`.
     pub(crate) fn opening_end(&self) -> Option<Instant> {
         self.opening_end.get().copied()
     }

@@ -42,7 +42,7 @@ impl Queue for Apalis {
         Ok(self.storage.push_bulk(jobs).await?)
     }
 
-    /// It keeps every job, and adds the finished ones to a set.
+    /// apalis keeps every job and adds the finished ones to a set, so the count is the difference.
     async fn unfinished(&mut self) -> Result<usize> {
         let mut counts = redis::pipe();
         counts.atomic().hlen(config().job_data_hash()).scard(config().done_jobs_set());

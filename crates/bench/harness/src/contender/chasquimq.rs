@@ -14,7 +14,8 @@ use super::{Queue, bare_connection};
 use crate::payload::Payload;
 use crate::tally::Tally;
 
-/// With 1,000 callers, 10 to 20 ms gave the most results a second, of intervals from 2 to 50 ms.
+/// How often a caller polls for its result. Of intervals from 2 to 50 ms, those of 10 to 20 ms gave 1,000 callers the
+/// most results a second.
 const RESULT_POLL: Duration = Duration::from_millis(15);
 
 #[derive(Clone)]
@@ -45,7 +46,7 @@ impl Queue for Chasquimq {
         Ok(())
     }
 
-    /// Its acknowledgement deletes the entry, so the stream holds only unfinished jobs.
+    /// chasquimq deletes an entry as it acknowledges it, so the stream holds only unfinished jobs.
     async fn unfinished(&mut self) -> Result<usize> {
         let mut counts = redis::pipe();
         counts.atomic().cmd("XLEN").arg(self.producer.stream_key());
@@ -60,7 +61,7 @@ impl Queue for Chasquimq {
         Ok(Consumer::new(url, tuned(concurrency)).run(handler, CancellationToken::new()).await?)
     }
 
-    /// It has no call that waits, so its own bindings poll too.
+    /// Polls for the result, as chasquimq's own bindings do, since it has no call that waits.
     async fn ask(&mut self, job: Payload) -> Result<usize> {
         let id = self.producer.add(job).await?;
         loop {

@@ -1,6 +1,6 @@
 //! The fewest stream commands that move a job, with no framework: no ids, leases or scripts.
 //!
-//! It is a floor for the server's work. Its client is plain, so a framework can beat its rates.
+//! It is a lower bound on the server's work. Its client is not tuned, so a framework can beat its rates.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::tally::Tally;
 
 const STREAM: &str = "floor";
 const GROUP: &str = "workers";
-/// The same as tuned chasquimq's.
+/// How many entries a read asks for, the same as in chasquimq's tuned configuration.
 const BATCH: usize = 256;
 
 /// An id, and the name and value of the only field.

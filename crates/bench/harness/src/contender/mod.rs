@@ -29,9 +29,9 @@ pub(crate) enum Contender {
     Apalis,
     Bullmq,
     Floor,
-    /// For workflows alone.
+    /// Takes part only in the workflow scenarios.
     NodeBullmq,
-    /// For the Python scenarios alone.
+    /// Takes part only in the Python scenarios.
     Python(Package),
 }
 
@@ -90,12 +90,12 @@ pub enum Limit {
     OnePerKey {
         /// How many keys the jobs have, in rotation.
         keys: usize,
-        /// Among how many tenants those are shared out, if they have any.
+        /// How many tenants the keys are shared among, or `None` for jobs without tenants.
         tenants: Option<usize>,
     },
     /// Starts are evenly spaced.
     Rate {
-        /// How many a second has.
+        /// How many jobs start each second.
         per_second: u32,
     },
 }
@@ -105,7 +105,7 @@ pub trait Queue: Clone + Send + 'static {
     /// Whether finished entries are freed some time after their acknowledgement.
     const TRIMS_LATER: bool = false;
 
-    /// `retries` says that jobs will fail, for a contender that stores its retry policy in each.
+    /// Connects a producer. `retries` says that jobs will fail, for a contender that stores a retry policy in each job.
     fn connect(url: &str, retries: bool) -> impl Future<Output = Result<Self>> + Send;
 
     /// Returns once the server has the job.
@@ -126,7 +126,7 @@ pub trait Queue: Clone + Send + 'static {
         async { bail!("this contender has no shards") }
     }
 
-    /// Puts a limit on the queue, ahead of bulk enqueues through this producer.
+    /// Puts a limit on the queue. Call it before the bulk enqueues through this producer, which then add any keys.
     fn limit(&mut self, _limit: Limit) -> impl Future<Output = Result<()>> + Send {
         async { bail!("this contender is not measured under limits") }
     }

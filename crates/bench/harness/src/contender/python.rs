@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use testbed::Process;
 
-/// With room for a first release build of rillwork.
+/// Long enough for a first release build of rillwork.
 const INSTALL_LIMIT: Duration = Duration::from_mins(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub(crate) enum Package {
 }
 
 impl Package {
-    /// Also that of its module, its requirements and its environment.
+    /// The contender's name, which also names its module, its requirements file and its virtual environment.
     pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Rillwork => "rillwork-py",
@@ -41,14 +41,14 @@ impl Package {
         }
         run(self.pip_install("-r").arg(in_bench(&format!("python/requirements/{name}.txt"))))?;
         if self == Self::Rillwork {
-            // Every time, since only Cargo knows what has changed, and it rebuilds only that.
+            // Reinstalled every time: only Cargo knows what has changed, and it rebuilds only that.
             let sources = in_bench("../rillwork-py");
             run(self.pip_install("--force-reinstall").arg(wheel.unwrap_or(&sources)))?;
         }
         Ok(())
     }
 
-    /// `trial.py`, with its first argument.
+    /// The command that runs `trial.py` for this package. The caller adds the remaining arguments.
     pub(crate) fn trial(self) -> Command {
         let mut command = self.python();
         command.arg("-B").arg(in_bench("python/trial.py")).arg(self.name());
@@ -61,7 +61,7 @@ impl Package {
     fn pip_install(self, option: &str) -> Command {
         let mut command = self.python();
         command.args(["-m", "pip", "install", "--disable-pip-version-check", option]);
-        // `cargo run` sets these, and ring's build script watches them.
+        // `cargo run` sets these, and ring's build script watches them, so passing them on would cause a rebuild.
         for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
             if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
                 command.env_remove(name);

@@ -12,7 +12,7 @@ use crate::metric::Metric::{
 use crate::tally::Behaviour;
 use crate::trial::{Drain, Latency, Shards, Workload};
 
-// "The same" leaves room for the noise between runs.
+// Bounds on the ratio of two figures that should be equal, with room for the noise between runs.
 pub(super) const SAME_RATE: Bound = AtLeast(0.9);
 pub(super) const SAME_MEMORY: Bound = AtMost(1.2);
 const MEMORY_MB: Bound = Under(40.0);
@@ -32,8 +32,8 @@ pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
     ]
 }
 
-/// A short drain ends before the first trim and renewal, so the whole rates differ in more than the
-/// backlog. The openings of the two drains do not.
+/// Compares a long backlog with a short one. A short drain ends before the first trim and lease renewal, so the overall
+/// rates differ for more reasons than the backlog. `OpeningRate` times the same number of first jobs in both.
 fn backlog(plain: Drain) -> Scenario {
     let plain = Drain { opening: plain.jobs, ..plain };
     let (short, long) = ("short backlog", "long backlog");
@@ -105,7 +105,8 @@ fn kinds(jobs: usize) -> Scenario {
     }
 }
 
-/// A worker that counted only jobs would hold as many large ones as small, far past the limit.
+/// Checks the memory that reading ahead takes. A worker that counted jobs and not bytes would hold as many large jobs
+/// as small ones, and far exceed `MEMORY_MB`.
 fn payloads(plain: Drain, large: usize) -> Scenario {
     let (small, big, mixed) = ("small", "64 KiB", "small, then 64 KiB");
     let watched = Drain { jobs: plain.jobs / 4 + 1, watch_held: true, ..plain };
@@ -116,7 +117,7 @@ fn payloads(plain: Drain, large: usize) -> Scenario {
         cases: vec![
             drain(small, watched),
             drain(big, Drain { jobs: large, large, ..watched }),
-            // No reader can know sizes before it reads, so this shows the cost of one surprise.
+            // A worker cannot know sizes before it reads, so this shows the cost of a sudden change to large jobs.
             drain(mixed, Drain { jobs: watched.jobs + large, large, ..watched }),
         ],
         metrics: &[WorkerMemory, MostHeld],
@@ -136,7 +137,7 @@ fn round_trip(plain: Drain) -> Scenario {
         family: Family::Growth,
         cases: vec![
             drain(direct, plain),
-            // The proxy needs CPU too, and this tells that cost from the delay's.
+            // The proxy needs CPU too. A case with no added delay separates that cost from the delay's.
             drain(proxied, adding(Duration::ZERO)),
             drain(slowed, adding(Duration::from_millis(1))),
         ],

@@ -1,4 +1,4 @@
-//! Drains under a limit, which read through a script.
+//! Drains under a limit, where workers take jobs through a script and not by a plain read.
 
 use super::Bound::{AtLeast, AtMost};
 use super::comparison::BULLMQ_BACKLOG;
@@ -62,7 +62,7 @@ fn keyed(jobs: usize) -> Scenario {
 fn keyed_growth(jobs: usize) -> Scenario {
     let (base, tenants) = ("1,000 tenants of 10 keys", "ten times the tenants");
     let (keys, backlog) = ("ten times the keys", "ten times the backlog");
-    // A larger table misses the processor's caches more often.
+    // The bound is above 1 because a larger table misses the processor's caches more often.
     let no_dearer =
         |label| Target::on(ServerCpu, label).over(base).must(AtMost(1.25)).aim(AtMost(1.0));
     Scenario {

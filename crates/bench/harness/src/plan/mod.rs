@@ -42,12 +42,12 @@ pub(crate) struct Scenario {
     pub(crate) title: String,
     pub(crate) family: Family,
     pub(crate) cases: Vec<Case>,
-    /// Those worth showing, the main one first.
+    /// The metrics to report, the main one first.
     pub(crate) metrics: &'static [Metric],
     pub(crate) targets: Vec<Target>,
 }
 
-/// One side of a scenario.
+/// One contender with one workload, which a scenario compares with its other cases.
 #[derive(Debug)]
 pub(crate) struct Case {
     pub(crate) label: &'static str,
@@ -58,7 +58,8 @@ pub(crate) struct Case {
 }
 
 impl Scenario {
-    /// One that is long, and that the machine's speed has no bearing on, runs only once.
+    /// Whether the scenario runs in this round. The one for Python's memory runs only in the first, since it is long
+    /// and does not depend on the machine's speed.
     pub(crate) fn runs_in(&self, round: usize) -> bool {
         round == 0 || self.name != python::MEMORY
     }

@@ -6,7 +6,8 @@ use crate::contender::Contender;
 use crate::metric::Metric::{CpuAboveIdle, CpuPerRun, IdleCpu, ScriptsAboveIdle, SlowestScript};
 use crate::trial::{Crowd, Largest, Passage, Trickle, Wait, Workload};
 
-/// These are small differences between noisy readings. A cost that followed the size would be 10.
+/// The most that a cost may grow at ten times the size. It is loose because the figures are small differences between
+/// noisy readings. A cost in proportion to the size would give 10.
 const FLAT: f64 = 2.0;
 const SLOW_JOBS: usize = 100;
 
@@ -22,7 +23,8 @@ pub(super) fn scenarios(scale: f64) -> Vec<Scenario> {
     ]
 }
 
-/// Upkeep is counted in, and the jobs are few, since it is upkeep that may grow with the groups.
+/// The cost for each job and group, as the groups multiply. It includes the workers' background upkeep and the jobs are
+/// few, since upkeep is what may grow with the groups.
 fn groups(name: &'static str, with: &str, wait: Wait, seconds: usize) -> Scenario {
     let (few, many) = ("5 groups", "50 groups");
     let crowd = |count| Crowd::Groups { count, slow_jobs: SLOW_JOBS, wait };

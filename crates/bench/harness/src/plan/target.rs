@@ -24,7 +24,7 @@ impl Bound {
     }
 }
 
-/// The case whose figure divides the subject's, by its label.
+/// The case, named by its label, by whose figure the judged case's figure is divided.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Baseline {
     Case(&'static str),

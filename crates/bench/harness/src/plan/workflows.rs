@@ -98,7 +98,7 @@ fn waits(count: usize) -> Scenario {
     let (few, many) = ("100 calls", "1,000 calls");
     let with =
         |label, calls, count| case(label, Flow::InTurn { shape: Shape::Calls(calls), count });
-    // Ten times would be linear, and a hundred times quadratic.
+    // With ten times the waits, a ratio of 10 would be linear growth, and one of 100 quadratic.
     let tenfold = |metric| Target::on(metric, many).over(few).must(AtMost(30.0)).aim(AtMost(11.0));
     Scenario {
         name: "waits",

@@ -14,7 +14,7 @@ const ROW: f64 = 20.0;
 const LABEL_WIDTH: f64 = 112.0;
 const LONGEST_BAR: f64 = 225.0;
 
-/// It paints its own background, since a page's theme need not be the one the browser prefers.
+/// The chart paints its own background, since a page's theme need not be the one the browser prefers.
 const STYLE: &str = "\
 text{font:12px system-ui,sans-serif;fill:#1f2328}
 .title{font-size:13px;font-weight:600}.quiet{fill:#59636e}.page{fill:#fff}

@@ -21,10 +21,10 @@ impl Figure {
         Some(Self { median, min, max, rounds })
     }
 
-    /// The ratios within each round. A machine's speed drifts less within a round than between
-    /// rounds, and two medians may come from different ones.
+    /// This figure divided by `baseline`, round by round. A ratio of medians could pair different rounds, between which
+    /// the machine's speed drifts more.
     pub(super) fn over(&self, baseline: &Self) -> Option<Self> {
-        // A ratio to nothing, or to less, means nothing.
+        // There is no ratio if the rounds do not pair up, or if the baseline is ever zero or negative.
         if self.rounds.len() != baseline.rounds.len() || baseline.min <= 0.0 {
             return None;
         }

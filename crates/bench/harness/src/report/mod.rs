@@ -38,7 +38,7 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
-    /// Gives a few words for the progress line.
+    /// Records a trial's outcome, and gives a few words on it for the progress line.
     pub(crate) fn record(&mut self, outcome: Result<Sample>, main: Metric) -> String {
         match outcome {
             Ok(sample) => {
@@ -102,7 +102,7 @@ impl CaseReport {
         }
     }
 
-    /// None for a case that failed in some round, since those that survived would flatter it.
+    /// The metric's figure, or `None` if the case failed in any round, since the other rounds alone would flatter it.
     fn whole_figure(&self, metric: Metric) -> Option<&Figure> {
         self.figures.get(&metric).filter(|_| self.failures.is_empty())
     }

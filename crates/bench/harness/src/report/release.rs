@@ -1,4 +1,4 @@
-//! rillwork over its release, for every figure that both have.
+//! The ratio of the present rillwork to its release, for every figure that both have.
 
 use super::figure::{Figure, short};
 use super::table::Table;

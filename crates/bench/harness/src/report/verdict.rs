@@ -53,7 +53,7 @@ impl Verdict {
     }
 }
 
-/// A case that failed is chosen over any other, since it may have been the best.
+/// Picks the baseline's best case. One that failed is chosen over any other, since it may have been the best.
 fn choose(baseline: Baseline, metric: Metric, cases: &[CaseReport]) -> &'static str {
     let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
     let merit = |label: &str| match cases.iter().find(|case| case.label == label) {

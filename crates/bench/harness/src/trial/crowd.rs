@@ -16,10 +16,10 @@ use crate::tally::{Behaviour, Tally};
 const START_LIMIT: Duration = Duration::from_mins(1);
 /// The first jobs load scripts and create keys, so they are not counted.
 const WARM_UP: usize = 3;
-/// Long enough for the upkeep that follows the last of those.
+/// Long enough for the workers' upkeep that follows the last warm-up job.
 const SETTLE: Duration = Duration::from_millis(1200);
 
-/// What there are many of.
+/// What a trial has many of: groups, workers or queues.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[expect(clippy::exhaustive_enums, reason = "the contender must deal with each")]
 pub enum Crowd {
@@ -50,11 +50,11 @@ pub enum Crowd {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[expect(clippy::exhaustive_enums, reason = "the contender must deal with each")]
 pub enum Wait {
-    /// For a blocking read.
+    /// The job is ready, and a worker gets it from a blocking read.
     Plain,
-    /// For the admission script.
+    /// The job has a priority, so a worker gets it from the admission script.
     Priority,
-    /// For its due time.
+    /// The job is delayed until its due time.
     Delay,
 }
 
@@ -75,7 +75,7 @@ pub trait Crowded: Sized + Send + Sync + 'static {
 pub(crate) struct Trickle {
     pub(crate) crowd: Crowd,
     pub(crate) per_second: usize,
-    /// Whole ones, so that upkeep comes round as often with the jobs as without.
+    /// How long the idle phase and the busy phase each last. Whole seconds give both as many rounds of upkeep.
     pub(crate) seconds: usize,
 }
 

@@ -34,7 +34,7 @@ impl Enqueue {
             Calls::Bulk(chunk) => chunk,
             Calls::Single(tasks) => self.jobs.div_ceil(tasks),
         };
-        // Made beforehand, since formatting them is not the contender's work.
+        // The payloads are made before the clock starts, since formatting them is not the contender's work.
         let shares: Vec<Vec<_>> = (0..self.jobs)
             .step_by(size)
             .map(|first| (first..self.jobs.min(first + size)).map(Payload::new).collect())

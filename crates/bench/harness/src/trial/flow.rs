@@ -16,9 +16,9 @@ use crate::metric::{Metric, Sample};
 use crate::payload::Payload;
 use crate::tally::{Behaviour, Tally};
 
-/// How many workflows one call submits. `flows.js` has these too.
+/// How many workflows one call submits. `flows.js` has the same value for this and for `WARM_UP_DIVISOR`.
 const CHUNK: usize = 50;
-/// The share of a trial that is run first and not timed, since Node compiles as it goes.
+/// A warm-up of the count divided by this runs first and is not timed, since Node compiles as it goes.
 const WARM_UP_DIVISOR: usize = 10;
 
 /// What a workflow does before it runs the tally's handler.
@@ -41,7 +41,8 @@ pub trait Workflows: Sized + Send + Sync + 'static {
     /// Starts the worker, and returns once it is ready.
     fn start(url: &str, tally: &'static Tally) -> impl Future<Output = Result<Self>> + Send;
 
-    /// Returns once the server has them. It keeps their handles if they are `to_signal`.
+    /// Submits a workflow for each payload, and returns once the server has them. With `to_signal` it keeps their
+    /// handles.
     fn submit(
         &mut self,
         shape: Shape,
@@ -59,9 +60,9 @@ pub trait Workflows: Sized + Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Flow {
-    /// As fast as they can be submitted.
+    /// Workflows that are submitted as fast as possible.
     Many { shape: Shape, count: usize },
-    /// Each once the last has ended.
+    /// Workflows that are submitted one at a time, each when the one before has ended.
     InTurn { shape: Shape, count: usize },
     /// Suspended jobs, each timed from its signal until its handler goes on.
     Wake { count: usize },
@@ -122,7 +123,7 @@ impl Flow {
         Ok(sample)
     }
 
-    /// With those of the warm-up.
+    /// How many workflows run, including those of the warm-up.
     fn total(self) -> usize {
         match self {
             Self::Many { count, .. } | Self::InTurn { count, .. } => {

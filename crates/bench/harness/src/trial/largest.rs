@@ -1,4 +1,5 @@
-//! Jobs of the largest legal size, taken through one step. The parent reads the server's slow log.
+//! Jobs of the largest legal size, taken through one step of their life, called a *passage*. The parent process finds
+//! the slowest script in the server's slow log.
 
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,7 @@ const TRIM_LIMIT: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(clippy::exhaustive_enums, reason = "the contender must deal with each")]
 pub enum Passage {
-    /// In bulk, half of them with a delay.
+    /// A bulk enqueue, with half of the jobs delayed.
     Enqueue,
     /// A drain of jobs with a priority.
     Admission,

@@ -42,7 +42,7 @@ impl Latency {
             acknowledged(&mut queue, tally, 0).await?;
             let mut sample = percentiles(tally);
             if self.then_idle {
-                // The producer's traffic is not the worker's.
+                // The producer is closed, so that its traffic does not count as the worker's.
                 drop(queue);
                 sample.extend(idle_traffic(&order.direct_url).await?);
             }
@@ -93,7 +93,7 @@ async fn idle_traffic(url: &str) -> Result<Sample> {
     let (before, start) = (probe.info("stats", COUNTERS).await?, Instant::now());
     time::sleep(IDLE).await;
     let (after, elapsed) = (probe.info("stats", COUNTERS).await?, start.elapsed());
-    // One of each is the probe's.
+    // The probe's own `INFO` counts as one read and one command.
     let rate = |index: usize| (after[index] - before[index] - 1.0) / elapsed.as_secs_f64();
     Ok(Sample::from([(Metric::IdleRoundTrips, rate(0)), (Metric::IdleCommands, rate(1))]))
 }

@@ -45,7 +45,7 @@ use crate::tally::Tally;
 /// The first argument of a child process. The second is its [`Order`].
 pub(crate) const SUBCOMMAND: &str = "trial";
 
-/// With room for a slow profiler.
+/// How long a trial may usually take, with room for a slow profiler.
 const LIMIT: Duration = Duration::from_mins(3);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -90,22 +90,24 @@ pub(crate) enum Stage {
     Measure,
 }
 
+/// What the parent process tells a child to do, passed as JSON.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) contender: Contender,
     pub(crate) workload: Workload,
     pub(crate) stage: Stage,
-    /// What is measured connects here, which may be a proxy.
+    /// Where the contender connects, which may be a proxy.
     pub(crate) url: String,
+    /// The server itself, for readings that must bypass any proxy.
     pub(crate) direct_url: String,
-    /// For an outbox alone.
+    /// The SQL database, which only the outbox's trials have.
     pub(crate) database_url: Option<String>,
 }
 
 type Trial = BoxFuture<'static, Result<Sample>>;
 type Performer = fn(Order) -> Trial;
 
-/// rillwork's trials, as pointers so that nothing else here is generic in its types.
+/// rillwork's trials, as function pointers so that no other code here is generic over rillwork's types.
 #[derive(Clone, Copy)]
 pub(crate) struct Rillwork {
     one_kind: Performer,
@@ -211,7 +213,7 @@ fn perform<Q: Queue>(order: Order) -> Trial {
     })
 }
 
-/// Measures while a worker runs, and fails if that stops or gets stuck.
+/// Runs `measure` beside a worker, and fails if the worker stops or gets stuck.
 async fn beside_worker(
     worker: impl Future<Output = Result<()>> + Send + 'static,
     tally: &Tally,

@@ -28,7 +28,7 @@ impl Probe {
         Ok(values)
     }
 
-    /// Seconds, in the kernel and out of it.
+    /// The server's CPU seconds, system and user together.
     pub(super) async fn cpu(&mut self) -> Result<f64> {
         Ok(self.info("cpu", ["used_cpu_sys", "used_cpu_user"]).await?.iter().sum())
     }
@@ -54,7 +54,7 @@ impl Probe {
         Ok(keys)
     }
 
-    /// `command` is the one for the key's type, such as LLEN.
+    /// The length of a key. `command` is the one for the key's type, such as `LLEN`.
     pub(super) async fn length(&mut self, command: &str, key: &str) -> Result<usize> {
         Ok(cmd(command).arg(key).query_async(&mut self.0).await?)
     }

@@ -1,4 +1,5 @@
-//! A Python process that enqueues or drains. It counts the jobs, and the clock is here.
+//! A Python process that enqueues or drains. Python counts the jobs and prints a line at each *mark*, a given count of
+//! jobs. This module does the timing.
 
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Stdio};
@@ -70,7 +71,7 @@ impl Python {
         let marks = [1].into_iter().chain(readings).chain([self.jobs]);
         let mut script = Script::start(package, function, &order.url, marks)?;
 
-        // From the first job, so that nobody's imports, connecting or booting count.
+        // Timing starts at the first job, so that imports, connecting and start-up count for no contender.
         let client_cpu = script.next_mark()?;
         let (start, server_cpu) = (Instant::now(), probe.cpu().await?);
         let mut sample = Sample::new();
@@ -101,12 +102,12 @@ impl Python {
     }
 }
 
-/// The largest of these readings of memory, over the first.
+/// The largest of these readings of memory, divided by the first.
 fn growth(readings: &Sample) -> Option<f64> {
     Some(readings.values().copied().reduce(f64::max)? / readings.get(&Metric::ResidentAt10)?)
 }
 
-/// The jobs on a server that no worker has used.
+/// How many jobs the server has. It is right only if no worker has run.
 async fn stored(package: Package, probe: &mut Probe) -> Result<usize> {
     if package == Package::Celery {
         return probe.length("LLEN", CELERY_KEYS.0).await;
@@ -159,9 +160,9 @@ impl Script {
         usage::resident_memory(self.child.id())
     }
 
-    /// Fails unless it saw each job exactly once.
+    /// Ends the script, which fails unless it saw each job exactly once.
     fn end(mut self) -> Result<()> {
-        // This closes its input first.
+        // `wait` closes the script's input first, which makes it end.
         let status = task::block_in_place(|| self.child.wait())?;
         ensure!(status.success(), "Python failed ({status})");
         Ok(())

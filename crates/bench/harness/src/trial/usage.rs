@@ -1,21 +1,21 @@
-//! What a process has used: this one, unless another is named.
+//! The CPU time and memory that a process has used: this process, unless another is named.
 
 use std::fs;
 
 use rustix::time::{ClockId, clock_gettime};
 
-/// Seconds, over all threads.
+/// CPU seconds, over all threads.
 pub(super) fn cpu() -> f64 {
     let time = clock_gettime(ClockId::ProcessCPUTime);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
-/// The most that was ever resident, in MB. Only Linux tells.
+/// The most memory that was ever resident, in MB. `None` except on Linux.
 pub(super) fn peak_memory() -> Option<f64> {
     memory("self", "VmHWM:")
 }
 
-/// What is resident now, in MB. Only Linux tells.
+/// The memory that is resident now, in MB. `None` except on Linux.
 pub(super) fn resident_memory(process: u32) -> Option<f64> {
     memory(&process.to_string(), "VmRSS:")
 }

@@ -1,4 +1,4 @@
-//! A full table, timed from the first connection of what empties it until its last row is gone.
+//! A full outbox table, timed from when the relay or the bare loop connects until the last row is gone.
 
 use std::hint;
 use std::time::{Duration, Instant};
@@ -105,7 +105,7 @@ async fn insert_json(tx: &mut PgConnection, queue: &str, jobs: &[Payload]) -> Re
     Ok(())
 }
 
-/// Waits for one row, since a search for any would walk over the dead ones and slow the relay.
+/// Waits until the row `id` is deleted. Asking whether any row is left would scan the deleted ones and slow the relay.
 async fn deleted(watcher: &mut PgConnection, id: i64) -> Result<()> {
     loop {
         let row = sqlx::query_scalar("SELECT error FROM rillwork_outbox WHERE id = $1").bind(id);
@@ -116,7 +116,7 @@ async fn deleted(watcher: &mut PgConnection, id: i64) -> Result<()> {
     }
 }
 
-/// Gives how many rows it has read. It keeps no cursor, since ids can commit out of order.
+/// Reads and deletes every row, and says how many there were. It keeps no cursor, since ids can commit out of order.
 async fn bare_loop(database: &str) -> Result<usize> {
     let mut connection = PgConnection::connect(database).await?;
     let mut read = 0;

@@ -15,9 +15,10 @@ use crate::tally::{Behaviour, Tally};
 use crate::trial::latency::{CONCURRENCY, WARM_UP, percentiles};
 use crate::trial::{acknowledged, beside_worker};
 
-/// For the worker, and for the relay to take its lease and listen for nudges.
+/// Time for the worker to start, and for the relay to take its lease and listen for nudges.
 const START: Duration = Duration::from_millis(500);
-/// It shares no factor with the relay's 250 ms, so arrivals fall evenly between two polls.
+/// The time between transactions. It shares no factor with the relay's 250 ms poll, so commits fall evenly between
+/// polls.
 const GAP: Duration = Duration::from_millis(11);
 const ORDERS: &str = "CREATE TABLE orders (id BIGINT PRIMARY KEY, customer TEXT NOT NULL)";
 

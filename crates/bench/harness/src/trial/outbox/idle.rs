@@ -15,7 +15,7 @@ use crate::metric::{Metric, Sample};
 pub(crate) const STATEMENT_LOG: (&str, &str) = ("log_statement", "all");
 
 const START: Duration = Duration::from_secs(2);
-/// A multiple of each of the relay's periods, and long enough that one query more or less is 1%.
+/// How long queries are counted: a multiple of each of the relay's periods, and long enough that one query is 1%.
 const WINDOW: Duration = Duration::from_secs(20);
 /// These mark the window in the server's log.
 const OPENS: &str = "SELECT 'the window opens'";
@@ -36,7 +36,7 @@ pub(super) async fn measure<S: Stager>(url: &str, database: &str) -> Result<Samp
         let pings = proxy.count(PING) - before;
         execute(&mut marker, CLOSES).await?;
 
-        // One that stands by asks for less.
+        // The relay must hold the lease, since a relay on standby sends fewer queries.
         let holders = sqlx::query_scalar("SELECT count(*) FROM rillwork_outbox_lease");
         let holders: i64 = holders.fetch_one(&mut marker).await?;
         ensure!(holders == 1, "the relay never took the lease");
@@ -45,7 +45,7 @@ pub(super) async fn measure<S: Stager>(url: &str, database: &str) -> Result<Samp
     .await
 }
 
-/// A second's queries in the trial that has just ended on this server.
+/// The queries per second in the idle trial that has just ended on this server.
 pub(crate) fn idle_queries(server: &SqlServer) -> Result<f64> {
     testbed::wait_until("the window's end in the log", || server.log().contains(CLOSES));
     let queries = queries_in_window(&server.log()).context("the log has no window")?;
@@ -55,7 +55,7 @@ pub(crate) fn idle_queries(server: &SqlServer) -> Result<f64> {
 fn queries_in_window(log: &str) -> Option<usize> {
     let (window, _) = log.split_once(OPENS)?.1.split_once(CLOSES)?;
     let logged = window.matches("LOG:  statement: ").chain(window.matches("LOG:  execute "));
-    // The last is the start of the closing mark's line.
+    // The last match is the start of the closing mark's own line, so it does not count.
     logged.count().checked_sub(1)
 }
 

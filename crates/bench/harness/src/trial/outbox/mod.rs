@@ -18,13 +18,13 @@ use crate::payload::Payload;
 
 /// A producer that writes jobs into transactions, and its relay.
 pub trait Stager: Sized + Send + Sync + 'static {
-    /// The queue of its jobs, for rows that are written without it.
+    /// The queue of its jobs, for rows that are inserted with plain SQL.
     const QUEUE: &str;
 
     /// The statements that create its tables.
     fn schema() -> &'static str;
 
-    /// `url` is that of Redis.
+    /// Connects to Redis at `url`.
     fn connect(url: &str) -> impl Future<Output = Result<Self>> + Send;
 
     /// Adds a job to the transaction.
@@ -38,7 +38,7 @@ pub trait Stager: Sized + Send + Sync + 'static {
         jobs: Vec<Payload>,
     ) -> impl Future<Output = Result<()>> + Send;
 
-    /// Has the relay look now.
+    /// Tells the relay to look for new rows at once.
     fn nudge(&self);
 
     /// Runs a relay on connections of its own to Redis, until it fails or the process ends.
@@ -92,7 +92,7 @@ async fn execute(connection: &mut PgConnection, sql: &'static str) -> Result<()>
     Ok(())
 }
 
-/// Measures while a relay runs, and fails if that stops.
+/// Runs `measure` beside a relay, and fails if the relay stops.
 async fn beside_relay<S: Stager, T>(
     url: &str,
     pool: PgPool,
