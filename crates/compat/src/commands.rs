@@ -35,7 +35,7 @@ pub(crate) async fn batch(client: &Client, callback: &str, names: &[&str]) -> Ou
     Ok(())
 }
 
-/// Enqueues a job of each stem in turn, with a number after it.
+/// Enqueues jobs slowly until `is_over` holds. Each is named by the next of `stems`, in rotation, and a number.
 pub(crate) async fn trickle(
     client: &Client,
     stems: &[&str],

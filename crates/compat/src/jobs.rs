@@ -1,4 +1,4 @@
-//! A job's name says all about it, in words with dots between: `task.high.flaky.7`.
+//! A job's payload is its *name*: words with dots between that say how it behaves, as in `task.high.flaky.7`.
 //!
 //! The first word is its queue. Other words are options or behaviour, and the rest tell jobs apart.
 //!
@@ -23,12 +23,12 @@ pub(crate) const QUEUES: [&str; 4] = [Plain::KIND, Task::KIND, Keyed::KIND, Sequ
 pub(crate) const MOMENT: Duration = Duration::from_millis(200);
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// Its queue has nothing that needs admission, so workers wait for it in a blocking read.
+/// A job whose queue needs no admission script, so workers wait for it in a blocking read.
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "plain")]
 pub(crate) struct Plain(pub(crate) String);
 
-/// Its output is its name.
+/// A job whose output is its name.
 #[derive(Serialize, Deserialize, Job)]
 #[job(kind = "task", output = String)]
 pub(crate) struct Task(pub(crate) String);
@@ -63,7 +63,7 @@ impl<'a> Name<'a> {
         }
     }
 
-    /// With no dots left in it, the leader's name gives the follow-up none of its behaviour.
+    /// The follow-up of a `lead` job. Its name has the leader's with dashes for dots, so it inherits no behaviour.
     pub(crate) fn follow_up(self) -> Sequel {
         Sequel(format!("sequel.after-{}", self.0.replace('.', "-")))
     }

@@ -1,8 +1,9 @@
-//! A user's program, which the compatibility tests build twice: on the present library and on the
+//! The *driver*: a program like a user's, which the compatibility tests build twice, on the present library and on the
 //! released one. So it can use only what the release has.
 //!
-//! It is run as `driver URL GATES COMMAND [ARGUMENT]...`, and prints a line for each thing that
-//! happens. `GATES` is a directory, where a test opens a gate by making a file of that name.
+//! It is run as `driver URL GATES COMMAND [ARGUMENT]...`, and prints a line for each thing that happens. A *gate* is a
+//! named switch that jobs and commands wait for. A test opens one by making a file of that name in the directory
+//! `GATES`.
 
 mod commands;
 mod jobs;
@@ -51,7 +52,7 @@ impl Gates {
     }
 }
 
-/// The time lets a test put the lines of several processes in order.
+/// Prints one event. Its timestamp lets a test put the lines of several processes in order.
 fn note(event: &str, subject: &str, detail: &str) {
     let micros = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
     println!("{micros}\t{event}\t{subject}\t{detail}");

@@ -11,7 +11,7 @@ use crate::{Gates, Outcome, note};
 /// Long enough that a busy machine does not pass for a dead worker.
 const LEASE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(20);
-/// Long enough that two jobs of one key would be seen to overlap.
+/// How long a job works: long enough that two jobs of one key would be seen to overlap.
 const WORK: Duration = Duration::from_millis(2);
 
 pub(crate) async fn run(client: Client, gates: Gates) -> Outcome {
@@ -51,7 +51,7 @@ async fn act(name: Name<'_>, ctx: &Context, gates: Gates) -> JobResult {
         note("damaged", name.0, damage);
     }
     if name.has("lead") {
-        // First, so that runs which fail or are killed have asked for it too.
+        // The follow-up is staged first, so that runs which fail or are killed have staged it too.
         ctx.follow_up(name.follow_up()).await?;
     }
     while name.value("held").is_some_and(|gate| !gates.is_open(gate)) {
@@ -71,11 +71,11 @@ async fn act(name: Name<'_>, ctx: &Context, gates: Gates) -> JobResult {
     Ok(())
 }
 
-/// What has not arrived as its producer sent it.
+/// Names the first thing about the job that has not arrived as its producer sent it, if there is one.
 fn damage(name: Name<'_>, ctx: &Context) -> Option<&'static str> {
     let count = |setting| name.value(setting)?.parse().ok();
     let batch = ctx.batch_outcome().map(|batch| (batch.total(), batch.failed()));
-    // The times of an enqueue and of its delay are both cut to whole milliseconds.
+    // Allows 2 ms, since the times of an enqueue and of its delay are both cut to whole milliseconds.
     let age = ctx.enqueued_at().elapsed().unwrap_or_default() + Duration::from_millis(2);
     let checks = [
         ("its priority", ctx.priority() == name.priority()),

@@ -1,4 +1,4 @@
-//! Each rule finds the one queue or outbox that has its trouble, and no other.
+//! Checks that each alert rule finds the one queue or outbox that has its trouble, and no other.
 
 use rillwork::Client;
 use testbed::Cluster;
@@ -35,7 +35,7 @@ pub(crate) async fn check(prometheus: &Prometheus, client: &Client, cluster: &Cl
     if rules.is_empty() {
         return Err("Prometheus has loaded no rule".into());
     }
-    // The queues that it loses would set others off.
+    // This rule goes last: its check kills a node, and losing that node's queues would set off other rules.
     rules.sort_by_key(|rule| rule["name"] == "RillworkServerUnreachable");
     for rule in rules {
         let (name, query) =
@@ -50,7 +50,7 @@ pub(crate) async fn check(prometheus: &Prometheus, client: &Client, cluster: &Cl
                 |answer| matches!(answer, [only] if only.label("outbox") == Some(outbox)),
             )
         };
-        // These two are asked at other times than now, to spare minutes of waiting.
+        // Asks a rule at a time when it must fire and at one when it must not, to spare minutes of waiting.
         let fires_only_at = |firing, quiet, is_right: fn(&[Series]) -> bool| -> Outcome {
             let (firing, quiet) =
                 (prometheus.query_at(query, firing)?, prometheus.query_at(query, quiet)?);

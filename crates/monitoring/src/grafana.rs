@@ -1,4 +1,4 @@
-//! Every variable of the Grafana dashboard has choices, and every query something to draw.
+//! Checks that every variable of the Grafana dashboard has choices, and that every query has something to draw.
 
 use std::{collections::BTreeSet, fs};
 
@@ -62,7 +62,7 @@ fn check_variable(prometheus: &Prometheus, variable: &Value) -> Outcome {
     Ok(())
 }
 
-/// As Grafana would send it, with all of each variable chosen.
+/// The query as Grafana would send it, with "All" chosen for each variable.
 fn filled_in(query: &str) -> String {
     query
         .replace("$queue", ".*")

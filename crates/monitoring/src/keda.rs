@@ -1,4 +1,4 @@
-//! Follows the recipe's query from no worker to a busy one and back.
+//! Checks the autoscaling query of `keda.yml` as a group goes from no worker to a busy one and back.
 
 use std::fs;
 
@@ -23,11 +23,11 @@ fn query() -> Outcome<String> {
     Ok(query.ok_or("the recipe has no query")?.to_owned())
 }
 
-/// For workers that also serve a queue of the [shop](crate::shop).
+/// Checks the query as extended for workers that also serve a queue of the [shop](crate::shop).
 pub(crate) fn check_with_further_queue(prometheus: &Prometheus) -> Outcome {
     let query = query()?.replace(GROUP, &format!("{GROUP}|{}", crate::shop::GROUP));
     let with = |queue| query.replace(QUEUE, &format!("{QUEUE}|{queue}"));
-    // Its 1,001 jobs, and its tick.
+    // `deserted` has 1,001 jobs, and its schedule's overdue tick.
     prometheus.expect(
         "KEDA adds up two queues",
         &with("deserted"),

@@ -1,5 +1,6 @@
-//! Runs the queries of `docs/monitoring/grafana.json`, `docs/monitoring/keda.yml` and `docs/monitoring/alerts.yml` on a real Prometheus, which scrapes a
-//! real dashboard and real workers. The argument is the path of Prometheus, and `.ci/prometheus` installs one.
+//! Runs the queries of `grafana.json`, `keda.yml` and `alerts.yml` in `docs/monitoring` on a real Prometheus, which
+//! scrapes a real dashboard and real workers. The argument is the path of Prometheus, and `.ci/prometheus` installs
+//! one.
 
 mod alerts;
 mod grafana;
@@ -42,10 +43,10 @@ async fn main() -> Outcome {
     let server = Server::start();
     let client = Client::connect(server.url()).await?;
 
-    // With two dashboards, a query that adds their gauges up gives wrong numbers.
+    // Two dashboards are scraped, so that a query which wrongly adds up their gauges gives a wrong number.
     let dashboard = || Dashboard::new(client.clone()).router();
     let workers = Router::new().route("/metrics", get(async move || recorder.render()));
-    // It is only there to lose a node, and the reports of outboxes.
+    // The cluster is only for two alerts: one for a lost node, and one for unreadable reports of outboxes.
     let cluster = Cluster::builder().node_timeout(Duration::from_secs(600)).start();
     let of_cluster = Dashboard::new(Client::connect(cluster.url()).await?).router();
     let targets = [serve(dashboard()).await?, serve(dashboard()).await?, serve(workers).await?];

@@ -1,4 +1,4 @@
-//! Reports in which every gauge of an outbox has something to show, and every alert a cause.
+//! Reports of SQL outboxes that give every outbox gauge something to show, and every outbox alert a cause.
 
 use std::time::Duration;
 
@@ -10,13 +10,13 @@ use crate::prometheus::now;
 
 pub(crate) const KEY: &str = "rill:outboxes";
 pub(crate) const BEHIND: &str = "behind";
-/// Prometheus has to read it back as it is.
+/// This name needs escaping, and Prometheus has to read it back unchanged.
 pub(crate) const WITH_BAD_ROWS: &str = r#"bad "rows" \ {é}"#;
 pub(crate) const SILENT: &str = "silent";
 
 /// Reports as relays would.
 pub(crate) fn report(server: &Server, client: &Client) {
-    // Its rows are old too, which is not to make a second alert.
+    // The silent outbox has old rows too, which must not set off the alert for old rows as well.
     let hour_ago = (now() - 3600.0) * 1000.0;
     let last = format!(r#"{hour_ago:.0} {{"unsent":5,"oldest_unsent_ms":600000}}"#);
     server.run(&["HSET", KEY, SILENT, &last]);
@@ -28,7 +28,7 @@ pub(crate) fn report(server: &Server, client: &Client) {
     ];
     let client = client.clone();
     tokio::spawn(async move {
-        // For longer than the checks may take.
+        // The reports go on for longer than the checks may take.
         let mut ticks = time::interval(Duration::from_secs(5));
         for _ in 0..60 {
             ticks.tick().await;

@@ -62,7 +62,7 @@ impl Prometheus {
             "rule_files": [doc("alerts.yml")],
             "scrape_configs": [
                 { "job_name": "rillwork", "static_configs": [{ "targets": targets }] },
-                // This one waits over a second for a lost node.
+                // This target is scraped slowly, since its dashboard waits over a second for a lost node.
                 { "job_name": "slow", "scrape_interval": "4s", "scrape_timeout": "4s", "static_configs": [{ "targets": [slow_target] }] },
             ],
         });

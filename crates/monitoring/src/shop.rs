@@ -1,4 +1,4 @@
-//! Queues in which every gauge has something to show, and every alert a cause.
+//! The *shop*: a set of queues in which every gauge has something to show, and every alert a cause.
 
 use std::{future::pending, time::Duration};
 
@@ -67,7 +67,7 @@ pub(crate) async fn open(server: &Server, client: &Client) -> Outcome {
 
     let client = client.clone();
     tokio::spawn(async move {
-        // A rate needs its counter to go on rising, which this has it do for longer than the checks may take.
+        // A rate needs a rising counter, so jobs keep coming for longer than the checks may take.
         let mut ticks = time::interval(Duration::from_millis(100));
         for _ in 0..3000 {
             ticks.tick().await;

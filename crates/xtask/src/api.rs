@@ -55,7 +55,8 @@ fn render(library: &str) -> Result<String> {
     Ok(lines.filter(|line| is_a_promise(line)).collect())
 }
 
-/// No program can rely on the lack of a trait, or on one that stable Rust cannot name.
+/// Whether a line of the listing is something that programs can rely on. The lack of a trait is not, nor is a trait
+/// that stable Rust cannot name.
 fn is_a_promise(line: &str) -> bool {
     let unstable = ["marker::Freeze for", "marker::UnsafeUnpin for", "StructuralPartialEq for"];
     // The standard derives add these as hidden items, which differ between versions of Rust.

@@ -18,7 +18,7 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
         None => bench.join("target"),
     };
     let (contenders, scenarios) = (named("--contenders", options), named("--scenarios", options));
-    // Those need neither the peers' crates nor Node, and the benchmark installs their packages.
+    // The Python scenarios need neither the peers' crates nor Node, and the benchmark installs their packages itself.
     let only_python =
         !scenarios.is_empty() && scenarios.iter().all(|name| name.starts_with("python"));
     let needs_peers = !only_python
@@ -34,7 +34,7 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
 
     if contenders.contains(&"release") {
         workspace::run(&mut Command::new(workspace::root().join("crates/compat/export-release")))?;
-        // With the same dependencies, a difference between the two is rillwork's own.
+        // The release gets the same lock file, so that any difference from the present code is rillwork's own.
         fs::copy(bench.join("Cargo.lock"), bench.join("release/Cargo.lock"))
             .context("cannot copy the benchmark's lock file")?;
         workspace::run(&mut cargo_on("build --features released", "release/Cargo.toml"))?;

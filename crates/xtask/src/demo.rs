@@ -30,7 +30,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("thumbnails", &["is blocked", "left out notes.txt", "holiday with 3 of 4 thumbnails"]),
     (
         "order_workflow",
-        // With no line between them, since nothing may be done twice.
+        // One string, so that no line can come between these: nothing may be done twice.
         &["reserved stock for order 1\n\
            it is suspended at signal \"paid\"\n\
            the payment of order 1 is Stored\n\
@@ -50,7 +50,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
 pub(crate) fn run() -> Result<()> {
     for path in workspace::files(&workspace::root().join("examples"), "rs")? {
         let is_listed = EXAMPLES.iter().any(|(name, _)| path.file_stem() == Some(name.as_ref()));
-        // `.ci/python` runs those, since they need the Python package.
+        // `.ci/python` runs the examples in `python`, since they need the Python package.
         let needs_python = path.parent().is_some_and(|folder| folder.ends_with("python"));
         ensure!(
             is_listed || needs_python,
@@ -62,7 +62,7 @@ pub(crate) fn run() -> Result<()> {
     let binary = ServerBinary::find()?;
     workspace::run(&mut cargo("build --profile quick -p rillwork-examples --examples"))?;
     eprintln!("Each example gets a {binary} of its own");
-    // They mostly wait, so they run side by side.
+    // The examples mostly wait, so they run side by side.
     let start = |&(name, _): &(&str, _)| {
         let server = Server::builder().binary(binary.clone()).start();
         let mut command = Command::new(workspace::target().join("quick/examples").join(name));

@@ -8,7 +8,7 @@ use crate::workspace::{self, cargo};
 const PACKAGES: &str =
     "-p rillwork -p rillwork-cli -p rillwork-macros -p rillwork-sql -p rillwork-web";
 
-/// None, then each alone.
+/// The features with which to lint each crate: none, then each one alone.
 const FEATURES: [(&str, &[&str]); 2] = [
     (
         "rillwork",
@@ -17,7 +17,7 @@ const FEATURES: [(&str, &[&str]); 2] = [
     ("rillwork-sql", &["", "mysql", "postgres", "sqlite"]),
 ];
 
-/// Starts of the names of crates that only a feature, or another of our crates may bring.
+/// Name prefixes of the crates that `rillwork` must not depend on with its default features.
 const OPTIONAL: [&str; 10] = [
     "axum",
     "chacha20poly1305",

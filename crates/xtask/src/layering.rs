@@ -10,7 +10,7 @@ use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 
 use crate::workspace::{files, read};
 
-/// Each may use those after it. Modules not listed, such as `error`, are open to all.
+/// The core crate's layers. Each may use only those after it. Modules not listed, such as `error`, are open to all.
 const LAYERS: [&str; 5] = ["worker", "handler", "client", "store", "job"];
 
 /// The rank in [`LAYERS`] of each name at the crate root.
@@ -27,7 +27,7 @@ pub(crate) fn check(dir: &Path) -> Result<Vec<String>> {
     Ok(findings)
 }
 
-/// Follows re-exports, or `crate::Worker` would be a way round the check.
+/// Ranks the layers and the names that `lib.rs` re-exports from them, or `crate::Worker` would get round the check.
 fn root_ranks(lib: &str) -> Result<Ranks> {
     let mut ranks: Ranks = LAYERS.iter().map(ToString::to_string).zip(0..).collect();
     let tokens = tokenize(Path::new("lib.rs"), lib)?;
@@ -36,7 +36,7 @@ fn root_ranks(lib: &str) -> Result<Ranks> {
         let path = statement.iter().skip_while(|token| !is_word(token, "use"));
         for word in path.flat_map(words) {
             if !word.starts_with(char::is_uppercase) {
-                // A module open to all ends the names of the layer listed before it.
+                // Names after a layer's module belong to that layer, until `error`, which belongs to none.
                 rank = rank_of(&word).or(rank.filter(|_| word != "error"));
             } else if let Some(rank) = rank {
                 ranks.insert(word, rank);

@@ -23,7 +23,7 @@ pub(crate) fn check(dir: &Path) -> Result<Vec<String>> {
             Err(why) => findings.push(why),
         }
     }
-    // Luacheck cannot tell that no other file uses a module's function.
+    // Finds the functions of modules that no script uses, which Luacheck cannot see across files.
     for path in files(dir, "lua")? {
         let file = path.strip_prefix(dir)?.with_extension("").to_string_lossy().replace('\\', "/");
         let mut part_start = 1;

@@ -34,7 +34,7 @@ pub(crate) fn run(options: &[&str]) -> Result<()> {
             [option @ ("--cases" | "--only" | "--without" | "--breach"), value] => {
                 command.env(variable(option), value);
             }
-            // Each is a word in the name of its test.
+            // Each variant's name is a word in the name of its test, so it serves as the test filter.
             ["--variant", name @ ("sound" | "fail" | "sentinel" | "cluster")] => {
                 command.arg(name);
             }

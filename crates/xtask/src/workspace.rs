@@ -38,8 +38,10 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Builds `targets`, as in `--bin chaos`, on what `cargo xtask test` has compiled, and gives their folder. Cargo chooses
-/// features by the packages that it is asked for, and by whether any target is an example or a test.
+/// Builds `targets`, as in `--bin chaos`, reusing what `cargo xtask test` has compiled, and gives their folder.
+///
+/// It asks for the whole workspace and an example to get the same features as the tests. Cargo chooses features by the
+/// packages that it is asked for, and by whether any target is an example or a test.
 pub(crate) fn build_as_for_tests(targets: &str) -> Result<PathBuf> {
     run(&mut cargo(&format!("build --workspace --example quick_start {targets}")))?;
     Ok(target().join("debug"))

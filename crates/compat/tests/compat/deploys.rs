@@ -28,7 +28,8 @@ async fn jobs_survive_a_graceful_upgrade_and_rollback() {
     replace_worker(&site, "rollback", Present, stop).await;
 }
 
-/// The other version's worker joins, the two share a load, and then the old one ends, holding jobs.
+/// Replaces a worker of version `old`: a worker of the other version joins, the two share a load, and `end` then stops
+/// the old worker while it holds jobs.
 async fn replace_worker(site: &Site, label: &'static str, old: Version, end: impl Fn(&Process)) {
     let (staged, old_worker) = Staged::on(site, label, old);
     let producers = Version::BOTH.map(|version| staged.trickle(version));

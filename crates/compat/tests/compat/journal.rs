@@ -1,4 +1,4 @@
-//! What the drivers have printed, and the promises that it must show were kept.
+//! What the drivers have printed, and the checks of the library's guarantees against it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ pub(crate) struct Event {
     pub(crate) detail: String,
 }
 
-/// In the order of time.
+/// The events of one or more drivers, in order of time.
 pub(crate) struct Journal(Vec<Event>);
 
 impl Journal {
@@ -51,7 +51,8 @@ impl Journal {
         jobs
     }
 
-    /// `silenced` are the workers that were killed or frozen, whose work may be done again.
+    /// Checks that exactly the wanted jobs were done: intact, once each, and in order within a key. `silenced` has the
+    /// process ids of the workers that were killed or frozen, whose jobs may be done again.
     pub(crate) fn check(&self, silenced: &[u32]) {
         let damaged: Vec<_> = self.all("damaged").collect();
         assert!(damaged.is_empty(), "jobs did not arrive as they were sent: {damaged:?}");

@@ -1,5 +1,5 @@
-//! The release and the present code on the same queues, each as real processes of one
-//! [program](../../src/main.rs).
+//! Runs the released library and the present code on the same queues. Each runs as real processes of one
+//! [program](../../src/main.rs), the *driver*.
 
 #![expect(clippy::unwrap_used, reason = "a broken fixture fails its test by panicking")]
 

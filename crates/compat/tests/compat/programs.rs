@@ -33,9 +33,9 @@ impl Version {
     }
 }
 
-/// Built as an example in the release's own workspace, the driver's dependencies get the features
-/// that these tests' have. With the same lock file and target directory, only the released library
-/// is left to compile.
+/// Builds the driver on the released library, as an example in the release's own workspace. There its dependencies get
+/// the same features as in these tests, so with the same lock file and target directory only the released library is
+/// left to compile.
 fn build_on_release() -> PathBuf {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
     let root = package.ancestors().nth(2).unwrap();
@@ -59,7 +59,7 @@ fn build_on_release() -> PathBuf {
     target.join("debug/examples").join(EXAMPLE)
 }
 
-/// A file that is left alone does not have to be compiled again.
+/// Copies only the files that differ, so that Cargo does not rebuild for the others.
 fn copy_changed(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for file in fs::read_dir(from).unwrap().map(Result::unwrap) {

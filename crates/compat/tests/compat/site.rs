@@ -18,7 +18,7 @@ use crate::programs::Version;
 
 pub(crate) const QUEUES: [&str; 4] = ["plain", "task", "keyed", "sequel"];
 const GROUP: &str = "workers";
-/// With room for a takeover on a busy machine.
+/// How long the jobs may take to finish, with room for a takeover on a busy machine.
 const FINISH_LIMIT: Duration = Duration::from_secs(90);
 
 pub(crate) struct Site {
@@ -31,7 +31,7 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) async fn of_the_release() -> Self {
-        // Before the server starts, since this may have to build it.
+        // Getting the released driver may build it, so that comes before the server starts.
         Version::Released.program();
         let server = Server::start();
         let site = Self {
@@ -76,7 +76,7 @@ impl Site {
         worker
     }
 
-    /// Kills or freezes a worker, which excuses a repeat of what it had done.
+    /// Kills or freezes a worker, and notes that the jobs it has done may be done again.
     pub(crate) fn silence(&self, worker: &Process, signal: Signal) {
         self.silenced.borrow_mut().push(worker.pid());
         worker.signal(signal);
@@ -90,7 +90,7 @@ impl Site {
         Journal::read(self.processes.borrow().iter().map(|each| (each.pid(), each.stdout())))
     }
 
-    /// As stored, so that the answer does not rest on the code under test.
+    /// Each queue's format, read directly from Redis so that the answer does not rest on the code under test.
     pub(crate) fn formats(&self) -> [u32; 4] {
         QUEUES
             .map(|queue| self.server.query(&["HGET", &format!("rill:{{{queue}}}:meta"), "format"]))

@@ -45,7 +45,7 @@ const BATCH: [(&str, &str); 5] = [
 ];
 /// Cancelled before any worker starts.
 const UNREAD: [&str; 3] = ["task.unwanted", "task.low.unwanted", "task.unwanted.later"];
-/// The key is the same each time, so whoever finishes this job has to free it.
+/// Its unique key is the same in every stage, so the version that finishes this job has to free the key for the next.
 const UNIQUE: &str = "task.unique={invoice}7.held=GATE";
 const TRICKLED: [&str; 6] = [
     "plain.live",
@@ -56,7 +56,8 @@ const TRICKLED: [&str; 6] = [
     "keyed.live.key=c-OWNER",
 ];
 
-/// Each version enqueues a set of the jobs, and the other one cancels and replays them.
+/// One set of the jobs above for each version. A job's *owner* is the version that enqueued it, and the other version
+/// cancels it.
 pub(crate) struct Staged<'a> {
     site: &'a Site,
     /// Names the gate, and tells these jobs from those of another stage.
@@ -64,7 +65,8 @@ pub(crate) struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    /// Starts with no worker, and gives the one that then holds the running jobs.
+    /// Enqueues the jobs while no worker runs, then starts a worker of version `holder` and waits until each job is in
+    /// its listed state. That worker, which holds the running jobs, is returned too.
     pub(crate) fn on(site: &'a Site, label: &'static str, holder: Version) -> (Self, Rc<Process>) {
         let staged = Self { site, label };
         for version in Version::BOTH {
@@ -141,7 +143,8 @@ impl<'a> Staged<'a> {
         format!("{}-trickled", self.label)
     }
 
-    /// Lets every job finish. `operator` says who acts on the jobs that a version enqueued.
+    /// Lets every job finish. `operator` gives the version that replays an owner's dead jobs, and `hurrier` is the
+    /// version that runs the delayed jobs and retries early.
     pub(crate) fn set_free(&self, operator: fn(Version) -> Version, hurrier: Version) {
         self.site.open(self.label);
         self.site.run(hurrier, "hurry", &[]);

@@ -10,7 +10,7 @@ use crate::programs::Version::{Present, Released};
 use crate::site::{QUEUES, Site, journal_of, stop};
 use crate::staged::Staged;
 
-/// Something for each of a worker's scripts to do, and for its plain read.
+/// Jobs that exercise each of a worker's scripts, and its plain read.
 const ASSORTED: [&str; 7] = [
     "plain",
     "plain.flaky",
@@ -58,7 +58,7 @@ async fn an_upgrade_waits_for_a_live_released_worker_and_then_names_it() {
     }
     assert_eq!(site.formats(), [1; 4]);
 
-    // One that is still waiting goes on when the worker has left.
+    // An upgrade that is still waiting goes on once the released worker has left.
     let mut upgrade = site.client.upgrade_queue("task").into_future();
     assert!(timeout(PATIENCE, &mut upgrade).await.is_err());
     stop(&released);
@@ -78,7 +78,7 @@ async fn a_released_worker_that_was_frozen_holding_jobs_loses_none_when_it_thaws
     site.silence(&released, Signal::Stop);
     upgrade_all(&site).await;
 
-    // Its handlers now succeed, so it tries to settle their jobs with its own scripts.
+    // The released worker's handlers can succeed once it thaws, so it tries to settle their jobs with its own scripts.
     staged.set_free(|_| Present, Present);
     thaw(&released);
     site.run(Present, "enqueue", &assorted("thawed"));
@@ -99,7 +99,7 @@ async fn a_released_worker_that_thaws_with_its_handlers_still_running_keeps_no_j
     site.silence(&released, Signal::Stop);
     upgrade_all(&site).await;
 
-    // It goes on renewing whatever it can.
+    // The thawed worker goes on renewing whatever leases it can.
     thaw(&released);
     let present = site.start_worker(Present);
     wait_until("they are taken over", || journal_of(&present).names("started").len() == held.len());
@@ -112,7 +112,7 @@ async fn a_released_worker_that_thaws_with_its_handlers_still_running_keeps_no_j
 async fn a_released_worker_that_was_frozen_in_a_blocked_read_loses_no_job_when_it_thaws() {
     let site = Site::of_the_release().await;
     let released = site.start_worker(Released);
-    // Its read ends by itself before long, so it may take several tries to give that read a job.
+    // The worker's blocking read soon times out, so it may take several tries to give that read a job.
     for attempt in 0.. {
         assert!(attempt < 20, "the frozen worker was never in a read");
         wait_until("it waits in a read", || site.server.info::<u32>("blocked_clients") > 0);
@@ -126,7 +126,7 @@ async fn a_released_worker_that_was_frozen_in_a_blocked_read_loses_no_job_when_i
     }
     upgrade_all(&site).await;
 
-    // With no other worker there, it has these to itself when it wakes.
+    // No other worker runs yet, so the released one has these jobs to itself when it thaws.
     site.run(Present, "enqueue", &assorted("frozen"));
     thaw(&released);
     site.run(Present, "enqueue", &assorted("thawed"));
@@ -147,7 +147,7 @@ async fn what_a_released_producer_stores_during_an_upgrade_runs() {
     wait_until("each has stored some", || producers.iter().all(|producer| stored(producer) > 5));
     upgrade_all(&site).await;
 
-    // Each may be refused, or go on until it next looks at the format.
+    // Each producer may be refused, or may go on until it next reads the queue's format.
     for producer in &producers {
         let before = stored(producer);
         wait_until("it has met the new format", || {

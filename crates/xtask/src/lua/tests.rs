@@ -45,8 +45,8 @@ fn an_unknown_name_is_refused_with_its_file_and_line() {
     }
 }
 
-/// Lua allows a function 200 locals at a time. The linked text has two at the top: the script, and the one in which
-/// each module is a block.
+/// Lua allows a function 200 locals at a time. A linked script has two outer functions that could run out: the script
+/// itself, and `run_module`, in which each module is a block.
 #[test]
 fn every_script_has_a_hundred_locals_to_spare() {
     let (server, sources) = (Server::start(), Sources::read(&store()).unwrap());
