@@ -66,7 +66,10 @@ async fn buy(client: Client, order: Fulfil, pays_after: Duration) -> Option<Purc
             .unique(number.to_string())
             .unique_for(4 * PATIENCE)
     };
-    let handle = insist(enqueue).await?;
+    let Some(handle) = insist(enqueue).await else {
+        eprintln!("Order {number} could not be placed, so no rule judges it");
+        return None;
+    };
     let (pay, cancel) = (pay(&handle, number, course, pays_after), cancel(&handle, course));
     let fate = async || {
         let result = follower::ask(|| follower::result(&handle));

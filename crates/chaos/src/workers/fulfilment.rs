@@ -34,7 +34,7 @@ impl Shop {
 #[async_trait]
 impl Handler<Fulfil> for Shop {
     async fn handle(&self, Fulfil { number, course }: Fulfil, ctx: Context) -> JobResult<u64> {
-        let run = self.begin(&ctx);
+        let mut run = self.begin(&ctx);
         ctx.on_abort("refund", Notify::Refund(number)).await?;
         run.note(Topic::Armed, number);
         let reserve = async {
@@ -57,6 +57,7 @@ impl Handler<Fulfil> for Shop {
             return Err(JobError::permanent("the wrong child has won"));
         };
         ctx.spawn("receipt", Notify::Receipt(number)).await?;
+        run.ending = Ending::Succeeded;
         Ok(paid + checksum)
     }
 }
