@@ -217,3 +217,24 @@ async fn a_bad_search_is_refused_with_its_cause() {
     assert!(cursor.replacen('~', "x~", 1).parse::<JobCursor>().is_err());
     assert_eq!(numbers(jobs()).await, [0, 1, 2]);
 }
+
+#[tokio::test]
+async fn a_cursor_of_a_search_with_other_tags_is_refused() {
+    let (_server, client) = server_and_client().await;
+    client.enqueue_all((0..3).map(|n| NewJob::new(Task(n)).tag("red").tag("big"))).await.unwrap();
+    let jobs = || client.jobs(QUEUE);
+    let searches = [jobs(), jobs().tag("red"), jobs().tag("big")];
+    for (begun, first) in searches.iter().enumerate() {
+        let cursor = first.clone().limit(1).await.unwrap().next();
+        for (resumed, second) in searches.iter().enumerate() {
+            let rest = second.clone().after(cursor.clone()).await.map(|page| page.len());
+            if resumed == begun {
+                assert_eq!(rest.unwrap(), 2);
+            } else {
+                let error = rest.unwrap_err();
+                assert_eq!(error.kind(), ErrorKind::InvalidInput);
+                assert!(error.to_string().contains("other tags"), "{error}");
+            }
+        }
+    }
+}

@@ -13,6 +13,8 @@ use crate::{
 /// come and go.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct JobCursor {
+    /// The search that the position is in, from `Jobs::search_mark`.
+    pub(super) search: u32,
     pub(super) queue: String,
     pub(super) shard: usize,
     /// How many jobs the search has looked at up to here.
@@ -24,7 +26,8 @@ pub struct JobCursor {
 impl fmt::Display for JobCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let within = utf8_percent_encode(self.within.as_deref().unwrap_or(""), NON_ALPHANUMERIC);
-        let text = format!("{}~{}~{}~{within}", self.queue, self.shard, self.scanned);
+        let Self { search, queue, shard, scanned, .. } = self;
+        let text = format!("{search:x}~{queue}~{shard}~{scanned}~{within}");
         // Scripts trust their cursors, so one that was cut short or mistyped must not reach them.
         write!(f, "{text}~{:x}", hash_key(&text))
     }
@@ -36,11 +39,11 @@ impl FromStr for JobCursor {
     fn from_str(text: &str) -> Result<Self> {
         let parse = || {
             let (text, check) = text.trim().rsplit_once('~')?;
-            let [queue, shard, scanned, within] = text.split('~').collect::<Vec<_>>()[..] else {
-                return None;
-            };
+            let fields: Vec<_> = text.split('~').collect();
+            let [search, queue, shard, scanned, within] = fields[..] else { return None };
             let within = percent_decode_str(within).decode_utf8().ok()?.into_owned();
             (u32::from_str_radix(check, 16).ok()? == hash_key(text)).then_some(Self {
+                search: u32::from_str_radix(search, 16).ok()?,
                 queue: queue.to_owned(),
                 shard: shard.parse().ok()?,
                 // A search counts on from here, which must not overflow.
@@ -65,7 +68,8 @@ mod fuzz {
 
     #[test]
     fn a_count_that_would_overflow_is_refused() {
-        assert!(signed(&format!("mail~0~{}~", u64::MAX)).parse::<JobCursor>().is_err());
+        let parse = |scanned: u64| signed(&format!("0~mail~0~{scanned}~")).parse::<JobCursor>();
+        assert!(parse(1).is_ok() && parse(u64::MAX).is_err());
     }
 
     proptest! {
@@ -73,7 +77,7 @@ mod fuzz {
 
         #[test]
         fn a_cursor_is_refused_or_round_trips(is_signed_anew: bool, seed: u64) {
-            let valid = "mail~2~150~dead%207%2D0%C3%A9";
+            let valid = "9f~mail~2~150~dead%207%2D0%C3%A9";
             assert_eq!(signed(valid).parse::<JobCursor>().unwrap().to_string(), signed(valid));
             // Without a new checksum, hardly any damage would reach the fields.
             let text =

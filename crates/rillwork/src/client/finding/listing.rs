@@ -111,8 +111,8 @@ impl Jobs {
                     Added::Nothing => false,
                 };
                 if !goes_on {
-                    page.next =
-                        Some(JobCursor { queue, shard, scanned: page.progress.scanned, within });
+                    let (search, scanned) = (self.search_mark(), page.progress.scanned);
+                    page.next = Some(JobCursor { search, queue, shard, scanned, within });
                     return Ok(page);
                 }
             }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::{FoundJob, JobCursor, Jobs, Scope};
 use crate::{
     error::{Error, ErrorKind, Result},
+    job::hash_key,
     store::{Among, Layout, Partition, Query},
 };
 
@@ -22,6 +23,10 @@ pub(super) struct Shards<'a> {
 impl<'a> Shards<'a> {
     pub(super) async fn of(jobs: &'a Jobs) -> Result<Self> {
         jobs.filter.check()?;
+        if jobs.after.as_ref().is_some_and(|after| after.search != jobs.search_mark()) {
+            let message = "this cursor is from a search with other tags; start again without it";
+            return Err(Error::invalid(message));
+        }
         let mut queues = match &jobs.scope {
             Scope::All => jobs.client.queues().await?,
             Scope::Queue(queue) => vec![queue.clone()],
@@ -53,7 +58,7 @@ impl<'a> Shards<'a> {
             Some(layout) => (layout.home.queue.to_string(), self.shard + 1),
             None => (self.queues.front()?.clone(), 0),
         };
-        Some(JobCursor { queue, shard, scanned, within: None })
+        Some(JobCursor { search: self.jobs.search_mark(), queue, shard, scanned, within: None })
     }
 
     /// The layout of a queue to search. In a search of several queues, one that is gone or lacks the group gives
@@ -84,6 +89,12 @@ fn in_queue(error: Error, queue: &str) -> Error {
 }
 
 impl Jobs {
+    /// Tells apart searches that go through jobs in different orders: a scan, and the index of each tag. Resuming one
+    /// at a position in another would skip jobs.
+    pub(super) fn search_mark(&self) -> u32 {
+        self.filter.tags.first().map_or(0, |tag| hash_key(tag))
+    }
+
     pub(super) fn query(&self) -> Query<'_> {
         let among = match (&self.scope, self.filter.tags.first()) {
             (Scope::Job(job), _) => Among::Only(job.address.local),
