@@ -87,7 +87,12 @@ async fn doctor_shows_rows_that_wait_or_are_set_aside_and_a_silent_relay() {
         .prints("2 unsent rows, and the oldest has waited 5m");
 
     let running = relay(&site, &server);
-    eventually("it has reported", async || site.json("outbox status")[0]["set_aside"] == 1).await;
+    // A count can fall between setting the bad row aside and sending the good one.
+    eventually("it has reported on both rows", async || {
+        let status = site.json("outbox status");
+        status[0]["set_aside"] == 1 && status[0]["unsent"] == 0
+    })
+    .await;
     doctor("").fails(PROBLEMS, "1 problem").prints("rows-set-aside: outbox app");
     running.signal(Signal::Term);
     assert!(running.wait().success() && running.stderr().contains("is now the active one"));
