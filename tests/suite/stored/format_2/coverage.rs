@@ -70,20 +70,33 @@ fn the_fixture_has_every_extension_that_the_docs_list() {
     assert_eq!(extensions_in(FORMAT_2), listed.map(|tag| tag.parse().unwrap()).collect());
 }
 
-#[test]
-fn the_fixture_has_every_kind_of_journal_entry_that_the_docs_list() {
-    let mut found = BTreeSet::new();
+/// The kind and the body of each entry in a journal or in mail.
+fn journal_entries() -> Vec<(u8, Vec<u8>)> {
+    let mut found = Vec::new();
     for words in commands("SET", "GROUP:journal:ID").chain(commands("SET", "BASE}:mail:ID")) {
         let mut entries = &words[2][..];
         while let Some((head, rest)) = entries.split_first_chunk::<13>() {
-            found.insert(head[0]);
             let name = usize::from(u16::from_be_bytes([head[7], head[8]]));
             let body = u32::from_be_bytes([head[9], head[10], head[11], head[12]]) as usize;
+            found.push((head[0], rest[name..][..body].to_vec()));
             entries = &rest[name + body..];
         }
     }
+    found
+}
+
+#[test]
+fn the_fixture_has_every_kind_of_journal_entry_that_the_docs_list() {
+    let found: BTreeSet<_> = journal_entries().into_iter().map(|(kind, _)| kind).collect();
     let words = documented("| Kind | Body").into_iter().flat_map(str::split_whitespace);
     assert_eq!(found, words.filter_map(|word| word.parse::<u8>().ok()).collect());
+}
+
+#[test]
+fn the_fixture_has_every_ending_that_a_child_can_report() {
+    const REPORT: u8 = 11;
+    let reports = journal_entries().into_iter().filter(|(kind, _)| *kind == REPORT);
+    assert_eq!(reports.map(|(_, body)| body[0]).collect::<BTreeSet<_>>(), (0..=6).collect());
 }
 
 #[test]

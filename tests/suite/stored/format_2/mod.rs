@@ -14,6 +14,7 @@ mod jobs;
 mod mishaps;
 mod moving;
 mod outbox;
+mod reports;
 mod schedules;
 mod stage;
 mod turns;
@@ -60,6 +61,7 @@ async fn build(server: &Server) {
     Box::pin(figures::build(&stage("figures").await)).await;
     Box::pin(mishaps::build(&stage("mishaps").await)).await;
     Box::pin(moving::build(&stage("moving").await)).await;
+    Box::pin(reports::build(&stage("reports").await)).await;
     // These two have the keys that expire soonest.
     Box::pin(outbox::build(&stage("outbox").await)).await;
     Box::pin(schedules::build(&stage("schedules").await)).await;
@@ -79,6 +81,7 @@ async fn read_both(text: &str) {
     Box::pin(figures::read(&stage("figures").await)).await;
     Box::pin(mishaps::read(&stage("mishaps").await)).await;
     Box::pin(moving::read(&stage("moving").await)).await;
+    Box::pin(reports::read(&stage("reports").await)).await;
     Box::pin(outbox::read(&stage("outbox").await)).await;
     Box::pin(schedules::read(&stage("schedules").await)).await;
 }
