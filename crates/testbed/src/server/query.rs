@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use redis::{Connection, FromRedisValue, IntoConnectionInfo, RedisResult};
 
 use super::Server;
@@ -62,7 +63,7 @@ impl Server {
         }
         let send = |mut connection: Connection| {
             connection.set_read_timeout(Some(limit))?;
-            let reply = command.query(&mut connection);
+            let reply = without_child_signals(|| command.query(&mut connection));
             if !reply.as_ref().is_err_and(redis::RedisError::is_io_error) {
                 *self.control.lock() = Some(connection);
             }
@@ -134,6 +135,15 @@ impl Server {
         connection.set_write_timeout(Some(DEADLINE))?;
         Ok(connection)
     }
+}
+
+/// A child that exits while its thread is starting another has its signal sent to some other thread. That would fail a
+/// read with a timeout there, which the client cannot take up again.
+fn without_child_signals<T>(read: impl FnOnce() -> T) -> T {
+    let blocked = SigSet::from(Signal::SIGCHLD).thread_swap_mask(SigmaskHow::SIG_BLOCK);
+    let (before, reply) = (blocked.expect("cannot block a signal"), read());
+    before.thread_set_mask().expect("cannot unblock a signal");
+    reply
 }
 
 pub(crate) fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {

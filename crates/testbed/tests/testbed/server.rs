@@ -1,3 +1,5 @@
+use std::process::Command;
+use std::thread;
 use std::time::Duration;
 
 use testbed::{Server, redis, wait_until};
@@ -87,4 +89,16 @@ fn a_replica_follows_its_primary_across_a_restart() {
     replica.start_again();
     replica.wait_until_synced_with(&primary);
     assert_eq!(replica.keys(), ["early", "late"]);
+}
+
+#[test]
+fn a_query_is_not_interrupted_by_children_that_exit() {
+    let server = Server::start();
+    let run_children = || (0..300).for_each(|_| _ = Command::new("true").status().unwrap());
+    thread::scope(|scope| {
+        let parents = [(); 3].map(|()| scope.spawn(run_children));
+        while !parents.iter().all(thread::ScopedJoinHandle::is_finished) {
+            assert_eq!(server.query::<Option<String>>(&["BLPOP", "empty", "0.01"]), None);
+        }
+    });
 }
