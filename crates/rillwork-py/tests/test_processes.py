@@ -131,6 +131,11 @@ def test_a_handler_can_fork(client: Client, start: Start) -> None:
     assert (work.exit_code(), handle.result()) == (0, -signal.SIGTERM)
 
 
+def test_a_stopped_worker_takes_no_job_though_a_child_has_its_sockets(start: Start) -> None:
+    program = start(PROGRAMS / "outlived.py")
+    assert (program.exit_code(), program.output()) == (0, "0 taken\n" * 3)
+
+
 def test_an_import_and_a_new_client_start_no_thread(start: Start) -> None:
     code = "import os, rillwork; rillwork.Client(); print(len(os.listdir('/proc/self/task')))"
     program = start("-c", code)

@@ -150,9 +150,14 @@ impl Store {
         self.endpoint().clock.latest_unix_millis()
     }
 
-    /// Closes the connections, which ends a blocked read.
+    /// Closes the connections without waiting. A blocked read may go on in Redis, and take a job.
     pub(crate) fn disconnect(&self) {
         self.link.close();
+    }
+
+    /// Closes the connections so that Redis notices, which ends a blocked read.
+    pub(crate) async fn hang_up(&self) {
+        self.link.hang_up().await;
     }
 
     /// Sends a command that is safe to repeat. Boxed, or callers' futures would nest so deeply that

@@ -37,6 +37,8 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_ADDRESSES: usize = 8;
 /// A shorter silence says nothing about the connection.
 const LEAST_SILENCE: Duration = Duration::from_millis(500);
+/// A hang-up takes this long only if the connection's runtime is blocked, or its socket is full.
+const HANG_UP_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// What a connection needs besides the address.
 #[derive(Clone, Default)]
@@ -130,6 +132,17 @@ impl Connection {
     pub(super) fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
         self.task.abort();
+    }
+
+    /// Shuts the socket down, and then closes it. The server does not notice a mere close while a child process has a
+    /// copy of the socket, which every child has from its fork until its exec.
+    pub(super) async fn hang_up(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+        // With no policy for reconnecting, this makes fred shut the socket down and end its task. Its `quit` would wait
+        // behind a blocked read.
+        let _ = self.client.force_reconnection().now_or_never();
+        let _ = time::timeout(HANG_UP_TIMEOUT, self.ended.clone()).await;
+        self.close();
     }
 
     pub(super) fn messages(&self) -> broadcast::Receiver<Message> {

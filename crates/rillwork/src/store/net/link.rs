@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::join;
+use futures_util::future::{join, join_all};
 use parking_lot::Mutex;
 use tokio::time::{self, Instant};
 
@@ -155,9 +155,15 @@ impl Link {
     }
 
     pub(crate) fn close(&self) {
-        for (_, node) in self.nodes.lock().drain() {
-            node.connection.lock().take().inspect(|connection| connection.close());
-        }
+        self.take_connections().iter().for_each(|connection| connection.close());
+    }
+
+    pub(crate) async fn hang_up(&self) {
+        join_all(self.take_connections().iter().map(|connection| connection.hang_up())).await;
+    }
+
+    fn take_connections(&self) -> Vec<Arc<Connection>> {
+        self.nodes.lock().drain().filter_map(|(_, node)| node.connection.lock().take()).collect()
     }
 
     fn learn_from(&self, error: &Error) {

@@ -30,18 +30,14 @@ pub(crate) async fn run(worker: &Arc<WorkerState>, abandon: &CancellationToken) 
     worker.health.enter(Phase::Stopping);
     stop_reading(worker).into_iter().for_each(verdict::hand_back);
     interrupt(worker, Interrupt::WindDown);
-    for set in worker.sets() {
-        // The read that was just cut off may have taken jobs, which the audit finds. The heartbeat lets a peer go on
-        // duty in this worker's place.
-        set.lease.audit_now();
-        set.lease.beat_now();
-    }
+    // The heartbeat lets a peer go on duty in this worker's place.
+    worker.sets().iter().for_each(|set| set.lease.beat_now());
 
     // The grace period also serves to get outcomes to a server that is briefly away.
     let held =
         || worker.partitions().iter().map(|partition| partition.ledger.held()).sum::<usize>();
     let settled = time::timeout(worker.settings.shutdown_timeout, poll_until(|| held() == 0));
-    abandon.run_until_cancelled(settled).await;
+    join(end_reads(worker), abandon.run_until_cancelled(settled)).await;
     interrupt(worker, Interrupt::Stop);
     let _ = time::timeout(STOP_TIMEOUT, poll_until(|| worker.run.inbox.running() == 0)).await;
     for partition in worker.partitions() {
@@ -71,15 +67,22 @@ pub(crate) async fn run(worker: &Arc<WorkerState>, abandon: &CancellationToken) 
 /// Ends reading and running at once, and records nothing.
 pub(super) fn halt(worker: &WorkerState) {
     stop_reading(worker);
+    worker.fetch.store.disconnect();
     interrupt(worker, Interrupt::Stop);
 }
 
 fn stop_reading(worker: &WorkerState) -> Vec<Held> {
     worker.stopping.cancel();
-    worker.fetch.store.disconnect();
     let mut unstarted = worker.run.quarantine.close();
     unstarted.extend(worker.run.inbox.accept(Accepts::Nothing));
     unstarted
+}
+
+/// A read that is still blocked when the worker has left would take a job, which would then wait for a lease.
+async fn end_reads(worker: &WorkerState) {
+    worker.fetch.store.hang_up().await;
+    // The reads that were cut off may have taken jobs, which the audit finds.
+    worker.sets().iter().for_each(|set| set.lease.audit_now());
 }
 
 fn interrupt(worker: &WorkerState, interrupt: Interrupt) {

@@ -98,7 +98,7 @@ impl Reader {
                 }
                 // The read is waiting on the wrong streams, and only closing its connection ends it.
                 _ = rerouted.changed(), if is_blocked => {
-                    worker.fetch.store.disconnect();
+                    worker.fetch.store.hang_up().await;
                     set.lease.audit_now();
                     return Ok(());
                 }
