@@ -1,14 +1,17 @@
-"""Kills, signals, forks and exits, with workers in processes of their own."""
+"""Kills, signals, forks and exits, mostly with workers in processes of their own."""
 
+import multiprocessing
 import os
 import random
 import signal
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import redis
 from programs.work import OnLoop, OnThread
-from support import DEADLINE, GROUP, PROGRAMS, Start, eventually
+from support import DEADLINE, GROUP, PROGRAMS, Start, Task, eventually, running, worker
 
 from rillwork import Client, errors
 
@@ -131,9 +134,20 @@ def test_a_handler_can_fork(client: Client, start: Start) -> None:
     assert (work.exit_code(), handle.result()) == (0, -signal.SIGTERM)
 
 
-def test_a_stopped_worker_takes_no_job_though_a_child_has_its_sockets(start: Start) -> None:
-    program = start(PROGRAMS / "outlived.py")
-    assert (program.exit_code(), program.output()) == (0, "0 taken\n" * 3)
+# From 3.12 on, any fork of a process with threads warns.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_stopped_worker_takes_no_job_though_a_child_has_its_sockets(client: Client) -> None:
+    # A read blocks for only a second, so one round could miss it on a slow machine.
+    for _ in range(3):
+        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+        with redis.Redis.from_url(os.environ["REDIS_URL"]) as plain, ExitStack() as stack:
+            with running(worker(lambda job, ctx: None)):
+                eventually(lambda: any("b" in it["flags"] for it in plain.client_list()))
+                child.start()
+                stack.callback(child.join)
+                stack.callback(child.kill)
+            client.enqueue(Task())
+            assert client.stats("task", GROUP).running == 0
 
 
 def test_an_import_and_a_new_client_start_no_thread(start: Start) -> None:
